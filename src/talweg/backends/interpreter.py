@@ -1,0 +1,57 @@
+"""Runs a graph with NumPy, one call for each node. This defines what a graph means."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from talweg.graph import Node, walk
+
+
+class Interpreter:
+    """A function from the values of `inputs` to those of `outputs`, which may share memory."""
+
+    def __init__(self, inputs: Sequence[Node], outputs: Sequence[Node], real: np.dtype) -> None:
+        slots = {node: slot for slot, node in enumerate(inputs)}
+        order = [node for node in walk(outputs, stop=slots) if node not in slots]
+        last_use = {each: node for node in order for each in node.inputs}
+        kept = set(outputs)
+        self._memory: list[Any] = []
+        self._steps = []
+        free: list[int] = []  # reusing a slot releases its array while it is still in the cache
+        for node in order:
+            function = node.operation.function(node, real)
+            arguments = [slots[each] for each in node.inputs]
+            for each in dict.fromkeys(node.inputs):
+                if last_use[each] is node and each.inputs and each not in kept:
+                    free.append(slots[each])
+            if free and node.inputs:
+                slots[node] = free.pop()
+            else:
+                slots[node] = len(inputs) + len(self._memory)
+                self._memory.append(None if node.inputs else function())
+            if node.inputs:
+                first, second = (*arguments, -1)[:2]
+                self._steps.append((function, slots[node], first, second, arguments[2:]))
+        self._outputs = [slots[node] for node in outputs]
+
+    def __call__(self, *values: Any) -> list[Any]:
+        """Values are NumPy arrays or scalars, with their nodes' shapes and dtypes."""
+        memory = [*values, *self._memory]
+        with np.errstate(all="ignore"):
+            for function, slot, first, second, rest in self._steps:
+                if second < 0:
+                    memory[slot] = function(memory[first])
+                elif rest:
+                    others = [memory[each] for each in rest]
+                    memory[slot] = function(memory[first], memory[second], *others)
+                else:
+                    memory[slot] = function(memory[first], memory[second])
+        return [memory[slot] for slot in self._outputs]
+
+
+def evaluate(outputs: Sequence[Node], values: Mapping[Node, Any], real: Any = float) -> list[Any]:
+    """Run a graph once, on anything that NumPy can convert."""
+    real = np.dtype(real)
+    arrays = [np.asarray(value, node.kind.dtype(real))[()] for node, value in values.items()]
+    return Interpreter(list(values), outputs, real)(*arrays)

@@ -1,0 +1,36 @@
+"""Array expressions as graphs: nodes, the primitive operations, derivatives and rewrites."""
+
+from talweg.graph import elementwise, routines
+from talweg.graph.indexing import gather, scatter
+from talweg.graph.node import (
+    Kind,
+    Node,
+    Operation,
+    Shape,
+    constant,
+    dependents,
+    leaf,
+    rewrite,
+    walk,
+)
+from talweg.graph.reductions import Labels, contract, max_, sum_
+from talweg.graph.transforms import batch, gradient, pull_back, unguarded
+from talweg.graph.views import (
+    assemble,
+    broadcast,
+    concatenate,
+    full,
+    move_axis,
+    reshape,
+    slice_,
+    stack,
+    transpose,
+    uniform,
+)
+
+__all__ = [
+    "Kind", "Labels", "Node", "Operation", "Shape", "assemble", "batch", "broadcast",
+    "concatenate", "constant", "contract", "dependents", "elementwise", "full", "gather",
+    "gradient", "leaf", "max_", "move_axis", "pull_back", "reshape", "rewrite", "routines",
+    "scatter", "slice_", "stack", "sum_", "transpose", "unguarded", "uniform", "walk",
+]  # fmt: skip

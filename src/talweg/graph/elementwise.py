@@ -1,0 +1,299 @@
+"""The table of elementwise operations: each one's NumPy meaning and its partial derivatives.
+
+Operands broadcast and promote as in NumPy. A Python number becomes a constant.
+"""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from talweg.graph.node import OPERATORS, Kind, Node, Operand, Operation, Shape, constant, make
+from talweg.graph.views import broadcast, reshape, unbroadcast, uniform
+
+BOOL, INTEGER, REAL = Kind
+_FLOAT64 = np.dtype(float)
+
+
+class Elementwise(Operation):
+    """`partials[k](result, *inputs)` is the derivative by input k. No partials means zero."""
+
+    def __init__(
+        self,
+        name: str,
+        meaning: Callable[..., Any],
+        *partials: Callable[..., Operand],
+        least: Kind = REAL,  # operands are promoted to at least this kind
+        result: Kind | None = None,  # that of the operands, by default
+        simplify: Callable[..., Node | None] | None = None,
+    ) -> None:
+        self.name, self.meaning, self.partials = name, meaning, partials
+        self.least, self.result, self.simplify = least, result, simplify
+        OPERATORS[name] = self
+
+    def __call__(self, *operands: Operand) -> Node:
+        inputs = _promote(operands, self.least)
+        return self._make(inputs, inputs[-1].kind if self.result is None else self.result)
+
+    def _make(self, inputs: Sequence[Node], kind: Kind, detail: Any = None) -> Node:
+        shape = _common_shape(inputs)
+        # A broadcast is implied by the shapes, so do the work first and repeat the result.
+        inputs = [x.inputs[0] if x.operation is broadcast else x for x in inputs]
+        node = self.simplify(*inputs) if self.simplify else None
+        if node is None:
+            node = make(self, inputs, _common_shape(inputs), kind, detail)
+            if all(x.operation is constant for x in inputs) and self not in (share, total):
+                with np.errstate(all="ignore"):
+                    node = constant(self.function(node, _FLOAT64)(*[x.detail for x in inputs]))
+        return broadcast(node, shape)
+
+    def function(self, node: Node, real: np.dtype) -> Callable[..., Any]:
+        return self.meaning
+
+    def pull(self, node: Node, adjoint: Node, position: int) -> Node | None:
+        part = self._pull(node, adjoint, position)
+        return None if part is None else unbroadcast(part, node.inputs[position].shape)
+
+    def _pull(self, node: Node, adjoint: Node, position: int) -> Node | None:
+        if not self.partials:
+            return None
+        return chain(adjoint, self.partials[position](node, *node.inputs))
+
+    def batch(self, node: Node, inputs: Sequence[Node], size: int) -> Node:
+        aligned = [
+            reshape(new, (*new.shape, 1)) if new.ndim == old.ndim > 0 else new
+            for old, new in zip(node.inputs, inputs, strict=True)
+        ]
+        return self.rebuild(node, aligned)
+
+
+def _common_shape(inputs: Sequence[Node]) -> Shape:
+    shapes = {x.shape for x in inputs if x.shape}
+    return () if not shapes else shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
+
+
+def _promote(operands: Sequence[Operand], least: Kind) -> list[Node]:
+    nodes = [x if isinstance(x, Node) else constant(x) for x in operands]
+    kind = max(least, *[x.kind for x in nodes])
+    return [cast(x, kind) for x in nodes]
+
+
+class Cast(Elementwise):
+    """Another kind. A real becomes an integer by truncation, and anything but zero is true."""
+
+    def __call__(self, x: Node, kind: Kind) -> Node:  # type: ignore[override]
+        if x.kind is kind:
+            return x
+        return ~equal(x, 0) if kind is BOOL else self._make([x], kind, kind)
+
+    def function(self, node: Node, real: np.dtype) -> Callable[..., Any]:
+        return operator.methodcaller("astype", node.kind.dtype(real))
+
+
+class Select(Elementwise):
+    """`np.where`. The side that is not chosen gets an adjoint of exactly zero."""
+
+    def __call__(self, condition: Node, yes: Operand, no: Operand) -> Node:  # type: ignore[override]
+        sides = _promote((yes, no), BOOL)
+        return self._make([cast(condition, BOOL), *sides], sides[0].kind)
+
+    def function(self, node: Node, real: np.dtype) -> Callable[..., Any]:
+        return np.where if node.shape else lambda condition, yes, no: yes if condition else no
+
+    def _pull(self, node: Node, adjoint: Node, position: int) -> Node:
+        return self(node.inputs[0], *((adjoint, 0) if position == 1 else (0, adjoint)))
+
+
+class Extreme(Elementwise):
+    """The larger or the smaller operand. A tie splits the adjoint in half."""
+
+    def _pull(self, node: Node, adjoint: Node, position: int) -> Node:
+        this, other = node.inputs[position], node.inputs[1 - position]
+        wins = this > other if self is maximum else this < other
+        return select(wins, adjoint, select(equal(this, other), 0.5 * adjoint, 0))
+
+
+class Marker(Elementwise):
+    """An identity that marks where a value enters (`share`) or leaves (`total`) a tile of rows.
+
+    `total(x)` is the sum of x over all tiles, and `share(x)` is x in every tile. So each is the
+    other's derivative, and derivatives of a sum over rows are again sums over rows.
+    """
+
+    def _pull(self, node: Node, adjoint: Node, position: int) -> Node:
+        return (total if self is share else share)(adjoint)
+
+
+class Polygamma(Elementwise):
+    """The derivative of log Γ of order `order + 1`."""
+
+    def __call__(self, x: Operand, order: int) -> Node:  # type: ignore[override]
+        return self._make(_promote([x], REAL), REAL, order)
+
+    def function(self, node: Node, real: np.dtype) -> Callable[..., Any]:
+        if node.detail == 0:
+            return _special("psi")
+        return lambda x: _special("polygamma")(node.detail, x).astype(real)
+
+
+def _special(name: str) -> Callable[..., Any]:
+    def function(*arguments: Any) -> Any:
+        from scipy import special
+
+        return getattr(special, name)(*arguments)
+
+    return function
+
+
+def _chain(a: Any, b: Any) -> Any:
+    return np.where((a == 0) | (b == 0), 0, a * b)[()]
+
+
+def _softplus(x: Any) -> Any:
+    return np.maximum(x, 0) + np.log1p(np.exp(-abs(x)))
+
+
+def _sigmoid(x: Any) -> Any:
+    return 1 / (1 + np.exp(-x))
+
+
+def _simplify_add(a: Node, b: Node) -> Node | None:
+    if b.operation is negative:
+        return a - b.inputs[0]
+    return a if uniform(b) == 0 else b if uniform(a) == 0 else None
+
+
+def _simplify_subtract(a: Node, b: Node) -> Node | None:
+    return a if uniform(b) == 0 else -b if uniform(a) == 0 else None
+
+
+def _simplify_multiply(a: Node, b: Node) -> Node | None:
+    for x, factor in ((a, uniform(b)), (b, uniform(a))):
+        if factor in (1, -1):
+            return x if factor == 1 else -x
+    return None
+
+
+def _simplify_chain(a: Node, b: Node) -> Node | None:
+    for factor in (uniform(a), uniform(b)):
+        if factor is not None and math.isfinite(factor):
+            return a * b if factor else constant(0.0)
+    return None
+
+
+def _simplify_negative(x: Node) -> Node | None:
+    return x.inputs[0] if x.operation is negative else None
+
+
+def _simplify_power(x: Node, y: Node) -> Node | None:
+    """Multiply out small constant exponents. Each product costs half an ulp."""
+    exponent = uniform(y)
+    if exponent == 0.5:
+        return sqrt(x)
+    if exponent not in range(-4, 9):
+        return None
+    if exponent < 0:
+        return 1.0 / power(x, -exponent)
+    if exponent < 2:
+        return x if exponent else constant(1.0)
+    return power(x, exponent - 1) * x if exponent % 2 else square(power(x, exponent // 2))
+
+
+def _simplify_select(condition: Node, yes: Node, no: Node) -> Node | None:
+    known = uniform(condition)
+    return yes if yes is no or known else None if known is None else no
+
+
+def _simplify_marker(x: Node) -> Node | None:
+    return x if uniform(x) == 0 else None
+
+
+def _simplify_logic(neutral: bool) -> Callable[[Node, Node], Node | None]:
+    def simplify(a: Node, b: Node) -> Node | None:
+        for x, other in ((a, b), (b, a)):
+            if (known := uniform(other)) is not None:
+                return x if known == neutral else other
+        return None
+
+    return simplify
+
+
+def _constantly(value: float) -> Callable[..., float]:
+    return lambda *_: value
+
+
+_one, _minus_one = _constantly(1.0), _constantly(-1.0)
+_factors = (lambda _, a, b: b, lambda _, a, b: a)
+_ERF_SLOPE, _LOG_NORMAL_PEAK = 2 / math.sqrt(math.pi), -0.5 * math.log(2 * math.pi)
+
+# fmt: off
+cast = Cast("cast", np.asarray)
+select = Select("select", np.where, simplify=_simplify_select)
+share = Marker("share", operator.pos, least=BOOL, simplify=_simplify_marker)
+total = Marker("total", operator.pos, simplify=_simplify_marker)
+
+less = Elementwise("less", operator.lt, least=INTEGER, result=BOOL)
+less_equal = Elementwise("less_equal", operator.le, least=INTEGER, result=BOOL)
+equal = Elementwise("equal", operator.eq, least=INTEGER, result=BOOL)
+# These three take operands of kind BOOL only.
+logical_and = Elementwise("logical_and", operator.and_, least=BOOL, simplify=_simplify_logic(True))
+logical_or = Elementwise("logical_or", operator.or_, least=BOOL, simplify=_simplify_logic(False))
+logical_not = Elementwise("logical_not", operator.invert, least=BOOL)
+
+add = Elementwise("add", operator.add, _one, _one, least=INTEGER, simplify=_simplify_add)
+subtract = Elementwise("subtract", operator.sub, _one, _minus_one, least=INTEGER,
+                       simplify=_simplify_subtract)
+negative = Elementwise("negative", operator.neg, _minus_one, least=INTEGER,
+                       simplify=_simplify_negative)
+multiply = Elementwise("multiply", operator.mul, *_factors, least=INTEGER,
+                       simplify=_simplify_multiply)
+# The product of the chain rule: a zero factor wins over NaN and infinity.
+chain = Elementwise("chain", _chain, *_factors, simplify=_simplify_chain)
+divide = Elementwise("divide", operator.truediv,
+                     lambda _, a, b: 1.0 / b, lambda y, a, b: -chain(y, 1.0 / b))
+floor_divide = Elementwise("floor_divide", operator.floordiv, least=INTEGER)
+remainder = Elementwise("remainder", operator.mod, _one, lambda _, a, b: -floor_divide(a, b),
+                        least=INTEGER)
+maximum = Extreme("maximum", np.maximum, least=INTEGER)
+minimum = Extreme("minimum", np.minimum, least=INTEGER)
+absolute = Elementwise("absolute", abs, lambda _, x: sign(x), least=INTEGER)
+sign = Elementwise("sign", np.sign)
+floor = Elementwise("floor", np.floor)
+rint = Elementwise("rint", np.rint)
+
+square = Elementwise("square", lambda x: x * x, lambda _, x: 2.0 * x, least=INTEGER)
+sqrt = Elementwise("sqrt", np.sqrt, lambda y, x: 0.5 / y)
+cbrt = Elementwise("cbrt", np.cbrt, lambda y, x: 1.0 / (3.0 * square(y)))
+power = Elementwise("power", operator.pow, lambda _, x, n: chain(n, power(x, n - 1.0)),
+                    lambda y, x, n: chain(y, log(x)), simplify=_simplify_power)
+exp = Elementwise("exp", np.exp, lambda y, x: y)
+expm1 = Elementwise("expm1", np.expm1, lambda _, x: exp(x))
+log = Elementwise("log", np.log, lambda _, x: 1.0 / x)
+log1p = Elementwise("log1p", np.log1p, lambda _, x: 1.0 / (1.0 + x))
+softplus = Elementwise("softplus", _softplus, lambda _, x: sigmoid(x))  # log(1 + exp(x))
+sigmoid = Elementwise("sigmoid", _sigmoid, lambda y, x: y * sigmoid(-x))
+
+sin = Elementwise("sin", np.sin, lambda _, x: cos(x))
+cos = Elementwise("cos", np.cos, lambda _, x: -sin(x))
+tan = Elementwise("tan", np.tan, lambda y, x: 1.0 + square(y))
+arcsin = Elementwise("arcsin", np.arcsin, lambda _, x: 1.0 / sqrt((1.0 - x) * (1.0 + x)))
+arccos = Elementwise("arccos", np.arccos, lambda _, x: -1.0 / sqrt((1.0 - x) * (1.0 + x)))
+arctan = Elementwise("arctan", np.arctan, lambda _, x: 1.0 / (1.0 + square(x)))
+arctan2 = Elementwise("arctan2", np.arctan2, lambda _, y, x: x / (square(x) + square(y)),
+                      lambda _, y, x: -y / (square(x) + square(y)))
+sinh = Elementwise("sinh", np.sinh, lambda _, x: cosh(x))
+cosh = Elementwise("cosh", np.cosh, lambda _, x: sinh(x))
+tanh = Elementwise("tanh", np.tanh, lambda y, x: (1.0 - y) * (1.0 + y))
+arcsinh = Elementwise("arcsinh", np.arcsinh, lambda _, x: 1.0 / sqrt(square(x) + 1.0))
+arccosh = Elementwise("arccosh", np.arccosh, lambda _, x: 1.0 / sqrt((x - 1.0) * (x + 1.0)))
+arctanh = Elementwise("arctanh", np.arctanh, lambda _, x: 1.0 / ((1.0 - x) * (1.0 + x)))
+
+gammaln = Elementwise("gammaln", _special("gammaln"), lambda _, x: polygamma(x, 0))
+polygamma = Polygamma("polygamma", _special("polygamma"), lambda y, x: polygamma(x, y.detail + 1))
+erf = Elementwise("erf", _special("erf"), lambda _, x: _ERF_SLOPE * exp(-square(x)))
+erfc = Elementwise("erfc", _special("erfc"), lambda _, x: -_ERF_SLOPE * exp(-square(x)))
+log_ndtr = Elementwise("log_ndtr", _special("log_ndtr"),
+                       lambda y, x: exp(_LOG_NORMAL_PEAK - 0.5 * square(x) - y))
+# fmt: on

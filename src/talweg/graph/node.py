@@ -1,0 +1,196 @@
+"""The node, the contract of an operation, and the two ways to go through a graph."""
+
+from __future__ import annotations
+
+import enum
+import math
+import os
+import threading
+import weakref
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Shape: TypeAlias = tuple[int, ...]
+Operand: TypeAlias = "Node | float"
+
+
+class Kind(enum.IntEnum):
+    """What a node holds, in the order of promotion. Only REAL has derivatives."""
+
+    BOOL = 0
+    INTEGER = 1
+    REAL = 2  # float64 or float32: whoever runs the graph chooses
+
+    @staticmethod
+    def of(dtype: np.dtype) -> Kind:
+        return Kind.BOOL if dtype.kind == "b" else Kind.INTEGER if dtype.kind in "iu" else Kind.REAL
+
+    def dtype(self, real: np.dtype) -> np.dtype:
+        return (np.dtype(bool), np.dtype(np.int64), real)[self]
+
+
+class Operation:
+    """A primitive. Calling it builds a node, simplified where that changes no value."""
+
+    name = ""
+
+    def __call__(self, *arguments: Any) -> Node:
+        raise NotImplementedError
+
+    def rebuild(self, node: Node, inputs: Sequence[Node]) -> Node:
+        """The same operation on other inputs of the same shapes."""
+        return self(*inputs) if node.detail is None else self(*inputs, node.detail)
+
+    def function(self, node: Node, real: np.dtype) -> Callable[..., Any]:
+        """The meaning of `node`: a NumPy function of its inputs' values, which it leaves alone."""
+        raise NotImplementedError
+
+    def pull(self, node: Node, adjoint: Node, position: int) -> Node | None:
+        """The share of `adjoint` that goes to one input, or None if it has none."""
+        return None
+
+    def batch(self, node: Node, inputs: Sequence[Node], size: int) -> Node:
+        """The same operation where some inputs, and so the result, have a new last axis."""
+        return self.rebuild(node, inputs)
+
+
+OPERATORS: dict[str, Operation] = {}  # the elementwise operations, by name
+
+
+def _operator(name: str, reflected: bool = False) -> Callable[[Node, Operand], Node]:
+    if reflected:
+        return lambda left, right: OPERATORS[name](right, left)
+    return lambda left, right: OPERATORS[name](left, right)
+
+
+class Node:
+    """An immutable array expression. Equal expressions are one object, so `is` compares graphs."""
+
+    __slots__ = ("__weakref__", "detail", "inputs", "kind", "operation", "shape", "size")
+    __array_ufunc__ = None
+
+    operation: Operation
+    inputs: tuple[Node, ...]
+    detail: Any  # what the operation needs besides its inputs: axes, a name, a constant's value
+    shape: Shape
+    size: int
+    kind: Kind
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def __repr__(self) -> str:
+        detail = "" if self.detail is None else f" {self.detail}"
+        return f"<{self.operation.name}{detail} {self.kind.name.lower()}{list(self.shape)}>"
+
+    def __neg__(self) -> Node:
+        return OPERATORS["negative"](self)
+
+    def __invert__(self) -> Node:
+        return OPERATORS["logical_not"](self)
+
+    __add__, __radd__ = _operator("add"), _operator("add", True)
+    __sub__, __rsub__ = _operator("subtract"), _operator("subtract", True)
+    __mul__, __rmul__ = _operator("multiply"), _operator("multiply", True)
+    __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", True)
+    __lt__, __gt__ = _operator("less"), _operator("less", True)
+    __le__, __ge__ = _operator("less_equal"), _operator("less_equal", True)
+    __and__, __or__ = _operator("logical_and"), _operator("logical_or")
+
+
+_nodes: weakref.WeakValueDictionary[Hashable, Node] = weakref.WeakValueDictionary()
+_lock = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock._at_fork_reinit  # type: ignore[attr-defined]
+    )
+
+
+def make(
+    operation: Operation, inputs: Sequence[Node], shape: Shape, kind: Kind, detail: Any = None
+) -> Node:
+    """The one node with these parts. Only operations call this."""
+    inputs = tuple(inputs)
+    identity = detail.tobytes() if isinstance(detail, np.ndarray) else detail
+    key = (operation, inputs, shape, kind, identity)
+    node = _nodes.get(key)
+    if node is None:
+        node = Node()
+        node.operation, node.inputs, node.detail = operation, inputs, detail
+        node.shape, node.size, node.kind = shape, math.prod(shape), kind
+        with _lock:
+            node = _nodes.setdefault(key, node)
+    return node
+
+
+class Leaf(Operation):
+    """An input of the graph, whose value is given when it runs."""
+
+    name = "leaf"
+
+    def __call__(self, name: Hashable, shape: Shape = (), kind: Kind = Kind.REAL) -> Node:
+        return make(self, (), shape, kind, name)
+
+
+class Constant(Operation):
+    """A number or an array that is part of the graph's structure, and so of its machine code."""
+
+    name = "constant"
+
+    def __call__(self, value: Any, kind: Kind | None = None) -> Node:
+        array = np.asarray(value)
+        kind = Kind.of(array.dtype) if kind is None else kind
+        array = array.astype(kind.dtype(np.dtype(float)), order="C")
+        array.flags.writeable = False
+        return make(self, (), array.shape, kind, array)
+
+    def function(self, node: Node, real: np.dtype) -> Callable[..., Any]:
+        return lambda: node.detail.astype(node.kind.dtype(real))[()]
+
+
+leaf = Leaf()
+constant = Constant()
+
+
+def walk(outputs: Iterable[Node], stop: Container[Node] = ()) -> list[Node]:
+    """Each node under `outputs` once, inputs first. Nodes in `stop` are listed but not entered."""
+    order: list[Node] = []
+    seen: set[Node] = set()
+    stack = [(node, False) for node in reversed(list(outputs))]
+    while stack:
+        node, finished = stack.pop()
+        if finished:
+            order.append(node)
+        elif node not in seen:
+            seen.add(node)
+            stack.append((node, True))
+            if node not in stop:
+                stack.extend([(each, False) for each in reversed(node.inputs) if each not in seen])
+    return order
+
+
+def dependents(order: Iterable[Node], sources: Iterable[Node]) -> set[Node]:
+    """The `sources`, and the nodes of a walk that depend on them."""
+    found = set(sources)
+    for node in order:
+        if not found.isdisjoint(node.inputs):
+            found.add(node)
+    return found
+
+
+def rewrite(
+    outputs: Sequence[Node],
+    replacements: Mapping[Node, Node] | None = None,
+    rule: Callable[[Node], Node] | None = None,
+) -> list[Node]:
+    """A copy of the graph with `replacements` made, and `rule` applied to each other node."""
+    new = dict(replacements or {})
+    for node in walk(outputs, stop=new):
+        if node not in new:
+            inputs = tuple([new[each] for each in node.inputs])
+            copy = node if inputs == node.inputs else node.operation.rebuild(node, inputs)
+            new[node] = rule(copy) if rule else copy
+    return [new[node] for node in outputs]

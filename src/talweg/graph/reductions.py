@@ -1,0 +1,189 @@
+"""Sums, maxima and products of tensors."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from string import ascii_letters
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from talweg.graph.elementwise import cast, chain, equal, multiply, negative, select
+from talweg.graph.node import OPERATORS, Kind, Node, Operation, Shape, make
+from talweg.graph.views import broadcast, full, reshape, transpose, uniform
+
+Axes = tuple[int, ...]  # sorted and non-negative
+
+
+def _without(shape: Shape, axes: Axes) -> Shape:
+    return tuple(length for axis, length in enumerate(shape) if axis not in axes)
+
+
+def _restore(x: Node, node: Node) -> Node:
+    """`x`, shaped like the reduction `node`, with the reduced axes back at length one."""
+    shape = node.inputs[0].shape
+    return reshape(x, tuple(1 if axis in node.detail else n for axis, n in enumerate(shape)))
+
+
+class Sum(Operation):
+    name = "sum"
+
+    def __call__(self, x: Node, axes: Axes | None = None) -> Node:
+        axes = tuple(range(x.ndim)) if axes is None else axes
+        x, shape = cast(x, max(x.kind, Kind.INTEGER)), _without(x.shape, axes)
+        count = math.prod(x.shape[axis] for axis in axes)
+        if count == 1:
+            return reshape(x, shape)
+        if not x.size or (value := uniform(x)) is not None:
+            return full(shape, value * count if x.size else 0, x.kind)
+        if x.operation is negative:
+            return -self(x.inputs[0], axes)
+        if x.operation in (multiply, chain) and x.kind is Kind.REAL:
+            return reshape(self._of_product(x, axes), shape)
+        return make(self, (x,), shape, x.kind, axes)
+
+    def _of_product(self, x: Node, axes: Axes) -> Node:
+        """A sum of products as a contraction, which never holds the products."""
+        operands, labels = [], []
+        for factor in x.inputs:
+            long = [axis for axis in range(-factor.ndim, 0) if factor.shape[axis] != 1]
+            operands.append(reshape(factor, tuple(factor.shape[axis] for axis in long)))
+            labels.append("".join(ascii_letters[axis + x.ndim] for axis in long))
+        kept = [axis for axis in range(x.ndim) if axis not in axes and x.shape[axis] != 1]
+        result = "".join(ascii_letters[axis] for axis in kept)
+        return contract(*operands, Labels(labels[0], labels[1], result, x.operation is chain))
+
+    def function(self, node: Node, real: np.dtype) -> Callable[..., Any]:
+        return partial(np.add.reduce, axis=node.detail)
+
+    def pull(self, node: Node, adjoint: Node, position: int) -> Node:
+        return broadcast(_restore(adjoint, node), node.inputs[0].shape)
+
+
+class Max(Operation):
+    """The largest element. NaN wins, and a tie splits the adjoint evenly."""
+
+    name = "max"
+
+    def __call__(self, x: Node, axes: Axes | None = None) -> Node:
+        axes = tuple(range(x.ndim)) if axes is None else axes
+        shape, count = _without(x.shape, axes), math.prod(x.shape[axis] for axis in axes)
+        if not count:
+            raise ValueError("an empty array has no maximum")
+        return reshape(x, shape) if count == 1 else make(self, (x,), shape, x.kind, axes)
+
+    def function(self, node: Node, real: np.dtype) -> Callable[..., Any]:
+        return partial(np.maximum.reduce, axis=node.detail)
+
+    def pull(self, node: Node, adjoint: Node, position: int) -> Node:
+        wins = equal(node.inputs[0], _restore(node, node))
+        return select(wins, _restore(adjoint / sum_(cast(wins, Kind.REAL), node.detail), node), 0)
+
+
+class Labels(NamedTuple):
+    """A letter for each axis, as in `np.einsum`. None repeats within an operand."""
+
+    left: str
+    right: str
+    result: str
+    guarded: bool = False  # multiply with `chain`
+
+
+class Contract(Operation):
+    """`np.einsum` of two operands. Axes with one letter have one length."""
+
+    name = "contract"
+
+    def __call__(self, a: Node, b: Node, labels: Labels) -> Node:
+        left, right, result, guarded = labels
+        lengths = dict(zip(left + right, a.shape + b.shape, strict=True))
+        shape = tuple(lengths[label] for label in result)
+        if not (a.size and b.size) or (guarded and 0 in (uniform(a), uniform(b))):
+            return full(shape, 0)
+        # Axes of length one, and those that one operand sums alone, take no part in the product.
+        kept = [
+            label
+            for label, length in lengths.items()
+            if length != 1 and (left + right + result).count(label) > 1
+        ]
+        a, b = (
+            sum_(cast(x, Kind.REAL), tuple(k for k, label in enumerate(own) if label not in kept))
+            for x, own in ((a, left), (b, right))
+        )
+        renamed = dict(zip(kept, ascii_letters, strict=False))
+        left, right, result = ("".join(renamed.get(k, "") for k in own) for own in labels[:3])
+        if len(kept) == len(result):
+            product = chain if guarded else multiply
+            return reshape(product(_spread(a, left, result), _spread(b, right, result)), shape)
+        core = tuple(length for length in shape if length != 1)
+        node = make(self, (a, b), core, Kind.REAL, Labels(left, right, result, guarded))
+        return reshape(node, shape)
+
+    def function(self, node: Node, real: np.dtype) -> Callable[..., Any]:
+        plain = _product(node)
+        if not node.detail.guarded:
+            return plain
+
+        def guarded(a: Any, b: Any) -> Any:
+            wild_a, wild_b = ~np.isfinite(a), ~np.isfinite(b)
+            spoiled = plain(wild_a & (a != 0), b != 0) | plain(a != 0, wild_b)
+            tame = plain(np.where(wild_a, 0, a), np.where(wild_b, 0, b))
+            return np.where(spoiled, plain(a, b), tame)[()]
+
+        return guarded
+
+    def pull(self, node: Node, adjoint: Node, position: int) -> Node:
+        labels = node.detail
+        other = 1 - position
+        return self(
+            adjoint, node.inputs[other], Labels(labels.result, labels[other], labels[position], True)
+        )
+
+    def batch(self, node: Node, inputs: Sequence[Node], size: int) -> Node:
+        left, right, result, guarded = node.detail
+        new = ascii_letters[len(set(left + right))]
+        left, right = ((own + new)[: x.ndim] for own, x in zip((left, right), inputs, strict=True))
+        return self(*inputs, Labels(left, right, result + new, guarded))
+
+
+def _spread(x: Node, labels: str, result: str) -> Node:
+    """`x` arranged to broadcast against an array with the axes `result`."""
+    if not labels:
+        return x
+    ordered = transpose(x, tuple(labels.index(label) for label in result if label in labels))
+    return reshape(ordered, tuple(x.shape[labels.index(k)] if k in labels else 1 for k in result))
+
+
+def _product(node: Node) -> Callable[[Any, Any], Any]:
+    """The contraction as a matrix product where BLAS can do it, else as `np.einsum`."""
+    left, right, result, _ = node.detail
+    a, b = node.inputs
+    lengths = dict(zip(left + right, a.shape + b.shape, strict=True))
+    both = [label for label in result if label in left and label in right]
+    rows = [label for label in left if label not in right]
+    columns = [label for label in right if label not in left]
+    inner = [label for label in left if label not in result]
+    height, width, depth = (math.prod(lengths[k] for k in own) for own in (rows, columns, inner))
+    if both and (min(height, width) == 1 or height * width * depth < 512):
+        return partial(np.einsum, f"{left},{right}->{result}")
+    if not (rows or columns) and left == right and len(left) == 1:
+        return np.dot
+    batch = [lengths[label] for label in both]
+    axes_a = [left.index(label) for label in both + rows + inner]
+    axes_b = [right.index(label) for label in both + inner + columns]
+    shape = [lengths[label] for label in both + rows + columns]
+    axes = [(both + rows + columns).index(label) for label in result]
+
+    def product(a: Any, b: Any) -> Any:
+        a = a.transpose(axes_a).reshape(*batch, height, depth)
+        b = b.transpose(axes_b).reshape(*batch, depth, width)
+        # The longer side goes innermost, where NumPy's elementwise loops run.
+        matrix = a @ b if both or width >= height else (b.T @ a.T).T
+        return matrix.reshape(shape).transpose(axes)[()]
+
+    return product
+
+
+sum_ = OPERATORS["sum"] = Sum()
+max_ = Max()
+contract = Contract()

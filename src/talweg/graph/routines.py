@@ -1,0 +1,95 @@
+"""Whole-array routines that NumPy runs for us: matrix factorisations, running sums and sorting.
+
+A matrix lies along the first two axes and a sequence along the first. Further axes are a batch.
+A matrix that cannot be factorised gives NaN, which a line search reads as "step shorter".
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from talweg.graph.elementwise import cast, chain
+from talweg.graph.node import Kind, Node, Operation, constant, make
+from talweg.graph.reductions import Labels, contract
+from talweg.graph.views import slice_, transpose
+
+
+class Routine(Operation):
+    """`pullback(result, x, adjoint)` is the adjoint of the input x."""
+
+    def __init__(
+        self,
+        name: str,
+        meaning: Callable[[Any], Any],
+        pullback: Callable[[Node, Node, Node], Node] | None = None,
+        dropped: int = 0,  # how many leading axes the result lacks
+        result: Kind = Kind.REAL,
+    ) -> None:
+        self.name, self.meaning, self.pullback = name, meaning, pullback
+        self.dropped, self.result = dropped, result
+
+    def __call__(self, x: Node) -> Node:
+        return make(self, (cast(x, Kind.REAL),), x.shape[self.dropped :], self.result)
+
+    def function(self, node: Node, real: np.dtype) -> Callable[..., Any]:
+        return self.meaning
+
+    def pull(self, node: Node, adjoint: Node, position: int) -> Node | None:
+        return self.pullback(node, node.inputs[0], adjoint) if self.pullback else None
+
+
+def _stacked(x: np.ndarray) -> np.ndarray:
+    return x.transpose(*range(2, x.ndim), 0, 1)
+
+
+def _factorising(routine: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def each(matrices: np.ndarray) -> np.ndarray:
+        try:
+            return routine(matrices)
+        except np.linalg.LinAlgError:
+            if matrices.ndim == 2:
+                return np.full_like(matrices, np.nan)
+            return np.array([each(matrix) for matrix in matrices])
+
+    return lambda x: each(_stacked(x)).transpose(-2, -1, *range(x.ndim - 2))
+
+
+def _flip(x: Node) -> Node:
+    return transpose(x, (1, 0, *range(2, x.ndim)))
+
+
+def _times(*matrices: Node) -> Node:
+    product, batch = matrices[0], "abcdefgh"[: matrices[0].ndim - 2]
+    for matrix in matrices[1:]:
+        product = contract(product, matrix, Labels("ij" + batch, "jk" + batch, "ik" + batch, True))
+    return product
+
+
+def _pull_cholesky(factor: Node, x: Node, adjoint: Node) -> Node:
+    """From dL = L·Φ(L⁻¹ dA L⁻ᵀ), where Φ keeps the lower triangle and half the diagonal.
+
+    NumPy reads only the lower triangle of A, so that is where the whole adjoint goes.
+    """
+    n = x.shape[0]
+    half = constant((np.tri(n) - np.eye(n) / 2).reshape(n, n, *[1] * (x.ndim - 2)))
+    undo = inverse(factor)
+    whole = _times(_flip(undo), half * _times(_flip(factor), adjoint), undo)
+    return half * (whole + _flip(whole))
+
+
+def _reverse(x: Node) -> Node:
+    return slice_(x, (range(x.shape[0])[::-1], *map(range, x.shape[1:])))
+
+
+# fmt: off
+inverse = Routine("inverse", _factorising(np.linalg.inv),
+                  lambda y, x, adjoint: -_times(_flip(y), adjoint, _flip(y)))
+cholesky = Routine("cholesky", _factorising(np.linalg.cholesky), _pull_cholesky)
+log_abs_det = Routine("log_abs_det", lambda x: np.linalg.slogdet(_stacked(x))[1],
+                      lambda y, x, adjoint: chain(adjoint, _flip(inverse(x))), dropped=2)
+det_sign = Routine("det_sign", lambda x: np.linalg.slogdet(_stacked(x))[0], dropped=2)
+cumsum = Routine("cumsum", lambda x: x.cumsum(axis=0),
+                 lambda y, x, adjoint: _reverse(cumsum(_reverse(adjoint))))
+argsort = Routine("argsort", lambda x: x.argsort(axis=0, kind="stable"), result=Kind.INTEGER)
+# fmt: on

@@ -1,0 +1,234 @@
+"""Operations that only move elements: reshape, transpose, broadcast, slice and assemble."""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from talweg.graph.node import OPERATORS, Kind, Node, Operation, Shape, constant, make
+
+Window: TypeAlias = tuple[int | range, ...]  # one entry an axis, in bounds; an int drops its axis
+
+
+def uniform(node: Node) -> Any:
+    """The number that fills `node`, if the graph's structure tells it, else None."""
+    if node.operation is broadcast:
+        node = node.inputs[0]
+    return node.detail.item() if node.operation is constant and node.size == 1 else None
+
+
+def full(shape: Shape, value: float, kind: Kind = Kind.REAL) -> Node:
+    return broadcast(constant(value, kind), shape)
+
+
+def widen(old: Node, new: Node, size: int) -> Node:
+    """`new` with the batch axis, by repeating it if it still has the shape of `old`."""
+    if new.ndim > old.ndim:
+        return new
+    return broadcast(reshape(new, (*new.shape, 1)), (*new.shape, size))
+
+
+def unbroadcast(adjoint: Node, shape: Shape) -> Node:
+    """Sum `adjoint` over the axes along which an operand of `shape` was repeated."""
+    if adjoint.shape == shape:
+        return adjoint
+    padded = (1,) * (adjoint.ndim - len(shape)) + shape
+    axes = tuple(axis for axis, length in enumerate(padded) if length != adjoint.shape[axis])
+    return reshape(OPERATORS["sum"](adjoint, axes), shape)
+
+
+class View(Operation):
+    """An operation whose result has the elements of its one input, elsewhere."""
+
+    def _make(self, x: Node, shape: Shape, detail: Any) -> Node:
+        if (value := uniform(x)) is not None:
+            return full(shape, value, x.kind)
+        return make(self, (x,), shape, x.kind, detail)
+
+
+class Reshape(View):
+    name = "reshape"
+
+    def __call__(self, x: Node, shape: Shape) -> Node:
+        if math.prod(shape) != x.size:
+            raise ValueError(f"cannot reshape an array of shape {x.shape} into {shape}")
+        if x.operation is self:
+            x = x.inputs[0]
+        return x if x.shape == shape else self._make(x, shape, shape)
+
+    def function(self, node: Node, real: np.dtype) -> Callable[..., Any]:
+        shape = node.shape
+        return (lambda x: x.reshape(shape)) if shape else (lambda x: x.flat[0])
+
+    def pull(self, node: Node, adjoint: Node, position: int) -> Node:
+        return self(adjoint, node.inputs[0].shape)
+
+    def batch(self, node: Node, inputs: Sequence[Node], size: int) -> Node:
+        return self(inputs[0], (*node.shape, size))
+
+
+class Transpose(View):
+    name = "transpose"
+
+    def __call__(self, x: Node, axes: tuple[int, ...]) -> Node:
+        if x.operation is self:
+            x, axes = x.inputs[0], tuple(x.detail[axis] for axis in axes)
+        shape = tuple(x.shape[axis] for axis in axes)
+        long = [axis for axis in axes if x.shape[axis] != 1]
+        return reshape(x, shape) if long == sorted(long) else self._make(x, shape, axes)
+
+    def function(self, node: Node, real: np.dtype) -> Callable[..., Any]:
+        return operator.methodcaller("transpose", node.detail)
+
+    def pull(self, node: Node, adjoint: Node, position: int) -> Node:
+        return self(adjoint, tuple(node.detail.index(axis) for axis in range(node.ndim)))
+
+    def batch(self, node: Node, inputs: Sequence[Node], size: int) -> Node:
+        return self(inputs[0], (*node.detail, node.ndim))
+
+
+class Broadcast(View):
+    name = "broadcast"
+
+    def __call__(self, x: Node, shape: Shape) -> Node:
+        if x.shape == shape:
+            return x
+        if np.broadcast_shapes(x.shape, shape) != shape:
+            raise ValueError(f"cannot broadcast an array of shape {x.shape} to {shape}")
+        if x.operation is self:
+            x = x.inputs[0]
+        if x.size == math.prod(shape) > 1 or (x.size == 1 and not shape):
+            return reshape(x, shape)
+        return make(self, (x,), shape, x.kind, shape)
+
+    def function(self, node: Node, real: np.dtype) -> Callable[..., Any]:
+        shape = node.shape
+        spread = np.full if node.size <= 1024 else lambda shape, x: np.broadcast_to(x, shape)
+        return lambda x: spread(shape, x)
+
+    def pull(self, node: Node, adjoint: Node, position: int) -> Node:
+        return unbroadcast(adjoint, node.inputs[0].shape)
+
+    def batch(self, node: Node, inputs: Sequence[Node], size: int) -> Node:
+        return self(inputs[0], (*node.shape, size))
+
+
+def _index(window: Window) -> tuple[int | slice, ...]:
+    return tuple(
+        part if isinstance(part, int) else slice(part.start, stop, part.step)
+        for part in window
+        for stop in [None if isinstance(part, int) or part.stop < 0 else part.stop]
+    )
+
+
+def _whole(shape: Shape) -> Window:
+    return tuple(map(range, shape))
+
+
+def _tidy(window: Window) -> Window:
+    return tuple(part if isinstance(part, int) or part else range(0) for part in window)
+
+
+class Slice(View):
+    name = "slice"
+
+    def __call__(self, x: Node, window: Window) -> Node:
+        window = _tidy(window)
+        if window == _whole(x.shape):
+            return x
+        if x.operation is assemble and all(isinstance(part, int) for part in window):
+            return self._element(x, window)
+        shape = tuple(len(part) for part in window if isinstance(part, range))
+        return self._make(x, shape, window)
+
+    def _element(self, x: Node, element: Any) -> Node:
+        """One element of an assembled array, straight from the parts that hold it."""
+        result = constant(0, x.kind)
+        for part, window in zip(x.inputs, x.detail[1], strict=True):
+            pairs = list(zip(element, window, strict=True))
+            if all(at == span if isinstance(span, int) else at in span for at, span in pairs):
+                inner = tuple(span.index(at) for at, span in pairs if isinstance(span, range))
+                result = OPERATORS["add" if x.kind else "logical_or"](result, self(part, inner))
+        return result
+
+    def function(self, node: Node, real: np.dtype) -> Callable[..., Any]:
+        return operator.itemgetter(_index(node.detail))
+
+    def pull(self, node: Node, adjoint: Node, position: int) -> Node:
+        return assemble([adjoint], node.inputs[0].shape, [node.detail])
+
+    def batch(self, node: Node, inputs: Sequence[Node], size: int) -> Node:
+        return self(inputs[0], (*node.detail, range(size)))
+
+
+class Assemble(Operation):
+    """Zeros, with each part added into its window. Parts have their windows' shapes."""
+
+    name = "assemble"
+
+    def __call__(self, parts: Sequence[Node], shape: Shape, windows: Sequence[Window]) -> Node:
+        kind = max(part.kind for part in parts)
+        kept = [
+            (OPERATORS["cast"](part, kind), _tidy(window))
+            for part, window in zip(parts, windows, strict=True)
+            if part.size and uniform(part) != 0
+        ]
+        if not kept:
+            return full(shape, 0, kind)
+        inputs, places = zip(*kept, strict=True)
+        if places == (_whole(shape),):
+            return inputs[0]
+        return make(self, inputs, shape, kind, (shape, places))
+
+    def rebuild(self, node: Node, inputs: Sequence[Node]) -> Node:
+        return self(inputs, *node.detail)
+
+    def function(self, node: Node, real: np.dtype) -> Callable[..., Any]:
+        shape, dtype = node.shape, node.kind.dtype(real)
+        indices = [_index(window) for window in node.detail[1]]
+
+        def assembled(*parts: Any) -> np.ndarray:
+            result = np.zeros(shape, dtype)
+            for index, part in zip(indices, parts, strict=True):
+                result[index] += part
+            return result
+
+        return assembled
+
+    def pull(self, node: Node, adjoint: Node, position: int) -> Node:
+        return slice_(adjoint, node.detail[1][position])
+
+    def batch(self, node: Node, inputs: Sequence[Node], size: int) -> Node:
+        parts = [widen(old, new, size) for old, new in zip(node.inputs, inputs, strict=True)]
+        return self(parts, (*node.shape, size), [(*each, range(size)) for each in node.detail[1]])
+
+
+reshape = Reshape()
+transpose = Transpose()
+broadcast = Broadcast()
+slice_ = Slice()
+assemble = Assemble()
+
+
+def move_axis(x: Node, source: int, destination: int) -> Node:
+    axes = [axis for axis in range(x.ndim) if axis != source % x.ndim]
+    axes.insert(destination % x.ndim, source % x.ndim)
+    return transpose(x, tuple(axes))
+
+
+def concatenate(parts: Sequence[Node], axis: int = 0) -> Node:
+    """Join `parts`, whose other axes agree, along the non-negative `axis`."""
+    before, after = parts[0].shape[:axis], parts[0].shape[axis + 1 :]
+    windows, start = [], 0
+    for part in parts:
+        windows.append((*_whole(before), range(start, start + part.shape[axis]), *_whole(after)))
+        start += part.shape[axis]
+    return assemble(parts, (*before, start, *after), windows)
+
+
+def stack(parts: Sequence[Node]) -> Node:
+    """Join `parts` of one shape along a new first axis."""
+    shape = parts[0].shape
+    return assemble(parts, (len(parts), *shape), [(k, *_whole(shape)) for k in range(len(parts))])
