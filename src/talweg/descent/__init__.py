@@ -1,0 +1,1 @@
+"""The one loop, with its methods, rates, verdict and result."""
