@@ -47,7 +47,9 @@ class Gather(Operation):
         shape = common + table.shape[len(indices) :]
         if (value := uniform(table)) is not None:
             return full(shape, value, table.kind)
-        return make(self, (table, *[broadcast(index, common) for index in indices]), shape, table.kind)
+        return make(
+            self, (table, *[broadcast(index, common) for index in indices]), shape, table.kind
+        )
 
     def function(self, node: Node, real: np.dtype) -> Callable[..., Any]:
         count, shape = len(node.inputs) - 1, node.inputs[0].shape

@@ -105,7 +105,9 @@ _nodes: weakref.WeakValueDictionary[Hashable, Node] = weakref.WeakValueDictionar
 _lock = threading.RLock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock._at_fork_reinit  # type: ignore[attr-defined]
+        before=_lock.acquire,
+        after_in_parent=_lock.release,
+        after_in_child=_lock._at_fork_reinit,  # type: ignore[attr-defined]
     )
 
 

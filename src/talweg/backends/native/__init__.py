@@ -1,0 +1,1 @@
+"""Machine code for a loop, through LLVM."""

@@ -1,0 +1,218 @@
+"""The user's rows and their weights: checked, and read in place."""
+
+import math
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from talweg.backends.choice import runner
+from talweg.backends.loop import Loop, Span
+from talweg.backends.threads import each
+from talweg.graph import Kind, Node, leaf
+from talweg.objective.parameters import numbers
+
+_SCAN = 1 << 20  # elements looked through for NaN at a time
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    """Tables with equal row counts. Each is a NumPy array or a CSR matrix, and is never written."""
+
+    tables: tuple[Any, ...]
+    weights: np.ndarray | None = None
+
+    @property
+    def rows(self) -> int:
+        return self.tables[0].shape[0]
+
+    @property
+    def columns(self) -> tuple[Any, ...]:
+        """What a loop reads: the tables, then the weights if there are any."""
+        return self.tables if self.weights is None else (*self.tables, self.weights)
+
+    @property
+    def total_weight(self) -> float:
+        return self.rows if self.weights is None else float(self.weights.sum())
+
+    @property
+    def density(self) -> float:
+        """The share of the tables' elements that are stored."""
+        stored = sum(table.size for table in self.tables)  # a sparse matrix counts its non-zeros
+        return stored / max(1, sum(math.prod(table.shape) for table in self.tables))
+
+    def leaves(self) -> tuple[Node, ...]:
+        """One row of each table."""
+        return tuple(
+            leaf(("data", k), table.shape[1:], Kind.of(table.dtype))
+            if isinstance(table, np.ndarray)
+            else leaf(("sparse data", k), table.shape[1:])
+            for k, table in enumerate(self.tables)
+        )
+
+    def row(self, position: int) -> tuple[Any, ...]:
+        """A copy of one row of each table, as the user's function takes it."""
+        return tuple(
+            table[position].copy()
+            if isinstance(table, np.ndarray)
+            else table[position : position + 1].toarray()[0]
+            for table in self.tables
+        )
+
+    def take(self, rows: np.ndarray | slice) -> "Data":
+        """These rows: views for a slice, copies for an array of positions."""
+        weights = None if self.weights is None else self.weights[rows]
+        return replace(self, tables=tuple(table[rows] for table in self.tables), weights=weights)
+
+    def pieces(self, rows: int) -> Iterator["Data"]:
+        """All the rows in order, at most `rows` at a time."""
+        return (self.take(slice(start, start + rows)) for start in range(0, self.rows, rows))
+
+    def sum(
+        self, loop: Loop, fixed: Sequence[Any], native: bool, chunks: int, threads: int
+    ) -> list[np.ndarray]:
+        """Run a loop whose state is a set of sums over all rows.
+
+        The rows are cut into `chunks` and their sums added in order, so `threads` changes no bit.
+        """
+        columns, rows, tile = self.columns, self.rows, loop.tile
+        run = runner(loop, columns, False, native)
+        length = -(-rows // (tile * chunks)) * tile
+
+        def chunk(start: int) -> list[np.ndarray]:
+            stop = min(start + length, rows)
+            sums = [np.zeros(node.shape, loop.real) for node in loop.state]
+            run(fixed, columns, sums, Span(-((start - stop) // tile), start, stop))
+            return sums
+
+        first, *others = each(chunk, range(0, rows, length), threads)
+        with np.errstate(all="ignore"):
+            for sums in others:
+                for whole, part in zip(first, sums, strict=True):
+                    whole += part
+        return first
+
+
+def read(data: Any, sample_weight: Any, threads: int) -> Data:
+    """Check what the user gave as `data` and `sample_weight`."""
+    if isinstance(data, Mapping):
+        raise TypeError("data must be an array or a tuple of arrays, not a dict.")
+    if isinstance(data, list) and any(hasattr(item, "shape") and item.shape for item in data):
+        raise TypeError(
+            "data is a list of arrays, which could be rows or columns. Pass a tuple, as in "
+            "data=(X, y), or one array of rows, as in data=np.array(rows)."
+        )
+    several = isinstance(data, tuple)
+    given = {f"data[{k}]": item for k, item in enumerate(data)} if several else {"data": data}
+    if not given:
+        raise ValueError("data is an empty tuple. Leave it out if the cost needs no data.")
+    tables = {name: _table(item, name) for name, item in given.items()}
+    counts = {name: table.shape[0] for name, table in tables.items()}
+    if len(set(counts.values())) > 1:
+        listed = ", ".join(f"{name} has {count}" for name, count in counts.items())
+        raise ValueError(f"The arrays in data must have equal numbers of rows, but {listed}.")
+    rows = max(counts.values())
+    if not rows:
+        raise ValueError("data has no rows.")
+    weights = None if sample_weight is None else _weights(sample_weight, rows)
+    for name, table in tables.items():
+        _refuse_nan(table, name, weights, threads)
+    return Data(tuple(tables.values()), weights)
+
+
+def _table(item: Any, name: str) -> Any:
+    sparse = sys.modules.get("scipy.sparse")
+    if sparse and sparse.issparse(item):
+        return _sparse_table(sparse.csr_array(item), name)
+    if np.ma.isMaskedArray(item) if "numpy.ma" in sys.modules else False:
+        item = item.astype(float).filled(np.nan) if np.ma.is_masked(item) else item.data
+    try:
+        table = np.asarray(item)
+    except ValueError as error:
+        raise ValueError(f"{name} has rows of different lengths.") from error
+    if table.dtype.kind in "OUS" and table.ndim:
+        table = _convert(item, table, name)
+    if table.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must hold real numbers, not {table.dtype}.")
+    if not table.ndim:
+        raise ValueError(
+            f"{name} is a single number, with no rows. Let the cost capture it from outside."
+        )
+    return table
+
+
+def _convert(item: Any, table: np.ndarray, name: str) -> np.ndarray:
+    """Objects as floats: what a data frame with mixed or nullable columns gives."""
+    kinds = {type(value) for value in table.flat}
+    missing = {kind for kind in kinds if kind.__name__ in ("NoneType", "NAType")}
+    wrong = tuple(
+        kind
+        for kind in kinds - missing
+        if issubclass(kind, str | bytes) or not hasattr(kind, "__float__")
+    )
+    if wrong:
+        place = next(k for k, value in enumerate(table.flat) if isinstance(value, wrong))
+        row, *column = np.unravel_index(place, table.shape)
+        where = (
+            f", column {getattr(item, 'columns', range(table.size))[column[0]]!r}" if column else ""
+        )
+        raise TypeError(
+            f"{name} must hold numbers, but has {table.item(place)!r:.40} in row {row}{where}. "
+            "Encode categories as numbers first."
+        )
+    if missing:
+        table = np.where(np.vectorize(lambda value: type(value) in missing)(table), np.nan, table)
+    return table.astype(float)
+
+
+def _sparse_table(table: Any, name: str) -> Any:
+    if table.ndim != 2 or table.dtype.kind not in "biuf":
+        raise TypeError(f"{name} is sparse, so it must be a matrix of real numbers.")
+    try:
+        table.check_format(full_check=True)  # native code trusts the positions
+    except ValueError as error:
+        raise ValueError(f"{name} is a damaged sparse matrix: {error}.") from error
+    return table
+
+
+def _weights(sample_weight: Any, rows: int) -> np.ndarray:
+    weights = numbers(sample_weight, "sample_weight")
+    if weights.shape != (rows,):
+        raise ValueError(
+            f"sample_weight must have one number for each of the {rows} rows, "
+            f"but has shape {weights.shape}."
+        )
+    valid = (weights >= 0) & (weights < np.inf)
+    if not valid.all():
+        row = int(np.argmin(valid))
+        raise ValueError(
+            f"sample_weight must be finite and not negative, but is {weights[row]} in row {row}."
+        )
+    if not weights.any():
+        raise ValueError("Every weight in sample_weight is zero, so no row counts.")
+    return weights
+
+
+def _refuse_nan(table: Any, name: str, weights: np.ndarray | None, threads: int) -> None:
+    dense = isinstance(table, np.ndarray)
+    values = table if dense else table.data
+    if values.dtype.kind != "f" or not values.size:
+        return
+    length = max(1, _SCAN * len(values) // values.size)
+
+    def scan(start: int) -> list[int]:
+        part = values[start : start + length]
+        if (lowest := part.min()) == lowest:
+            return []
+        return list(start + np.flatnonzero(np.isnan(part).reshape(len(part), -1).any(axis=1)))
+
+    found = [k for part in each(scan, range(0, len(values), length), threads) for k in part]
+    if found and not dense:
+        found = list(np.unique(np.searchsorted(table.indptr, found, side="right") - 1))
+    if rows := [row for row in found if weights is None or weights[row]]:
+        count = "1 row" if len(rows) == 1 else f"{len(rows)} rows"
+        raise ValueError(
+            f"{name} is NaN in row {rows[0]} ({count} in all). Drop or fill those rows."
+        )

@@ -1,0 +1,144 @@
+"""`Objective`, which joins a cost to its parameters, data and penalties, and `compile`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from talweg.backends.threads import usable_cores
+from talweg.objective.choice import choose
+from talweg.objective.cost import Cost, Setting
+from talweg.objective.data import read
+from talweg.objective.parameters import Parameters
+
+_LARGEST_HESSIAN = 20_000  # parameters; the matrix then takes 3.2 GB
+_DIRECTIONS = 256  # columns of the Hessian computed in one pass
+
+
+class Objective:
+    """J(w) = Σₘ aₘ·cost(w, rowₘ) / D + l1·Σ|w| + ½·l2·Σw², for `w` shaped like the start."""
+
+    def __init__(self, cost: Cost, l1: np.ndarray | None) -> None:
+        self.cost = cost  # all of J but the l1 term
+        self.l1 = l1  # flat, or None if it is all zero
+        self.parameters = cost.setting.parameters
+
+    @property
+    def differentiation(self) -> str:
+        """How derivatives are found: "exact", "finite differences" or "user"."""
+        return self.cost.differentiation
+
+    def _complete(self, value: float, x: np.ndarray) -> float:
+        if value != value and np.isfinite(x).all():
+            self.cost.check_indices(x)
+        return value if self.l1 is None else value + float(self.l1 @ abs(x))
+
+    def value(self, w: Any) -> float:
+        x = self.parameters.flatten(w)
+        return self._complete(self.cost.value(x), x)
+
+    def value_and_gradient(self, w: Any) -> tuple[float, Any]:
+        """J, and its gradient in the form of `w`. At zero, the slope of |w| counts as zero."""
+        x = self.parameters.flatten(w)
+        value, gradient, _ = self.cost.evaluate(x)
+        if self.l1 is not None:
+            gradient = gradient + self.l1 * np.sign(x)
+        return self._complete(value, x), self.parameters.unflatten(gradient)
+
+    def hessian(self, w: Any) -> np.ndarray:
+        """The matrix of second derivatives, with the parameters flattened in the start's order."""
+        x, size = self.parameters.flatten(w), self.parameters.size
+        if size > _LARGEST_HESSIAN:
+            raise ValueError(
+                f"A Hessian is limited to {_LARGEST_HESSIAN:,} parameters, and there are {size:,}."
+            )
+        self.cost.check_indices(x)
+        matrix = np.empty((size, size))
+        for start in range(0, size, _DIRECTIONS):
+            directions = np.eye(size, min(_DIRECTIONS, size - start), -start)
+            matrix[:, start : start + _DIRECTIONS] = self.cost.curvature(x, directions)
+        return (matrix + matrix.T) / 2
+
+
+def build(
+    cost: Callable[..., Any],
+    parameters: Parameters,
+    data: Any = None,
+    *,
+    sample_weight: Any = None,
+    reduction: str = "mean",
+    l1: Any = None,
+    l2: Any = None,
+    gradient: Any = None,
+    dtype: Any = np.float64,
+    threads: int | None = None,
+    **setting: Any,
+) -> Objective:
+    """Check the user's arguments and join them. `setting` holds further fields of `Setting`."""
+    if not callable(cost):
+        raise TypeError(f"cost must be a function, not {cost!r:.80}.")
+    if reduction not in ("mean", "sum"):
+        raise ValueError(f'reduction must be "mean" or "sum", not {reduction!r}.')
+    real = np.dtype(dtype)
+    if real not in (np.float64, np.float32):
+        raise ValueError(f"dtype must be np.float64 or np.float32, not {real}.")
+    if threads is None:
+        threads = usable_cores()
+    elif isinstance(threads, bool) or not isinstance(threads, int | np.integer) or threads < 1:
+        raise ValueError(f"threads must be a whole number of at least 1, not {threads!r}.")
+    if data is None and sample_weight is not None:
+        raise ValueError("sample_weight weighs the rows of data, but no data was given.")
+    rows = None if data is None else read(data, sample_weight, threads)
+    scale = 1 / rows.total_weight if rows and reduction == "mean" else 1.0
+    l1, l2 = _penalty(parameters, l1, "l1"), _penalty(parameters, l2, "l2")
+    whole = Setting(parameters, rows, scale, l2, real, int(threads), **setting)
+    return Objective(choose(cost, gradient, whole), l1)
+
+
+def _penalty(parameters: Parameters, value: Any, name: str) -> np.ndarray | None:
+    if value is None or (isinstance(value, int | float) and value == 0):
+        return None
+    strengths = parameters.spread(value, 0.0, name)
+    valid = (strengths >= 0) & (strengths < np.inf)
+    if not valid.all():
+        position = int(np.argmin(valid))
+        raise ValueError(
+            f"{name} must be finite and not negative, "
+            f"but is {strengths[position]} for {parameters.name(position)}."
+        )
+    return strengths if strengths.any() else None
+
+
+def compile(
+    cost: Callable[..., Any],
+    start: Any,
+    data: Any = None,
+    *,
+    sample_weight: Any = None,
+    reduction: str = "mean",
+    l1: Any = 0.0,
+    l2: Any = 0.0,
+    gradient: Any = None,
+    dtype: Any = np.float64,
+    threads: int | None = None,
+) -> Objective:
+    """The objective of `minimize`, made ready for many evaluations.
+
+    It keeps the values that `cost` captures as they are now, and borrows `data` without a copy.
+
+    >>> compile(lambda w: w**2, 5.0).value_and_gradient(3.0)
+    (9.0, np.float64(6.0))
+    """
+    return build(
+        cost,
+        Parameters(start),
+        data,
+        sample_weight=sample_weight,
+        reduction=reduction,
+        l1=l1,
+        l2=l2,
+        gradient=gradient,
+        dtype=dtype,
+        threads=threads,
+        calls=1000,
+    )

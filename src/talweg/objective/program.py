@@ -1,0 +1,170 @@
+"""Runs a graph that holds sums over rows, in stages.
+
+What does not depend on a row is computed once, outside the loop. Sums that do not depend on each
+other share one pass over the data.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from talweg import graph
+from talweg.backends import choice
+from talweg.backends.interpreter import Interpreter
+from talweg.backends.loop import Loop, Span, live, rows_last
+from talweg.backends.threads import serial_blas
+from talweg.graph import Kind, Node, walk
+from talweg.graph.elementwise import share, total
+from talweg.objective.data import Data
+
+_CHUNK_WORK = 4e6  # a chunk of rows is worth a call from Python, and another thread
+_MOST_CHUNKS = 256
+_THREADED_PRODUCT = 100_000  # multiplications below which BLAS stays on one thread anyway
+
+
+def without_markers(outputs: Sequence[Node], replacements: Any = None) -> list[Node]:
+    """The graph for one tile that holds all the rows of the sum."""
+    return graph.rewrite(
+        outputs,
+        replacements,
+        lambda node: node.inputs[0] if node.operation in (share, total) else node,
+    )
+
+
+def _has_large_product(nodes: Sequence[Node]) -> bool:
+    return any(
+        node.operation is graph.contract and choice.multiplications(node) > _THREADED_PRODUCT
+        for node in nodes
+    )
+
+
+def function(
+    inputs: Sequence[Node], outputs: Sequence[Node], real: np.dtype, calls: int
+) -> Callable[..., list[Any]]:
+    """A graph without sums over rows, on the back end that suits it."""
+    nodes = [node for node in walk(outputs, stop=set(inputs)) if node.inputs and node not in inputs]
+    if not choice.worth_compiling(nodes, 1, calls):
+        interpreter = Interpreter(inputs, outputs, real)
+        return serial_blas()(interpreter) if _has_large_product(nodes) else interpreter
+    loop = _loop(inputs, outputs, real, accumulate=False)
+
+    def compiled(*values: Any) -> list[Any]:
+        results = [np.empty(node.shape, node.kind.dtype(real)) for node in outputs]
+        choice.runner(loop, (), False, True)(_contiguous(values), (), results, Span())
+        return [result[()] for result in results]
+
+    return compiled
+
+
+def _contiguous(values: Sequence[Any]) -> list[Any]:
+    return [np.asarray(value, order="C")[()] for value in values]
+
+
+def _loop(
+    inputs: Sequence[Node], outputs: Sequence[Node], real: np.dtype, accumulate: bool, **rest: Any
+) -> Loop:
+    """A loop whose leaves are numbered, so that equal work shares machine code."""
+    fixed = [graph.leaf(("fixed", k), node.shape, node.kind) for k, node in enumerate(inputs)]
+    state = [graph.leaf(("state", k), node.shape, node.kind) for k, node in enumerate(outputs)]
+    updates = without_markers(outputs, dict(zip(inputs, fixed, strict=True)))
+    if accumulate:
+        updates = [so_far + part for so_far, part in zip(state, updates, strict=True)]
+    return Loop(real, tuple(fixed), tuple(state), tuple(updates), **rest)
+
+
+class _Pass(NamedTuple):
+    prepare: Callable[..., list[Any]]  # from all that is known to the loop's fixed values
+    loop: Loop
+    work: float  # for each row
+    uses_blas: bool
+
+
+class Program:
+    """`outputs` as a function of `inputs` and of the data behind the leaves `rows`."""
+
+    def __init__(
+        self,
+        inputs: Sequence[Node],
+        rows: Sequence[Node],
+        outputs: Sequence[Node],
+        real: np.dtype,
+        native: bool,
+        calls: int,
+    ) -> None:
+        self._native, self._real = native, real
+        self._passes: list[_Pass] = []
+        known = list(inputs)
+        while sums := _ready_sums(outputs, known):
+            parts, tile = [node.inputs[0] for node in sums], rows[0].shape[-1]
+            order = walk(parts, stop=set(known))
+            inside = _inside(order, known, (*rows, live(tile)))
+            needed = [each for node in order if node in inside for each in node.inputs] + parts
+            hoisted = [
+                node
+                for node in dict.fromkeys(needed)
+                if node not in inside and node.operation is not graph.constant
+            ]
+            loop = _loop(hoisted, parts, real, accumulate=True, rows=tuple(rows), tile=tile)
+            prepare = function(known, without_markers_below(hoisted, known), real, calls)
+            self._passes.append(
+                _Pass(prepare, loop, choice.work(inside) / tile, _has_large_product(list(inside)))
+            )
+            known = known + sums
+        self._finish = function(known, without_markers_below(outputs, known), real, calls)
+
+    def __call__(self, values: list[Any], data: Data | None, threads: int) -> list[Any]:
+        for prepare, loop, work, uses_blas in self._passes:
+            assert data
+            # Every chunk has sums of its own, which must stay a small part of its work.
+            least = max(_CHUNK_WORK, 30 * sum(node.size for node in loop.state))
+            chunks = (
+                1
+                << int(
+                    min(max(data.density * work * data.rows / least, 1), _MOST_CHUNKS)
+                ).bit_length()
+                - 1
+            )
+            fixed = _contiguous(prepare(*values))
+            with serial_blas() if uses_blas and not self._native else nullcontext():
+                sums = data.sum(loop, fixed, self._native, chunks, threads)
+            values = values + [each[()] for each in sums]
+        return self._finish(*values)
+
+
+class WholeProgram:
+    """A `Program` for data that fits in one tile, which is then just more inputs."""
+
+    def __init__(
+        self, inputs: Sequence[Node], rows: Sequence[Node], outputs: Sequence[Node], real: np.dtype
+    ) -> None:
+        tile = rows[0].shape[-1]
+        outputs = without_markers(outputs, {live(tile): graph.full((tile,), True, Kind.BOOL)})
+        self._dtypes = [node.kind.dtype(real) for node in rows]
+        self._multiplied = Loop(real, (), (), tuple(outputs), tuple(rows)).only_multiplied
+        self._run = function([*inputs, *rows], outputs, real, calls=0)
+
+    def __call__(self, values: list[Any], data: Data | None, threads: int) -> list[Any]:
+        assert data
+        return self._run(*values, *map(rows_last, data.columns, self._dtypes, self._multiplied))
+
+
+def without_markers_below(outputs: Sequence[Node], known: Sequence[Node]) -> list[Node]:
+    return without_markers(outputs, {node: node for node in known})
+
+
+def _ready_sums(outputs: Sequence[Node], known: Sequence[Node]) -> list[Node]:
+    """The sums that are still to be computed and depend on no such sum."""
+    done = set(known)
+    order = [node for node in walk(outputs, stop=done) if node not in done]
+    sums = [node for node in order if node.operation is total]
+    later = graph.dependents(order, sums)
+    return [node for node in sums if node.inputs[0] not in later]
+
+
+def _inside(order: Sequence[Node], known: Sequence[Node], rows: Sequence[Node]) -> set[Node]:
+    """The nodes that a tile computes: those that depend on its rows, and the repeats they read."""
+    done = set(known)
+    inside = graph.dependents((node for node in order if node not in done), rows)
+    return inside | {node for node in order if node.operation is graph.broadcast}

@@ -1,0 +1,56 @@
+"""Finds a sum of squares in a cost's graph, for the Gauss-Newton matrix.
+
+The Hessian of r² is 2·∇r∇rᵀ + 2·r·∇²r, and Gauss-Newton drops the second term. So each residual r
+is marked, the cost is differentiated as usual, and the marked values are then set to zero.
+"""
+
+from collections.abc import Sequence
+
+from talweg import graph
+from talweg.graph import Node, elementwise
+from talweg.graph.views import View
+
+_MARK = graph.leaf("mark of a residual")
+_SUMS = (elementwise.add, elementwise.subtract, elementwise.negative, graph.sum_, graph.assemble)
+_PRODUCTS = (elementwise.multiply, graph.contract)
+
+
+def mark_residuals(cost: Node, parameters: Sequence[Node], rows: Sequence[Node]) -> Node | None:
+    """`cost` with its residuals marked, or None unless it is a weighted sum of squares.
+
+    With data, terms that are the same for every row may be anything, and keep their curvature.
+    """
+    order = graph.walk([cost])
+    moving, per_row = graph.dependents(order, parameters), graph.dependents(order, rows)
+    terms, squares = {cost}, []
+    for node in reversed(order):
+        if node not in terms or node not in moving or (rows and node not in per_row):
+            continue
+        operation, inputs = node.operation, node.inputs
+        varying = [each for each in inputs if each in moving]
+        if operation is elementwise.square or (operation in _PRODUCTS and inputs[0] is inputs[1]):
+            squares.append(node)
+        elif (
+            operation in _SUMS
+            or isinstance(operation, View)
+            or (operation in _PRODUCTS and len(varying) == 1)
+            or (operation is elementwise.divide and inputs[1] not in moving)
+            or (operation is elementwise.select and inputs[0] not in moving)
+        ):
+            terms.update(varying)
+        else:
+            return None
+    marked = {
+        node: node.operation.rebuild(node, [each - _MARK for each in node.inputs])
+        for node in squares
+    }
+    return graph.rewrite([cost], marked)[0] if marked else None
+
+
+def zero_residuals(node: Node) -> Node:
+    """A derivative of a marked cost, as if every residual were zero."""
+
+    def rule(node: Node) -> Node:
+        return graph.full(node.shape, 0) if _MARK in node.inputs else node
+
+    return graph.rewrite([node], rule=rule)[0]

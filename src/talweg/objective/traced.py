@@ -1,0 +1,150 @@
+"""A cost whose graph is known, with exact derivatives."""
+
+import copy
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from talweg import graph
+from talweg.backends.interpreter import evaluate
+from talweg.graph import Kind, Node, elementwise
+from talweg.objective import formula as formulas
+from talweg.objective.cost import Cost, Evaluation, Rule, Setting, Stepper
+from talweg.objective.formula import WEIGHT, Quantity
+from talweg.trace import Trace
+
+_BLOCK = 1 << 18  # elements in the widest array of per-row results
+
+
+class TracedCost(Cost):
+    """`trace` is that of the cost on `setting.parameters.leaves()` and `setting.data.leaves()`."""
+
+    differentiation = "exact"
+
+    def __init__(self, setting: Setting, trace: Trace) -> None:
+        super().__init__(setting)
+        self.notes, self._checks = trace.notes, trace.checks
+        cost = graph.reshape(elementwise.cast(trace.outputs[0], Kind.REAL), ())
+        for check in trace.checks:
+            cost = (
+                elementwise.select(graph.max_(check.bad), np.nan, cost) if check.bad.size else cost
+            )
+        self._define(cost, trace.captured)
+
+    def _define(self, cost: Node, captured: Mapping[Node, Any]) -> None:
+        parameters, data, real = self.setting.parameters, self.setting.data, self.setting.dtype
+        self.captured = {
+            node: np.array(value, node.kind.dtype(real), order="C")[()]
+            for node, value in captured.items()
+        }
+        weighted = data is not None and data.weights is not None
+        leaves = tuple(parameters.leaves()), data.leaves() if data else ()
+        self.formula = formulas.formula(cost, *leaves, tuple(captured), weighted, real)
+
+    def variant(self, cost: Node, captured: Mapping[Node, Any] | None = None) -> Self:
+        """Another graph of the same leaves, and of further or changed `captured` ones."""
+        other = copy.copy(self)
+        other._define(cost, {**self.captured, **(captured or {})})
+        return other
+
+    def changed(self, **changes: Any) -> Self:
+        other = super().changed(**changes)
+        data = other.setting.data
+        if data and self.formula.weighted != (data.weights is not None):
+            other._define(self.formula.cost, self.captured)
+        return other
+
+    @property
+    def is_least_squares(self) -> bool:  # type: ignore[override]
+        return self.formula.marked is not None
+
+    def _inputs(self, x: np.ndarray) -> list[Any]:
+        real = self.setting.dtype
+        return [x.astype(real, copy=False), real.type(self.setting.scale), *self.captured.values()]
+
+    def _plan(self, quantity: Quantity, directions: int = 0) -> tuple[bool, int]:
+        data, calls = self.setting.data, self._calls(quantity)
+        if not data:
+            return False, 0
+        return formulas.plan(self.formula, quantity, directions, data.rows, data.density, calls)
+
+    def _calls(self, quantity: Quantity) -> int:
+        return self.setting.calls if quantity == "gradient" else self.setting.calls // 4
+
+    def _run(self, quantity: Quantity, inputs: list[Any], directions: int = 0) -> list[Any]:
+        """The quantity by plain products, and again by guarded ones if a derivative is NaN."""
+        native, tile = self._plan(quantity, directions)
+        key = (self.formula, quantity, directions, native, tile, not native and tile == self.rows)
+        for guarded in (False, True):
+            program = formulas.program(*key, guarded, self._calls(quantity))
+            results = program(inputs, self.setting.data, self.setting.threads)
+            if quantity == "value" or (quantity == "gradient" and results[0] != results[0]):
+                break
+            if not np.isnan(results[quantity == "gradient"]).any():
+                break
+        return results
+
+    def _value(self, x: np.ndarray) -> float:
+        # A compiled gradient comes with the value, sooner than NumPy gives the value alone.
+        shortcut = self._plan("gradient")[0] and not self._plan("value")[0]
+        return float(self._run("gradient" if shortcut else "value", self._inputs(x))[0])
+
+    def _evaluate(self, x: np.ndarray) -> Evaluation:
+        value, gradient, magnitude = self._run("gradient", self._inputs(x))
+        return Evaluation(float(value), np.array(gradient, float), float(magnitude))
+
+    def _curvature(self, x: np.ndarray, directions: np.ndarray, gauss_newton: bool) -> np.ndarray:
+        quantity: Quantity = (
+            "gauss-newton" if gauss_newton and self.is_least_squares else "curvature"
+        )
+        inputs = [*self._inputs(x), directions.astype(self.setting.dtype, copy=False)]
+        return np.array(self._run(quantity, inputs, directions.shape[1])[0], float)
+
+    def by_row(self, x: np.ndarray, nodes: Sequence[Node]) -> Iterator[list[np.ndarray]]:
+        """The values of per-row `nodes` for all rows in order, some at a time, rows first."""
+        assert self.setting.data
+        width = max(self.formula.width, *[node.size for node in nodes])
+        for piece in self.setting.data.pieces(max(1, _BLOCK // width)):
+            program = formulas.by_row(self.formula, tuple(nodes), piece.rows)
+            yield [np.moveaxis(each, -1, 0) for each in program(self._inputs(x), piece, 1)]
+
+    def row_costs(self, x: np.ndarray) -> Iterator[np.ndarray]:
+        return (costs.astype(float) for (costs,) in self.by_row(x, [self.formula.cost]))
+
+    def scores(self, x: np.ndarray) -> Iterator[np.ndarray]:
+        cost, parameters = self.formula.cost, self.formula.parameters
+        if self.formula.weighted:
+            cost = elementwise.select(WEIGHT > 0, cost, 0)
+        parts = [graph.reshape(node, (node.size,)) for node in graph.gradient(cost, parameters)]
+        return (scores.astype(float) for (scores,) in self.by_row(x, [graph.concatenate(parts)]))
+
+    def stepper(self, rule: Rule, batch_size: int | None = None, steps: float = np.inf) -> Stepper:
+        from talweg.objective.stepping import LARGEST_BATCH, TracedStepper
+
+        size = min(batch_size or self.rows, self.rows)
+        if size * self.formula.width > LARGEST_BATCH:
+            return super().stepper(rule, batch_size, steps)
+        return TracedStepper(self, rule, size, steps)
+
+    def check_indices(self, x: np.ndarray) -> None:
+        for bad, index, size in ((each.bad, each.index, each.size) for each in self._checks):
+            if self.formula.weighted:
+                bad = bad & (WEIGHT > 0)
+            nodes = [bad, graph.broadcast(index, np.broadcast_shapes(bad.shape, index.shape))]
+            if self.rows:
+                blocks = self.by_row(x, nodes)
+            else:
+                values = evaluate(self.formula.of_x(nodes), {self.formula.x: x, **self.captured})
+                blocks = iter([[np.asarray(each)[None] for each in values]])
+            start = 0
+            for flags, indices in blocks:
+                if flags.any():
+                    row = int(np.argmax(flags.reshape(len(flags), -1).any(axis=1)))
+                    found = np.extract(*np.broadcast_arrays(flags[row], indices[row]))[0]
+                    where = f", first in row {start + row}" if self.rows else ""
+                    raise IndexError(
+                        f"The cost uses index {found} on an axis of size {size}{where}. "
+                        f"Indices count from 0, so the last one is {size - 1}."
+                    )
+                start += len(flags)
