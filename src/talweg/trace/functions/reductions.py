@@ -1,0 +1,302 @@
+"""Sums, moments, extremes, running totals and order."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from talweg import graph
+from talweg.graph import Kind, Node, constant, reshape, routines
+from talweg.graph import elementwise as e
+from talweg.trace.functions.arithmetic import astype, isclose, isnan, logaddexp, real, truth
+from talweg.trace.indexing import read
+from talweg.trace.rules import Selection, define, lift, rule
+
+Axis: TypeAlias = int | tuple[int, ...] | None
+_SHORT = 16  # along an axis of up to this length, compositions beat the interpreted routines
+
+
+def flat(x: Node) -> Node:
+    return reshape(x, (x.size,))
+
+
+def axes_of(x: Node, axis: Axis) -> tuple[int, ...]:
+    return tuple(range(x.ndim) if axis is None else sorted(normalize_axis_tuple(axis, x.ndim)))
+
+
+def reduce(
+    operation: Callable[..., Node], a: Any, axis: Axis, keepdims: bool, neutral: float = 0
+) -> Node:
+    """Reduce an array or a selection. The elements that a selection leaves out are `neutral`."""
+    if type(a) is Selection:
+        mask = reshape(a.mask, a.mask.shape + (1,) * (a.values.ndim - 1))
+        x = e.select(mask, a.values, neutral)
+        if 0 not in axes_of(x, axis):
+            return Selection(reduce(operation, x, axis, keepdims), a.mask)  # type: ignore[return-value]
+    else:
+        x = lift(a)
+    axes = axes_of(x, axis)
+    result = operation(x, axes)
+    if keepdims:
+        return reshape(result, tuple(1 if k in axes else n for k, n in enumerate(x.shape)))
+    return result
+
+
+def _count(a: Any, axis: Axis) -> Any:
+    x = a.values if type(a) is Selection else a
+    axes = axes_of(x, axis)
+    if type(a) is Selection and 0 in axes:
+        return graph.sum_(a.mask) * math.prod(x.shape[k] for k in axes[1:])
+    return math.prod(x.shape[k] for k in axes)
+
+
+def _operand(a: Any) -> Any:
+    return a if type(a) is Selection else lift(a)
+
+
+def _each(function: Callable[[Node], Node], a: Any) -> Any:
+    return Selection(function(a.values), a.mask) if type(a) is Selection else function(lift(a))
+
+
+_sum = functools.lru_cache(maxsize=256)(graph.sum_)
+
+
+@rule("sum")
+@rule("fsum", "math")
+def sum_(a: Any, axis: Axis = None, dtype: type | None = None, *, keepdims: bool = False) -> Node:
+    a = _each(lambda x: astype(x, np.dtype(dtype)), a) if dtype else a
+    return reduce(_sum, a, axis, keepdims)
+
+
+@rule("mean")
+def mean(a: Any, axis: Axis = None, dtype: type | None = None, *, keepdims: bool = False) -> Node:
+    a = _operand(a)
+    return _each(lambda total: total / _count(a, axis), sum_(a, axis, keepdims=keepdims))
+
+
+@rule("var")
+def var(a: Any, axis: Axis = None, *, ddof: float = 0, keepdims: bool = False) -> Node:
+    a = _operand(a)
+    centre = lift(mean(a, axis, keepdims=True))
+    squares = sum_(_each(lambda x: e.square(x - centre), a), axis, keepdims=keepdims)
+    return squares / (_count(a, axis) - ddof)
+
+
+@rule("std")
+def _std(a: Any, axis: Axis = None, *, ddof: float = 0, keepdims: bool = False) -> Node:
+    return e.sqrt(var(a, axis, ddof=ddof, keepdims=keepdims))
+
+
+@rule("average")
+def _average(a: Node, axis: Axis = None, weights: Node | None = None) -> Node:
+    if weights is None:
+        return mean(a, axis)
+    if weights.shape != a.shape:
+        axes = axes_of(a, axis)
+        weights = reshape(weights, tuple(n if k in axes else 1 for k, n in enumerate(a.shape)))
+    return sum_(a * weights, axis) / sum_(weights, axis)
+
+
+@rule("nansum")
+def _nansum(a: Node, axis: Axis = None, *, keepdims: bool = False) -> Node:
+    return sum_(e.select(isnan(a), 0, a), axis, keepdims=keepdims)
+
+
+@rule("nanmean")
+def _nanmean(a: Node, axis: Axis = None, *, keepdims: bool = False) -> Node:
+    return _nansum(a, axis, keepdims=keepdims) / sum_(~isnan(a), axis, keepdims=keepdims)
+
+
+@rule("max amax")
+def max_(a: Any, axis: Axis = None, *, keepdims: bool = False) -> Node:
+    return reduce(graph.max_, a, axis, keepdims, -math.inf)
+
+
+@rule("min amin")
+def min_(a: Any, axis: Axis = None, *, keepdims: bool = False) -> Node:
+    return reduce(lambda x, axes: -graph.max_(-x, axes), a, axis, keepdims, math.inf)
+
+
+@rule("ptp")
+def _ptp(a: Any, axis: Axis = None) -> Node:
+    return max_(a, axis) - min_(a, axis)
+
+
+@rule("count_nonzero")
+def _count_nonzero(a: Any, axis: Axis = None, *, keepdims: bool = False) -> Node:
+    return sum_(_each(truth, a), axis, keepdims=keepdims)
+
+
+@rule("any")
+def any_(a: Any, axis: Axis = None, *, keepdims: bool = False) -> Node:
+    return _count_nonzero(a, axis, keepdims=keepdims) > 0
+
+
+@rule("all")
+def all_(a: Any, axis: Axis = None, *, keepdims: bool = False) -> Node:
+    return ~any_(_each(lambda x: ~truth(x), a), axis, keepdims=keepdims)
+
+
+@rule("allclose")
+def _allclose(a: Node, b: Node, rtol: float = 1e-5, atol: float = 1e-8) -> Node:
+    return all_(isclose(a, b, rtol, atol))
+
+
+def part(x: Node, key: Any, axis: int = 0) -> Node:
+    return lift(read(x, (*[slice(None)] * (axis % x.ndim), key)))
+
+
+def _product(x: Node, axes: tuple[int, ...]) -> Node:
+    """By halving: no division, so a zero factor has the right derivatives."""
+    x = e.cast(x, max(x.kind, Kind.INTEGER))
+    for axis in reversed(axes):
+        x = graph.move_axis(x, axis, 0)
+        rest = graph.full(x.shape[1:], 1, x.kind)
+        while length := x.shape[0]:
+            rest = rest * part(x, -1) if length % 2 else rest
+            half = length // 2
+            x = part(x, slice(half)) * part(x, slice(half, 2 * half))
+        x = rest
+    return x
+
+
+@rule("prod")
+@rule("prod", "math")
+def prod(a: Any, axis: Axis = None, *, keepdims: bool = False) -> Node:
+    return reduce(_product, a, axis, keepdims, 1)
+
+
+def _along(function: Callable[[Node], Node], a: Node, axis: int | None) -> Node:
+    """Apply a function of the first axis along another, or along the flattened array."""
+    if axis is None:
+        return function(flat(a))
+    return graph.move_axis(function(graph.move_axis(a, axis, 0)), 0, axis)
+
+
+def _scan(operation: Callable[[Node, Node], Node], x: Node) -> Node:
+    """Running results along the first axis, in a logarithmic number of steps."""
+    step = 1
+    while step < x.shape[0]:
+        later = operation(part(x, slice(-step)), part(x, slice(step, None)))
+        x, step = graph.concatenate([part(x, slice(step)), later]), 2 * step
+    return x
+
+
+@rule("cumsum")
+def cumsum(a: Node, axis: int | None = None) -> Node:
+    def running(x: Node) -> Node:
+        return _scan(e.add, x) if x.shape[0] <= _SHORT else routines.cumsum(x)
+
+    return e.cast(_along(running, a, axis), max(a.kind, Kind.INTEGER))
+
+
+@rule("cumprod")
+def _cumprod(a: Node, axis: int | None = None) -> Node:
+    return _along(functools.partial(_scan, e.multiply), a, axis)
+
+
+def _define_ufunc_methods(name: str, operation: Any, reduction: Callable[..., Node]) -> None:
+    def reduce_(array: Any, axis: Axis = 0, *, keepdims: bool = False) -> Node:
+        return reduction(array, axis, keepdims=keepdims)
+
+    def accumulate(array: Node, axis: int = 0) -> Node:
+        return _along(functools.partial(_scan, operation), array, axis)
+
+    define("numpy", f"{name}.reduce", reduce_)
+    define("numpy", f"{name}.accumulate", accumulate)
+
+
+@rule("logsumexp", "scipy.special")
+def logsumexp(a: Node, axis: Axis = None, b: Node | None = None, keepdims: bool = False) -> Node:
+    shift = shift_of(a, axis)
+    terms = e.exp(a - shift) if b is None else b * e.exp(a - shift)
+    total = e.log(sum_(terms, axis, keepdims=keepdims))
+    return total + reshape(shift, total.shape)
+
+
+def shift_of(a: Node, axis: Axis) -> Node:
+    """A whole number near the largest element. It cancels, so it should have no derivative."""
+    largest = e.floor(max_(a, axis, keepdims=True))
+    return e.select(e.absolute(largest) < math.inf, largest, 0.0)
+
+
+_define_ufunc_methods("add", e.add, sum_)
+_define_ufunc_methods("multiply", e.multiply, prod)
+_define_ufunc_methods("maximum", e.maximum, max_)
+_define_ufunc_methods("minimum", e.minimum, min_)
+_define_ufunc_methods("logaddexp", logaddexp, logsumexp)
+
+
+def _places(x: Node) -> Node:
+    """0, 1, 2, ... along the first axis, to broadcast against `x`."""
+    return constant(np.arange(x.shape[0]).reshape(-1, *[1] * (x.ndim - 1)))
+
+
+@rule("argmax")
+def _argmax(a: Node, axis: int | None = None) -> Node:
+    x = real(flat(a) if axis is None else graph.move_axis(a, axis, 0))
+    return min_(e.select(e.equal(x, max_(x, 0)), _places(x), x.shape[0] - 1), 0)
+
+
+@rule("argmin")
+def _argmin(a: Node, axis: int | None = None) -> Node:
+    return _argmax(-real(a), axis)
+
+
+@rule("argsort")
+def _argsort(a: Node, axis: int | None = -1, kind: str | None = None) -> Node:
+    return _along(routines.argsort, a, axis)
+
+
+@rule("sort")
+@rule("sort", "method", form="in place")
+def sort(a: Node, axis: int | None = -1, kind: str | None = None) -> Node:
+    def ordered(x: Node) -> Node:
+        others = np.indices(x.shape, sparse=True)[1:]
+        return graph.gather(x, routines.argsort(x), *map(constant, others))
+
+    return _along(ordered, a, axis)
+
+
+@rule("quantile")
+def _quantile(a: Node, q: float, axis: int | None = None) -> Node:
+    x = graph.move_axis(sort(a, axis), axis or 0, 0)
+    position = np.asarray(q) * (x.shape[0] - 1)
+    low, high = (part(x, near(position).astype(int)) for near in (np.floor, np.ceil))
+    return low + constant(np.reshape(position % 1, np.shape(q) + (1,) * (x.ndim - 1))) * (
+        high - low
+    )
+
+
+@rule("percentile")
+def _percentile(a: Node, q: float, axis: int | None = None) -> Node:
+    return _quantile(a, np.divide(q, 100), axis)
+
+
+@rule("median")
+def _median(a: Node, axis: int | None = None) -> Node:
+    return _quantile(a, 0.5, axis)
+
+
+@rule("searchsorted")
+def searchsorted(a: Node, v: Node, side: str = "left") -> Node:
+    length, before = a.size, e.less if side == "left" else e.less_equal
+    if length <= _SHORT:
+        return sum_(before(reshape(a, (length, *[1] * v.ndim)), v), 0)
+    count = graph.full(v.shape, 0, Kind.INTEGER)
+    for bit in reversed(range(length.bit_length())):  # a binary search, from the highest bit
+        trial = count + 2**bit
+        count = e.select((trial <= length) & before(graph.gather(a, trial - 1), v), trial, count)
+    return count
+
+
+@rule("digitize")
+def _digitize(x: Node, bins: Node, right: bool = False) -> Node:
+    rising = searchsorted(bins, x, "left" if right else "right")
+    falling = searchsorted(-real(bins), -real(x), "right" if right else "left")
+    return e.select(part(bins, 0) <= part(bins, -1), rising, falling)

@@ -1,0 +1,311 @@
+"""Functions that create, join and rearrange arrays."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from talweg import graph
+from talweg.graph import Kind, Node, Shape, constant, reshape
+from talweg.graph import elementwise as e
+from talweg.trace import indexing
+from talweg.trace.functions.arithmetic import astype
+from talweg.trace.functions.reductions import Axis, axes_of, flat, part
+from talweg.trace.rules import Selection, define, lift, rows, rule
+
+
+def _hollow(x: Node) -> np.ndarray:
+    """An array of the same shape with no memory, on which NumPy works out shapes and errors."""
+    return np.broadcast_to(False, x.shape)
+
+
+@rule("array copy")
+@rule("asarray asanyarray ascontiguousarray", form="view")
+def _array(
+    a: Any, dtype: type | None = None, *, copy: bool = True, order: str = "K", ndmin: int = 0
+) -> Any:
+    if type(a) is Selection:
+        return a
+    x = lift(a) if dtype is None else astype(lift(a), np.dtype(dtype))
+    return reshape(x, (1,) * (ndmin - x.ndim) + x.shape)
+
+
+define("method", "to_numpy", _array)
+define("attribute", "values real iloc", _array, "view")
+
+
+@rule("reshape", form="view")
+def _reshape(a: Node, shape: Shape, order: str = "C") -> Node:
+    shape = _hollow(a).reshape(shape).shape
+    return _transpose(reshape(_transpose(a), shape[::-1])) if order == "F" else reshape(a, shape)
+
+
+@rule("reshape", "method", form="view")
+def _reshape_method(a: Node, *shape: int, order: str = "C") -> Node:
+    return _reshape(a, shape[0] if len(shape) == 1 else shape, order)  # type: ignore[arg-type]
+
+
+@rule("ravel", form="view")
+@rule("flatten", "method")
+def _ravel(a: Node, order: str = "C") -> Node:
+    return _reshape(a, (-1,), order) if a.size else flat(a)
+
+
+@rule("transpose", form="view")
+@rule("T", "attribute", form="view")
+def _transpose(a: Node, axes: Shape | None = None) -> Node:
+    order = range(a.ndim)[::-1] if axes is None else [axis % a.ndim for axis in axes]
+    return graph.transpose(a, tuple(order))
+
+
+@rule("transpose", "method", form="view")
+def _transpose_method(a: Node, *axes: int) -> Node:
+    return _transpose(a, axes[0] if len(axes) == 1 and not np.isscalar(axes[0]) else axes or None)  # type: ignore[arg-type]
+
+
+@rule("swapaxes", form="view")
+def swapaxes(a: Node, axis1: int, axis2: int) -> Node:
+    order = list(range(a.ndim))
+    order[axis1], order[axis2] = order[axis2], order[axis1]
+    return graph.transpose(a, tuple(order))
+
+
+@rule("moveaxis", form="view")
+def _moveaxis(a: Node, source: int, destination: int) -> Node:
+    return graph.move_axis(a, source, destination)
+
+
+@rule("broadcast_to")
+def _broadcast_to(array: Node, shape: Shape) -> Node:
+    return graph.broadcast(array, np.broadcast_shapes(shape))
+
+
+@rule("flip", form="view")
+def _flip(m: Node, axis: Axis = None) -> Node:
+    axes = axes_of(m, axis)
+    return graph.slice_(
+        m, tuple(range(n)[:: -1 if k in axes else 1] for k, n in enumerate(m.shape))
+    )
+
+
+def _reshaping(function: Callable[..., np.ndarray]) -> Callable[..., Node]:
+    def reshaped(a: Node, *arguments: int, **options: int) -> Node:
+        return reshape(a, function(_hollow(a), *arguments, **options).shape)
+
+    return reshaped
+
+
+def _rearranging(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For a function that only moves elements: NumPy moves their positions, and we follow."""
+
+    def rearranged(a: Node, *arguments: int, **options: int) -> Any:
+        places = function(indexing.positions(a.shape), *arguments, **options)
+        if isinstance(places, list):
+            return [indexing.pick(a, each) for each in places]
+        return indexing.pick(a, places)
+
+    return rearranged
+
+
+for _name in ("squeeze", "expand_dims", "atleast_1d", "atleast_2d", "atleast_3d"):
+    define("numpy", _name, _reshaping(getattr(np, _name)), "view")
+for _name in "diagonal delete flipud fliplr rot90 split array_split hsplit vsplit resize".split():
+    define("numpy", _name, _rearranging(getattr(np, _name)))
+_at_least_1d, _at_least_2d = _reshaping(np.atleast_1d), _reshaping(np.atleast_2d)
+
+
+@rule("concatenate")
+def concatenate(arrays: list[Node], axis: int | None = 0) -> Node:
+    if axis is None:
+        return graph.concatenate([flat(each) for each in arrays])
+    (axis,) = axes_of(arrays[0], axis)
+    if len({(each.ndim, each.shape[:axis] + each.shape[axis + 1 :]) for each in arrays}) > 1:
+        raise ValueError("the arrays to join must agree on all other axes")
+    return graph.concatenate(arrays, axis)
+
+
+@rule("stack")
+def _stack(arrays: list[Node], axis: int = 0) -> Node:
+    return graph.move_axis(lift(arrays), 0, axis)
+
+
+@rule("hstack")
+def _hstack(tup: list[Node]) -> Node:
+    return concatenate([_at_least_1d(each) for each in tup], int(tup[0].ndim > 1))
+
+
+@rule("vstack")
+def _vstack(tup: list[Node]) -> Node:
+    return concatenate([_at_least_2d(each) for each in tup])
+
+
+@rule("column_stack")
+def _column_stack(tup: list[Node]) -> Node:
+    return concatenate([x if x.ndim > 1 else reshape(x, (x.size, 1)) for x in tup], 1)
+
+
+define("index trick", "r_", lambda *parts: concatenate([_at_least_1d(each) for each in parts]))
+define("index trick", "c_", lambda *parts: _column_stack(list(parts)))
+
+
+@rule("append")
+def _append(arr: Node, values: Node, axis: int | None = None) -> Node:
+    return concatenate([arr, values], axis)
+
+
+@rule("insert")
+def _insert(arr: Node, obj: int, values: Node, axis: int | None = None) -> Node:
+    places = np.insert(
+        indexing.positions(arr.shape), obj, indexing.positions(values.shape) + arr.size, axis
+    )
+    return indexing.pick(concatenate([arr, e.cast(values, arr.kind)], None), places)
+
+
+@rule("pad")
+def _pad(
+    array: Node, pad_width: int, mode: str = "constant", constant_values: Node | None = None
+) -> Node:
+    if mode in ("edge", "reflect", "symmetric", "wrap"):
+        return _rearranging(np.pad)(array, pad_width, mode)
+    if mode != "constant":
+        raise ValueError(f"padding with {mode!r} does not trace")
+    widths = np.broadcast_to(pad_width, (array.ndim, 2)).tolist()
+    shape = tuple(n + sum(pair) for n, pair in zip(array.shape, widths, strict=True))
+    inside = tuple(slice(low, low + n) for n, (low, _) in zip(array.shape, widths, strict=True))
+    border = indexing.fitted(reshape(constant_values or constant(0), ()), shape, array.kind)
+    return indexing.write(border, inside, array)
+
+
+@rule("tile")
+def _tile(A: Node, reps: int) -> Node:
+    counts = np.atleast_1d(reps).tolist()
+    shape = (1,) * (len(counts) - A.ndim) + A.shape
+    pairs = list(zip([1] * (len(shape) - len(counts)) + counts, shape, strict=True))
+    spread = reshape(A, tuple(n for _, length in pairs for n in (1, length)))
+    return reshape(graph.broadcast(spread, sum(pairs, ())), tuple(map(math.prod, pairs)))
+
+
+@rule("repeat")
+def _repeat(a: Node, repeats: int, axis: int | None = None) -> Node:
+    a = flat(a) if axis is None else a
+    return part(a, np.arange(a.shape[axis or 0]).repeat(repeats), axis or 0)
+
+
+@rule("roll")
+def _roll(a: Node, shift: int, axis: Axis = None) -> Node:
+    if axis is None:
+        return reshape(_roll(flat(a), int(np.sum(shift)), 0), a.shape)
+    for steps, along in np.broadcast(shift, axis):
+        cut = -steps % a.shape[along]
+        a = concatenate([part(a, slice(cut, None), along), part(a, slice(cut), along)], along)
+    return a
+
+
+@rule("take")
+def _take(a: Node, indices: Any, axis: int | None = None) -> Node:
+    return part(flat(a) if axis is None else a, indices, axis or 0)
+
+
+@rule("take_along_axis")
+def _take_along_axis(arr: Node, indices: Node, axis: int = -1) -> Any:
+    key: list[Any] = list(np.indices(arr.shape, sparse=True))
+    key[axis] = indices
+    return indexing.read(arr, tuple(key))
+
+
+@rule("diag")
+def _diag(v: Node, k: int = 0) -> Node:
+    if v.ndim != 1:
+        return _rearranging(np.diag)(v, k)
+    n = v.size + abs(k)
+    places = np.diag(indexing.positions((n, n)), k)
+    span = range(int(places[0]), int(places[-1]) + 1, n + 1)
+    return reshape(graph.assemble([v], (n * n,), [(span,)]), (n, n))
+
+
+@rule("tril")
+def tril(m: Node, k: int = 0) -> Node:
+    return e.select(constant(np.tri(*m.shape[-2:], k=k, dtype=bool)), m, constant(0, m.kind))
+
+
+@rule("triu")
+def triu(m: Node, k: int = 0) -> Node:
+    return e.select(constant(np.tri(*m.shape[-2:], k=k - 1, dtype=bool)), constant(0, m.kind), m)
+
+
+@rule("fill_diagonal", form="in place")
+def _fill_diagonal(a: Node, val: Node) -> Node:
+    return indexing.put(a, np.diag(indexing.positions(a.shape)), val)
+
+
+@rule("fill", "method", form="in place")
+def _fill(a: Node, value: Node) -> Node:
+    return indexing.fitted(value, a.shape, a.kind)
+
+
+@rule("add.at", form="in place")
+def _add_at(a: Node, indices: Any, b: Node) -> Node:
+    places = lift(indexing.read(constant(indexing.positions(a.shape)), indices))
+    sums = graph.scatter(indexing.fitted(b, places.shape, Kind.REAL), places, (a.size,))
+    return a + e.cast(reshape(sums, a.shape), a.kind)
+
+
+@rule("bincount")
+def _bincount(x: np.ndarray, weights: Node, minlength: int = 0) -> Node:
+    length = len(np.bincount(x, minlength=minlength))
+    return graph.scatter(e.cast(weights, Kind.REAL), lift(x), (length,))
+
+
+@rule("full")
+def _full(shape: Shape, fill_value: Node, dtype: type | None = None) -> Node:
+    return _broadcast_to(_array(fill_value, dtype), shape)
+
+
+@rule("full_like")
+def _full_like(a: Any, fill_value: Node, dtype: type | None = None) -> Any:
+    if type(a) is Selection:
+        return Selection(_full_like(a.values, fill_value, dtype), a.mask)
+    x = _array(a, dtype)
+    return indexing.fitted(fill_value, x.shape, x.kind)
+
+
+@rule("zeros_like empty_like")
+def _zeros_like(a: Any, dtype: type | None = None) -> Any:
+    return _full_like(a, constant(0), dtype)
+
+
+@rule("ones_like")
+def _ones_like(a: Any, dtype: type | None = None) -> Any:
+    return _full_like(a, constant(1), dtype)
+
+
+@rule("linspace")
+def _linspace(start: Node, stop: Node, num: int = 50, endpoint: bool = True) -> Node:
+    span = stop - start
+    fractions = np.linspace(0, 1, num, endpoint).reshape(num, *[1] * span.ndim)
+    return start + lift(fractions) * span
+
+
+@rule("size")
+@rule("size", "attribute")
+def size(a: Any) -> Any:
+    if type(a) is Selection:
+        return graph.sum_(a.mask) * math.prod(a.values.shape[1:])
+    return lift(a).size
+
+
+@rule("tolist", "method")
+def _tolist(a: Node) -> Any:
+    return [_tolist(row) for row in rows(a)] if a.ndim else a
+
+
+define("method", "item", lambda a: reshape(a, ()))
+define("attribute", "flat", flat)
+define("attribute", "ndim", lambda a: a.ndim)
+define("numpy", "ndim", lambda a: a.ndim)
+define("numpy", "shape", lambda a: a.shape)
+define("numpy", "isscalar", lambda a: not a.shape)
+define("numpy", "iscomplexobj", lambda a: False)

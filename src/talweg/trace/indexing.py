@@ -1,0 +1,241 @@
+"""NumPy's indexing on nodes: reading `x[key]`, and the array that `x[key] = value` leaves."""
+
+import functools
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from talweg import graph
+from talweg.graph import Kind, Node, Shape
+from talweg.graph.elementwise import cast, select
+from talweg.graph.views import Window
+from talweg.trace.recording import IndexCheck, active, refuse
+from talweg.trace.rules import Selection, is_symbolic, lift, table
+
+element = functools.lru_cache(maxsize=1024)(graph.slice_)
+
+
+def is_integer(part: Any) -> bool:
+    return type(part) is int or isinstance(part, np.integer)
+
+
+def _within(index: int, length: int) -> int:
+    if not -length <= index < length:
+        raise IndexError(f"index {index} is out of bounds for an axis of size {length}")
+    return int(index) % length
+
+
+def window(key: Any, shape: Shape) -> Window | None:
+    """The window that a key of known integers and slices picks, or None for any other key."""
+    if type(key) is int and len(shape) == 1:
+        return (_within(key, shape[0]),)
+    parts = key if type(key) is tuple else (key,)
+    if not all(is_integer(part) or type(part) is slice or part is ... for part in parts):
+        return None
+    return tuple(
+        _span(part, length) if type(part) is slice else _within(part, length)
+        for part, length in zip(_spelled_out(parts, shape), shape, strict=True)
+    )
+
+
+def _span(part: slice, length: int) -> range:
+    return range(length)[part]
+
+
+def _axes_taken(part: Any) -> int:
+    if type(part) in (Node, np.ndarray) and _kind(part) is Kind.BOOL:
+        return part.ndim
+    return 0 if part is None or part is ... else 1
+
+
+def _kind(part: Any) -> Kind:
+    return part.kind if type(part) is Node else Kind.of(part.dtype)
+
+
+def _spelled_out(parts: Any, shape: Shape) -> list[Any]:
+    """The key with a slice for each axis that it leaves out."""
+    missing = len(shape) - sum(map(_axes_taken, parts))
+    if missing < 0:
+        raise IndexError(f"too many indices for an array of shape {shape}")
+    at = next((k for k, part in enumerate(parts) if part is ...), len(parts))
+    return [*parts[:at], *[slice(None)] * missing, *parts[at + 1 :]]
+
+
+def _parts(key: Any) -> list[Any]:
+    """Each part of the key as a slice, None, an ellipsis, an array or a node."""
+    return [
+        part
+        if part is None or part is ... or type(part) is slice
+        else lift(part)
+        if is_symbolic(part)
+        else np.asarray(part, None if np.size(part) else int)
+        for part in (key if type(key) is tuple else (key,))
+    ]
+
+
+def checked(index: Any, length: int) -> Node:
+    """An index, wrapped if negative. A computed one is checked whenever the graph runs."""
+    if _kind(index) is not Kind.INTEGER:
+        raise IndexError("an index must be an integer")
+    if type(index) is not Node:
+        lowest = index.min(initial=0)
+        if index.size:
+            _within(lowest, length)
+            _within(index.max(), length)
+        return table(index % length if lowest < 0 else index)
+    recording = active.get()
+    bad = recording.on_path((index < -length) | (index >= length))
+    recording.checks[IndexCheck(bad, index, length)] = None
+    return select(index < 0, index + length, index)
+
+
+def _computed_mask(parts: list[Any], shape: Shape) -> Node | None:
+    mask, *rest = parts
+    if type(mask) is not Node or mask.kind is not Kind.BOOL:
+        return None
+    if not all(type(part) is slice and part == slice(None) for part in rest):
+        return None
+    if mask.shape != shape[: mask.ndim]:
+        raise IndexError(f"a mask of shape {mask.shape} does not fit an array of shape {shape}")
+    return mask
+
+
+def read(x: Node, key: Any) -> Node | Selection:
+    if (place := window(key, x.shape)) is not None:
+        return element(x, place)
+    parts = _parts(key)
+    if mask := _computed_mask(parts, x.shape):
+        values = graph.reshape(x, (mask.size, *x.shape[mask.ndim :]))
+        return Selection(values, graph.reshape(mask, (mask.size,)))
+    # First the slices and new axes, then one gather along the axes that arrays index.
+    spans: list[range] = []
+    shape: list[int] = []
+    indices: dict[int, Any] = {}
+    for part in _spelled_out(parts, x.shape):
+        if part is None:
+            shape.append(1)
+            continue
+        for each in _integer_parts(part, x.shape[len(spans) :]):
+            length = x.shape[len(spans)]
+            if type(each) is not slice:
+                indices[len(shape)] = each
+            spans.append(_span(each, length) if type(each) is slice else range(length))
+            shape.append(len(spans[-1]))
+    x = graph.reshape(graph.slice_(x, tuple(spans)), tuple(shape))
+    if not indices:
+        return x
+    axes = list(indices)
+    x = graph.transpose(x, (*axes, *[axis for axis in range(x.ndim) if axis not in axes]))
+    result = _take(x, list(indices.values()))
+    if axes[-1] - axes[0] >= len(axes):  # as in NumPy, indices that stand apart come first
+        return result
+    rank = result.ndim - (x.ndim - len(axes))
+    order = [*range(rank, result.ndim)]
+    return graph.transpose(result, (*order[: axes[0]], *range(rank), *order[axes[0] :]))
+
+
+def _integer_parts(part: Any, shape: Shape) -> tuple[Any, ...]:
+    if type(part) is slice or _kind(part) is not Kind.BOOL:
+        return (part,)
+    if type(part) is Node:
+        refuse("a computed mask is combined with other indices", "Index in two steps")
+    if part.shape != shape[: part.ndim]:
+        raise IndexError(f"a mask of shape {part.shape} does not fit an array of shape {shape}")
+    return part.nonzero()
+
+
+def _take(x: Node, indices: list[Any]) -> Node:
+    lengths = x.shape[: len(indices)]
+    if all(type(index) is np.ndarray and not index.ndim for index in indices):
+        return element(x, window(tuple(map(operator.index, indices)), x.shape))
+    nodes = [checked(index, length) for index, length in zip(indices, lengths, strict=True)]
+    if len(nodes) == 1 and nodes[0].operation is graph.constant:
+        return _take_known(x, nodes[0].detail)
+    return graph.gather(x, *nodes)
+
+
+def _take_known(x: Node, index: np.ndarray) -> Node:
+    """`x[index]`: a slice if the indices are evenly spaced, else a gather."""
+    flat = index.ravel()
+    step = int(flat[1] - flat[0]) if flat.size > 1 else 1
+    if not (flat.size and step and (np.diff(flat) == step).all()):
+        return graph.gather(x, table(index))
+    span = range(int(flat[0]), int(flat[-1]) + (1 if step > 0 else -1), step)
+    return graph.reshape(
+        graph.slice_(x, (span, *map(range, x.shape[1:]))), index.shape + x.shape[1:]
+    )
+
+
+def positions(shape: Shape) -> np.ndarray:
+    return np.arange(math.prod(shape)).reshape(shape)
+
+
+def pick(x: Node, places: Any) -> Node:
+    """The elements of `x` at known places in its flattened form."""
+    return _take_known(graph.reshape(x, (x.size,)), np.asarray(places))
+
+
+def fitted(value: Node, shape: Shape, kind: Kind) -> Node:
+    """`value` as an assignment converts it."""
+    extra = value.ndim - len(shape)
+    if extra > 0:
+        value = graph.reshape(value, value.shape[extra:])
+    return graph.broadcast(cast(value, kind), shape)
+
+
+def window_shape(place: Window) -> Shape:
+    return tuple(len(part) for part in place if type(part) is range)
+
+
+def as_key(place: Window) -> tuple[Any, ...]:
+    """The NumPy key of a window whose ranges ascend."""
+    return tuple(part if type(part) is int else slice(part.start, part.stop) for part in place)
+
+
+def write(x: Node, key: Any, value: Any) -> Node:
+    place = window(key, x.shape)
+    if place is not None and all(type(part) is int or part.step == 1 for part in place):
+        return _write_block(x, place, fitted(lift(value), window_shape(place), x.kind))
+    if not is_symbolic(key):
+        return put(x, np.asarray(positions(x.shape)[key]), lift(value))
+    if mask := _computed_mask(_parts(key), x.shape):
+        rest = x.shape[mask.ndim :]
+        if type(value) is Selection and value.mask is graph.reshape(mask, (mask.size,)):
+            value = graph.reshape(value.values, x.shape)
+        else:
+            value = fitted(lift(value), rest, x.kind)
+        return select(graph.reshape(mask, mask.shape + (1,) * len(rest)), cast(value, x.kind), x)
+    places = lift(read(graph.constant(positions(x.shape)), key))
+    value = fitted(lift(value), places.shape, x.kind)
+    flat, everywhere = graph.reshape(x, (x.size,)), graph.constant(np.arange(x.size))
+    active.get().spend(places.size)
+    for at in np.ndindex(places.shape):  # in order, since the last write to a place wins
+        hit = graph.elementwise.equal(everywhere, element(places, at))
+        flat = select(hit, element(value, at), flat)
+    return graph.reshape(flat, x.shape)
+
+
+def _write_block(x: Node, place: Window, value: Node) -> Node:
+    """The block, and the slabs of `x` that lie before and after it along each axis."""
+    if not value.size:
+        return x
+    windows = []
+    for axis, part in enumerate(place):
+        start, stop = (part, part + 1) if isinstance(part, int) else (part.start, part.stop)
+        for span in (range(start), range(stop, x.shape[axis])):
+            windows.append((*place[:axis], span, *map(range, x.shape[axis + 1 :])))
+    parts = [graph.slice_(x, each) for each in windows]
+    return graph.assemble([*parts, value], x.shape, [*windows, place])
+
+
+def put(x: Node, places: np.ndarray, value: Node) -> Node:
+    """`x` with `value` at known places in its flattened form."""
+    if not places.size:
+        return x
+    source = np.full(x.size, -1)
+    source[places.ravel()] = np.arange(places.size)
+    source = source.reshape(x.shape)
+    spread = pick(fitted(value, places.shape, x.kind), np.maximum(source, 0))
+    return spread if source.min() >= 0 else select(table(source >= 0), spread, x)

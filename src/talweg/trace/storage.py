@@ -1,0 +1,132 @@
+"""The contents of an array that can be assigned to, and of its views.
+
+No NumPy array is ever changed: an assignment replaces the contents. So the user's arrays are
+safe, and so are the values that the graph has captured.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from talweg import graph
+from talweg.graph import Kind, Node
+from talweg.graph.elementwise import select
+from talweg.graph.views import Window
+from talweg.trace import indexing
+from talweg.trace.recording import refuse
+from talweg.trace.rules import Selection, is_symbolic, lift, table
+
+
+class Storage:
+    """Holds a node or a known value.
+
+    A loop that fills an array, element by element or row by row, would build a new array on each
+    turn. So such writes wait in `_pending`, where reads find them, until the whole is needed.
+    """
+
+    __slots__ = ("_pending", "_value", "version")
+
+    def __init__(self, value: Any) -> None:
+        self._value = value
+        self._pending: dict[Window, Node] = {}  # all fix the same axes, so none overlap
+        self.version = 0
+
+    @property
+    def root(self) -> "Storage":
+        return self
+
+    def outline(self) -> Any:
+        """Something with the shape and kind of the contents."""
+        return self._value
+
+    def get(self) -> Any:
+        if self._pending:
+            self._value, self._pending = self._merged(), {}
+        return self._value
+
+    def set(self, value: Any) -> None:
+        self._value, self._pending = value, {}
+        self.version += 1
+
+    def read(self, key: Any) -> Any:
+        if self._pending and (place := indexing.window(key, self._value.shape)) is not None:
+            pairs = list(zip(place, next(iter(self._pending)), strict=True))
+            if all(type(part) is int or type(fixed) is range for part, fixed in pairs):
+                slot = tuple(part if type(fixed) is int else fixed for part, fixed in pairs)
+                if slot not in self._pending:
+                    return indexing.element(self._value, place)
+                inner = tuple(part for part, fixed in pairs if type(fixed) is range)
+                return indexing.element(self._pending[slot], inner)
+        value = self.get()
+        if type(value) in (Node, Selection) or is_symbolic(key):
+            return indexing.read(lift(value), key)
+        return value[key]
+
+    def write(self, key: Any, value: Any) -> None:
+        old = self._value
+        if not (type(old) is Node or is_symbolic((key, value))):
+            new = old.copy()
+            new[key] = value
+            return self.set(new)
+        if type(old) is np.ndarray:
+            zero = old.dtype != object and not old.any()
+            old = self._value = graph.full(old.shape, 0, Kind.of(old.dtype)) if zero else lift(old)
+        elif type(old) is not Node:
+            refuse(f"a computed value is stored in a {type(old).__name__}", "Use a NumPy array")
+        place = indexing.window(key, old.shape)
+        if place is None or not _fixes_axes(place, old.shape):
+            return self.set(indexing.write(self.get(), key, value))
+        if self._pending and [*map(type, place)] != [*map(type, next(iter(self._pending)))]:
+            self.get()
+        self._pending[place] = indexing.fitted(lift(value), indexing.window_shape(place), old.kind)
+        self.version += 1
+        return None
+
+    def _merged(self) -> Node:
+        old, parts = self._value, list(self._pending.values())
+        new = graph.assemble(parts, old.shape, list(self._pending))
+        if graph.uniform(old) == 0 or sum(part.size for part in parts) == old.size:
+            return new
+        written = np.zeros(old.shape, bool)
+        for place in self._pending:
+            written[indexing.as_key(place)] = True
+        return select(table(written), new, old)
+
+
+def _fixes_axes(place: Window, shape: graph.Shape) -> bool:
+    return all(type(part) is int or part == range(n) for part, n in zip(place, shape, strict=True))
+
+
+class View(Storage):
+    """What `derive` makes of another storage, whose elements it shares."""
+
+    __slots__ = ("_derive", "_key", "_parent", "_seen")
+
+    def __init__(
+        self, value: Any, parent: Storage, derive: Callable[[Storage], Any], key: Any = None
+    ) -> None:
+        super().__init__(value)
+        self._parent, self._derive, self._key = parent, derive, key
+        self._seen = parent.root.version
+
+    @property
+    def root(self) -> Storage:
+        return self._parent.root
+
+    def get(self) -> Any:
+        if self._seen != self.root.version:
+            self._value, self._seen = self._derive(self._parent), self.root.version
+        return self._value
+
+    def set(self, value: Any) -> None:
+        if self._key is not None:
+            return self._parent.write(self._key, value)
+        shape = self._parent.outline().shape
+        places = self._derive(Storage(indexing.positions(shape)))
+        return self._parent.write(np.unravel_index(places, shape), value)
+
+    def write(self, key: Any, value: Any) -> None:
+        scratch = Storage(self.get())
+        scratch.write(key, value)
+        self.set(scratch.get())

@@ -1,0 +1,65 @@
+"""Runs a function on symbolic arguments and collects its graph."""
+
+import dataclasses
+import traceback
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from talweg.graph import Node
+from talweg.trace.array import unwrap, wrap
+from talweg.trace.paths import explore
+from talweg.trace.recording import IndexCheck, Recording, Untraceable, active, locate
+from talweg.trace.rules import lift
+
+
+@dataclasses.dataclass(frozen=True)
+class Trace:
+    outputs: tuple[Node, ...]  # one node, or one for each element of a returned tuple
+    captured: dict[Node, np.ndarray]  # leaves for the user's numbers and arrays, not copied
+    checks: tuple[IndexCheck, ...]
+    notes: tuple[str, ...]
+    literal: tuple[Node, ...]  # the outputs as written, before the stable rewrites
+    raises: Node  # true where the function raises an exception of its own; the outputs are NaN
+
+
+def trace(function: Callable[..., Any], *arguments: Node | Mapping[Any, Node]) -> Trace:
+    """The graph of `function(*arguments)`. Raises `Untraceable`, and nothing else, if it fails."""
+    first = arguments[0] if arguments else {}
+    parameters = first.size if isinstance(first, Node) else sum(n.size for n in first.values())
+    # Finite differences cost a call for each parameter, so more parameters justify a longer trace.
+    recording = Recording(budget=min(12_000 + 200 * parameters, 40_000))
+
+    def run() -> Any:
+        values = [
+            wrap(each) if isinstance(each, Node) else {key: wrap(n) for key, n in each.items()}
+            for each in arguments
+        ]
+        result = function(*values)
+        if result is None:
+            raise UnboundLocalError("the function returns None")
+        parts = result if isinstance(result, tuple) else (result,)
+        return tuple([lift(unwrap(part)) for part in parts])
+
+    token = active.set(recording)
+    try:
+        outputs = explore(run)
+    except Untraceable:
+        raise
+    except Exception as error:
+        raise recording.failure or _explained(error) from error
+    finally:
+        active.reset(token)
+    if recording.failure:
+        raise recording.failure
+    checks, notes = tuple(recording.checks), tuple(recording.notes.values())
+    return Trace(outputs, recording.captured, checks, notes, outputs, recording.raises)
+
+
+def _explained(error: Exception) -> Untraceable:
+    place = locate(reversed(list(traceback.walk_tb(error.__traceback__))))
+    return Untraceable(
+        f"{place}: tracing met {type(error).__name__}: {error}. "
+        "Write this step with NumPy functions on arrays."
+    )
