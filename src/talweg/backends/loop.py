@@ -4,6 +4,7 @@ A pass over the data is a loop whose state is a set of sums. An epoch of stochas
 loop whose state is the parameters. A plain function is a loop of one step with no rows.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -70,13 +71,9 @@ class Loop:
 
     @cached_property
     def only_multiplied(self) -> tuple[bool, ...]:
-        """For each table, whether it only enters matrix products, which can skip its zeros."""
-        other_uses = {
-            each
-            for node in walk(self.updates + self.records)
-            for position, each in enumerate(node.inputs)
-            if not _is_matrix_factor(node, position, self.rows)
-        }
+        """For each table, whether only products read it, which take any layout."""
+        others = [n for n in walk(self.updates + self.records) if n.operation is not contract]
+        other_uses = {each for node in others for each in node.inputs}
         return tuple(node not in other_uses for node in self.rows)
 
     def interpret(
@@ -110,25 +107,23 @@ class Loop:
         return [record[:-1] for record in records]
 
 
-def _is_matrix_factor(node: Node, position: int, rows: Sequence[Node]) -> bool:
-    """Whether `node` sums over just one axis of this input, and keeps its other axis to itself."""
-    if node.operation is not contract or node.inputs[1 - position] in rows:
-        return False
-    own, other = node.detail[position], node.detail[1 - position]
-    return len(own) == 2 and sorted((k in other, k in node.detail.result) for k in own) == [
-        (False, True),
-        (True, False),
-    ]
-
-
 def rows_last(rows: Any, dtype: np.dtype, only_multiplied: bool = False) -> Any:
     """Some rows of a table as the value of a leaf."""
     if not isinstance(rows, np.ndarray):
-        if only_multiplied:
-            return rows.T.astype(dtype, copy=False)
-        rows = rows.toarray()
+        return rows.astype(dtype, copy=False)
     if rows.ndim == 1:
         return rows.astype(dtype, copy=False)
     # NumPy's elementwise loops are slow along a short axis, so narrow rows are transposed.
     narrow = not only_multiplied and rows.shape[-1] < 16
     return rows.transpose(*range(1, rows.ndim), 0).astype(dtype, "C" if narrow else "K", copy=False)
+
+
+def aligned(shape: tuple[int, ...], dtype: np.dtype, values: Any = None) -> np.ndarray:
+    """A new array that starts on a cache line, so that no vector load straddles two."""
+    size = math.prod(shape) * dtype.itemsize
+    room = np.empty(size + 64, np.uint8)
+    start = -room.ctypes.data % 64
+    array = room[start : start + size].view(dtype).reshape(shape)
+    if values is not None:
+        array[...] = values
+    return array

@@ -125,7 +125,6 @@ class Contract(Operation):
             return plain
 
         def guarded(a: Any, b: Any) -> Any:
-            a, b = (x.toarray() if hasattr(x, "toarray") else x for x in (a, b))
             wild_a, wild_b = ~np.isfinite(a), ~np.isfinite(b)
             spoiled = plain(wild_a & (a != 0), b != 0) | plain(a != 0, wild_b)
             tame = plain(np.where(wild_a, 0, a), np.where(wild_b, 0, b))
@@ -178,19 +177,13 @@ def _product(node: Node) -> Callable[[Any, Any], Any]:
     axes = [(both + rows + columns).index(label) for label in result]
 
     def product(a: Any, b: Any) -> Any:
-        a = _arrange(a, axes_a, (*batch, height, depth))
-        b = _arrange(b, axes_b, (*batch, depth, width))
+        a = a.transpose(axes_a).reshape(*batch, height, depth)
+        b = b.transpose(axes_b).reshape(*batch, depth, width)
         # The longer side goes innermost, where NumPy's elementwise loops run.
         matrix = a @ b if both or width >= height else (b.T @ a.T).T
         return matrix.reshape(shape).transpose(axes)[()]
 
     return product
-
-
-def _arrange(x: Any, axes: list[int], shape: Shape) -> Any:
-    if isinstance(x, np.ndarray):
-        return x.transpose(axes).reshape(shape)
-    return x.T if axes[0] else x  # a sparse matrix
 
 
 sum_ = OPERATORS["sum"] = Sum()

@@ -21,11 +21,11 @@ class Evaluation(NamedTuple):
 
 
 class Records(NamedTuple):
-    """The state before some steps. With batches, the cost and the norm are the batch's."""
+    """The state before some steps. With batches, the cost and the gradient are the batch's."""
 
     x: np.ndarray
     value: np.ndarray
-    gradient_norm: np.ndarray
+    gradient: np.ndarray
 
 
 class Stepper(Protocol):
@@ -40,8 +40,9 @@ class Stepper(Protocol):
     ) -> Records | None:
         """Take one step for each of `rates`, which may be a broadcast number.
 
-        `state` is the float64 vectors `[x, *the rule's state]`, updated in place, and `count` the
-        number of updates so far. Steps take the batches of `order` (by default the rows as they
+        `state` is the float64 arrays `[x, *the rule's state]`, updated in place. If they are all
+        vectors, the rule must be elementwise; with a matrix among them it sees them whole.
+        `count` is the number of updates so far. Steps take the batches of `order` (by default the rows as they
         stand) from `first_batch` on, and begin again after the last. If `every` is given, steps
         0, every, 2·every, ... of this call are recorded.
         """
@@ -161,7 +162,7 @@ class Cost(ABC):
                 value, gradient, _ = cost.evaluate(state[0])
                 with np.errstate(all="ignore"):
                     if every and step % every == 0:
-                        records.append((state[0].copy(), value, np.linalg.norm(gradient)))
+                        records.append((state[0].copy(), value, gradient))
                     new = rule(state[0], gradient, rate, count + step, *state[1:])
                 new = [np.array(each) for each in (new if isinstance(new, tuple) else [new])]
                 for array, values in zip(state, new, strict=True):

@@ -12,6 +12,7 @@ from talweg.backends.choice import runner
 from talweg.backends.loop import Loop, Span
 from talweg.backends.threads import each
 from talweg.graph import Kind, Node, leaf
+from talweg.graph.sparse import sparse_leaf
 from talweg.objective.parameters import numbers
 
 _SCAN = 1 << 20  # elements looked through for NaN at a time
@@ -48,7 +49,7 @@ class Data:
         return tuple(
             leaf(("data", k), table.shape[1:], Kind.of(table.dtype))
             if isinstance(table, np.ndarray)
-            else leaf(("sparse data", k), table.shape[1:])
+            else sparse_leaf(k, table.shape[1])
             for k, table in enumerate(self.tables)
         )
 

@@ -13,6 +13,7 @@ from talweg.backends import choice
 from talweg.backends.loop import live
 from talweg.graph import Node, elementwise
 from talweg.graph.elementwise import select, share, total
+from talweg.graph.sparse import densify, is_sparse, rows_times
 from talweg.objective import squares
 from talweg.objective.program import Program, WholeProgram, function
 
@@ -54,9 +55,16 @@ class Formula:
         return squares.mark_residuals(self.cost, self.parameters, self.data)
 
     @cached_property
+    def dense(self) -> list[int]:
+        """The widths of the sparse rows that the cost needs in full."""
+        products = sparse_products([self.cost], self.data)
+        others = [node for node in self.per_row if node not in products]
+        return [each.size for node in others for each in node.inputs if is_sparse(each)]
+
+    @cached_property
     def width(self) -> int:
         """The most elements that one row takes in any array."""
-        return max([1] + [node.size for node in self.per_row if not is_sparse(node)])
+        return max([1] + [node.size for node in self.per_row if not is_sparse(node)] + self.dense)
 
     def of_x(self, nodes: Sequence[Node]) -> list[Node]:
         """`nodes` as functions of the flat vector."""
@@ -72,6 +80,14 @@ class Formula:
         leaves = (*self.data, WEIGHT) if self.weighted else self.data
         return {node: graph.leaf(node.detail, (*node.shape, tile), node.kind) for node in leaves}
 
+    def batched(self, nodes: Sequence[Node], tile: int) -> list[Node]:
+        """Per-row `nodes` for a tile of rows, along a new last axis."""
+        tiles = self.tiles(tile)
+        new = {old: densify(rows) if is_sparse(old) else rows for old, rows in tiles.items()}
+        for node, (row, table) in sparse_products(nodes, self.data).items():
+            new[node] = graph.move_axis(rows_times(tiles[row], table), 0, -1)
+        return graph.batch(nodes, new, tile)
+
     def summed(self, cost: Node, parameters: Sequence[Node], tile: int) -> tuple[Node, Node]:
         """The weighted sums over all rows of `cost` and of its absolute value."""
         if not self.data:
@@ -84,13 +100,24 @@ class Formula:
         (cost,) = graph.rewrite([cost], shared)
         if self.weighted:
             cost = select(WEIGHT > 0, WEIGHT * cost, 0)
-        (costs,) = graph.batch([cost], self.tiles(tile), tile)
+        (costs,) = self.batched([cost], tile)
         costs = select(live(tile), costs, 0) if tile > 1 else costs
         return total(graph.sum_(costs)), total(graph.sum_(elementwise.absolute(costs)))
 
 
-def is_sparse(node: Node) -> bool:
-    return node.operation is graph.leaf and node.detail[0] == "sparse data"
+def sparse_products(nodes: Sequence[Node], data: Sequence[Node]) -> dict[Node, tuple[Node, Node]]:
+    """The nodes that are `row @ table`, for a sparse row and a table that all rows share."""
+    if not any(map(is_sparse, data)):
+        return {}
+    order = graph.walk(nodes)
+    per_row, products = graph.dependents(order, data), {}
+    for node in order:
+        for k in range(2 if node.operation is graph.contract else 0):
+            row, table, labels = node.inputs[k], node.inputs[1 - k], node.detail
+            if is_sparse(row) and table not in per_row and labels[k] not in labels.result:
+                axes = tuple(map(labels[1 - k].index, labels[k] + labels.result))
+                products[node] = row, graph.transpose(table, axes)
+    return products
 
 
 formula = lru_cache(maxsize=128)(Formula)  # one object for one structure, with what it has cached
@@ -106,7 +133,7 @@ def plan(
     spread, effort = max(directions, 1), _EFFORT[quantity]
     nodes = formula.per_row * effort
     native = choice.worth_compiling(nodes, rows * density * spread / _reuse(formula, spread), calls)
-    if not native:
+    if not native or formula.dense:
         narrow = formula.width if spread == 1 else _computed_width(formula) * spread
         tables = max(node.size for node in formula.parameters) * spread // 16
         most = min(max(_INTERPRETED_TILE // max(narrow, formula.width), 64, tables), 16384)
@@ -171,6 +198,6 @@ def program(
 def by_row(formula: Formula, nodes: tuple[Node, ...], tile: int) -> WholeProgram:
     """A program that gives the per-row `nodes` of a tile of rows, along their last axes."""
     tiles = formula.tiles(tile)
-    outputs = graph.batch(formula.of_x(nodes), tiles, tile)
+    outputs = formula.batched(formula.of_x(nodes), tile)
     inputs = [formula.x, SCALE, *formula.captured]
     return WholeProgram(inputs, list(tiles.values()), outputs, formula.real)

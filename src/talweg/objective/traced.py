@@ -12,8 +12,10 @@ from talweg.graph import Kind, Node, elementwise
 from talweg.objective import formula as formulas
 from talweg.objective.cost import Cost, Evaluation, Rule, Setting, Stepper
 from talweg.objective.formula import WEIGHT, Quantity
+from talweg.objective.stepping import TracedStepper
 from talweg.trace import Trace
 
+_LARGEST_BATCH = 1 << 18  # elements in a batch's widest array; larger ones are worth threads
 _BLOCK = 1 << 18  # elements in the widest array of per-row results
 
 
@@ -120,12 +122,11 @@ class TracedCost(Cost):
         return (scores.astype(float) for (scores,) in self.by_row(x, [graph.concatenate(parts)]))
 
     def stepper(self, rule: Rule, batch_size: int | None = None, steps: float = np.inf) -> Stepper:
-        from talweg.objective.stepping import LARGEST_BATCH, TracedStepper
-
         size = min(batch_size or self.rows, self.rows)
-        if size * self.formula.width > LARGEST_BATCH:
+        if size * self.formula.width > _LARGEST_BATCH:
             return super().stepper(rule, batch_size, steps)
-        return TracedStepper(self, rule, size, steps)
+        captured = list(self.captured.values())
+        return TracedStepper(self.formula, self.setting, captured, rule, size, steps)
 
     def check_indices(self, x: np.ndarray) -> None:
         for bad, index, size in ((each.bad, each.index, each.size) for each in self._checks):
