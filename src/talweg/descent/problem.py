@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -75,6 +75,8 @@ class Problem:
     tally: Tally
     seed: int = 0
     share: float = 1.0  # of the objective's rows that `cost` covers
+    # Work that a later call may reuse. `dataclasses.replace` starts with none.
+    cache: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def smooth(self) -> bool:
@@ -94,10 +96,12 @@ class Problem:
         penalty = self.penalty(x)
         return Point(x, float(value) + penalty, gradient, float(magnitude) + penalty)
 
-    def curvature(self, x: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    def curvature(
+        self, x: np.ndarray, directions: np.ndarray, gauss_newton: bool = False
+    ) -> np.ndarray:
         """The Hessian of the smooth part, times `directions`."""
         self.tally.evaluations += self.share
-        return self.cost.curvature(x, directions)
+        return self.cost.curvature(x, directions, gauss_newton)
 
     def project(self, x: np.ndarray) -> np.ndarray:
         """The nearest point within the bounds."""
@@ -115,6 +119,27 @@ class Problem:
             blocked = ((x <= self.lower) & (slope > 0)) | ((x >= self.upper) & (slope < 0))
             slope = np.where(blocked, 0.0, slope)
         return slope
+
+    def sizes(self, x: np.ndarray) -> np.ndarray:
+        """Each parameter's own size, or that of its start if that is larger."""
+        return np.maximum(np.abs(x), np.abs(self.start))
+
+    def piece(self, point: Point) -> tuple[np.ndarray, np.ndarray] | None:
+        """The corners of the box around `point` in which J is smooth, or None for all of space.
+
+        It has no width in the parameters that a bound or the l1 term holds in place.
+        """
+        if self.smooth:
+            return None
+        x, slope = point.x, self.slope(point)
+        low, high = (-np.inf, np.inf) if self.lower is None else (self.lower, self.upper)
+        held = (slope == 0) & (point.gradient != 0) & ((x <= low) | (x >= high))
+        if self.l1 is not None:
+            side = np.where(self.l1 > 0, np.where(x == 0, -slope, x), np.nan)
+            low = np.where(side > 0, np.maximum(low, 0), low)
+            high = np.where(side < 0, np.minimum(high, 0), high)
+            held |= side == 0
+        return np.where(held, x, low), np.where(held, x, high)
 
 
 def shrink(x: np.ndarray, amount: np.ndarray) -> np.ndarray:

@@ -1,0 +1,128 @@
+"""Steps on a convex quadratic model: Newton's, a damped one, and either within bounds."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from talweg.descent.quadratic import Quadratic
+
+_MOST_FACES = 60  # bounds met within one step; the next iteration meets the rest
+
+
+class Bowl:
+    """The model slopesᵀu + ½·Σ values·u², with u = VᵀD·step, for steps from `x` within `piece`."""
+
+    def __init__(
+        self,
+        quadratic: Quadratic,
+        x: np.ndarray,
+        slopes: np.ndarray,
+        values: np.ndarray,
+        piece: tuple[np.ndarray, np.ndarray] | None,
+    ) -> None:
+        self.quadratic, self.slopes, self.values = quadratic, slopes, values
+        self.x, self.piece = x, piece
+        self._damped: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None
+        ratios = slopes / values
+        unconfined = (quadratic.vectors @ ratios) / -quadratic.scale
+        self.newton = self._confine(unconfined, None)
+        """The step to the model's lowest point."""
+        self.decrease = (
+            0.5 * float(slopes @ ratios) if self.newton is unconfined else self.gain(self.newton)
+        )
+        """How much lower that is."""
+
+    def gain(self, step: np.ndarray) -> float:
+        """The decrease that the model predicts for a step."""
+        along = (step * self.quadratic.scale) @ self.quadratic.vectors
+        return -float(along @ (self.slopes + 0.5 * self.values * along))
+
+    def reach(self, step: np.ndarray) -> np.ndarray:
+        """Where a step ends. One that goes to a bound or to zero ends exactly there."""
+        if self.piece is None:
+            return self.x + step
+        (low, high), whole = self.piece, np.zeros(len(self.x))
+        whole[self.quadratic.free] = step
+        inside = np.clip(self.x + whole, low, high)
+        return np.where(whole <= low - self.x, low, np.where(whole >= high - self.x, high, inside))
+
+    def within(self, radius: float, sizes: np.ndarray) -> np.ndarray:
+        """The best step with ‖step / sizes‖ up to about `radius`. `sizes` must not vary."""
+        relative = self.newton / sizes
+        if relative @ relative <= 1.2 * radius * radius:
+            return self.newton
+        if self._damped is None:
+            # In units of `sizes` the Hessian is RᵀR. Decomposing R, not RᵀR, keeps twice the digits.
+            rows = self.quadratic.vectors.T * (self.quadratic.scale * sizes)
+            _, singular, turn = np.linalg.svd(np.sqrt(self.values)[:, None] * rows)
+            self._damped = turn, turn @ (self.slopes @ rows), singular * singular
+        turn, slopes, values = self._damped
+        damping = _damping(slopes.tolist(), values.tolist(), radius)
+        step = (slopes / (-damping - values)) @ turn * sizes
+        return self._confine(step, math.sqrt(damping) / sizes)
+
+    def _confine(self, target: np.ndarray, damping: np.ndarray | None) -> np.ndarray:
+        """Walk towards `target`, hold the parameters that run out of room, and aim the rest anew."""
+        if self.piece is None:
+            return target
+        low, high = ((corner - self.x)[self.quadratic.free] for corner in self.piece)
+        if ((low <= target) & (target <= high)).all():
+            return target
+        scale, roots = self.quadratic.scale, np.sqrt(self.values)
+        # The damped model is ½‖matrix·(D·step) + offset‖², less a constant.
+        matrix, offset = roots[:, None] * self.quadratic.vectors.T, self.slopes / roots
+        if damping is not None:
+            matrix = np.vstack([matrix, np.diag(damping / scale)])
+            offset = np.concatenate([offset, np.zeros(len(scale))])
+
+        def height(step: np.ndarray) -> float:
+            moved = matrix @ (scale * step)
+            return float(moved @ (offset + 0.5 * moved))
+
+        step, moving = np.zeros(len(scale)), np.ones(len(scale), bool)
+        for _ in range(_MOST_FACES):
+            clipped = np.clip(target, low, high)
+            held = clipped != target
+            if not held.any():
+                return target
+            shares = np.where(held, (clipped - step) / (target - step), np.inf)
+            first = shares <= shares.min()
+            nearest = np.where(first, clipped, step + shares.min() * (target - step))
+            if height(clipped) < height(nearest):
+                step = clipped
+            else:
+                step, held = np.clip(nearest, low, high), first
+            moving &= ~held
+            if not moving.any():
+                break
+            residual = matrix @ (scale * step) + offset
+            upper = np.linalg.qr(np.column_stack([matrix[:, moving], residual]), mode="r")
+            count = int(moving.sum())
+            target = step.copy()
+            target[moving] -= (
+                np.linalg.solve(upper[:count, :count], upper[:count, -1]) / scale[moving]
+            )
+        return step
+
+
+def _damping(slopes: list[float], values: list[float], radius: float) -> float:
+    """The μ > 0 at which ‖slopes / (values + μ)‖ comes down to about `radius`.
+
+    The reciprocal of that norm is concave in μ, so Newton's method climbs to it from below.
+    """
+    pairs = list(zip(slopes, values, strict=True))
+    damping = max(1e-300, *[abs(slope) / radius - value for slope, value in pairs])
+    for _ in range(30):
+        square = rate = 0.0
+        for slope, value in pairs:
+            part = slope / (value + damping) / radius
+            square += part * part
+            rate += part * part / (value + damping)
+        if not (square > 1.1 and rate > 0):
+            break
+        damping += (math.sqrt(square) - 1) * square / rate
+    return damping

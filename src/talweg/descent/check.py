@@ -1,0 +1,162 @@
+"""The check: whether a point is a minimum. It belongs to no method and depends on no units."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from talweg.descent import kinks
+from talweg.descent.doubts import Findings, investigate, names, runaway
+from talweg.descent.method import Claim
+from talweg.descent.precision import TOLERANCE, precision, rounding, usable, work
+from talweg.descent.probes import Prober
+from talweg.descent.problem import Point, Problem, Status, Verdict
+from talweg.descent.survey import Survey, affords_matrix, survey
+from talweg.objective.structure import is_piecewise_linear
+
+__all__ = ["TOLERANCE", "judge"]
+
+_COSTLY = 100_000  # work in a pass, from which one trial step goes before any curvature
+
+
+def judge(problem: Problem, point: Point, tolerance: float) -> Verdict:
+    """CONVERGED, UNBOUNDED, or STALLED for "not a minimum", with the reason and the notes."""
+    tolerance = max(tolerance, precision(problem).tolerance)
+    if not usable(problem, point):
+        wild = ~np.isfinite(problem.slope(point))
+        what = f"the slope in {names(problem, wild)}" if wild.any() else "the cost"
+        return Verdict(Status.STALLED, f"{what} is not finite here, so no minimum can be shown.")
+    certificate = problem.cache.get("certificate")
+    if certificate and certificate.x is point.x:
+        return _certified(problem, point, tolerance, certificate)
+    costly = work(problem) >= _COSTLY or not affords_matrix(problem)
+    if (
+        costly
+        and "hessian" not in problem.cache
+        and (verdict := _slides(problem, point, tolerance))
+    ):
+        return verdict
+    if (
+        is_piecewise_linear(problem.cost)
+        and problem.slope(point).any()
+        and kinks.smoothing(problem)
+    ):
+        return _at_kinks(problem, point, tolerance)
+
+    local = survey(problem, point, tolerance)
+    passes, reason = _rule(problem, point, tolerance, local)
+    findings = investigate(problem, point, tolerance, local, passes)
+    if passes or findings.verdict:
+        return _conclude(problem, point, findings, reason)
+    if not kinks.smoothing(problem):
+        return Verdict(Status.STALLED, reason, _bound_notes(problem, point))
+    trial = problem.evaluate(problem.project(point.x + local.step))
+    if point.value - trial.value > max(0.1 * local.decrease, tolerance * point.magnitude):
+        return Verdict(Status.STALLED, reason, escape=trial if usable(problem, trial) else None)
+    return _at_kinks(problem, point, tolerance)
+
+
+def _rule(problem: Problem, point: Point, tolerance: float, local: Survey) -> tuple[bool, str]:
+    """Whether the Newton step is negligible, and the sentence that says so."""
+    threshold = tolerance * point.magnitude
+    predicted = f"the curvature predicts a further decrease of {local.decrease:.2g}"
+    limit = f"{threshold:.2g} (tol={tolerance:.2g} times the cost's size)"
+    if local.decrease <= threshold:
+        return True, f"{predicted}, within {limit}."
+    sizes = problem.sizes(point.x)
+    if local.whole:
+        relative = float(np.max(np.abs(local.step) / sizes, where=local.step != 0, initial=0))
+    else:
+        scale = np.where(np.isfinite(local.scale) & ~local.inert, local.scale, 0.0)
+        moved = max(np.linalg.norm(scale * local.step), math.sqrt(2 * local.decrease))
+        relative = float(moved / np.linalg.norm(scale * sizes))
+    if relative <= tolerance:
+        return True, (
+            f"the Newton step changes the parameters by {relative:.2g} of their size, "
+            f"within tol={tolerance:.2g}."
+        )
+    noise = rounding(problem, point, local.spread)
+    noise += (100 * precision(problem).value) ** 2 * local.spread
+    if local.decrease <= noise:
+        return True, f"{predicted}, within the cost's rounding error of {noise:.2g}."
+    return False, f"{predicted}, above {limit}."
+
+
+def _slides(problem: Problem, point: Point, tolerance: float) -> Verdict | None:
+    """The verdict if one step down the gradient shows that this is no minimum."""
+    slope, threshold = problem.slope(point), max(tolerance, 1e-7) * point.magnitude
+    steepness = float(slope @ slope)
+    if not steepness or not threshold:
+        return None
+    sizes = problem.sizes(point.x)
+    # The step must be too long for the rule on steps, too.
+    rate = max(
+        2.5 * threshold / steepness, 2 * tolerance / np.max(np.abs(slope) / (sizes + sizes.mean()))
+    )
+    prober = Prober(problem, point, np.where(sizes > 0, sizes, 1.0), 1e-10 * point.magnitude, 0)
+    decrease = point.value - prober.value(slope, -rate)
+    if not decrease > threshold:
+        return None
+    return runaway(prober, [point.x, -slope][: 1 + (not problem.cost.rows)]) or Verdict(
+        Status.STALLED,
+        f"one step down the gradient lowers the cost by {decrease:.2g}, above "
+        f"{tolerance * point.magnitude:.2g} (tol={tolerance:.2g} times the cost's size).",
+    )
+
+
+def _at_kinks(problem: Problem, point: Point, tolerance: float) -> Verdict:
+    """The subgradient form: no lower point is found with the kinks rounded ever more finely."""
+    method = kinks.Rounded(width=max(math.sqrt(tolerance), 1e-3))
+    state, reached = method.begin(problem, point, tolerance), point
+    threshold, small = tolerance * point.magnitude, len(point.x) <= kinks.MOST_DENSE
+    hurried = not small or (tolerance > 1e-6 and work(problem) >= _COSTLY)
+    for _ in range(400 if small else 60):
+        step = method.advance(problem, reached, state, 1)
+        reached = step.point
+        if step.claim is Claim.STUCK or (hurried and point.value - reached.value > threshold):
+            break
+    decrease, certificate = point.value - reached.value, problem.cache.get("certificate")
+    near = (np.abs(reached.x - point.x) <= tolerance * problem.sizes(point.x)).all()
+    if decrease > threshold and not near:
+        return Verdict(
+            Status.STALLED,
+            f"a point along the cost's kinks is lower by {decrease:.2g}, above {threshold:.2g} "
+            f"(tol={tolerance:.2g} times the cost's size).",
+            escape=reached,
+        )
+    if certificate and certificate.x is reached.x:
+        return _certified(problem, point, tolerance, certificate)
+    return Verdict(
+        Status.STALLED, "the cost has kinks here, and no minimum could be shown on them."
+    )
+
+
+def _certified(
+    problem: Problem, point: Point, tolerance: float, certificate: kinks.Certificate
+) -> Verdict:
+    local = survey(certificate.problem, certificate.centre, tolerance)
+    local = local._replace(step=np.zeros(len(point.x)), decrease=certificate.gap, spread=0.0)
+    threshold = tolerance * point.magnitude
+    limit = f"{threshold:.2g} (tol={tolerance:.2g} times the cost's size)"
+    reason = (
+        f"with its kinks rounded the cost can fall by another {certificate.gap:.2g}, within "
+        f"{limit if certificate.gap <= threshold else 'its rounding error'}."
+    )
+    return _conclude(problem, point, investigate(problem, point, tolerance, local, True), reason)
+
+
+def _conclude(problem: Problem, point: Point, findings: Findings, reason: str) -> Verdict:
+    verdict = findings.verdict or Verdict(Status.CONVERGED, reason)
+    return verdict._replace(notes=(*findings.notes, *_bound_notes(problem, point)))
+
+
+def _bound_notes(problem: Problem, point: Point) -> tuple[str, ...]:
+    if problem.lower is None or problem.upper is None:
+        return ()
+    loose = problem.lower < problem.upper
+    return tuple(
+        f"On {'its' if on.sum() == 1 else 'their'} {side} bound: {names(problem, on)}."
+        for side, bound in (("lower", problem.lower), ("upper", problem.upper))
+        if (on := loose & (point.x == bound)).any()
+    )

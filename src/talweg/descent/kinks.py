@@ -1,0 +1,176 @@
+"""Minimises a cost with kinks by following the minimum of a rounded one as the rounding shrinks."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from talweg.descent.krylov import equilibrate
+from talweg.descent.lbfgs import LBFGS
+from talweg.descent.method import Claim, State, Step
+from talweg.descent.newton import Newton
+from talweg.descent.precision import TOLERANCE, precision, usable
+from talweg.descent.problem import Point, Problem
+from talweg.descent.quadratic import measure
+from talweg.objective.smoothing import Smoothing
+
+MOST_DENSE = 500  # parameters for which the rounded costs get Newton's method
+_STAGE = 40, 400  # the most iterations at one width: of Newton's method, and of L-BFGS
+
+
+class Certificate(NamedTuple):
+    """The minimum `centre` of a rounded problem, which is within `gap` of the true cost at `x`."""
+
+    x: np.ndarray
+    gap: float
+    problem: Problem
+    centre: Point
+
+
+def smoothing(problem: Problem) -> Smoothing:
+    if "smoothing" not in problem.cache:
+        problem.cache["smoothing"] = Smoothing(problem.cost)
+    return problem.cache["smoothing"]
+
+
+@dataclass(frozen=True)
+class Rounded:
+    """Each iteration is one on the rounded cost, and reports the lowest true cost so far.
+
+    This is a barrier method in disguise. For a convex cost, the amount by which the rounded cost
+    exceeds the true one at the rounded minimum bounds the distance to the true minimum.
+    """
+
+    width: float = 0.1  # the first, as a share of the typical distance from each kink
+
+    def budget(self, problem: Problem) -> int:
+        return 5000
+
+    def begin(self, problem: Problem, point: Point, tolerance: float) -> State:
+        state = {
+            "aim": max(tolerance or TOLERANCE, precision(problem).tolerance),
+            "distances": _distances(problem, point),
+            "width": self.width,
+            "former": point.x,  # the centre at the last width
+        }
+        while not usable(problem, centre := _rounded(problem, state).evaluate(point.x)):
+            state["width"] *= 0.01
+            if not state["width"]:
+                break
+        return _enter(problem, state, centre, point)
+
+    def advance(self, problem: Problem, point: Point, state: State, limit: int) -> Step:
+        rounded, inner = _rounded(problem, state), _inner(problem)
+        centre = Point(*[state[f"centre_{name}"] for name in Point._fields])
+        step = inner.advance(rounded, centre, state, 1)
+        state["stage"] += 1
+        _remember(state, centre := step.point)
+        enough = max(0.02 * state["gap"], 0.1 * state["aim"] * point.magnitude)
+        centred = state["decrease"] <= enough * (1 if isinstance(inner, Newton) else 1e-2)
+        over = state["stage"] >= _STAGE[isinstance(inner, LBFGS)]
+        if not (centred or over or step.claim is Claim.STUCK):
+            return Step(point, step.rate)
+
+        true = problem.evaluate(centre.x)
+        point = _lower(problem, point, true)
+        if not problem.slope(point).any():
+            return Step(point, step.rate, Claim.STUCK)
+        gap, aim = abs(centre.value - true.value), state["aim"] * true.magnitude
+        exact_fit = state["width"] <= 1e3 * precision(problem).value and true.magnitude <= 100 * gap
+        if gap <= 0.25 * aim or exact_fit or state["width"] <= 1e-20:
+            limit_point = _lower(
+                problem, true, problem.evaluate(_predict(problem, centre, state, 0))
+            )
+            point = _snap(problem, rounded, centre, _lower(problem, point, limit_point), gap + aim)
+            slack = gap + max(state["decrease"], 0)
+            if (
+                slack <= max(aim, 3 * gap * exact_fit)
+                and true.value - point.value <= 4 * slack + aim
+            ):
+                problem.cache["certificate"] = Certificate(point.x, slack, rounded, centre)
+            return Step(point, step.rate, Claim.STUCK)
+
+        factor = 0.01 if state["stage"] <= 2 else 0.1
+        guess = _predict(problem, centre, state, factor)
+        state["former"], state["width"] = centre.x, state["width"] * factor
+        rounded = _rounded(problem, state)
+        centre = _lower(problem, rounded.evaluate(centre.x), rounded.evaluate(guess))
+        true = true if centre.x is true.x else problem.evaluate(centre.x)
+        radius = state.get("radius", 0)
+        _enter(problem, state, centre, true)
+        state["radius"] = radius
+        return Step(_lower(problem, point, true), step.rate)
+
+
+def _inner(problem: Problem) -> Newton | LBFGS:
+    return Newton() if len(problem.start) <= MOST_DENSE else LBFGS()
+
+
+def _rounded(problem: Problem, state: State) -> Problem:
+    widths = state["width"] * state["distances"]
+    known, rounded = problem.cache.get("rounded", (None, None))
+    if rounded is None or not np.array_equal(known, widths):
+        rounded = replace(problem, cost=smoothing(problem).at(widths))
+        problem.cache["rounded"] = widths, rounded
+    return rounded
+
+
+def _enter(problem: Problem, state: State, centre: Point, true: Point) -> State:
+    """Begin the search at the state's width."""
+    state.update(_inner(problem).begin(_rounded(problem, state), centre, 0.0))
+    state["stage"], state["gap"] = 0, abs(centre.value - true.value)
+    _remember(state, centre)
+    return state
+
+
+def _remember(state: State, centre: Point) -> None:
+    state.update({f"centre_{name}": value for name, value in centre._asdict().items()})
+
+
+def _lower(problem: Problem, known: Point, other: Point) -> Point:
+    return other if other.value < known.value and usable(problem, other) else known
+
+
+def _distances(problem: Problem, point: Point) -> np.ndarray:
+    """A scale for each kink's argument, even if the point and the start both lie on the kink."""
+    kinks = smoothing(problem)
+    elsewhere = kinks.distances(problem.start)
+    if not elsewhere.all():
+        reach = point.magnitude / np.abs(point.gradient)
+        reach = np.where(np.isfinite(reach) & (reach > 0), reach, problem.sizes(point.x))
+        moved = kinks.distances(problem.project(point.x + np.where(reach > 0, reach, 1.0)))
+        elsewhere = np.where(elsewhere > 0, elsewhere, np.where(moved > 0, moved, 1.0))
+    return np.maximum(kinks.distances(point.x), 0.01 * elsewhere)
+
+
+def _predict(problem: Problem, centre: Point, state: State, factor: float) -> np.ndarray:
+    """Where the centre will be when the width is `factor` times as large, to first order."""
+    if len(centre.x) > MOST_DENSE:
+        return problem.project(centre.x + 0.11 * (1 - factor) * (centre.x - state["former"]))
+    rounded, nudge = _rounded(problem, state), precision(problem).value ** 0.2
+    cost = smoothing(problem).at((1 - nudge) * state["width"] * state["distances"])
+    change = replace(problem, cost=cost).evaluate(centre.x).gradient - centre.gradient
+    slope = factor * rounded.slope(centre) + (1 - factor) / nudge * change
+    bowl = measure(rounded, centre).bowl(rounded, centre, slope)
+    return bowl.reach(bowl.newton)
+
+
+def _snap(problem: Problem, rounded: Problem, centre: Point, point: Point, slack: float) -> Point:
+    """`point` with exact zeros where the rounding alone kept a parameter from zero."""
+    if len(point.x) <= MOST_DENSE:
+        quadratic = measure(rounded, centre)
+        scale = np.full(len(point.x), np.inf)
+        scale[quadratic.free] = np.where(quadratic.inert, np.inf, quadratic.scale)
+    else:
+        scale = equilibrate(rounded, centre)[0]
+    near = np.square(scale * point.x) <= 4 * slack
+    if not near.any():
+        return point
+    snapped = problem.evaluate(problem.project(np.where(near, 0.0, point.x)))
+    noise = 4 * precision(problem).value * point.magnitude
+    return (
+        snapped if snapped.value <= point.value + noise and math.isfinite(snapped.value) else point
+    )

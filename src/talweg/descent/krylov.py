@@ -1,0 +1,81 @@
+"""Curvature that is too large for a matrix: its diagonal, and Newton's step, from products."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from talweg.descent.precision import stand_in_scale
+from talweg.descent.problem import Point, Problem
+
+_ROUNDS = 8
+
+
+def times(problem: Problem, x: np.ndarray, direction: np.ndarray) -> np.ndarray:
+    """The Hessian times one direction, with zeros where that is not finite."""
+    product = problem.curvature(x, direction[:, None])[:, 0]
+    return product if math.isfinite(product.sum()) else np.where(np.isfinite(product), product, 0)
+
+
+def equilibrate(problem: Problem, point: Point) -> tuple[np.ndarray, np.ndarray]:
+    """Scales d that give each row of H / (d·dᵀ) a length near one, and which rows are all zero.
+
+    A row times random signs estimates its length. Each round takes out the root of what is left
+    of it, which halves the error in the exponent, so that even units 1e16 apart are soon level.
+    """
+    random = np.random.default_rng(problem.seed)
+    size = len(point.x)
+    scale, inert = np.ones(size), np.ones(size, bool)
+    for _ in range(_ROUNDS):
+        squares = np.zeros(size)
+        for _ in range(2):
+            signs = random.integers(0, 2, size, np.int8) * 2.0 - 1
+            squares += np.square(times(problem, point.x, signs / scale) / scale)
+        inert &= squares == 0
+        change = np.where(squares > 0, np.sqrt(np.sqrt(squares / 2)), 1.0)
+        scale *= change
+        if np.mean((change > 2.5) | (change < 0.4)) < 0.1 and change.max() < 4:
+            break
+    return np.where(inert, stand_in_scale(problem, point), scale), inert
+
+
+class Solution(NamedTuple):
+    step: np.ndarray
+    decrease: float
+    downward: np.ndarray | None  # a direction without positive curvature, if one was met
+
+
+def solve(
+    problem: Problem,
+    x: np.ndarray,
+    slope: np.ndarray,
+    inverse: np.ndarray,
+    enough: float,
+    steps: range,
+) -> Solution:
+    """Newton's step by conjugate gradients, preconditioned by the diagonal `inverse`.
+
+    Parameters where that is zero stay put. The predicted decrease only grows, so the search ends
+    when it passes `enough`, or when the residual is so small that it hardly could any more.
+    `steps` holds the least and the most products to take.
+    """
+    step, residual, decrease = np.zeros(len(x)), -slope, 0.0
+    direction = inverse * residual
+    left = first = float(residual @ direction)
+    for count in range(steps.stop):
+        if left <= 1e-20 * first or (count >= steps.start and left <= 1e-4 * enough):
+            break
+        product = times(problem, x, direction)
+        curvature = float(direction @ product)
+        if not curvature > 0:
+            return Solution(step, decrease, direction)
+        length = left / curvature
+        step += length * direction
+        decrease += 0.5 * length * left
+        if decrease > enough:
+            break
+        residual = residual - length * product
+        scaled = inverse * residual
+        left, previous = float(residual @ scaled), left
+        direction = scaled + left / previous * direction
+    return Solution(step, decrease, None)

@@ -1,0 +1,194 @@
+"""Limited-memory BFGS with a Wolfe search, bent by the bounds and the l1 term."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from talweg.descent.krylov import equilibrate
+from talweg.descent.method import Claim, State, Step
+from talweg.descent.precision import precision, usable
+from talweg.descent.problem import Point, Problem
+
+_SUFFICIENT, _FLATTER = 1e-4, 0.9  # Wolfe's two constants
+_TRIALS = 40
+
+
+@dataclass(frozen=True)
+class LBFGS:
+    """Quasi-Newton steps from the last `memory` moves and the changes of gradient along them.
+
+    Liu and Nocedal (1989). The first guess at the Hessian is an estimate of its diagonal.
+    """
+
+    memory: int = 10
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.memory, int | np.integer) or self.memory < 1:
+            raise ValueError(f"memory must be a whole number above 0, not {self.memory!r}.")
+
+    def budget(self, problem: Problem) -> int:
+        return 10_000
+
+    def begin(self, problem: Problem, point: Point, tolerance: float) -> State:
+        return self.begin_with(problem, point, tolerance, diagonal(problem, point))
+
+    def begin_with(
+        self, problem: Problem, point: Point, tolerance: float, inverse: np.ndarray
+    ) -> State:
+        """The state for a first guess at the inverse Hessian: a matrix, or its diagonal."""
+        return {
+            "tolerance": tolerance and max(tolerance, precision(problem).tolerance),
+            "inverse": inverse,
+            "moves": np.zeros((self.memory, len(point.x))),
+            "changes": np.zeros((self.memory, len(point.x))),
+            "pairs": 0,
+            "ceiling": point.value,
+            "steps": 0,
+            "claimed_at": 0,
+            "decrease": math.inf,
+        }
+
+    def advance(self, problem: Problem, point: Point, state: State, limit: int) -> Step:
+        slope, piece = problem.slope(point), problem.piece(point)
+        direction = _direction(state, slope, point.x, piece)
+        decrease = state["decrease"] = -0.5 * float(slope @ direction)
+        reached, rate = point, 1.0
+        if decrease > 0:
+            if not state["pairs"] and state["inverse"].ndim == 1 and point.magnitude:
+                rate = min(1.0, point.magnitude / decrease)
+            reached, rate = wolfe(problem, point, direction, rate, piece, state["ceiling"])
+        if reached is point:
+            if not state["pairs"]:
+                return Step(point, 0.0, Claim.STUCK, 0)
+            state["pairs"], state["inverse"] = 0, diagonal(problem, point)
+            return self.advance(problem, point, state, limit)
+
+        move, change = reached.x - point.x, reached.gradient - point.gradient
+        if 0 < move @ change < math.inf:
+            slot = state["pairs"] % self.memory
+            state["moves"][slot], state["changes"][slot] = move, change
+            state["pairs"] += 1
+        state["steps"] += 1
+        return Step(reached, rate, _claim(problem, reached, state, move))
+
+
+def diagonal(problem: Problem, point: Point) -> np.ndarray:
+    """A diagonal guess at the inverse Hessian."""
+    scale, _ = equilibrate(problem, point)
+    return 1 / (scale * scale)
+
+
+def _claim(problem: Problem, point: Point, state: State, move: np.ndarray) -> Claim | None:
+    tolerance, steps, last = state["tolerance"], state["steps"], state["claimed_at"]
+    # The estimate knows nothing of directions not yet explored, so aim well below the tolerance.
+    aim = tolerance * 1e-4
+    near = state["decrease"] <= aim * point.magnitude or (
+        np.abs(move).max() <= aim * max(np.abs(point.x).max(), np.abs(problem.start).max())
+        and (np.abs(move) <= tolerance * problem.sizes(point.x)).mean() > 0.5
+    )
+    # Only the check can tell that there is no minimum, so a long run asks it now and then.
+    due = last + state.get("refusals", 0) + last // 8 if near else max(64, 4 * last)
+    if not tolerance or steps < due:
+        return None
+    state["claimed_at"] = steps
+    return Claim.DONE
+
+
+def _direction(
+    state: State, slope: np.ndarray, x: np.ndarray, piece: tuple[np.ndarray, np.ndarray] | None
+) -> np.ndarray:
+    """The two-loop recursion, over the parameters that are free to move."""
+    count, inverse = state["pairs"], state["inverse"]
+    memory = len(state["moves"])
+    free = None if piece is None else (piece[0] < piece[1])
+    pairs = []
+    for age in range(min(count, memory)):
+        slot = (count - 1 - age) % memory
+        move, change = state["moves"][slot], state["changes"][slot]
+        if free is not None:
+            move, change = np.where(free, move, 0.0), np.where(free, change, 0.0)
+        if (bend := float(move @ change)) > 0:
+            pairs.append((move, change, bend))
+
+    direction, shares = -slope, []
+    for move, change, bend in pairs:
+        shares.append(float(move @ direction) / bend)
+        direction -= shares[-1] * change
+    if inverse.ndim == 2:
+        direction = inverse @ direction
+    else:
+        direction *= inverse
+        if pairs:
+            _, change, bend = pairs[0]
+            direction *= bend / float(change @ (inverse * change))
+    for (move, change, bend), share in zip(reversed(pairs), reversed(shares), strict=True):
+        direction += (share - float(change @ direction) / bend) * move
+    if piece is not None:
+        direction[np.where(direction < 0, x <= piece[0], x >= piece[1])] = 0
+    return direction
+
+
+def wolfe(
+    problem: Problem,
+    point: Point,
+    direction: np.ndarray,
+    rate: float,
+    piece: tuple[np.ndarray, np.ndarray] | None,
+    ceiling: float,
+) -> tuple[Point, float]:
+    """A point along `direction` that is low enough, and flat enough, by the strong Wolfe rules.
+
+    Failing that, the lowest one found, which may be `point`. The path bends at the faces of `piece`.
+    Where rounding hides a change of value, the slopes decide, up to the value `ceiling`.
+    """
+    gradient = problem.slope(point)
+    pull = 0.0 if piece is None else np.nan_to_num(gradient - point.gradient)  # of the l1 term
+    first = float(gradient @ direction)
+    noise = 16 * precision(problem).value * point.magnitude
+    best, low, low_slope = point, 0.0, first
+    high = high_value = high_slope = math.inf
+    for _ in range(_TRIALS):
+        x = straight = point.x + rate * direction
+        if piece is None:
+            trial = problem.evaluate(x)
+            slope, expected = float(trial.gradient @ direction), rate * first
+        else:
+            x = np.clip(straight, *piece)
+            trial = problem.evaluate(x)
+            slope = float(np.where(x == straight, trial.gradient + pull, 0.0) @ direction)
+            expected = min(float(gradient @ (x - point.x)), 0.0)
+        lower = trial.value < min(point.value + _SUFFICIENT * expected, best.value)
+        if -expected < 10 * noise and trial.value <= min(point.value + noise, ceiling):
+            lower = _FLATTER * first <= slope <= -_FLATTER * first and (x != point.x).any()
+            if slope < _FLATTER * first and high == math.inf:
+                rate *= 10
+                continue
+        if lower and usable(problem, trial):
+            if abs(slope) <= -_FLATTER * first:
+                return trial, rate
+            if slope * (high - low) > 0:
+                high, high_value, high_slope = low, best.value, low_slope
+            best, low, low_slope = trial, rate, slope
+        else:
+            high, high_value, high_slope = rate, trial.value, slope
+        if high == math.inf:
+            rate *= 4
+        elif abs((high - low) * first) < 0.1 * noise or abs(high - low) < 1e-3 * low:
+            break
+        else:
+            width = high - low
+            share = _dip(high_value - best.value, low_slope * width, high_slope * width)
+            rate = low + share * width
+    return best, low
+
+
+def _dip(rise: float, near_slope: float, far_slope: float) -> float:
+    """Where on (0, 1) the cubic with this rise and these slopes is lowest, kept off both ends."""
+    cubic, square = near_slope + far_slope - 2 * rise, 3 * rise - 2 * near_slope - far_slope
+    discriminant = square * square - 3 * cubic * near_slope
+    if not 0 <= discriminant < math.inf or not (divisor := square + math.sqrt(discriminant)) > 0:
+        return 0.1
+    return min(max(-near_slope / divisor, 0.02), 0.9)

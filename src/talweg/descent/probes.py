@@ -1,0 +1,172 @@
+"""Looks along rays from a point, for what curvature cannot tell: plateaus, and falls without end."""
+
+from __future__ import annotations
+
+import enum
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from talweg.descent.problem import Point, Problem
+
+_REACH = 16  # a ray is level if nothing has changed within this many of the parameters' sizes
+_HORIZON = 1e24  # a cost that still falls this far beyond the start has no minimum
+
+
+class Shape(enum.Enum):
+    """What the cost does along a line through the point."""
+
+    FIRM = enum.auto()  # it rises as the curvature predicts
+    WALLED = enum.auto()  # it rises both ways, but not as predicted
+    LEDGE = enum.auto()  # it is exactly level one way, and rises the other
+    LEVEL = enum.auto()  # it never changes
+    LOWER = enum.auto()  # it has a lower point
+    ENDLESS = enum.auto()  # it falls for ever, without limit or towards one
+
+
+@dataclass
+class Ray:
+    """The cost at x + t·direction for growing t, until it rises or has stopped changing."""
+
+    direction: np.ndarray
+    lowest: float
+    lowest_at: float = 0.0
+    last: float = 0.0  # the furthest t before any rise
+    wall: float | None = None  # the t at which it rose
+    height: float = math.nan  # the cost there
+    falling: bool = False  # still, at the horizon
+
+
+@dataclass
+class Prober:
+    """Changes of the cost within `margin` count as none. A point must be `gain` lower to matter."""
+
+    problem: Problem
+    point: Point
+    sizes: np.ndarray
+    margin: float
+    gain: float
+    found: Ray | None = None  # the ray that the last LOWER or ENDLESS was about
+
+    def place(self, direction: np.ndarray, length: float) -> np.ndarray:
+        return self.problem.project(self.point.x + length * direction)
+
+    def value(self, direction: np.ndarray, length: float) -> float:
+        problem, x = self.problem, self.place(direction, length)
+        # An exact gradient is cheaper than building another program, for the value alone.
+        exact = problem.cost.differentiation == "exact"
+        return problem.evaluate(x).value if exact else problem.value(x)
+
+    def unit(self, direction: np.ndarray) -> float:
+        """The length of `direction`, in the size of the parameter that it moves most."""
+        return float(np.max(np.abs(direction) / self.sizes))
+
+    def shape(self, direction: np.ndarray, curvature: float) -> Shape:
+        """Look both ways along `direction`, in which the second derivative is `curvature`."""
+        unit = self.unit(direction)
+        if not 0 < unit < math.inf:
+            return Shape.FIRM
+        direction, curvature = direction / unit, curvature / unit / unit
+        first = math.sqrt(200 * self.margin / abs(curvature)) if curvature else math.inf
+        if curvature > 0 and 0 < first < math.inf:
+            rise = self.value(direction, first) - self.point.value
+            if 60 * self.margin < rise < 150 * self.margin:
+                return Shape.FIRM
+        rays = []
+        for side in (direction, -direction):
+            rays.append(ray := self.follow(side, min(max(first, 1e-14), 0.25)))
+            if ray.wall is not None and ray.last + (first >= 0.25) >= 0.25 and not self._lower(ray):
+                self._bisect(ray, ray.lowest + self.margin, 8)  # a dip may lie before the wall
+            if ray.falling or self._lower(ray):
+                self.found = ray
+                return Shape.ENDLESS if ray.falling else Shape.LOWER
+        level = [ray for ray in rays if ray.wall is None]
+        if len(level) != 1:
+            return Shape.LEVEL if level else Shape.WALLED
+        self.found = level[0]
+        walled = rays[level[0] is rays[0]]
+        if not self._open(level[0].direction):
+            return Shape.WALLED
+        return Shape.ENDLESS if self._tapers(walled, level[0].lowest) else Shape.LEDGE
+
+    def runs_away(self, direction: np.ndarray) -> bool:
+        """Whether the cost falls along `direction` without limit, or tapers to nothing."""
+        unit, point = self.unit(direction), self.point
+        if not (0 < unit < math.inf and self._open(direction)):
+            return False
+        direction = direction / unit
+        if not self.value(direction, _REACH) < point.value - 0.5 * point.magnitude:
+            return False
+        ray = self.found = self.follow(direction, 0.25)
+        if ray.falling or ray.wall is not None:
+            return ray.falling
+        if abs(point.value - point.magnitude - ray.lowest) > 1e-9 * point.magnitude:
+            return False
+        back = Ray(direction, ray.lowest, last=ray.last, wall=0.0, height=point.value)
+        return self._tapers(back, ray.lowest)
+
+    def follow(self, direction: np.ndarray, length: float) -> Ray:
+        ray, growth = Ray(direction, self.point.value), 4.0
+        horizon = _HORIZON * max(1.0, float(np.abs(self.problem.start).max()))
+        horizon /= float(np.abs(direction).max())
+        while True:
+            value = self.value(direction, length)
+            if not value <= ray.lowest + self.margin:
+                ray.wall, ray.height = length, value
+                return ray
+            fell, ray.last = value < ray.lowest - self.margin, length
+            if value == -math.inf or (fell and length >= max(horizon, _REACH)):
+                ray.falling = True
+                return ray
+            if value < ray.lowest:
+                ray.lowest, ray.lowest_at = value, length
+            if length >= _REACH:
+                if not fell:
+                    return ray
+                growth *= 4
+            length *= 16 if length < 1e-3 else growth
+
+    def _lower(self, ray: Ray) -> bool:
+        return ray.lowest < self.point.value - self.gain
+
+    def _open(self, direction: np.ndarray) -> bool:
+        """Whether some parameter that `direction` moves much can go on for ever."""
+        problem = self.problem
+        if problem.lower is None:
+            return True
+        endless = np.isinf(np.where(direction > 0, problem.upper, problem.lower))
+        return self.unit(direction * endless) > 0.01 * self.unit(direction)
+
+    def _bisect(self, ray: Ray, level: float, count: int) -> None:
+        """Move the ray's wall and its last level point together, noting any dip between."""
+        for _ in range(count):
+            assert ray.wall is not None
+            middle = (ray.last + ray.wall) / 2
+            value = self.value(ray.direction, middle)
+            if value <= level:
+                ray.last = middle
+            else:
+                ray.wall, ray.height = middle, value
+            if -math.inf < value < ray.lowest:
+                ray.lowest, ray.lowest_at = value, middle
+
+    def _tapers(self, ray: Ray, limit: float) -> bool:
+        """Whether the wall comes down to `limit` as an asymptote does, and not as a hinge does.
+
+        From a point with excess e and slope s, a hinge to the power k is level after k·e/s. An
+        exponential has only fallen by a factor of exp(k) there.
+        """
+        rise = ray.height - limit
+        low = max(self.margin * (rise > 100 * self.margin), 1e-9 * rise if rise < math.inf else 0)
+        low = min(low, 1e-6 * self.problem.evaluate(self.problem.start).magnitude) or low
+        for _ in range(60):
+            if ray.height - limit <= 100 * low:
+                break
+            self._bisect(ray, limit + low, 1)
+        assert ray.wall is not None
+        edge = self.problem.evaluate(self.place(ray.direction, ray.wall))
+        excess, slope = edge.value - limit, float(edge.gradient @ ray.direction)
+        if not (excess > 0 and slope):
+            return False
+        return self.value(ray.direction, ray.wall - 3 * excess / slope) - limit > 3e-3 * excess

@@ -1,0 +1,99 @@
+"""What curvature says at a point: the Newton step, its gain, and the directions it is unsure of."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from talweg.descent import krylov
+from talweg.descent.precision import precision, rounding, work
+from talweg.descent.problem import Point, Problem
+from talweg.descent.quadratic import curvature_near, free_parameters, measure
+
+_MOST_DOUBTS = 4  # weak directions that are looked along; as many again for negative curvature
+_PRODUCTS = range(6, 500)  # the least and the most in one search by conjugate gradients
+
+
+class Survey(NamedTuple):
+    """Vectors have an entry for every parameter. Held ones have no step and an infinite scale."""
+
+    step: np.ndarray
+    decrease: float
+    bend: float  # the second derivative along the step
+    scale: np.ndarray  # √|Hᵢᵢ|
+    inert: np.ndarray  # which parameters have no curvature at all
+    doubts: list[tuple[np.ndarray, float]]  # directions, and their curvature: weak, or negative
+    spread: float  # Σ Hᵢᵢ·xᵢ²
+    whole: bool  # whether the whole Hessian was seen
+
+
+def affords_matrix(problem: Problem) -> bool:
+    """Whether the Hessian takes little time, or no more than the products that would replace it."""
+    size, effort = len(problem.start), work(problem)
+    if problem.cost.differentiation != "exact":
+        return size <= 100
+    dense_rows = 4 * effort >= problem.cost.rows * size > 0
+    return size <= 100 or (size <= 500 and (dense_rows or effort * size <= 1e7))
+
+
+def survey(problem: Problem, point: Point, tolerance: float) -> Survey:
+    quadratic = curvature_near(problem, point)
+    if quadratic is None and not affords_matrix(problem):
+        return _by_products(problem, point, tolerance)
+    quadratic = quadratic or measure(problem, point)
+    bowl, values, free = quadratic.bowl(problem, point), quadratic.values, quadratic.free
+
+    def spread_out(vector: np.ndarray, fill: float = 0) -> np.ndarray:
+        if len(free) == len(point.x):
+            return vector
+        whole = np.full(len(point.x), fill, vector.dtype)
+        whole[free] = vector
+        return whole
+
+    doubts = []
+    weakness = precision(problem).weakness
+    if quadratic.weak or (len(free) and values[0] < 0):
+        basis = quadratic.basis
+        negative = np.flatnonzero(values <= -weakness)
+        weak = np.flatnonzero((np.abs(values) < weakness) & ~quadratic.inert)
+        chosen = [*negative[:_MOST_DOUBTS], *weak[np.argsort(values[weak])][:_MOST_DOUBTS]]
+        doubts = [(spread_out(basis[:, k]), float(values[k])) for k in chosen]
+        if len(weak) > 1:
+            # The part of the point that lies in the weak directions is where a runaway went.
+            along = (point.x[free] * quadratic.scale) @ quadratic.vectors[:, weak]
+            doubts.append((spread_out(basis[:, weak] @ along), float(along**2 @ values[weak])))
+    along = (bowl.newton * quadratic.scale) @ quadratic.vectors
+    scaled = (quadratic.scale * point.x[free])[~quadratic.inert]
+    return Survey(
+        spread_out(bowl.newton),
+        max(bowl.decrease, 0.0),
+        float(along @ (values * along)),
+        spread_out(quadratic.scale, math.inf),
+        spread_out(quadratic.inert),
+        doubts,
+        float(scaled @ scaled),
+        True,
+    )
+
+
+def _by_products(problem: Problem, point: Point, tolerance: float) -> Survey:
+    x, free = point.x, np.zeros(len(point.x), bool)
+    free[free_parameters(problem, point)] = True
+    scale, inert = krylov.equilibrate(problem, point)
+    inverse = np.where(free, 1 / (scale * scale), 0.0)
+    spread = float(np.sum(np.square(scale * x), where=free & ~inert))
+    span = float(np.sum(np.square(scale * problem.sizes(x)), where=free & ~inert))
+    enough = max(tolerance * point.magnitude, tolerance**2 * span, rounding(problem, point, spread))
+    slope = np.where(free, problem.slope(point), 0.0)
+    step, decrease, downward = krylov.solve(problem, x, slope, inverse, enough, _PRODUCTS)
+    if downward is None and decrease <= enough:
+        # A saddle hides from the gradient, but not from a random vector.
+        random = np.random.default_rng(problem.seed).standard_normal(len(x)) * scale * ~inert
+        downward = krylov.solve(problem, x, random, inverse, math.inf, range(12, 12)).downward
+    doubts = []
+    if downward is not None:
+        doubts.append((downward, float(downward @ krylov.times(problem, x, downward))))
+    scale = np.where(free, scale, math.inf)
+    return Survey(step, decrease, 2 * decrease, scale, inert & free, doubts, spread, False)

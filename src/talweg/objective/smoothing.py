@@ -1,0 +1,171 @@
+"""Rounds off a cost's kinks, each over a width that is an input of the graph.
+
+|u| becomes √(u² + width²), and a maximum or a minimum follows from that. The rounded cost has
+curvature at every kink, and tends to the true one as the widths tend to zero.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from talweg import graph
+from talweg.backends.interpreter import evaluate
+from talweg.graph import Kind, Node
+from talweg.graph import elementwise as e
+from talweg.objective.cost import Cost
+from talweg.objective.traced import TracedCost
+
+_ROWS = 200  # that are looked at, for the scale of a kink and to recognise a branch as one
+
+
+class Smoothing:
+    """The kinks of `cost` that move with the parameters. It is false if there are none."""
+
+    def __init__(self, cost: Cost) -> None:
+        self._widths: list[Node] = []
+        self._distances: list[Node] = []  # from each kink, in the true cost
+        if not isinstance(cost, TracedCost):
+            return
+        self._cost = self._sample = cost
+        if cost.rows > _ROWS:
+            self._sample = cost.subset(np.linspace(0, cost.rows - 1, _ROWS).astype(int))
+        (true,) = graph.rewrite([cost.formula.cost], rule=self._lift_steps())
+        order = graph.walk([true])
+        moving = graph.dependents(order, cost.formula.parameters)
+        self._sides = self._recognise([node for node in order if node in moving], moving)
+        new: dict[Node, Node] = {}
+        for node in order:
+            if node in moving and node.inputs:
+                new[node] = self._round(node, [new.get(each, each) for each in node.inputs])
+        self._rounded = new.get(true, true)
+
+    def __bool__(self) -> bool:
+        return bool(self._widths)
+
+    def at(self, widths: np.ndarray) -> Cost:
+        """The rounded cost. One program serves all widths."""
+        return self._cost.variant(self._rounded, dict(zip(self._widths, widths, strict=True)))
+
+    def distances(self, x: np.ndarray) -> np.ndarray:
+        """How far each kink's argument typically is from the kink."""
+        sizes = [np.abs(each[np.isfinite(each)]) for each in self._values(self._distances, x)]
+        return np.array([size.mean() if size.size else 0.0 for size in sizes])
+
+    def _values(self, nodes: Sequence[Node], x: np.ndarray) -> list[np.ndarray]:
+        cost = self._sample
+        if cost.rows:
+            return [np.concatenate(parts) for parts in zip(*cost.by_row(x, nodes), strict=True)]
+        values = evaluate(cost.formula.of_x(nodes), {cost.formula.x: x, **cost.captured})
+        return [np.asarray(each) for each in values]
+
+    def _width(self, distance: Node) -> Node:
+        self._distances.append(distance)
+        self._widths.append(graph.leaf(("width", len(self._widths))))
+        return self._widths[-1]
+
+    def _round(self, node: Node, inputs: list[Node]) -> Node:
+        operation, old = node.operation, node.inputs
+        same = operation.rebuild(node, inputs)
+        if node.kind is not Kind.REAL:
+            return same
+        if operation is e.absolute:
+            return e.sqrt(e.square(inputs[0]) + e.square(self._width(old[0])))
+        if operation is e.sqrt and _is_sum_of_squares(old[0]):
+            return e.sqrt(inputs[0] + e.square(self._width(node)))
+        if operation in (e.maximum, e.minimum):
+            side = 1 if operation is e.maximum else -1
+            return _extreme(inputs[0], inputs[1], side, self._width(old[0] - old[1]))
+        if side := self._sides.get(node, 0):
+            (condition, yes, no), width = inputs, self._width(old[1] - old[2])
+            agrees = e.equal(condition, side * (yes - no) > 0) | e.equal(yes, no)
+            return e.select(agrees, _extreme(yes, no, side, width), same)
+        if operation is graph.max_:
+            kept = tuple(1 if axis in node.detail else n for axis, n in enumerate(old[0].shape))
+            width = self._width(old[0] - graph.reshape(node, kept))
+            terms = e.exp((inputs[0] - graph.reshape(same, kept)) / width)
+            return same + width * e.log(graph.sum_(terms, node.detail))
+        return same
+
+    def _lift_steps(self):  # type: ignore[no-untyped-def]
+        """A rule that turns `r * (tau - (r < 0))` into a choice between `r·tau` and `r·(tau − 1)`."""
+        moving = set(self._cost.formula.parameters)
+
+        def is_step(node: Node) -> bool:
+            return node.operation is e.select and [each in moving for each in node.inputs] == [
+                1,
+                0,
+                0,
+            ]
+
+        def rule(node: Node) -> Node:
+            if moving.isdisjoint(node.inputs):
+                return node
+            if node.operation is e.cast and node.inputs[0].kind is Kind.BOOL:
+                node = e.select(node.inputs[0], *[graph.constant(k, node.kind) for k in (1, 0)])
+            elif isinstance(node.operation, e.Elementwise) and node.operation is not e.select:
+                if step := next(filter(is_step, node.inputs), None):
+                    sides = [
+                        node.operation.rebuild(
+                            node, [side if x is step else x for x in node.inputs]
+                        )
+                        for side in step.inputs[1:]
+                    ]
+                    moving.update(side for side in sides if not moving.isdisjoint(side.inputs))
+                    node = e.select(step.inputs[0], *sides)
+            moving.add(node)
+            return node
+
+        return rule
+
+    def _recognise(self, nodes: list[Node], moving: set[Node]) -> dict[Node, int]:
+        """The branches that are a maximum (1) or a minimum (−1) of their two sides.
+
+        `where(u > 0, a, b)` is one if a − b is a fixed multiple of u. That is tried at two points.
+        """
+        branches, parts = [], []
+        for node in nodes:
+            if node.operation is e.select and node.kind is Kind.REAL and node.inputs[0] in moving:
+                (condition, yes, no), sign = node.inputs, 1.0
+                if condition.operation is e.logical_not:
+                    condition, sign = condition.inputs[0], -1.0
+                if condition.operation in (e.less, e.less_equal):
+                    branches.append(node)
+                    margin = sign * (condition.inputs[1] - condition.inputs[0])
+                    parts.append((yes - no) / e.cast(margin, Kind.REAL))
+        if not branches:
+            return {}
+        start = self._cost.setting.parameters.start
+        shifts = np.random.default_rng(0).uniform(0.1, 0.9, (2, len(start)))
+        points = np.where(start == 0, shifts, start * shifts)
+        with np.errstate(all="ignore"):
+            tried = [self._values(parts, x) for x in points]
+        sides = {}
+        for node, first, second in zip(branches, *tried, strict=True):
+            known = np.isfinite(first) & np.isfinite(second)
+            first, second = first[known], second[known]
+            if np.allclose(first, second, 1e-3, 0) and len(signs := set(np.sign(first)) - {0}) == 1:
+                sides[node] = int(signs.pop())
+        return sides
+
+
+def _extreme(a: Node, b: Node, side: int, width: Node) -> Node:
+    """(a + b ± √((a − b)² + width²)) / 2, written so that nothing cancels or meets an infinity."""
+    difference = side * (a - b)
+    wins = difference > 0
+    distance, square = e.select(wins, difference, -difference), e.square(width)
+    return e.select(wins, a, b) + 0.5 * side * square / (
+        e.sqrt(e.square(distance) + square) + distance
+    )
+
+
+def _is_sum_of_squares(node: Node) -> bool:
+    terms = [node]
+    while terms:
+        term = terms.pop()
+        if term.operation in (e.add, graph.sum_, graph.reshape):
+            terms.extend(term.inputs)
+        elif term.operation is not e.square and not (
+            term.operation in (e.multiply, graph.contract) and term.inputs[0] is term.inputs[1]
+        ):
+            return False
+    return True
