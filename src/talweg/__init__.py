@@ -1,0 +1,31 @@
+"""Write the cost in plain NumPy. talweg differentiates it, compiles it and minimises it."""
+
+import importlib
+from typing import Any
+
+from talweg import methods, rates
+from talweg.descent.minimize import minimize
+from talweg.descent.problem import Status
+from talweg.descent.result import ConvergenceWarning, Result
+from talweg.objective import Objective, compile
+from talweg.scipy_front import scipy_method
+
+__version__ = "0.1.0"
+__all__ = [
+    "ConvergenceWarning",
+    "Objective",
+    "Result",
+    "Status",
+    "compile",
+    "methods",
+    "minimize",
+    "rates",
+    "scipy_method",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """Load on first use the parts that need Matplotlib or scikit-learn."""
+    if name in ("plot", "estimators"):
+        return importlib.import_module(f"talweg.{name}")
+    raise AttributeError(f"module 'talweg' has no attribute {name!r}")

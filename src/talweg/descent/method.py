@@ -14,12 +14,15 @@ from talweg.descent.problem import Point, Problem
 # whatever is kept elsewhere (a sample of the rows, say) must follow from the problem alone.
 State = dict[str, Any]
 
+UNDERWAY = "underway"  # the state's entry for the iterate within an unfinished epoch
+
 
 class Claim(enum.Enum):
     """A method's own view of its point. The loop pays for the check only after a claim."""
 
     DONE = enum.auto()  # probably a minimum; if the check disagrees, the run goes on
     STUCK = enum.auto()  # no way on from here; the run ends unless the check finds an escape
+    DIVERGED = enum.auto()  # the iterates blew up; the run ends
 
 
 class Trail(NamedTuple):
@@ -31,15 +34,19 @@ class Trail(NamedTuple):
     learning_rate: np.ndarray
     gradient_norm: np.ndarray
 
+    def select(self, rows: np.ndarray | slice) -> Trail:
+        return Trail(*(column[rows] for column in self))
+
 
 class Step(NamedTuple):
-    """Where a method got to. With `iterations=0` it only makes a claim about the same point."""
+    """Where a method got to. With `iterations=0` it stays at the same point, to claim or pause."""
 
     point: Point
     rate: float  # the learning rate, or the share of a full step that was taken
     claim: Claim | None = None
     iterations: int = 1
     trail: Trail | None = None  # the iterates before `point`, when there were several
+    remark: str = ""  # what the user should know if the claim ends the run badly
 
 
 class Method(Protocol):

@@ -54,3 +54,8 @@ def zero_residuals(node: Node) -> Node:
         return graph.full(node.shape, 0) if _MARK in node.inputs else node
 
     return graph.rewrite([node], rule=rule)[0]
+
+
+def count_residuals(marked: Node) -> int:
+    """How many residuals a marked cost squares."""
+    return sum(node.size for node in graph.walk([marked]) if _MARK in node.inputs)

@@ -1,0 +1,39 @@
+"""The order of the rows in an epoch. It follows from the seed and the epoch's number alone."""
+
+import numpy as np
+
+from talweg.descent.problem import Problem
+
+BLOCK = 1 << 18  # bytes of consecutive rows that are read from a file together
+WINDOW = 256  # blocks whose rows are mixed with each other
+
+
+def row_order(problem: Problem, epoch: int) -> np.ndarray:
+    random = np.random.default_rng([problem.seed, epoch])
+    rows, tables = problem.cost.rows, problem.cost.setting.data.tables
+    mapped = sum(table.nbytes for table in tables if is_mapped(table))
+    if mapped <= BLOCK * WINDOW:
+        return random.permutation(rows)
+    return block_order(random, rows, max(1, BLOCK * rows // mapped))
+
+
+def block_order(random: np.random.Generator, rows: int, length: int) -> np.ndarray:
+    """Blocks of `length` rows in random order, with the rows of each window of blocks shuffled.
+
+    Only one window need be in memory, and each is a fair sample even of rows sorted by label.
+    """
+    starts = random.permutation(np.arange(0, rows, length))
+    order, filled = np.empty(rows, np.int64), 0
+    for window in np.array_split(starts, -(-len(starts) // WINDOW)):
+        members = (window[:, None] + np.arange(length)).ravel()
+        members = random.permutation(members[members < rows])
+        order[filled : filled + len(members)] = members
+        filled += len(members)
+    return order
+
+
+def is_mapped(table: object) -> bool:
+    """Whether `table` is a memory-mapped file, or a view of one."""
+    while isinstance(table, np.ndarray) and not isinstance(table, np.memmap):
+        table = table.base
+    return isinstance(table, np.memmap)

@@ -1,0 +1,61 @@
+"""Several starts: where to begin, and which of the ends are the same minimum."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from talweg.descent.claims import rounding
+from talweg.descent.loop import Run
+from talweg.descent.problem import Point, Problem, Status
+
+_RETREATS = 30
+
+
+def draw(problem: Problem, index: int) -> Point:
+    """The `index`-th random start: uniform between finite bounds, else normal around the start.
+
+    Where the cost is not finite, the point retreats towards the start.
+    """
+    random = np.random.default_rng([problem.seed, index, 1])
+    start, lower, upper = problem.start, problem.lower, problem.upper
+    size = np.abs(start)
+    # A small start may be in small units, or just near zero. Draws take turns to assume each.
+    spread = np.maximum(size, 1) if index % 2 else np.where(size > 0, size, 1)
+    x = start + 2 * spread * random.standard_normal(start.size)
+    if lower is not None and upper is not None:
+        x = np.where(x < lower, 2 * lower - x, np.where(x > upper, 2 * upper - x, x))
+        width = upper - lower
+        x = np.where(np.isfinite(width), lower + width * random.random(start.size), x)
+    for _ in range(_RETREATS):
+        point = problem.evaluate(problem.project(x))
+        if point.finite:
+            return point
+        x = (x + start) / 2
+    return problem.evaluate(start)
+
+
+def group(runs: list[Run], tolerance: float) -> list[list[Run]]:
+    """The runs, grouped by where they ended. Minima come first, and among them the lowest."""
+    ranked = sorted(runs, key=lambda run: (run.status is not Status.CONVERGED, run.point.value))
+    spread = np.max([np.abs(run.problem.start) for run in runs], axis=0)
+    spread = np.where(spread > 0, spread, 1)
+    groups: list[list[Run]] = []
+    for run in ranked:
+        alike = [group for group in groups if group[0].status is run.status]
+        distances = [np.linalg.norm((group[0].point.x - run.point.x) / spread) for group in alike]
+        nearest = alike[np.argmin(distances)] if alike else None
+        if nearest and (min(distances) < 1e-8 or _joined(nearest[0].point, run, tolerance)):
+            nearest.append(run)
+        else:
+            groups.append([run])
+    return groups
+
+
+def _joined(lower: Point, run: Run, tolerance: float) -> bool:
+    """Whether `run` found a minimum that no ridge parts from a lower one."""
+    problem, higher = run.problem, run.point
+    ceiling = higher.value + max(tolerance * higher.magnitude, 4 * rounding(problem, higher))
+    return run.status is Status.CONVERGED and all(
+        problem.value(problem.project(higher.x + share * (lower.x - higher.x))) <= ceiling
+        for share in (0.382, 0.1, 0.01, 0.8)
+    )

@@ -1,0 +1,27 @@
+"""Rate rules and schedules: `learning_rate=tw.rates.Cosine(0.1, epochs=20)`."""
+
+from talweg.descent.rates import (
+    Backtrack,
+    Constant,
+    Cosine,
+    Exponential,
+    Halve,
+    InverseTime,
+    Shrink,
+    Steepest,
+    Step,
+    Warmup,
+)
+
+__all__ = [
+    "Backtrack",
+    "Constant",
+    "Cosine",
+    "Exponential",
+    "Halve",
+    "InverseTime",
+    "Shrink",
+    "Steepest",
+    "Step",
+    "Warmup",
+]
