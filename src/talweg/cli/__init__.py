@@ -1,0 +1,49 @@
+"""The `talweg` command. Each subcommand imports what it needs only when it runs."""
+
+import io
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from talweg import __version__
+from talweg.cli.fit import fit
+from talweg.cli.minimize import minimize
+from talweg.cli.output import BAD_INPUT, printable
+from talweg.cli.predict import predict
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+# An expression may start with a minus sign, and so look like an option.
+app.command(context_settings={"ignore_unknown_options": True})(minimize)
+app.command()(fit)
+app.command()(predict)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"talweg {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _talweg(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Minimise an expression, or fit a model to a table and predict with it."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run the command and exit. Bad input ends in one message, and exit status 2."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        app(arguments, prog_name="talweg")
+    except (ValueError, OSError, MemoryError) as error:
+        message = str(error) or "there is not enough memory."
+        if isinstance(error, OSError) and error.filename and error.errno:
+            message = f"{error.filename}: {os.strerror(error.errno)}."
+        print("error:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+        sys.exit(BAD_INPUT)

@@ -1,0 +1,143 @@
+"""What `talweg fit` found: one dict, printed as JSON or as text."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from talweg import Result
+from talweg.cli import output
+from talweg.descent.summary import MOST_ROWS, rounded
+from talweg.models.dataset import Dataset
+from talweg.models.model import Model
+from talweg.models.predictors import Curve
+
+_MOST_ERRORS = 2_000  # Standard errors need a matrix with this many rows and columns.
+_MEASURES = {
+    "r2": "R²",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "accuracy": "accuracy",
+    "log_loss": "log loss",
+}
+
+
+def describe(result: Result, model: Model, dataset: Dataset, kind: str) -> dict[str, Any]:
+    names = _names(result, model)
+    errors = {}
+    if names and kind != "none" and len(names) <= _MOST_ERRORS:
+        errors = _by_name(result.standard_errors(kind), names)
+    content = output.verdict(result)
+
+    def translate(text: str) -> str:
+        return re.sub(
+            r"\b(weights|bias)\b(\[[\d, ]+\])?", lambda match: names.get(match[0], match[0]), text
+        )
+
+    content["message"], *content["notes"] = map(translate, [result.message, *result.notes])
+    if result.status == "unbounded" and model.classes:
+        content["notes"].append(
+            "Some classes can be told apart perfectly, so the best weights are infinite. "
+            "Add a penalty, such as --l2 0.001."
+        )
+    if len(names) > _MOST_ERRORS and kind != "none":
+        content["notes"].append(f"There are no standard errors above {_MOST_ERRORS:,} parameters.")
+    held = dataset.held_out
+    return content | {
+        "task": "classification" if model.classes else "regression",
+        "model": _kind(model),
+        "target": model.target,
+        "loss": model.loss,
+        "classes": model.classes,
+        "rows": len(dataset.training.y),
+        "rows_held_out": len(held.y) if held else 0,
+        "rows_left_out": dataset.incomplete_rows,
+        "missing": dataset.missing,
+        "dates": [feature.name for feature in model.features if feature.kind == "date"],
+        "references": {one.name: one.levels[0] for one in model.features if one.levels},
+        "params": _by_name(result.params, names),
+        "standard_errors": errors,
+        "errors": kind if errors else "none",
+        "quality": model.quality(dataset.training),
+        "held_out_quality": model.quality(held) if held else None,
+    }
+
+
+def _kind(model: Model) -> str:
+    if isinstance(model.predictor, Curve):
+        return "formula"
+    return "linear" if len(model.predictor.layers) == 1 else "network"
+
+
+def _names(result: Result, model: Model) -> dict[str, str]:
+    """The user's name for each parameter, by its name in the result. A network's have none."""
+    if _kind(model) != "linear":
+        return {name: name for name in result.params} if _kind(model) == "formula" else {}
+    terms = ["intercept", *model.terms]
+    numeric = {feature.name for feature in model.features if not feature.levels}
+    # A numeric column keeps its own name, whatever else would be called so.
+    owners = [False] + [not one.levels for one in model.features for _ in one.terms]
+    terms = [
+        f"({term})" if term in numeric and not own else term
+        for term, own in zip(terms, owners, strict=True)
+    ]
+    if np.ndim(result.params["bias"]) == 0:
+        return {"bias": terms[0]} | {f"weights[{at}]": term for at, term in enumerate(terms[1:])}
+    names = {}
+    for column, label in enumerate(model.classes[-len(result.params["bias"]) :]):
+        names[f"bias[{column}]"] = f"{label}: {terms[0]}"
+        names |= {
+            f"weights[{at}, {column}]": f"{label}: {term}" for at, term in enumerate(terms[1:])
+        }
+    return names
+
+
+def _by_name(params: dict[str, Any], names: dict[str, str]) -> dict[str, float]:
+    flat = {
+        key + (str(list(index)) if index else ""): float(value)
+        for key, array in (params.items() if names else ())
+        for index, value in np.ndenumerate(array)
+    }
+    return {name: flat[key] for key, name in names.items()}
+
+
+def show(content: dict[str, Any]) -> None:
+    classes = ", ".join(map(str, content["classes"][:10])) + ", ..." * (
+        len(content["classes"]) > 10
+    )
+    target = f"{content['target']} ({classes})" if classes else content["target"]
+    output.say(
+        f"{content['task'].capitalize()} of {target}: "
+        f"{content['model']} model, {content['loss']} loss."
+    )
+    counts = [f"{content['rows']:,} rows fitted"]
+    if content["rows_held_out"]:
+        counts.append(f"{content['rows_held_out']:,} held out")
+    if content["rows_left_out"]:
+        missing = ", ".join(f"{name} {count:,}" for name, count in content["missing"].items())
+        counts.append(f"{content['rows_left_out']:,} left out for missing values ({missing})")
+    output.say("; ".join(counts) + ".")
+    output.say()
+    output.print_comparison(content)
+    if content["params"]:
+        output.print_table(parameter_table(content))
+    if content["model"] == "linear" and content["references"]:
+        references = ", ".join(f"{name}={level}" for name, level in content["references"].items())
+        output.say(f"Categories are compared with {references}.")
+    if content["params"] and content["dates"]:
+        output.say(f"Dates count in days since 1970-01-01: {', '.join(content['dates'])}.")
+    for title, key in (("Fitted rows", "quality"), ("Held-out rows", "held_out_quality")):
+        if content[key]:
+            measures = (f"{_MEASURES[name]} {value:.4g}" for name, value in content[key].items())
+            output.say(f"{title}: {', '.join(measures)}.")
+    output.print_verdict(content)
+
+
+def parameter_table(content: dict[str, Any]) -> list[list[str]]:
+    errors = content["standard_errors"]
+    rows = [["term", "estimate"] + [f"std. error ({content['errors']})"] * bool(errors)]
+    for name, value in list(content["params"].items())[:MOST_ROWS]:
+        rows.append([name, *(rounded(value, errors[name]) if errors else [f"{value:.6g}"])])
+    if (more := len(content["params"]) - MOST_ROWS) > 0:
+        rows.append([f"and {more:,} more, which --json lists"] + [""] * (len(rows[0]) - 1))
+    return rows

@@ -1,0 +1,98 @@
+"""What the commands print. The user's text is never read as markup or as terminal codes."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from talweg import Result
+
+NOT_CONVERGED, BAD_INPUT = 1, 2
+
+
+def printable(text: str) -> str:
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
+
+
+def say(text: str = "") -> None:
+    print(printable(text))
+
+
+def print_table(rows: Sequence[Sequence[str]]) -> None:
+    """Print a header and rows. No cell is ever cut short to fit the window."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    header, *body = [[Text(printable(cell)) for cell in row] for row in rows]
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for position, cell in enumerate(header):
+        table.add_column(cell, justify="right" if position else "left")
+    for row in body:
+        table.add_row(*row)
+    Console(width=100_000, file=sys.stdout).print(table)
+    print()
+
+
+def print_json(content: Any) -> None:
+    """Print strict JSON, in which a number that is not finite is null."""
+
+    def strict(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: strict(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [strict(item) for item in value]
+        return None if isinstance(value, float) and not math.isfinite(value) else value
+
+    print(json.dumps(strict(content), indent=2))
+
+
+def verdict(result: Result) -> dict[str, Any]:
+    return {
+        "status": str(result.status),
+        "converged": result.converged,
+        "message": result.message,
+        "cost": float(result.cost),
+        "iterations": int(result.iterations),
+        "evaluations": int(result.evaluations),
+        "notes": list(result.notes),
+    }
+
+
+def print_verdict(content: Mapping[str, Any]) -> None:
+    say(content["message"])
+    for note in content["notes"]:
+        say(f"note: {note}")
+
+
+def best(results: Mapping[str, Result]) -> str:
+    """The rate of the run to report: the quickest that converged, or else the lowest."""
+
+    def rank(rate: str) -> tuple[bool, bool, float]:
+        result = results[rate]
+        measure = result.iterations if result.converged else result.cost
+        return not result.converged, result.status == "diverged", measure
+
+    return min(results, key=rank)
+
+
+def comparison(results: Mapping[str, Result]) -> dict[str, Any]:
+    """The JSON fields that compare several rates; none for one."""
+    runs = [{"learning_rate": rate} | verdict(result) for rate, result in results.items()]
+    return {"learning_rate": best(results), "runs": runs} if len(runs) > 1 else {}
+
+
+def print_comparison(content: Mapping[str, Any]) -> None:
+    if "runs" in content:
+        rows = [
+            [run["learning_rate"], run["status"], f"{run['iterations']:,}", f"{run['cost']:.6g}"]
+            for run in content["runs"]
+        ]
+        print_table([["learning rate", "status", "iterations", "cost"], *rows])
+        say(f"With the learning rate {content['learning_rate']}:")

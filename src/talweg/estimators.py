@@ -1,0 +1,302 @@
+"""talweg's models as scikit-learn estimators."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+
+try:
+    from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+    from sklearn.utils import check_random_state
+    from sklearn.utils.class_weight import compute_class_weight
+    from sklearn.utils.metaestimators import available_if
+    from sklearn.utils.multiclass import check_classification_targets
+    from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+except ImportError as error:
+    raise ImportError(
+        "talweg.estimators needs scikit-learn: pip install 'talweg[sklearn]'"
+    ) from error
+
+from talweg.models.learner import Learner
+from talweg.models.losses import choose_loss
+from talweg.models.predictors import PROBABILISTIC, log_probabilities, predictions
+from talweg.models.stopping import EarlyStopping
+
+__all__ = ["Classifier", "Regressor"]
+
+_OPTIMISER = (
+    "method",
+    "learning_rate",
+    "batch_size",
+    "max_iter",
+    "max_time",
+    "tol",
+    "dtype",
+    "threads",
+)
+
+
+def _is_lazy(array: Any) -> bool:
+    """Dask collections go to the engine as they are, so that their rows stay on the workers."""
+    return hasattr(array, "__dask_graph__")
+
+
+class _Estimator(BaseEstimator):
+    _learner: Learner
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "result_")
+
+    @property
+    def coef_(self) -> np.ndarray:
+        """A linear model's weights, in the units of the columns."""
+        return self._linear_layer()[0]
+
+    @property
+    def intercept_(self) -> Any:
+        return self._linear_layer()[1]
+
+    def _linear_layer(self) -> tuple[np.ndarray, Any]:
+        check_is_fitted(self)
+        if len(self.coefs_) > 1:
+            raise AttributeError("A network has coefs_ and intercepts_, one for each layer.")
+        weights, bias = self.coefs_[0], self.intercepts_[0]
+        if isinstance(self, ClassifierMixin):
+            return np.atleast_2d(weights.T), np.atleast_1d(bias)
+        return weights, float(bias)
+
+    def _validate(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> tuple[Any, Any, Any]:
+        if _is_lazy(X):
+            validate_data(self, X, skip_check_array=True, reset=reset)
+            X, y, sample_weight = (
+                array.to_dask_array(lengths=True) if hasattr(array, "to_dask_array") else array
+                for array in (X, y, sample_weight)
+            )
+            self.n_features_in_ = X.shape[1]
+            # One number a row fits in memory where the rows do not.
+            y = validate_data(self, y=np.asarray(y), reset=False, y_numeric=self._numeric_target)
+        else:
+            X, y = validate_data(
+                self, X, y, accept_sparse="csr", reset=reset, y_numeric=self._numeric_target
+            )
+        if sample_weight is None:
+            return X, y, None
+        if np.isscalar(sample_weight):
+            sample_weight = np.full(len(y), sample_weight)
+        weight = check_array(
+            sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight"
+        )
+        if weight.shape != y.shape:
+            raise ValueError(f"sample_weight has the shape {weight.shape}, and y has {y.shape}.")
+        if weight.min() < 0 or not weight.any():
+            raise ValueError("sample_weight must not be negative, nor all zero.")
+        return X, y, weight
+
+    def _learn(self, X: Any, y: np.ndarray, weight: Any, classes: int, once: bool) -> Self:
+        shape = {name: getattr(self, name) for name in ("delta", "quantile") if hasattr(self, name)}
+        hidden = (self.hidden,) if isinstance(self.hidden, Integral) else tuple(self.hidden or ())
+        loss = choose_loss(self.loss, classes, **shape)
+        learner = Learner(loss, classes, hidden, self.activation, self.l1, self.l2)
+        if (once or self.warm_start) and hasattr(self, "_learner"):
+            learner.continue_from(self._learner)
+        options = {name: getattr(self, name) for name in _OPTIMISER}
+        options["seed"] = seed = int(check_random_state(self.random_state).randint(2**31))
+        if once:
+            if self.early_stopping:
+                raise ValueError("partial_fit makes one pass, so early_stopping must be False.")
+            self.result_ = learner.fit_once(X, y, weight, **options)
+        elif self.early_stopping:
+            stopping = EarlyStopping(
+                learner, X, y, weight, self.validation_fraction, self.n_iter_no_change, seed
+            )
+            self.result_ = stopping.fit(**options)
+            self.validation_losses_ = np.array(stopping.losses)
+        else:
+            self.result_ = learner.fit(X, y, weight, **options)
+        self._learner, self._predictor = learner, learner.predictor()
+        self.coefs_, self.intercepts_ = map(list, zip(*self._predictor.layers, strict=True))
+        self.n_iter_ = max(self.result_.iterations, 1)
+        return self
+
+    def _apply(self, X: Any, finish: Callable[[np.ndarray], np.ndarray]) -> Any:
+        """`finish` applied to the scores of the rows."""
+        check_is_fitted(self)
+        if not _is_lazy(X):
+            return finish(
+                self._predictor.scores(validate_data(self, X, accept_sparse="csr", reset=False))
+            )
+        validate_data(self, X, skip_check_array=True, reset=False)
+        X = (X.to_dask_array(lengths=True) if hasattr(X, "to_dask_array") else X).rechunk({1: -1})
+        scores = self._predictor.scores
+        sample = finish(scores(np.zeros((0, X.shape[1]))))
+        layout = (
+            {"drop_axis": 1} if sample.ndim == 1 else {"chunks": (X.chunks[0], sample.shape[1])}
+        )
+        return X.map_blocks(lambda rows: finish(scores(rows)), meta=sample, **layout)
+
+
+class Regressor(RegressorMixin, _Estimator):
+    """A linear model, or a network with `hidden` layers, that predicts a number.
+
+    It minimises the weighted mean of `loss`, plus l1·Σ|w| + ½·l2·Σw² over the weights but not the
+    biases. `loss` is "squared", "absolute", "huber" (linear beyond `delta`), "quantile" (at
+    `quantile`), "poisson", or a NumPy function `loss(prediction, y)` of one row.
+
+    With `early_stopping`, a `validation_fraction` of the rows is held out, and the fit ends with
+    the best parameters after `n_iter_no_change` iterations without a better loss on those rows.
+    The settings from `method` to `threads` are those of `talweg.minimize`, whose `Result` is kept
+    as `result_`.
+    """
+
+    _numeric_target = True
+
+    def __init__(
+        self,
+        loss: str | Callable[[Any, Any], Any] = "squared",
+        *,
+        hidden: tuple[int, ...] | int = (),
+        activation: str = "relu",
+        l1: float = 0.0,
+        l2: float = 0.0,
+        delta: float = 1.0,
+        quantile: float = 0.5,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 10,
+        warm_start: bool = False,
+        method: Any = "auto",
+        learning_rate: Any = "auto",
+        batch_size: int | None = None,
+        max_iter: int | None = None,
+        max_time: float | None = None,
+        tol: float | None = None,
+        dtype: Any = None,
+        threads: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        _keep(locals())
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        fresh = not (self.warm_start and self.__sklearn_is_fitted__())
+        return self._regress(*self._validate(X, y, sample_weight, fresh), once=False)
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Make one pass over these rows, from the parameters so far."""
+        fresh = not self.__sklearn_is_fitted__()
+        return self._regress(*self._validate(X, y, sample_weight, fresh), once=True)
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self._apply(X, lambda scores: predictions(scores, self._learner.loss.name, False))
+
+    def _regress(self, X: Any, y: np.ndarray, weight: Any, once: bool) -> Self:
+        if self.loss == "poisson" and y.min() < 0:
+            raise ValueError(f"y is {y.min()} in row {y.argmin()}; the Poisson loss needs y >= 0.")
+        return self._learn(X, np.asarray(y, float), weight, 0, once)
+
+
+class Classifier(ClassifierMixin, _Estimator):
+    """A linear model, or a network with `hidden` layers, that predicts a class.
+
+    `loss` is "logistic" or "softmax" (the same: either adapts to the number of classes), "hinge",
+    or a NumPy function `loss(score, y)` of one row, where y is the class's position in `classes_`.
+    Two classes have one score, and more have one each. The small default `l2` keeps the weights
+    finite when the classes can be separated. `class_weight` is a dict or "balanced". The other
+    settings are those of `Regressor`.
+    """
+
+    classes_: np.ndarray
+    _numeric_target = False
+
+    def __init__(
+        self,
+        loss: str | Callable[[Any, Any], Any] = "logistic",
+        *,
+        hidden: tuple[int, ...] | int = (),
+        activation: str = "relu",
+        l1: float = 0.0,
+        l2: float = 1e-4,
+        class_weight: dict[Any, float] | str | None = None,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 10,
+        warm_start: bool = False,
+        method: Any = "auto",
+        learning_rate: Any = "auto",
+        batch_size: int | None = None,
+        max_iter: int | None = None,
+        max_time: float | None = None,
+        tol: float | None = None,
+        dtype: Any = None,
+        threads: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        _keep(locals())
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        fresh = not (self.warm_start and self.__sklearn_is_fitted__())
+        X, y, weight = self._validate(X, y, sample_weight, fresh)
+        return self._classify(X, y, weight, np.unique(y), fresh, once=False)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Make one pass over these rows. The first call must list all the `classes`."""
+        fresh = not self.__sklearn_is_fitted__()
+        if fresh and classes is None:
+            raise ValueError("classes must be passed on the first call to partial_fit.")
+        if self.class_weight == "balanced":
+            raise ValueError("partial_fit sees only some rows: give class_weight as a dict.")
+        known = self.classes_ if classes is None else np.unique(classes)
+        return self._classify(*self._validate(X, y, sample_weight, fresh), known, fresh, once=True)
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        return self._apply(X, np.asarray)
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self._apply(X, lambda scores: self.classes_[predictions(scores, "", True)])
+
+    @available_if(lambda self: self.loss in PROBABILISTIC)
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        return self._apply(X, log_probabilities)
+
+    @available_if(lambda self: self.loss in PROBABILISTIC)
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return np.exp(self.predict_log_proba(X))
+
+    def _classify(
+        self, X: Any, y: np.ndarray, weight: Any, classes: np.ndarray, fresh: bool, once: bool
+    ) -> Self:
+        check_classification_targets(y if y.dtype.kind not in "biu" else classes)
+        if len(classes) < 2:
+            raise ValueError(f"y has one class only, {classes[0]!r}; a classifier needs two.")
+        if not fresh and not np.array_equal(classes, self.classes_):
+            raise ValueError(
+                f"The classes {classes} are not those of the last fit, {self.classes_}."
+            )
+        codes = np.minimum(np.searchsorted(classes, y), len(classes) - 1)
+        if once and (unknown := classes[codes] != y).any():
+            raise ValueError(
+                f"y holds {y[unknown][0]!r}, which is not among the classes {classes}."
+            )
+        if self.class_weight is not None:
+            seen, counts = (classes, None) if once else (y, weight)
+            shares = compute_class_weight(
+                self.class_weight, classes=classes, y=seen, sample_weight=counts
+            )
+            weight = shares[codes] if weight is None else shares[codes] * weight
+        self._learn(X, codes, weight, len(classes), once)
+        self.classes_ = classes
+        return self
+
+
+def _keep(arguments: dict[str, Any]) -> None:
+    """Store a constructor's arguments unchanged, as scikit-learn requires."""
+    vars(arguments["self"]).update(
+        {name: value for name, value in arguments.items() if name != "self"}
+    )

@@ -1,0 +1,93 @@
+"""From a table's columns to the numbers that a model takes."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from talweg.models.spool import Rows
+from talweg.models.tables.names import label_key
+
+_DENSE_INDICATORS = 200
+
+
+@dataclass(frozen=True)
+class Feature:
+    """A column that a model uses.
+
+    A number is taken as it is, and a date as days since 1970. A category gives one indicator for
+    each of its levels but the first, with which the others are compared.
+    """
+
+    name: str
+    kind: str
+    levels: tuple[str, ...] = ()
+
+    @property
+    def terms(self) -> list[str]:
+        if self.kind == "category":
+            return [f"{self.name}={level}" for level in self.levels[1:]]
+        return [self.name]
+
+    def recode(self, values: np.ndarray, lookup: np.ndarray) -> np.ndarray:
+        """Numbers as they are, and a table's codes as positions among the levels."""
+        if self.kind != "category":
+            return values
+        return lookup[np.where(np.isnan(values), -1, values).astype(np.intp)]
+
+    def lookup(self, labels: list[str]) -> np.ndarray:
+        """Each label's position among the levels, NaN if it is unseen, and a last NaN for none."""
+        keys = Counter(map(label_key, self.levels))
+        exact = {level: position for position, level in enumerate(self.levels)}
+        alike = {label_key(level): at for level, at in exact.items() if keys[label_key(level)] == 1}
+        found = [exact.get(text, alike.get(label_key(text), np.nan)) for text in labels]
+        return np.array([*found, np.nan])
+
+
+class Design:
+    """The matrix of encoded rows, built block by block. With many indicators it is sparse."""
+
+    def __init__(self, features: list[Feature], rows: int) -> None:
+        self._is_category = np.array([feature.kind == "category" for feature in features])
+        widths = np.array([len(feature.terms) for feature in features])
+        self._starts = np.cumsum(widths) - widths
+        self._shape = rows, int(widths.sum())
+        self._sparse = widths[self._is_category].sum() > _DENSE_INDICATORS
+        stored = (rows, len(features)) if self._sparse else self._shape
+        self._values = Rows(stored, np.float64)
+        self._indices = (
+            Rows(stored, np.int32 if rows * len(features) < 2**31 else np.int64)
+            if self._sparse
+            else None
+        )
+
+    def extend(self, columns: np.ndarray) -> None:
+        """Add complete rows, given as one line of recoded values for each feature."""
+        categories = self._is_category
+        if self._indices is not None:
+            # Every feature stores one entry a row; a first level stores a zero.
+            values = np.where(categories, columns.T > 0, columns.T)
+            offsets = np.where(categories, np.maximum(columns.T - 1, 0), 0)
+            self._values.extend(values)
+            self._indices.extend(np.minimum(self._starts + offsets, self._shape[1] - 1))
+            return
+        encoded = np.empty((self._shape[1], columns.shape[1]))
+        ends = [*self._starts[1:], self._shape[1]]
+        for values, start, end, category in zip(
+            columns, self._starts, ends, categories, strict=True
+        ):
+            encoded[start:end] = (
+                values == np.arange(1, 1 + end - start)[:, None] if category else values
+            )
+        self._values.extend(encoded.T)
+
+    def finish(self) -> Any:
+        values = self._values.finish()
+        if self._indices is None:
+            return values
+        from scipy.sparse import csr_array
+
+        indices = self._indices.finish()
+        starts = np.arange(0, values.size + 1, values.shape[1], dtype=indices.dtype)
+        return csr_array((values.ravel(), indices.ravel(), starts), shape=self._shape)

@@ -1,0 +1,224 @@
+"""Linear models and networks as costs of one row, and the settings with which they are fitted."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+import talweg as tw
+from talweg.descent.arguments import require_number, whole
+from talweg.models.losses import Loss
+from talweg.models.predictors import ACTIVATIONS, Curve, Layers, chunks, forward
+
+MAX_PARAMETERS = 100_000_000
+
+
+@dataclass
+class Learner:
+    """A model and its parameters so far. Each `fit` goes on from where the last one ended.
+
+    A linear model takes its columns as they are. A network's cost centres and scales each row and
+    its own output, since random starting weights suit only numbers near 1.
+    """
+
+    loss: Loss
+    classes: int = 0
+    hidden: tuple[int, ...] = ()
+    activation: str = "relu"
+    l1: float = 0.0
+    l2: float = 0.0
+    params: dict[str, Any] = field(default_factory=dict)
+    _inputs: tuple[np.ndarray | None, np.ndarray] | None = None  # (x - centre) * factor
+    _output: tuple[float, float] = (0.0, 1.0)  # centre + spread * score
+    _rows_seen: int = 0
+
+    def __post_init__(self) -> None:
+        self.hidden = tuple(whole("A hidden layer's size", size, 1) for size in self.hidden)
+        require_number("l1", self.l1, zero=True)
+        require_number("l2", self.l2, zero=True)
+        if self.activation not in ACTIVATIONS:
+            raise ValueError(
+                f"Unknown activation {self.activation!r}. Choose from {', '.join(ACTIVATIONS)}."
+            )
+
+    @property
+    def has_reference_class(self) -> bool:
+        """Whether the first class's score is held at 0: nothing else makes the fit unique."""
+        return self.loss.name == "softmax" and not (self.hidden or self.l1 or self.l2)
+
+    def fit(self, x: Any, y: np.ndarray, sample_weight: Any = None, **options: Any) -> tw.Result:
+        """Minimise the mean loss. `options` are those of `talweg.minimize`; None is the default."""
+        options = {name: value for name, value in options.items() if value is not None}
+        self.begin(x, y, sample_weight, options.get("seed", 0))
+        if self.hidden:
+            options = self._network_options(x.shape[0], options)
+        weights = [weights for weights, _ in self._names()]
+        for name, strength in (("l1", self.l1), ("l2", self.l2)):
+            if strength:
+                options[name] = dict.fromkeys(weights, strength)
+        result = tw.minimize(
+            self._cost(), self.params, data=(x, y), sample_weight=sample_weight, **options
+        )
+        self.params = dict(result.params)
+        return result
+
+    def fit_once(self, x: Any, y: np.ndarray, sample_weight: Any, **options: Any) -> tw.Result:
+        """One epoch over a part of the rows."""
+        defaults = {"method": "adam", "learning_rate": 1e-3} if self.hidden else {"method": "sgd"}
+        stated = {name: value for name, value in options.items() if value not in (None, "auto")}
+        before = self.params
+        result = self.fit(x, y, sample_weight, **defaults | stated | {"max_iter": 1, "tol": 0})
+        self._rows_seen += x.shape[0]
+        if before and not self.hidden and "learning_rate" not in stated:
+            # An automatic rate knows these rows only. Shorter and shorter moves keep the others.
+            share = math.sqrt(x.shape[0] / self._rows_seen)
+            self.params = {
+                key: old + share * (self.params[key] - old) for key, old in before.items()
+            }
+        return result
+
+    def continue_from(self, other: "Learner") -> None:
+        """Take the parameters of a learner that may differ in its loss and penalties."""
+        if other.hidden != self.hidden:
+            raise ValueError(f"A fit with hidden={other.hidden} cannot go on with {self.hidden}.")
+        self.params, self._rows_seen = other.params, other._rows_seen
+        self._inputs, self._output = other._inputs, other._output
+        if other.has_reference_class != self.has_reference_class:
+            weights, bias = other.predictor().layers[0]
+            self.params = {"weights": weights, "bias": bias}
+            if self.has_reference_class:
+                self.params = {
+                    key: each[..., 1:] - each[..., :1] for key, each in self.params.items()
+                }
+
+    def objective(self, x: Any, y: np.ndarray, sample_weight: Any) -> tw.Objective:
+        """The mean loss on these rows, without the penalties."""
+        return tw.compile(self._cost(), self.params, data=(x, y), sample_weight=sample_weight)
+
+    def predictor(self) -> Layers:
+        """The model as it stands, with all scaling folded into its layers."""
+        params = self.params
+        layers = [
+            (np.array(params[w], float), np.array(params[b], float)) for w, b in self._names()
+        ]
+        if self._inputs:
+            (centre, factor), (weights, bias) = self._inputs, layers[0]
+            weights = weights * factor[:, None]
+            layers[0] = weights, bias if centre is None else bias - centre @ weights
+        (middle, spread), (weights, bias) = self._output, layers[-1]
+        if self.has_reference_class:
+            weights, bias = np.insert(weights, 0, 0, axis=1), np.insert(bias, 0, 0)
+        layers[-1] = spread * weights, np.asarray(middle + spread * bias)
+        return Layers(layers, self.activation)
+
+    def _names(self) -> list[tuple[str, str]]:
+        if not self.hidden:
+            return [("weights", "bias")]
+        return [(f"weights{layer}", f"bias{layer}") for layer in range(1, len(self.hidden) + 2)]
+
+    def _cost(self) -> Callable[[Any, Any, Any], Any]:
+        names, activation, loss = self._names(), self.activation, self.loss.function
+        inputs, (middle, spread) = self._inputs, self._output
+        reference, softmax = self.has_reference_class, self.loss.name == "softmax"
+
+        def linear(w: Any, x: Any, y: Any) -> Any:
+            score = x @ w["weights"] + w["bias"]
+            if reference:
+                return loss(np.concatenate([np.zeros(1), score]), y)
+            # Softmax ignores a shift of all biases. This term picks the shift that makes it zero.
+            return loss(score, y) + np.mean(w["bias"]) ** 2 if softmax else loss(score, y)
+
+        def network(w: Any, x: Any, y: Any) -> Any:
+            assert inputs is not None
+            centre, factor = inputs
+            layers = [(w[weights], w[bias]) for weights, bias in names]
+            if centre is None:  # A sparse row must meet the weights as it is.
+                layers[0] = layers[0][0] * factor[:, None], layers[0][1]
+            else:
+                x = (x - centre) * factor
+            return loss(middle + spread * forward(layers, activation, x), y)
+
+        return network if self.hidden else linear
+
+    def begin(self, x: Any, y: np.ndarray, sample_weight: Any, seed: int) -> None:
+        """Choose the starting parameters, unless there are parameters already."""
+        if self.params:
+            return
+        outputs = (self.classes - self.has_reference_class,) if self.classes > 2 else ()
+        shapes = [*pairwise((x.shape[1], *self.hidden)), ((x.shape[1], *self.hidden)[-1], *outputs)]
+        if (count := sum(map(math.prod, shapes))) > MAX_PARAMETERS:
+            raise ValueError(f"The model has {count:,} weights; the limit is {MAX_PARAMETERS:,}.")
+        middle, spread = 0.0, 1.0
+        if self.loss.name == "poisson":
+            middle = math.log(_moments(y[:, None], sample_weight)[0][0] or 1.0)
+        elif self.hidden and not self.classes and self.loss.name != "custom":
+            mean, deviation, _ = _moments(y[:, None], sample_weight)
+            middle, spread = float(mean[0]), float(deviation[0]) or 1.0
+        if not self.hidden:
+            self.params = {"weights": np.zeros(shapes[0]), "bias": np.full(outputs, middle)[()]}
+            return
+        self._inputs, self._output = _scaling(x, sample_weight), (middle, spread)
+        random = np.random.default_rng(seed)
+        for (weights, bias), shape in zip(self._names(), shapes, strict=True):
+            limit = math.sqrt(6 / (shape[0] + math.prod(shape[1:])))  # Glorot and Bengio, 2010
+            self.params[weights] = random.uniform(-limit, limit, shape)
+            self.params[bias] = random.uniform(-limit, limit, shape[1:])[()]
+
+    def _network_options(self, rows: int, options: dict[str, Any]) -> dict[str, Any]:
+        """Adam on mini-batches, for a set number of epochs over which the rate falls to zero."""
+        if options.get("method", "auto") not in ("auto", "adam"):
+            return options
+        batch = whole("batch_size", options.get("batch_size", min(max(rows // 8, 1), 128)), 1)
+        size = sum(np.size(value) for value in self.params.values())
+        steps = min(
+            5000, 50_000_000 // size
+        )  # Small networks need more steps, and can afford them.
+        epochs = options.get("max_iter", max(20, min(1000, steps * batch // rows)))
+        settings = {"method": "adam", "batch_size": batch, "max_iter": epochs}
+        if options.get("learning_rate", "auto") == "auto":
+            rate = min(
+                0.02, 0.15 / math.sqrt(max(np.shape(self.params["weights1"])[0], *self.hidden))
+            )
+            settings["learning_rate"] = tw.rates.Cosine(rate, epochs=max(epochs, 1))
+        return options | settings
+
+
+def fit_curve(
+    curve: Curve, loss: Loss, x: np.ndarray, y: np.ndarray, sample_weight: Any, **options: Any
+) -> tw.Result:
+    """Minimise the mean loss of a formula, from the parameters that it holds."""
+
+    def cost(w: Any, x: Any, y: Any) -> Any:
+        return loss.function(curve.score(w, x), y)
+
+    return tw.minimize(cost, curve.params, data=(x, y), sample_weight=sample_weight, **options)
+
+
+def _moments(x: Any, sample_weight: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each column's weighted mean, standard deviation and range."""
+    origin = np.asarray(x[0], float)
+    total, first, second, low, high = 0.0, *np.zeros((4, x.shape[1]))
+    for part in chunks(*x.shape):
+        rows = np.asarray(x[part]) - origin
+        weights = np.ones(len(rows)) if sample_weight is None else np.asarray(sample_weight[part])
+        low, high = np.minimum(low, rows.min(axis=0)), np.maximum(high, rows.max(axis=0))
+        total, first, second = (
+            total + weights.sum(),
+            first + weights @ rows,
+            second + weights @ rows**2,
+        )
+    mean = first / total
+    return origin + mean, np.sqrt(np.maximum(second / total - mean**2, 0)), high - low
+
+
+def _scaling(x: Any, sample_weight: Any) -> tuple[np.ndarray | None, np.ndarray]:
+    if hasattr(x, "tocsr"):
+        centre, spread = None, abs(x).max(axis=0).toarray().ravel().astype(float)
+    else:
+        centre, deviation, extent = _moments(x, sample_weight)
+        # By its deviation alone, a column that is rarely non-zero would drown the others.
+        spread = np.maximum(deviation, extent / 4)
+    return centre, 1 / np.where(spread > 0, spread, np.inf)

@@ -1,0 +1,89 @@
+"""Losses of one row: functions of a model's score and the row's target."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+REGRESSION = ("squared", "absolute", "huber", "quantile", "poisson")
+CLASSIFICATION = ("logistic", "softmax", "hinge")
+
+
+@dataclass(frozen=True)
+class Loss:
+    """`function(score, y)`. With classes, y is a position; more than two get a score each."""
+
+    name: str
+    function: Callable[[Any, Any], Any]
+
+
+def squared(score: Any, y: Any) -> Any:
+    return 0.5 * (score - y) ** 2
+
+
+def absolute(score: Any, y: Any) -> Any:
+    return np.abs(score - y)
+
+
+def huber(score: Any, y: Any, delta: float) -> Any:
+    distance = np.abs(score - y)
+    return np.where(distance <= delta, squared(score, y), delta * (distance - 0.5 * delta))
+
+
+def pinball(score: Any, y: Any, quantile: float) -> Any:
+    return np.maximum(quantile * (y - score), (quantile - 1) * (y - score))
+
+
+def poisson(score: Any, y: Any) -> Any:
+    return np.exp(score) - y * score
+
+
+def logistic(score: Any, y: Any) -> Any:
+    return np.logaddexp(0, score) - y * score
+
+
+def softmax(scores: Any, y: Any) -> Any:
+    top = np.max(scores)
+    return top + np.log(np.sum(np.exp(scores - top))) - scores[y]
+
+
+def hinge(score: Any, y: Any) -> Any:
+    return np.maximum(0, 1 - (2 * y - 1) * score)
+
+
+def hinge_against_the_rest(scores: Any, y: Any) -> Any:
+    return np.sum(hinge(scores, np.where(np.arange(len(scores)) == y, 1.0, 0.0)))
+
+
+def choose_loss(
+    loss: str | Callable[[Any, Any], Any],
+    classes: int = 0,
+    delta: float = 1.0,
+    quantile: float = 0.5,
+) -> Loss:
+    """The loss of this name for a target with so many classes, or with none."""
+    if callable(loss):
+        return Loss("custom", loss)
+    names = CLASSIFICATION if classes else REGRESSION
+    if loss not in names:
+        task = "classification" if classes else "regression"
+        raise ValueError(f"{loss!r} is no loss for {task}. Choose from {', '.join(names)}.")
+    if not 0 < delta < np.inf:
+        raise ValueError(f"delta must be positive and finite, not {delta}.")
+    if not 0 < quantile < 1:
+        raise ValueError(f"quantile must be between 0 and 1, not {quantile}.")
+    if loss in ("logistic", "softmax"):
+        loss = "logistic" if classes == 2 else "softmax"
+    functions: dict[str, Callable[[Any, Any], Any]] = {
+        "squared": squared,
+        "absolute": absolute,
+        "huber": partial(huber, delta=delta),
+        "quantile": partial(pinball, quantile=quantile),
+        "poisson": poisson,
+        "logistic": logistic,
+        "softmax": softmax,
+        "hinge": hinge if classes == 2 else hinge_against_the_rest,
+    }
+    return Loss(loss, functions[loss])

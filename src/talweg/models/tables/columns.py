@@ -1,0 +1,163 @@
+"""Turning one column's cells into floats, block by block."""
+
+from bisect import bisect_left
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import NoReturn
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from talweg.models.tables import arrays
+from talweg.models.tables.names import label
+from talweg.models.tables.readings import MISSING, MISSING_NUMBER, READINGS, days, kind_of
+
+MAX_CATEGORIES = 100_000
+_SAMPLE = 200
+_MISSING_NUMBER = arrays.texts(sorted(MISSING_NUMBER))
+
+
+@dataclass
+class Column:
+    """A column as far as it has been read.
+
+    Its values are numbers, days since 1970, or positions in `labels`; NaN is missing.
+    """
+
+    name: str
+    kind: str | None = None  # "number", "date", "category", or None while it holds no value.
+    allowed: dict[str, str] = field(default_factory=dict)  # By kind, the only reading to try.
+    readings: list[str] = field(default_factory=list)  # Those that fit every cell so far.
+    doubt: tuple[int, str] | None = None  # The first row and text on which they disagree.
+    doubted_reading: str | None = None  # The reading that was stored for that row.
+    labels: dict[str, int] = field(default_factory=dict)
+    first_rows: list[int] = field(default_factory=list)
+    counts: Counter[str] = field(default_factory=Counter)
+
+    def refuse(self, row: int, text: object, problem: str) -> NoReturn:
+        shown = text if len(str(text)) <= 60 else f"{str(text)[:60]}..."
+        raise ValueError(f"row {row}, column {self.name!r}: {shown!r} {problem}")
+
+    def require_numbers(self, reason: str) -> None:
+        if self.kind == "category":
+            self.refuse(self.first_rows[0], next(iter(self.labels)), f"is text, and {reason}.")
+
+    def convert(self, cells: pa.Array, rows: np.ndarray) -> np.ndarray:
+        """The values of the next cells, which stand in these rows of the file."""
+        if pa.types.is_dictionary(cells.type):
+            cells = cells.dictionary_decode()
+        values = self._typed(cells)
+        if values is None:
+            values = self._from_text(self._as_text(cells), rows)
+        if (infinite := np.isinf(values)).any():
+            first = int(infinite.argmax())
+            self.refuse(
+                rows[first], cells[first].as_py(), "is infinite. Correct or empty the cell."
+            )
+        return values
+
+    def _typed(self, cells: pa.Array) -> np.ndarray | None:
+        types, type_ = pa.types, cells.type
+        is_number = types.is_integer(type_) or types.is_floating(type_) or types.is_decimal(type_)
+        is_date = types.is_date(type_) or types.is_timestamp(type_)
+        if is_number and self.kind in (None, "number"):
+            values, kind = arrays.floats(cells), "number"
+        elif is_date and self.kind in (None, "date"):
+            values, kind = days(cells), "date"
+        else:
+            return None
+        if self.kind is None and not np.isnan(values).all():
+            self.kind = kind
+        return values
+
+    def _as_text(self, cells: pa.Array) -> pa.Array:
+        try:
+            return cells.cast(pa.string())
+        except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
+            raise ValueError(
+                f"column {self.name!r} holds {cells.type}, which is no number, date or text. "
+                "Leave it out with --exclude."
+            ) from None
+
+    def _from_text(self, cells: pa.Array, rows: np.ndarray) -> np.ndarray:
+        if self.kind == "category":
+            return self._categories(cells, rows)
+        if self.kind == "number" and self._plain_numbers_are_beyond_doubt(cells):
+            with suppress(ValueError):
+                return arrays.floats(cells)
+        trimmed = pc.utf8_trim(cells, ' \t\xa0"\0')
+        absent = pc.is_in(pc.ascii_lower(trimmed), _MISSING_NUMBER)
+        present = arrays.flags(trimmed.is_valid()) & ~arrays.flags(absent)
+        values = np.full(len(cells), np.nan)
+        if not present.any():
+            return values if self.kind else self._categories(cells, rows)
+        written = arrays.select(trimmed, present)
+        if self.kind is None:
+            sample = np.zeros(len(written), bool)
+            sample[:: 1 + len(written) // _SAMPLE] = True
+            self.kind = kind_of(Counter(map(label, arrays.select(written, sample).to_pylist())))
+            if self.kind == "category":
+                return self._categories(cells, rows)
+        values[present] = self._read(written, rows[present])
+        return values
+
+    def _plain_numbers_are_beyond_doubt(self, cells: pa.Array) -> bool:
+        return self.readings == ["point"] or not arrays.contains(cells, ".")
+
+    def _read(self, cells: pa.Array, rows: np.ndarray) -> np.ndarray:
+        """Keep the readings that fit these cells too, and give the values under the first."""
+        assert self.kind is not None
+        only = self.allowed.get(self.kind)
+        self.readings = self.readings or ([only] if only else list(READINGS[self.kind]))
+        found = self._fitting(cells)
+        if not found:
+            bad = bisect_left(
+                range(len(cells)), True, key=lambda n: not self._fitting(cells[: n + 1])
+            )
+            self.refuse(
+                rows[bad],
+                cells[bad].as_py(),
+                f"is not a plain {self.kind}, or is not written like the rest. Correct the cell, "
+                "or name the column in --categorical or --exclude.",
+            )
+        self.readings = list(found)
+        first, *others = found.values()
+        if others and self.doubt is None and (differ := first != others[0]).any():
+            self.doubt = rows[differ.argmax()], cells[int(differ.argmax())].as_py()
+            self.doubted_reading = self.readings[0]
+        return first
+
+    def _fitting(self, cells: pa.Array) -> dict[str, np.ndarray]:
+        assert self.kind is not None
+        found = {}
+        for name in self.readings:
+            with suppress(ValueError):
+                READINGS[self.kind][name](cells[:_SAMPLE])  # Most misfits show at once.
+                found[name] = READINGS[self.kind][name](cells)
+        return found
+
+    def _categories(self, cells: pa.Array, rows: np.ndarray) -> np.ndarray:
+        texts, positions = arrays.distinct(cells)
+        codes = np.full(len(texts), np.nan)
+        # Distinct texts come in order of appearance, so a running maximum finds each one's row.
+        first_rows = rows[np.searchsorted(np.maximum.accumulate(positions), np.arange(len(texts)))]
+        counts = np.bincount(positions).tolist()
+        for position, text in enumerate(texts):
+            name = text if text in self.labels else label(text)
+            if name.lower() in MISSING:
+                continue
+            if name not in self.labels:
+                self.labels[name] = len(self.labels)
+                self.first_rows.append(int(first_rows[position]))
+            self.counts[name] += counts[position]
+            codes[position] = self.labels[name]
+        if len(self.labels) > MAX_CATEGORIES:
+            self.refuse(
+                self.first_rows[MAX_CATEGORIES],
+                list(self.labels)[MAX_CATEGORIES],
+                f"is past the limit of {MAX_CATEGORIES:,} categories. If the column holds unique "
+                "names, leave it out with --exclude.",
+            )
+        return codes[positions]
