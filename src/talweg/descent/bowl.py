@@ -26,7 +26,8 @@ class Bowl:
     ) -> None:
         self.quadratic, self.slopes, self.values = quadratic, slopes, values
         self.x, self.piece = x, piece
-        self._damped: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None
+        self.damping = 0.0  # of the last step from `within`
+        self._axes: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None
         ratios = slopes / values
         unconfined = (quadratic.vectors @ ratios) / -quadratic.scale
         self.newton = self._confine(unconfined, None)
@@ -55,15 +56,35 @@ class Bowl:
         relative = self.newton / sizes
         if relative @ relative <= 1.2 * radius * radius:
             return self.newton
-        if self._damped is None:
-            # In units of `sizes` the Hessian is RᵀR. Decomposing R, not RᵀR, keeps twice the digits.
+        turn, slopes, values = self._principal(sizes)
+        self.damping = _damping(slopes.tolist(), values.tolist(), radius)
+        step = (slopes / (-self.damping - values)) @ turn * sizes
+        return self._confine(step, math.sqrt(self.damping) / sizes)
+
+    def bend(
+        self, step: np.ndarray, slope: np.ndarray, miss: float, sizes: np.ndarray
+    ) -> np.ndarray:
+        """`step`, and from its end sideways to the floor of a curved valley.
+
+        The end has this `slope`, and is higher than predicted by `miss`. Only directions stiff
+        enough to account for that are corrected.
+        """
+        turn, slopes, values = self._principal(sizes)
+        along = turn @ (step / sizes)
+        surprise = turn @ (slope * sizes) - slopes - values * along
+        yields = 1 / (values + self.damping + miss / (along @ along))
+        give = along * yields
+        surprise -= along * ((give @ surprise) / (give @ along))
+        return step - (surprise * yields) @ turn * sizes
+
+    def _principal(self, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The model's axes in units of `sizes`, as rows, and its slopes and curvatures on them."""
+        if self._axes is None:
+            # In these units the Hessian is RᵀR. Decomposing R, not RᵀR, keeps twice the digits.
             rows = self.quadratic.vectors.T * (self.quadratic.scale * sizes)
             _, singular, turn = np.linalg.svd(np.sqrt(self.values)[:, None] * rows)
-            self._damped = turn, turn @ (self.slopes @ rows), singular * singular
-        turn, slopes, values = self._damped
-        damping = _damping(slopes.tolist(), values.tolist(), radius)
-        step = (slopes / (-damping - values)) @ turn * sizes
-        return self._confine(step, math.sqrt(damping) / sizes)
+            self._axes = turn, turn @ (self.slopes @ rows), singular * singular
+        return self._axes
 
     def _confine(self, target: np.ndarray, damping: np.ndarray | None) -> np.ndarray:
         """Walk towards `target`, hold the parameters that run out of room, and aim the rest anew."""

@@ -64,7 +64,8 @@ def _rule(problem: Problem, point: Point, tolerance: float, local: Survey) -> tu
     limit = f"{threshold:.2g} (tol={tolerance:.2g} times the cost's size)"
     if local.decrease <= threshold:
         return True, f"{predicted}, within {limit}."
-    sizes = problem.sizes(point.x)
+    concave = any(curvature < -precision(problem).weakness for _, curvature in local.doubts)
+    sizes = np.abs(point.x) if concave else problem.sizes(point.x)
     if local.whole:
         relative = float(np.max(np.abs(local.step) / sizes, where=local.step != 0, initial=0))
     else:

@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from talweg.descent.precision import TOLERANCE, precision, rounding
+from talweg.descent.precision import TOLERANCE, precision, rounding, usable, work
 from talweg.descent.probes import Prober, Shape
 from talweg.descent.problem import Point, Problem, Status, Verdict
 from talweg.descent.survey import Survey
+from talweg.descent.valleys import floor
+from talweg.objective.structure import is_quadratic
 
 _MOST_ALONE = 12  # parameters with little effect that are moved one at a time
 _MOST_NAMES = 8
@@ -49,7 +51,9 @@ def investigate(
     gain = margin + tolerance * magnitude + 4 * local.decrease * stationary
     prober = Prober(problem, point, sizes, margin, gain)
     step = _leading(local.step * moves, local.scale, sizes)
-    if not small and (verdict := runaway(prober, [x, step])):
+    # Where the cost itself has all but vanished, only its rise further out shows a minimum.
+    outward = not small and x.any() and prober.value(x, 1.0) <= point.value + margin
+    if not small and (verdict := runaway(prober, [x * outward, step])):
         return Findings(verdict)
     if not (stationary or local.whole):
         return Findings(None)
@@ -58,31 +62,46 @@ def investigate(
     unused = local.inert & (point.gradient == 0)
     if unused.sum() > 1:
         random = np.random.default_rng(problem.seed).uniform(0.5, 1, len(x))
-        if prober.shape(unused * sizes * random, 0.0) is Shape.LEVEL:
+        shape = prober.shape(unused * sizes * random, 0.0)
+        if shape is Shape.LOWER:
+            return Findings(_lower(prober, prober.escape(), "a saddle"))
+        if shape is Shape.LEVEL:
             idle, faint = unused.copy(), faint & ~unused
-    endless = np.zeros(len(x), bool)
-    for direction, curvature, kind in _lines(problem, point, local, faint, step, stationary, small):
+    endless, flat = np.zeros(len(x), bool), 1e-3 * precision(problem).weakness
+    for direction, curvature, kind in _lines(
+        problem, point, local, faint, step, stationary, outward
+    ):
         shape = prober.shape(direction, curvature)
         if shape is Shape.LOWER:
-            return Findings(_lower(prober, curvature < 0))
+            return Findings(
+                _lower(
+                    prober,
+                    prober.escape(),
+                    "a saddle or a maximum" if curvature < 0 else "a plateau",
+                )
+            )
         if shape is Shape.FIRM:
             continue
         moved = _leading(direction, local.scale, sizes) != 0
         if shape is Shape.ENDLESS:
-            assert prober.found
-            if prober.found.falling:
-                return Findings(_unbounded(prober, moved))
-            endless |= moved & stationary
+            if prober.limit == -math.inf:
+                return Findings(_unbounded(problem, moved, prober.limit))
+            endless |= moved & ~idle & stationary
         elif kind == "alone" and shape is Shape.LEVEL:
             idle |= moved
-        elif stationary and (kind == "weak" or (kind == "alone" and shape is Shape.LEDGE)):
+        elif stationary and (
+            (kind == "weak" and (shape is not Shape.WALLED or abs(curvature) < flat))
+            or (kind == "alone" and shape is Shape.LEDGE)
+        ):
             loose |= moved
+    if stationary and not endless.any() and (verdict := _along_valley(prober, local)):
+        return Findings(verdict)
     notes = []
     if idle.any():
         notes.append(f"Without effect on the cost here: {names(problem, idle)}.")
     if endless.any():
         return Findings(
-            _unbounded(prober, endless & ~idle if (endless & ~idle).any() else endless),
+            _unbounded(problem, endless, point.value),
             tuple(notes),
         )
     if (loose := loose & ~idle).any():
@@ -101,7 +120,7 @@ def _lines(
     faint: np.ndarray,
     step: np.ndarray,
     stationary: bool,
-    small: bool,
+    outward: bool,
 ) -> Iterator[tuple[np.ndarray, float, str]]:
     """The directions to look along, each with its curvature and its kind."""
     x = point.x
@@ -121,8 +140,31 @@ def _lines(
                 float(np.sum(np.square(local.scale * x), where=faint & ~local.inert)),
                 "step",
             )
-        if not small:
-            yield x, 0.0 if not point.magnitude else local.spread, "step"
+        if outward:
+            yield x, 0.0, "alone"
+
+
+def _along_valley(prober: Prober, local: Survey) -> Verdict | None:
+    """The verdict if parameters that have grown a thousandfold would go on, on a curved path."""
+    problem, point = prober.problem, prober.point
+    grown = (np.abs(point.x) > 1e3 * np.abs(problem.start)) & (
+        (problem.start != 0) | (work(problem) < 1e4)
+    )
+    if not (local.whole and local.doubts and grown.any()) or is_quadratic(problem.cost):
+        return None
+    direction = local.doubts[0][0]
+    growth = np.where(grown, direction / point.x, 0.0)
+    lead = int(np.argmax(np.abs(growth)))
+    if not abs(growth[lead]) > 0.1 * prober.unit(direction):
+        return None
+    further = floor(problem, point, direction, lead, 4)
+    if not (further.value <= point.value + prober.margin and further.x[lead] == 4 * point.x[lead]):
+        return None
+    if further.value < point.value - prober.gain:
+        return _lower(prober, further, "the floor of a curved valley")
+    if floor(problem, point, direction, lead, 1 / 64).value <= point.value + prober.margin:
+        return None
+    return _unbounded(problem, np.abs(further.x) > 1.5 * np.abs(point.x), further.value)
 
 
 def _leading(direction: np.ndarray, scale: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -140,15 +182,13 @@ def runaway(prober: Prober, directions: list[np.ndarray]) -> Verdict | None:
     for direction in directions:
         if prober.runs_away(direction):
             relative = np.abs(direction) / prober.sizes
-            return _unbounded(prober, relative > 0.01 * relative.max())
+            return _unbounded(prober.problem, relative > 0.01 * relative.max(), prober.limit)
     return None
 
 
-def _unbounded(prober: Prober, growing: np.ndarray) -> Verdict:
-    ray, problem = prober.found, prober.problem
-    assert ray
+def _unbounded(problem: Problem, growing: np.ndarray, limit: float) -> Verdict:
     who = f"{names(problem, growing)} {'grows' if growing.sum() == 1 else 'grow'} in size"
-    if ray.falling:
+    if limit == -math.inf:
         return Verdict(
             Status.UNBOUNDED,
             f"the cost falls without limit as {who}, so there is no minimum. Check the cost's "
@@ -156,21 +196,18 @@ def _unbounded(prober: Prober, growing: np.ndarray) -> Verdict:
         )
     return Verdict(
         Status.UNBOUNDED,
-        f"the cost keeps falling towards {min(ray.lowest, prober.point.value):.6g} as {who}, so "
+        f"the cost keeps falling towards {limit:.6g} as {who}, so "
         "there is no finite minimiser. In a classifier this means that some rows are perfectly "
         "separated. Add a penalty such as l2=1e-4, or set bounds.",
     )
 
 
-def _lower(prober: Prober, saddle: bool) -> Verdict:
-    ray, problem = prober.found, prober.problem
-    assert ray
-    escape = problem.evaluate(prober.place(ray.direction, ray.lowest_at))
-    relative = np.abs(ray.direction) / prober.sizes
+def _lower(prober: Prober, escape: Point, place: str) -> Verdict:
+    problem, point = prober.problem, prober.point
+    relative = np.abs(escape.x - point.x) / prober.sizes
     return Verdict(
         Status.STALLED,
-        f"this is {'a saddle or a maximum' if saddle else 'a plateau'}: moving "
-        f"{names(problem, relative > 0.01)} lowers the cost by "
-        f"{prober.point.value - escape.value:.2g}, above {prober.gain:.2g}.",
-        escape=escape if np.isfinite(problem.slope(escape)).all() else None,
+        f"this is {place}: moving {names(problem, relative >= 0.01 * relative.max())} lowers the "
+        f"cost by {point.value - escape.value:.2g}, above {prober.gain:.2g}.",
+        escape=escape if usable(problem, escape) else None,
     )

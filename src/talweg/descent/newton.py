@@ -16,11 +16,8 @@ from talweg.objective.structure import is_quadratic
 
 MOST_PARAMETERS = 5000  # the matrices then take about a gigabyte
 _TRIALS = 40
-import os
-
-K = float(os.environ.get("K", 10))
-R0 = float(os.environ.get("R0", 1))
-SLOW = float(os.environ.get("SLOW", 1e-2))
+_NATURAL = 30  # a parameter without a size may move until its curvature alone costs this squared
+_SLOW = 0.01  # a step that gains less of the cost's size leaves Gauss-Newton for the Hessian
 
 
 @dataclass(frozen=True)
@@ -42,13 +39,15 @@ class Newton:
             )
         return {
             "tolerance": tolerance and max(tolerance, precision(problem).tolerance),
-            "radius": 1e30 if is_quadratic(problem.cost) else R0,
+            "radius": 1e30 if is_quadratic(problem.cost) else 1.0,
             "largest": np.where(problem.start == 0, np.inf, problem.sizes(point.x)),
             "ceiling": point.value,
             "first_magnitude": point.magnitude,
             "decrease": math.inf,  # what the last model promised
             "exact_in": int(_has_gauss_newton(problem)),  # slow Gauss-Newton steps to go
             "steps": 0,
+            "milestone": point.value,  # the cost up to a hundred steps ago
+            "extra": 0,  # steps taken within the tolerance
         }
 
     def advance(self, problem: Problem, point: Point, state: State, limit: int) -> Step:
@@ -65,16 +64,21 @@ class Newton:
         reached, rate = _search(problem, point, state, bowl, x, noise, 1 if settled else _TRIALS)
         if reached is point:
             if state["exact_in"] and not settled:
-                state["exact_in"], state["radius"] = -1, R0
+                state["exact_in"], state["radius"] = -1, 1.0
                 return self.advance(problem, point, state, limit)
             return Step(point, 0.0, Claim.STUCK, 0)
-        if state["exact_in"] > 0 and point.value - reached.value < SLOW * point.magnitude:
+        if state["exact_in"] > 0 and point.value - reached.value < _SLOW * point.magnitude:
             state["exact_in"] -= 1
         steps = state["steps"] = state["steps"] + 1
         # Only the check can tell that there is no minimum, so a long run asks it now and then.
-        asks = (steps >= 16 and not steps & (steps - 1)) or (
+        asks = steps >= 16 and not steps & (steps - 1) and _far(problem, point, state, bowl)
+        asks |= (
             reached.value < state["ceiling"] - 1e15 * state["first_magnitude"] < state["ceiling"]
         )
+        if not steps % 100:
+            if state["milestone"] - reached.value <= 1e-8 * reached.magnitude:
+                return Step(reached, rate, Claim.STUCK)
+            state["milestone"] = reached.value
         return Step(reached, rate, Claim.DONE if state["tolerance"] and (settled or asks) else None)
 
 
@@ -94,6 +98,14 @@ def _curvature(problem: Problem, point: Point, state: State) -> Quadratic:
     return measure(problem, point, gauss_newton=True)
 
 
+def _far(problem: Problem, point: Point, state: State, bowl: Bowl) -> bool:
+    """Whether the check would not yet take the point for a minimum."""
+    wide, sizes = 1e3 * state["tolerance"], problem.sizes(point.x)[bowl.quadratic.free]
+    return bowl.decrease > wide * point.magnitude and bool(
+        (np.abs(bowl.newton) > wide * sizes).any()
+    )
+
+
 def _settled(
     problem: Problem, point: Point, state: State, bowl: Bowl, x: np.ndarray, noise: float
 ) -> bool:
@@ -102,13 +114,16 @@ def _settled(
     moves = np.abs(bowl.newton)
     if decrease <= tolerance * point.magnitude or decrease <= noise:
         # Past the tolerance, go on only while each step brings new digits.
+        state["extra"] += 1
         return bool(
-            decrease > 0.02 * state["decrease"]
+            state["extra"] > 6
+            or decrease > 0.2 * state["decrease"]
+            and state["extra"] > 1
             or decrease <= tolerance**2 * point.magnitude
             or (moves <= (tolerance if state["exact_in"] else tolerance**0.6) * x).all()
         )
     start = np.abs(problem.start[bowl.quadratic.free])
-    return bool((moves <= tolerance * np.maximum(x, 1e-4 * start)).all())
+    return bool((moves <= tolerance * np.maximum(x, 1e-8 * start)).all())
 
 
 def _search(
@@ -144,6 +159,13 @@ def _search(
             slopes = problem.slope(point) + problem.slope(trial)
             actual = -0.5 * float(slopes[free] @ step) if (trial.x != point.x).any() else 0.0
         ratio = actual / predicted if predicted > 0 else -math.inf
+        if -1e6 < ratio < 0.6 and predicted > 30 * noise and len(x) > 1 and best is point:
+            bent = bowl.bend(step, problem.slope(trial)[free], predicted - actual, sizes)
+            if _norm((bent - step) / sizes) < 0.5 * length:
+                other = problem.evaluate(bowl.reach(bent))
+                if other.value < trial.value and usable(problem, other):
+                    trial, ratio, whole = other, (point.value - other.value) / predicted, False
+                    ratio = min(ratio, 0.98)
         if best is not point and not (ratio > 0.5 and trial.value < best.value):
             radius = taken
             break

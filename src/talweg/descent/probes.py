@@ -49,6 +49,17 @@ class Prober:
     gain: float
     found: Ray | None = None  # the ray that the last LOWER or ENDLESS was about
 
+    @property
+    def limit(self) -> float:
+        """What the cost tends to along the last ENDLESS ray."""
+        assert self.found
+        return -math.inf if self.found.falling else self.found.lowest
+
+    def escape(self) -> Point:
+        """The lowest point on the last LOWER ray."""
+        assert self.found
+        return self.problem.evaluate(self.place(self.found.direction, self.found.lowest_at))
+
     def place(self, direction: np.ndarray, length: float) -> np.ndarray:
         return self.problem.project(self.point.x + length * direction)
 
@@ -101,8 +112,9 @@ class Prober:
         ray = self.found = self.follow(direction, 0.25)
         if ray.falling or ray.wall is not None:
             return ray.falling
-        if abs(point.value - point.magnitude - ray.lowest) > 1e-9 * point.magnitude:
+        if not 0 <= self.value(direction, 1e3 * ray.last) <= 0.5 * ray.lowest:
             return False
+        ray.lowest = 0.0
         back = Ray(direction, ray.lowest, last=ray.last, wall=0.0, height=point.value)
         return self._tapers(back, ray.lowest)
 
