@@ -141,7 +141,7 @@ def _search(
     # curvature suggests, but no more than it has ever been: on a plateau that would be anything.
     largest = state["largest"] = np.maximum(state["largest"], np.abs(point.x))
     natural = (
-        K
+        _NATURAL
         * math.sqrt(point.magnitude + bowl.decrease * (not point.magnitude))
         / bowl.quadratic.scale
     )
