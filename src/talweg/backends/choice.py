@@ -17,6 +17,11 @@ _COMPILE, _COMPILE_NODE = 60e6, 1.5e6  # starting LLVM, and compiling one node
 _SLOW = {"exp", "expm1", "log", "log1p", "tanh", "sin", "cos", "power", "softplus", "sigmoid"}
 
 
+def is_slow(node: Node) -> bool:
+    """Whether `node` is a transcendental function."""
+    return node.operation.name in _SLOW
+
+
 def multiplications(node: Node) -> int:
     """The size of a contraction."""
     a, b = node.inputs
@@ -37,7 +42,7 @@ def _work(node: Node) -> float:
         return touched / 2 + multiplications(node) / 8
     if node.operation in (gather, scatter):
         return 6 * (node if node.operation is gather else node.inputs[0]).size
-    return touched * (8 if node.operation.name in _SLOW else 1)
+    return touched * (8 if is_slow(node) else 1)
 
 
 def worth_compiling(
@@ -53,4 +58,8 @@ def worth_compiling(
 
 def runner(loop: Loop, tables: Sequence[Any], ordered: bool, native: bool) -> Runner:
     """Machine code if it is asked for and the loop can be lowered, else the interpreter."""
-    return loop.interpret
+    if not native:
+        return loop.interpret
+    from talweg.backends.native import jit, kernel
+
+    return jit.compiled(loop, kernel.layouts(tables), ordered) or loop.interpret

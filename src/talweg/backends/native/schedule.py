@@ -1,0 +1,206 @@
+"""Fuses the nodes of a loop's step into a few nests of loops.
+
+Elementwise nodes and reductions over one domain share a nest, and pass their values in registers.
+Only what another nest reads is stored.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from talweg import graph
+from talweg.backends.native.access import Task, regroups, tasks
+from talweg.graph import Node, elementwise
+from talweg.graph.elementwise import Elementwise
+from talweg.graph.node import make
+from talweg.graph.sparse import SparseProduct, columns_times
+from talweg.graph.views import View
+
+COPY = Elementwise("copy", lambda x: x)  # its detail is its purpose: C_ORDER, or a leaf to replace
+C_ORDER = "C order"
+
+
+@dataclass
+class Nest:
+    tasks: list[Task]
+    stored: set[Node] = field(default_factory=set)
+
+    @property
+    def domain(self) -> tuple[int, ...]:
+        return self.tasks[0].domain
+
+    @property
+    def reduced(self) -> frozenset[int]:
+        return frozenset().union(*[task.reduced for task in self.tasks])
+
+
+@dataclass
+class Schedule:
+    nests: list[Nest]
+    targets: dict[Node, Any]  # the nodes that are written straight into a state leaf or a record
+
+
+def copy(x: Node, purpose: Any) -> Node:
+    return make(COPY, (x,), x.shape, x.kind, purpose)
+
+
+def is_pointwise(node: Node) -> bool:
+    return isinstance(node.operation, Elementwise) or node.operation is graph.gather
+
+
+def deposits(node: Node) -> bool:
+    """Whether `node` is made by adding its tasks' values into zeros."""
+    return node.operation in (graph.scatter, graph.assemble) or isinstance(
+        node.operation, SparseProduct
+    )
+
+
+def multiplies_matrices(task: Task) -> bool:
+    """Whether both operands of a contraction are reused, so that it pays to tile it."""
+    node = task.node
+    return node.operation is graph.contract and all(x.ndim < len(task.domain) for x in node.inputs)
+
+
+def schedule(updates: dict[Node, Node], records: Sequence[Node], rows: Sequence[Node]) -> Schedule:
+    """Nests that turn each state leaf into its update, and write record k to the target k."""
+
+    def in_c_order(node: Node) -> Node:
+        if not node.size:
+            raise NotImplementedError("an empty array")
+        if regroups(node) and (node.inputs[0].inputs or node.inputs[0] in rows):
+            return graph.reshape(copy(node.inputs[0], C_ORDER), node.shape)
+        return node
+
+    new = graph.rewrite([*updates.values(), *records], rule=in_c_order)
+    copies = [copy(node, k) for k, node in enumerate(new[len(updates) :])]
+    in_place: dict[Node, Node] = {}
+    for leaf, update in zip(updates, new, strict=False):
+        terms = _sparse_terms(leaf, update, updates)
+        if terms and in_place.keys().isdisjoint(terms) and len(set(terms)) == len(terms):
+            in_place.update(dict.fromkeys(terms, leaf))
+        elif update is not leaf:
+            copies.append(copy(update, leaf))
+    nests = _fuse([*copies, *[x for node in in_place for x in node.inputs]], copies)
+    nests += [Nest(tasks(node), {node}) for node in in_place]
+    targets: dict[Node, Any] = {}
+    late = []
+    for position, nest in enumerate(nests):
+        for node in [task.node for task in nest.tasks if task.node in copies]:
+            if isinstance(node.detail, Node) and _is_still_needed(node.detail, nests[position:]):
+                late.append(copy(node, node.detail))
+            else:
+                targets[node] = node.detail
+    nests += [Nest(tasks(node), {node}) for node in late]
+    # In place, a node becomes a twin, as the plain one may be needed too.
+    for nest, (node, leaf) in zip(
+        nests[len(nests) - len(late) - len(in_place) :], in_place.items(), strict=False
+    ):
+        twin = make(node.operation, node.inputs, node.shape, node.kind, ("into", leaf))
+        nest.tasks[0].node, nest.stored, targets[twin] = twin, {twin}, leaf
+    targets.update({node: node.detail for node in late})
+    _mark_stored(nests, copies)
+    return Schedule(nests, targets)
+
+
+def _sparse_terms(leaf: Node, update: Node, state: Any) -> list[Node]:
+    """The scatters that `update` adds to `leaf`, if it does nothing else."""
+    terms, kept = [], 0
+    pending = [(update, graph.constant(1.0))]
+    while pending:
+        node, factor = pending.pop()
+        operation, inputs = node.operation, node.inputs
+        if node.shape != leaf.shape or leaf.size == 1:
+            return []
+        if node is leaf and graph.uniform(factor) == 1:
+            kept += 1
+        elif operation in (elementwise.add, elementwise.subtract):
+            sign = 1.0 if operation is elementwise.add else -1.0
+            pending += [(inputs[0], factor), (inputs[1], sign * factor)]
+        elif operation is elementwise.negative:
+            pending.append((inputs[0], -factor))
+        elif operation is elementwise.multiply and () in (inputs[0].shape, inputs[1].shape):
+            number, array = sorted(inputs, key=lambda x: x.ndim)
+            pending.append((array, factor * number))
+        elif operation in (graph.scatter, columns_times):
+            # The copy is made before any state changes.
+            scaled = list(inputs)
+            k = int(operation is columns_times)
+            scaled[k] = copy(factor * inputs[k], None)
+            terms.append(operation.rebuild(node, scaled))
+        else:
+            return []
+    return terms if kept == 1 else []
+
+
+def _is_still_needed(leaf: Node, nests: Sequence[Nest]) -> bool:
+    """Whether the first of `nests` would destroy, by writing `leaf`, what some of them read."""
+    return leaf.size > 1 and any(
+        operand.node is leaf and (nest is not nests[0] or not operand.is_aligned(nest.domain))
+        for nest in nests
+        for task in nest.tasks
+        for operand in task.operands
+    )
+
+
+def _fuse(outputs: Sequence[Node], last: Sequence[Node]) -> list[Nest]:
+    """Give each node a level, and make one nest of the nodes with one level and one domain.
+
+    Reductions run as early as they can. Pointwise nodes run as late as they can, which is where
+    their values are used.
+    """
+    work = {
+        node: tasks(node)
+        for node in graph.walk(outputs)
+        if node.inputs and not isinstance(node.operation, View)
+    }
+    levels: dict[Node, int] = {}
+    readers: dict[Node, list[tuple[Node, int]]] = defaultdict(list)
+    reduced: dict[Any, frozenset[int]] = {}
+    for node, own in work.items():
+        level = 0
+        for task in own:
+            for operand in task.operands:
+                if operand.node in work:
+                    gap = 0 if _can_follow(task, operand) else 1
+                    readers[operand.node].append((node, gap))
+                    level = max(level, levels[operand.node] + gap)
+        task = own[0]
+        while task.reduced and not multiplies_matrices(task):
+            if reduced.setdefault((level, task.domain), task.reduced) == task.reduced:
+                break
+            level += 1
+        levels[node] = level
+    end = max(levels.values(), default=0)
+    for node in reversed(work):
+        if is_pointwise(node):
+            levels[node] = min([levels[reader] - gap for reader, gap in readers[node]], default=end)
+    nests: dict[Any, Nest] = {}
+    for node, own in work.items():
+        for k, task in enumerate(own):
+            alone = deposits(node) or multiplies_matrices(task)
+            key = (levels[node], bool(task.domain) or alone, (node, k) if alone else task.domain)
+            nests.setdefault(key, Nest([])).tasks.append(task)
+    return [nests[key] for key in sorted(nests, key=lambda key: key[:2])]
+
+
+def _can_follow(task: Task, operand: Any) -> bool:
+    """Whether `task` can read `operand` at the level that computes it. Numbers come first there."""
+    if not is_pointwise(operand.node):
+        return False
+    if operand.node.size == 1:
+        return True
+    alone = deposits(task.node) or multiplies_matrices(task)
+    return not alone and operand.is_aligned(task.domain)
+
+
+def _mark_stored(nests: Sequence[Nest], outputs: Sequence[Node]) -> None:
+    home = {task.node: nest for nest in nests for task in nest.tasks}
+    for nest in nests:
+        nest.stored.update(task.node for task in nest.tasks if not is_pointwise(task.node))
+        for task in nest.tasks:
+            for operand in task.operands:
+                if home.get(operand.node, nest) is not nest:
+                    home[operand.node].stored.add(operand.node)
+    for node in outputs:
+        home[node].stored.add(node)

@@ -1,0 +1,93 @@
+"""Chooses the axis along which a nest is vectorised, and how much of it stays in registers."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from talweg.backends.choice import is_slow
+from talweg.backends.native.access import Access, Lookup, Task
+from talweg.backends.native.schedule import Nest, deposits, multiplies_matrices
+from talweg.graph import Node
+from talweg.graph.sparse import SparseProduct
+
+
+class Machine(NamedTuple):
+    lanes: int  # of a vector register, in the kernel's real type
+    registers: int
+
+
+class Tiling(NamedTuple):
+    axis: int | None
+    lanes: int
+    blocks: dict[int, int]  # for some axes, how many vectors or scalars one iteration takes
+
+
+def is_scattered(task: Task, access: Access, axis: int | None, arrays: Mapping[Node, Any]) -> bool:
+    """Whether the lanes along `axis` need a load or a store each."""
+    if axis is None or access.node not in arrays:
+        return False
+    lookups = [term for position in access.index for term in position if isinstance(term, Lookup)]
+    if any(task.operands[lookup.operand].follows(axis) for lookup in lookups):
+        return True
+    array = arrays[access.node]
+    step = array.step(access.index, axis)
+    return step != 0 and step != array.dtype.itemsize
+
+
+def _cost(nest: Nest, axis: int | None, machine: Machine, arrays: Mapping[Node, Any]) -> float:
+    """Roughly, instructions."""
+    domain, first = nest.domain, nest.tasks[0]
+    lanes = 1 if axis is None else min(machine.lanes, domain[axis])
+    length = 1 if axis is None else domain[axis]
+    iterations = math.prod(domain) / length * math.ceil(length / lanes)
+    outputs = sum(task.node.size for task in nest.tasks if task.reduced)
+    cost = outputs * (2 * math.log2(lanes) + 1 if axis in nest.reduced else 1 / lanes)
+    if multiplies_matrices(first):
+        # An operand that lies the wrong way is copied first. So, most likely, is such a result.
+        copied = [x for x in first.operands if is_scattered(first, x, axis, arrays)]
+        cost += sum(math.prod(n for k, n in enumerate(domain) if x.follows(k)) for x in copied)
+        return cost + iterations / 2 + (0 if axis in first.target[-1] else outputs)
+    for task in nest.tasks:
+        cost += iterations * (20 if is_slow(task.node) else 1)
+        for access in (*task.operands, Access(task.node, task.target)):
+            if is_scattered(task, access, axis, arrays):
+                cost += iterations * lanes * 1.5
+    return cost
+
+
+def _divisor(count: int, most: int) -> int:
+    """A block size that leaves no remainder, if a large enough one does."""
+    exact = [size for size in range(most, most // 2, -1) if count % size == 0]
+    return count if count <= most else exact[0] if exact else most
+
+
+def tile(nest: Nest, machine: Machine, arrays: Mapping[Node, Any]) -> Tiling:
+    domain, first = nest.domain, nest.tasks[0]
+    axes = list(range(len(domain)))[::-1]
+    if isinstance(first.node.operation, SparseProduct):
+        axes = axes[:-1]
+    elif deposits(first.node):  # lanes must not add into one element
+        axes = [axis for axis in axes if any(axis in position for position in first.target)]
+    axis = min([*axes, None], key=lambda axis: _cost(nest, axis, machine, arrays))
+    lanes = 1 if axis is None else min(machine.lanes, domain[axis])
+    counts = [math.ceil(n / lanes) if k == axis else n for k, n in enumerate(domain)]
+    kept = [k for k in axes if k not in nest.reduced]
+    blocks: dict[int, int] = {}
+    if multiplies_matrices(first):
+        # Each load should serve several products: a block of results stays in registers.
+        room = machine.registers * 3 // 4
+        if axis in kept:
+            blocks[axis] = _divisor(counts[axis], 4 if room > 12 else 3)
+        for operand in first.operands:
+            own = [k for k in kept if sum(x.follows(k) for x in first.operands) == 1]
+            own = [k for k in own if operand.follows(k)]
+            if own and axis not in own:
+                best, left = max(own, key=lambda k: domain[k]), room // math.prod(blocks.values())
+                blocks[best] = _divisor(counts[best], min(left, 8 if axis in kept else 4))
+    elif nest.reduced and len(nest.tasks) <= 4 and not any(is_slow(t.node) for t in nest.tasks):
+        # A light sum would wait for its own last addition, so several run side by side.
+        scattered = any(is_scattered(t, x, axis, arrays) for t in nest.tasks for x in t.operands)
+        best = axis if axis in kept or not kept else kept[0]
+        if best is not None and not scattered:
+            blocks[best] = _divisor(counts[best], 8 if axis in kept else 4)
+    return Tiling(axis, lanes, blocks)

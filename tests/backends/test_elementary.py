@@ -1,0 +1,94 @@
+"""Every elementwise operation in native code against NumPy and SciPy, over the whole range."""
+
+import numpy as np
+import pytest
+
+from talweg import graph
+from talweg.backends.loop import Loop, Span
+from talweg.backends.native import jit
+from talweg.graph import Kind
+from talweg.graph import elementwise as e
+
+UNARY = """exp expm1 log log1p tanh sin cos tan sinh cosh arcsin arccos arctan arcsinh arccosh arctanh
+sqrt cbrt softplus erf erfc log_ndtr absolute sign floor rint square negative"""
+
+
+def arguments(real):
+    """Every magnitude and both signs, the edges of the range, and points near multiples of π/2."""
+    random, limits = np.random.default_rng(0), np.finfo(real)
+    edges = [limits.smallest_subnormal, limits.tiny, limits.max]
+    exponents = np.log(np.array(edges, float))
+    sizes = [
+        np.exp(random.uniform(exponents[0], exponents[-1], 20_000)),
+        random.uniform(0, 4, 20_000),
+        random.uniform(0, -exponents[0] + 5, 20_000),
+        1 + random.normal(size=2000) * 1e-5,
+        np.pi / 2 * random.integers(1, 600_000, 2000),
+        np.add.outer(abs(exponents), np.linspace(-1, 1, 201)).ravel(),
+        [0, 0.5, 1, 2, np.inf, np.nan, *edges],
+    ]
+    values = np.concatenate(sizes).astype(real)
+    return np.concatenate([values, -values])
+
+
+def native(operation, *values):
+    real = np.dtype(float) if values[0].dtype.kind == "i" else values[0].dtype
+    inputs = [graph.leaf(k, x.shape, Kind.of(x.dtype)) for k, x in enumerate(values)]
+    output = operation(*inputs)
+    loop = Loop(real, tuple(inputs), (graph.leaf("y", output.shape, output.kind),), (output,))
+    result = np.empty(output.shape, output.kind.dtype(real))
+    jit.compiled(loop, (), False)(values, (), [result], Span())
+    return result
+
+
+def assert_within_ulps(found, function, values, ulps, floor=0.0):
+    with np.errstate(all="ignore"):
+        expected = function(*[x.astype(float) for x in values]).astype(found.dtype)
+        close = abs(found - expected) <= ulps * np.spacing(np.maximum(abs(expected), floor))
+    good = close | (found == expected) | (np.isnan(found) & np.isnan(expected))
+    assert good.all(), [each[~good][:5] for each in (*values, found, expected)]
+
+
+@pytest.mark.parametrize("real", [np.float64, np.float32])
+@pytest.mark.parametrize("name", UNARY.split())
+def test_functions_of_one_argument(name, real):
+    x, operation = arguments(real), getattr(e, name)
+    if name == "erfc":  # SciPy rounds x² before its exp, and flushes subnormals
+        x = x[~(x > 3)]
+    assert_within_ulps(native(operation, x), operation.meaning, [x], 16 if name == "erfc" else 4)
+
+
+@pytest.mark.parametrize("real", [np.float64, np.float32])
+def test_sigmoid(real):
+    x = arguments(real)
+
+    def exact(x):
+        return np.where(x > 0, 1, np.exp(x)) / (1 + np.exp(-abs(x)))
+
+    assert_within_ulps(native(e.sigmoid, x), exact, [x], 4)
+
+
+def test_gamma_functions():
+    from scipy import special
+
+    x = arguments(np.float64)
+    assert_within_ulps(native(e.gammaln, x), special.gammaln, [x], 8, floor=8.0)
+    assert_within_ulps(native(lambda x: e.polygamma(x, 0), x), special.psi, [x], 8, floor=1.0)
+
+
+@pytest.mark.parametrize("real", [np.float64, np.float32])
+@pytest.mark.parametrize("name", ["power", "maximum", "minimum", "remainder", "arctan2", "chain"])
+def test_functions_of_two_arguments(name, real):
+    random, operation = np.random.default_rng(1), getattr(e, name)
+    special = np.array([0, 1, -1, 2, -3, 0.5, np.inf, -np.inf, np.nan], real)
+    x = np.r_[arguments(real), np.repeat(special, len(special))]
+    y = np.r_[random.normal(size=len(x) - 81).astype(real) * 5, np.tile(special, len(special))]
+    assert_within_ulps(native(operation, x, y), operation.meaning, [x, y], 6)
+
+
+@pytest.mark.parametrize("operation", [e.floor_divide, e.remainder])
+def test_integer_division_rounds_down_and_never_traps(operation):
+    numbers = np.array([0, 1, -1, 7, -7, 3, -3, -(2**63)])
+    a, b = np.repeat(numbers, 8), np.tile(numbers, 8)
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal(native(operation, a, b), operation.meaning(a, b))
