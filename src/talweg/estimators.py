@@ -73,14 +73,14 @@ class _Estimator(BaseEstimator):
             return np.atleast_2d(weights.T), np.atleast_1d(bias)
         return weights, float(bias)
 
+    def _lazy_rows(self, X: Any, reset: bool) -> Any:
+        is_frame = hasattr(X, "to_dask_array")
+        validate_data(self, X._meta if is_frame else X, skip_check_array=True, reset=reset)
+        return (X.to_dask_array(lengths=True) if is_frame else X).rechunk({1: -1})
+
     def _validate(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> tuple[Any, Any, Any]:
         if _is_lazy(X):
-            validate_data(self, X, skip_check_array=True, reset=reset)
-            X, y, sample_weight = (
-                array.to_dask_array(lengths=True) if hasattr(array, "to_dask_array") else array
-                for array in (X, y, sample_weight)
-            )
-            self.n_features_in_ = X.shape[1]
+            X = self._lazy_rows(X, reset)
             # One number a row fits in memory where the rows do not.
             y = validate_data(self, y=np.asarray(y), reset=False, y_numeric=self._numeric_target)
         else:
@@ -89,8 +89,11 @@ class _Estimator(BaseEstimator):
             )
         if sample_weight is None:
             return X, y, None
-        if np.isscalar(sample_weight):
-            sample_weight = np.full(len(y), sample_weight)
+        sample_weight = (
+            np.full(len(y), sample_weight)
+            if np.isscalar(sample_weight)
+            else np.asarray(sample_weight)
+        )
         weight = check_array(
             sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight"
         )
@@ -133,8 +136,7 @@ class _Estimator(BaseEstimator):
             return finish(
                 self._predictor.scores(validate_data(self, X, accept_sparse="csr", reset=False))
             )
-        validate_data(self, X, skip_check_array=True, reset=False)
-        X = (X.to_dask_array(lengths=True) if hasattr(X, "to_dask_array") else X).rechunk({1: -1})
+        X = self._lazy_rows(X, reset=False)
         scores = self._predictor.scores
         sample = finish(scores(np.zeros((0, X.shape[1]))))
         layout = (

@@ -11,6 +11,7 @@ from talweg.descent.summary import MOST_ROWS, rounded
 from talweg.models.dataset import Dataset
 from talweg.models.model import Model
 from talweg.models.predictors import Curve
+from talweg.models.tables.readings import EPOCH
 
 _MOST_ERRORS = 2_000  # Standard errors need a matrix with this many rows and columns.
 _MEASURES = {
@@ -125,7 +126,7 @@ def show(content: dict[str, Any]) -> None:
         references = ", ".join(f"{name}={level}" for name, level in content["references"].items())
         output.say(f"Categories are compared with {references}.")
     if content["params"] and content["dates"]:
-        output.say(f"Dates count in days since 1970-01-01: {', '.join(content['dates'])}.")
+        output.say(f"Dates count in days since {EPOCH:%Y-%m-%d}: {', '.join(content['dates'])}.")
     for title, key in (("Fitted rows", "quality"), ("Held-out rows", "held_out_quality")):
         if content[key]:
             measures = (f"{_MEASURES[name]} {value:.4g}" for name, value in content[key].items())

@@ -14,7 +14,7 @@ from talweg.models.learner import Learner, fit_curve
 from talweg.models.losses import CLASSIFICATION, REGRESSION, choose_loss
 from talweg.models.model import Model
 from talweg.models.predictors import Curve, Layers
-from talweg.models.tables import Dialect, Source, open_source, read_table, refuse_doubts
+from talweg.models.tables import Dialect, Source, naming, open_source, read_table, refuse_doubts
 
 Given = Mapping[str, Any]  # The command's options, by name.
 
@@ -146,7 +146,7 @@ def _read(
     table = read_table(source, kinds)
     empty = [column.name for column in table.columns if column.kind is None]
     loss = given["loss"] or ("squared" if curve else None)
-    try:
+    with naming(source.path):
         if not table.rows:
             raise ValueError("it has a header but no rows.")
         if needed := [name for name in empty if name in roles + chosen]:
@@ -158,8 +158,6 @@ def _read(
         dataset = prepare(
             table, len(roles) > 1, classify, given["holdout"], given["seed"], loss == "poisson"
         )
-    except ValueError as error:
-        raise ValueError(f"{source.path}: {error}") from None
     return dataset, table.notes + [
         f"Column {name!r} has no values and is left out." for name in empty
     ]

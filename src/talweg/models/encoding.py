@@ -16,7 +16,7 @@ _DENSE_INDICATORS = 200
 class Feature:
     """A column that a model uses.
 
-    A number is taken as it is, and a date as days since 1970. A category gives one indicator for
+    A number is taken as it is, and a date as a count of days. A category gives one indicator for
     each of its levels but the first, with which the others are compared.
     """
 

@@ -10,6 +10,7 @@ import numpy as np
 
 import talweg as tw
 from talweg.descent.arguments import require_number, whole
+from talweg.descent.plan import Continued
 from talweg.models.losses import Loss
 from talweg.models.predictors import ACTIVATIONS, Curve, Layers, chunks, forward
 
@@ -33,7 +34,7 @@ class Learner:
     params: dict[str, Any] = field(default_factory=dict)
     _inputs: tuple[np.ndarray | None, np.ndarray] | None = None  # (x - centre) * factor
     _output: tuple[float, float] = (0.0, 1.0)  # centre + spread * score
-    _rows_seen: int = 0
+    _rule: Continued | None = None
 
     def __post_init__(self) -> None:
         self.hidden = tuple(whole("A hidden layer's size", size, 1) for size in self.hidden)
@@ -66,29 +67,24 @@ class Learner:
         return result
 
     def fit_once(self, x: Any, y: np.ndarray, sample_weight: Any, **options: Any) -> tw.Result:
-        """One epoch over a part of the rows."""
-        defaults = {"method": "adam", "learning_rate": 1e-3} if self.hidden else {"method": "sgd"}
-        stated = {name: value for name, value in options.items() if value not in (None, "auto")}
-        before = self.params
-        result = self.fit(x, y, sample_weight, **defaults | stated | {"max_iter": 1, "tol": 0})
-        self._rows_seen += x.shape[0]
-        if before and not self.hidden and "learning_rate" not in stated:
-            # An automatic rate knows these rows only. Shorter and shorter moves keep the others.
-            share = math.sqrt(x.shape[0] / self._rows_seen)
-            self.params = {
-                key: old + share * (self.params[key] - old) for key, old in before.items()
-            }
-        return result
+        """One epoch over a part of the rows. The update rule remembers the earlier parts."""
+        options = {name: value for name, value in options.items() if value not in (None, "auto")}
+        method = options.get("method", "adam" if self.hidden else "sgd")
+        if self._rule is None or self._rule.method != method:
+            self._rule = Continued(method)
+        defaults = {"batch_size": 32, "learning_rate": 1e-3} if self.hidden else {}
+        once = {"method": self._rule, "max_iter": 1, "tol": 0}
+        return self.fit(x, y, sample_weight, **defaults | options | once)
 
     def continue_from(self, other: "Learner") -> None:
         """Take the parameters of a learner that may differ in its loss and penalties."""
         if other.hidden != self.hidden:
             raise ValueError(f"A fit with hidden={other.hidden} cannot go on with {self.hidden}.")
-        self.params, self._rows_seen = other.params, other._rows_seen
+        self.params, self._rule = other.params, other._rule
         self._inputs, self._output = other._inputs, other._output
         if other.has_reference_class != self.has_reference_class:
             weights, bias = other.predictor().layers[0]
-            self.params = {"weights": weights, "bias": bias}
+            self.params, self._rule = {"weights": weights, "bias": bias}, None
             if self.has_reference_class:
                 self.params = {
                     key: each[..., 1:] - each[..., :1] for key, each in self.params.items()

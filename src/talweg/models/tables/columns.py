@@ -23,7 +23,7 @@ _MISSING_NUMBER = arrays.texts(sorted(MISSING_NUMBER))
 class Column:
     """A column as far as it has been read.
 
-    Its values are numbers, days since 1970, or positions in `labels`; NaN is missing.
+    Its values are numbers, days since the epoch, or positions in `labels`; NaN is missing.
     """
 
     name: str
@@ -32,6 +32,7 @@ class Column:
     readings: list[str] = field(default_factory=list)  # Those that fit every cell so far.
     doubt: tuple[int, str] | None = None  # The first row and text on which they disagree.
     doubted_reading: str | None = None  # The reading that was stored for that row.
+    placeholders: bool = False  # Whether cells like "-" were taken as missing before any value.
     labels: dict[str, int] = field(default_factory=dict)
     first_rows: list[int] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
@@ -92,7 +93,11 @@ class Column:
         present = arrays.flags(trimmed.is_valid()) & ~arrays.flags(absent)
         values = np.full(len(cells), np.nan)
         if not present.any():
-            return values if self.kind else self._categories(cells, rows)
+            if self.kind is None:
+                self.placeholders |= not MISSING.issuperset(
+                    map(str.lower, arrays.distinct(trimmed)[0])
+                )
+            return values
         written = arrays.select(trimmed, present)
         if self.kind is None:
             sample = np.zeros(len(written), bool)

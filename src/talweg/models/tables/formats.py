@@ -21,6 +21,7 @@ from talweg.models.tables.source import (
     find_header,
     header_notes,
     matches,
+    naming,
     without_empty_rows,
 )
 
@@ -34,12 +35,10 @@ def open_source(path: Path, expected: Collection[str], dialect: Dialect) -> Sour
     if path.stat().st_size == 0:
         raise ValueError(f"{path} is empty.")
     opener = _OPENERS.get(path.suffix.lower(), open_text)
-    try:
+    with naming(path):
         if dialect.sheet is not None and opener is not _open_workbook:
             raise ValueError("--sheet is for spreadsheets, and this is none.")
         return opener(path, {name_key(name) for name in expected}, dialect)
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
 
 
 def _open_parquet(path: Path, expected: set[str], dialect: Dialect) -> Source:
@@ -63,7 +62,8 @@ def _sheet_cells(values: Sequence[Any]) -> pa.Array:
     pairs = list(zip(values, missing, strict=True))
     if all(absent or type(value) in (int, float) for value, absent in pairs):
         return arrays.numbers([np.nan if absent else value for value, absent in pairs])
-    return arrays.texts([str(value) or " " for value in values])
+    shown = [int(one) if type(one) is float and one.is_integer() else one for one in values]
+    return arrays.texts([str(value) or " " for value in shown])
 
 
 def _open_workbook(path: Path, expected: set[str], dialect: Dialect) -> Source:

@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 
 from talweg.models.tables.arrays import contains, distinct, flags, floats
 
+EPOCH = datetime(1899, 12, 30)  # So a date is the number that spreadsheets store for it.
 MISSING = frozenset(
     {"", "?", "na", "n/a", "n.a.", "nan", "nat", "null", "<na>", "\\n"}
     | {"#n/a", "#na", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
@@ -32,8 +33,9 @@ _DAY = (
 _MOMENT = rf"(?i)^(?P<day>{_DAY})(?:(?:T|,? +)(?P<time>\d\d?:\d\d.*))?$"
 # A number, perhaps with a currency before it or a unit after it, but not an ordinal like 2nd.
 _QUANTITY = (
-    r"(?i)[-+−(<>~≈$€£¥₹ ]*(?:(?:usd|eur|gbp|chf) ?)?[.,]?\d(?:[\d.,' ]*\d)?(?:e[-+]?\d+)?"
-    r"(?!st$|nd$|rd$|th$)(?: ?[^\d ]{1,12}[23]?)?"
+    r"(?i)[-+−(<>~≈$€£¥₹ ]*(?:(?:usd|eur|gbp|chf|us\$|r\$|rs|about|approx|ca)\.? ?)?"
+    r"[.,]?\d(?:[\d.,' ]*\d)?(?:e[-+]?\d+)?"
+    r"(?!st$|nd$|rd$|th$)(?:\D{1,15}(?<=m)[23]|\D{1,15})?"
 )
 
 
@@ -51,9 +53,10 @@ def kind_of(counts: dict[str, int]) -> str:
 
 
 def days(moments: pa.Array) -> np.ndarray:
-    """Arrow dates or timestamps as days since 1970-01-01, in UTC if they have a zone."""
+    """Arrow dates or timestamps as days since the epoch, in UTC if they have a zone."""
     zone = getattr(moments.type, "tz", None)
-    return floats(moments.cast(pa.timestamp("us", zone), safe=False).cast(pa.int64())) / 86_400e6
+    microseconds = floats(moments.cast(pa.timestamp("us", zone), safe=False).cast(pa.int64()))
+    return microseconds / 86_400e6 + (datetime(1970, 1, 1) - EPOCH).days
 
 
 def _numbers(cells: pa.Array, decimal: str, thousands: str) -> np.ndarray:
@@ -74,7 +77,7 @@ def _day(text: str, order: str) -> int:
     words = " ".join(word[:3] if word.isalpha() else word for word in re.findall(r"\w+", text))
     for layout in ("%Y %m %d", f"{order} %Y", f"{order} %y", "%d %b %Y", "%d %b %y", "%b %d %Y"):
         with suppress(ValueError):
-            return (datetime.strptime(words, layout) - datetime(1970, 1, 1)).days
+            return (datetime.strptime(words, layout) - EPOCH).days
     raise ValueError("not a date")
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
@@ -71,6 +72,17 @@ class Source:
                 + f"Its columns are {listed}{', ...' if len(self.names) > 30 else '.'}"
             )
         return found[0]
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Put the file's name before any complaint about its content."""
+    try:
+        yield
+    except (ValueError, OSError) as error:
+        if isinstance(error, OSError) and error.filename:
+            raise
+        raise ValueError(f"{path}: {error}") from None
 
 
 def matches(row: Sequence[str], expected: set[str]) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 from talweg.models.spool import Spool
 from talweg.models.tables.columns import Column
 from talweg.models.tables.readings import kind_of
-from talweg.models.tables.source import Block, Source
+from talweg.models.tables.source import Block, Source, naming
 
 _CHOICES = {
     "number": "can be read in two ways. Give --decimal point or --decimal comma.",
@@ -37,15 +37,13 @@ def read_table(source: Source, kinds: Mapping[str, str | None]) -> Table:
     ]
     for column in columns:
         column.allowed = {kind: reading for kind, reading in stated.items() if reading}
-    try:
+    with naming(source.path):
         while True:  # A further pass is rare: late rows showed that earlier ones were misread.
             table = _read_once(source, positions, columns)
             again = _settle(source, columns, [kind is None for kind in kinds.values()])
             if again is None:
                 return table
             columns = again
-    except (ValueError, OSError) as error:
-        raise ValueError(f"{source.path}: {error}") from None
 
 
 def _read_ahead(blocks: Iterator[Block]) -> Iterator[Block]:
@@ -77,11 +75,10 @@ def _settle(source: Source, columns: list[Column], inferred: list[bool]) -> list
     fresh, stands = [], True
     for column, free in zip(columns, inferred, strict=True):
         kind, allowed = column.kind, column.allowed
-        if free and column.labels:
-            kind = column.kind or "category"
-            if kind == "category" and (kind := kind_of(column.counts)) != "category":
-                stands = False
-            column.kind = kind
+        if free and kind == "category" and (kind := kind_of(column.counts)) != "category":
+            stands = False
+        elif column.placeholders and kind in (None, "category"):
+            kind, stands = "category", False
         if column.doubt and kind:
             fitting = column.readings
             if len(fitting) > 1:

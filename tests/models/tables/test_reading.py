@@ -1,0 +1,264 @@
+import csv
+import gzip
+import io
+from datetime import date, datetime
+
+import numpy as np
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from talweg.models.tables import Dialect, delimited, naming, open_source, read_table, refuse_doubts
+
+CLEAN = "y,size,town\n1.5,1200,Köln\n2.25,30,São Tomé\n-3,4,Köln\n"
+VALUES = {"y": [1.5, 2.25, -3], "size": [1200, 30, 4], "town": ["Köln", "São Tomé", "Köln"]}
+SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
+
+
+def columns_of(path, **dialect):
+    source = open_source(path, ["y"], Dialect(**dialect))
+    table = read_table(source, dict.fromkeys(filter(None, source.names)))
+    with naming(path):
+        refuse_doubts(table, ())
+    found = {}
+    for column, values in zip(table.columns, np.hstack(list(table.blocks)), strict=False):
+        decode = [*column.labels].__getitem__
+        found[column.name.lower()] = [
+            None if np.isnan(one) else decode(int(one)) if column.labels else one for one in values
+        ]
+    return found
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="table.csv", **dialect):
+        path = tmp_path / name
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return columns_of(path, **dialect)
+
+    return read
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 256)
+
+
+SAVED = {
+    "clean": CLEAN,
+    "semicolons": SEMICOLONS,
+    "thousands points": SEMICOLONS.replace("1200", "1.200"),
+    "thousands commas": CLEAN.replace("1200", '"1,200"'),
+    "thousands spaces": SEMICOLONS.replace("1200", "1\u202f200"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bom": CLEAN.encode("utf-8-sig"),
+    "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "windows": SEMICOLONS.replace("\n", "\r\n").encode("cp1252"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "title": "Survey; 2024\n\n" + CLEAN,
+    "padded title": "Survey,,\n,,\nExported,today,\n" + CLEAN,
+    "sep line": "sep=;\n" + SEMICOLONS,
+    "empty rows": CLEAN.replace("Tomé\n", "Tomé\n\n,,\n  \n") + "\n\n",
+    "spaces": CLEAN.replace(",", " , "),
+    "capitals": CLEAN.replace("y,size", "Y,SIZE"),
+    "trailing separator": CLEAN.replace("\n", ",\n"),
+    "trailing separator in rows": CLEAN.replace("\n", ",\n").replace("town,", "town"),
+    "unnamed index": ",y,size,town\n0,1.5,1200,Köln\n1,2.25,30,São Tomé\n2,-3,4,Köln",
+    "minus sign": CLEAN.replace("-", "−"),
+    "decomposed accent": CLEAN.replace("ö", "o\u0308", 1),
+}
+
+
+@pytest.mark.parametrize("way", SAVED)
+def test_a_file_as_people_save_it_gives_the_clean_values(read, way):
+    assert read(SAVED[way]) == VALUES
+
+
+def test_file_names(read):
+    read("y\n7\n", "g1.csv")
+    assert read(CLEAN, "g[1].csv") == read(gzip.compress(CLEAN.encode()), "g.csv.gz") == VALUES
+
+
+def test_a_stated_encoding(read):
+    assert read("y,a\n1,Москва\n".encode("cp1251"), encoding="cp1251")["a"] == ["Москва"]
+
+
+def test_spellings_of_missing(read):
+    text = "y,a\n1,None\nNA,x\n n/a ,NULL\n#DIV/0!,\n-,?\nNone,-\n"
+    assert read(text) == {"y": [1, *[None] * 5], "a": ["None", "x", None, None, None, "-"]}
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "%Y-%m-%d",
+        "%Y/%m/%d",
+        "%d/%m/%Y",
+        "%m/%d/%Y",
+        "%d.%m.%y",
+        "%d %b %Y",
+        "%B %d, %Y",
+        "%d-%b-%y",
+    ],
+)
+@pytest.mark.parametrize(
+    ("time", "share"), [("", 0), (" 18:00", 0.75), (" 6:00:00 PM", 0.75), ("T08:00:00+02:00", 0.25)]
+)
+def test_dates_count_days_as_spreadsheets_do(read, spelling, time, share):
+    days = [f"{date(2024, 2, 1):{spelling}}{time}", f"{date(2024, 1, 31):{spelling}}{time}"]
+    found = read(f"y;day\n1;{days[0]}\n2;{days[1]}\n")["day"]
+    assert found == pytest.approx([45323 + share, 45322 + share], abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("y,a\n1,2\n2,twelve\n3,4\n", "row 3, column 'a': 'twelve'"),
+        ("T\n\ny,a\n1,2\n\n \n2,3\n3,4 kg\n", "row 8, column 'a': '4 kg'"),
+        ("y,a\n1,$2\n2,$3\n3,$2\n", r"row 2, column 'a': '\$2'"),
+        ("y,a\n1,2 sq ft\n2,3 sq ft\n3,2 sq ft\n", "row 2, column 'a'"),
+        ("y,a\n1,x\n2,x\n3,x\n4,x\n5,1\n6,2\n", "row 2, column 'a': 'x'"),
+        ("y,a\n1,2\n2,inf\n", "row 3, column 'a': 'inf' is infinite"),
+        ("y;a\n1;2,5\n2;3.5\n", "row 3, column 'a': '3.5'"),
+        ("y;a\n1;2.500\n2;3.125\n", "row 2, column 'a': '2.500' .*--decimal"),
+        ('y,a\n1,"2,500"\n2,3\n', "row 2, column 'a': '2,500' .*--decimal"),
+        ("y,a\n1,01/01/2024\n2,01/02/2024\n", "row 3, column 'a': '01/02/2024' .*--dates"),
+        ("y,a\n1,2024-01-01\n2,2024-02-31\n", "row 3, column 'a': '2024-02-31'"),
+        ("y,a\n1,2\n3\n4,5\n", "row 3 has 1 cells where the header has 2"),
+        ("T\n\ny,a\n1,2\n\n3,4,5\n4,5\n", "row 6 has 3 cells"),
+        ("y,a\nr1,1,2\nr2,3,4\n", "row 2 has 3 cells"),
+        ("y,a\n1,2,\n3,4,\n5,6,7\n", "row 4, column 3 has a value"),
+        ('y,a\n1,x\n2,"x\n3,z\n4,z\n', "row 3, column 2 opens a quote"),
+        ("y,a\n1,x\n2,x\n3,Total\n", "row 4, column 'a': 'Total' .*totals row"),
+        ("y,a\n1,2\n2,2\n3,5\n4,1\n5,1\n15,11\n", "row 7, column 'y': 15.0 .*totals row"),
+        ("y,a\n1,Al\n2,Bo\n3,Cy\n4,Di\n5,Ed\n", "column 'a'.*unique names.*--exclude"),
+        ("y,a\n1,red\n2,Red\n3,red\n", "row 3, column 'a': 'Red' may be a slip for 'red'"),
+        ("y,a,a\n1,2,3\n", "columns 2 and 3 are both named 'a'"),
+        ("", "is empty"),
+        (" \n\n", "holds no table"),
+    ],
+)
+def test_what_is_ambiguous_is_named(read, text, message):
+    with pytest.raises(ValueError, match=f"table.csv.*{message}"):
+        read(text)
+
+
+def test_options_settle_doubts(read):
+    assert read("y;a\n1;2.500\n", decimal="comma")["a"] == [2500]
+    assert read("y;a\n1;2.500\n", decimal="point")["a"] == [2.5]
+    assert read("y,a\n1,01/02/2024\n", dates="day-first")["a"] == [45323]
+    assert read("y,a\n1,01/02/2024\n", dates="month-first")["a"] == [45293]
+
+
+def test_codes_with_digits_are_categories(read):
+    found = read("y,a,b,c\n1,1st,Q1,18-25\n2,2nd,Q2,26-35\n")
+    assert [found[name][0] for name in "abc"] == ["1st", "Q1", "18-25"]
+
+
+@pytest.mark.usefixtures("small_blocks")
+@pytest.mark.parametrize(
+    ("early", "late", "values"),
+    [
+        ("2", "2.7", [2, 2.7]),
+        ("1.250", "2,5", [1250, 2.5]),
+        ("01/02/2024", "01/31/2024", [45293, 45322]),
+        ("", "4", [None, 4]),
+        ("-", "4", [None, 4]),
+        ("-", "x", ["-", "x"]),
+    ],
+)
+def test_a_late_row_decides_how_early_ones_are_read(read, early, late, values):
+    found = read("y;a\n" + f"1;{early}\n" * 300 + f"1;{late}\n")["a"]
+    assert found == [values[0]] * 300 + [values[1]]
+
+
+@pytest.mark.usefixtures("small_blocks")
+def test_late_faults_have_their_row(read):
+    rows = "y,a\n" + "1,2\n \n" * 200
+    with pytest.raises(ValueError, match="row 402, column 'a'"):
+        read(rows + "1,x\n")
+    with pytest.raises(ValueError, match="row 402 has 3 cells"):
+        read(rows + "1,2,3\n")
+    with pytest.raises(ValueError, match="row 2, column 'a': 'x'"):
+        read("y,a\n" + "1,x\n" * 200 + "1,2\n" * 300)
+
+
+def test_bytes_of_another_encoding_are_refused(read):
+    with pytest.raises(ValueError, match="--encoding"):
+        read(CLEAN.encode("cp1252"), encoding="utf-8")
+
+
+def test_parquet(tmp_path):
+    moments = pa.array([datetime(2024, 2, 1, 6), None], pa.timestamp("ns", "UTC"))
+    towns = pa.array(["a", None]).dictionary_encode()
+    content = {
+        "y": [1, None],
+        "at": moments,
+        "day": [date(2024, 2, 1)] * 2,
+        "town": towns,
+        "ok": [True, False],
+    }
+    pa.parquet.write_table(pa.table(content), tmp_path / "t.parquet")
+    assert columns_of(tmp_path / "t.parquet") == {
+        "y": [1, None],
+        "at": [45323.25, None],
+        "day": [45323, 45323],
+        "town": ["a", None],
+        "ok": ["true", "false"],
+    }
+
+
+def test_workbook(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Some notes"])
+    sheet = book.create_sheet("Data")
+    rows = [
+        ["Title"],
+        [],
+        [None, "y", "day", "ok"],
+        [None, 1.5, date(2024, 2, 1), True],
+        [],
+        [None, "NA", datetime(2024, 2, 1, 12), False],
+    ]
+    for row in rows:
+        sheet.append(row)
+    book.save(tmp_path / "t.xlsx")
+    expected = {"y": [1.5, None], "day": [45323, 45323.5], "ok": ["true", "false"]}
+    assert columns_of(tmp_path / "t.xlsx") == expected
+    book.copy_worksheet(sheet)["B4"] = "1.5 kg"
+    book.save(tmp_path / "t.xlsx")
+    with pytest.raises(ValueError, match="--sheet"):
+        columns_of(tmp_path / "t.xlsx")
+    with pytest.raises(ValueError, match="row 4, column 'y'"):
+        columns_of(tmp_path / "t.xlsx", sheet="Data Copy")
+
+
+@pytest.mark.parametrize("name", ["t.xlsx", "t.parquet", "t.csv", "t.csv.gz"])
+def test_a_damaged_file_is_named(read, name):
+    with pytest.raises(ValueError, match=name):
+        read(b"PK\x03\x04\0\0\xff\xfe\x81" * 20, name)
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(
+    st.lists(
+        st.tuples(
+            st.floats(allow_nan=False, allow_infinity=False),
+            st.sampled_from(["a,b", "c;d", 'e "f" g', "h|i"]),
+        ),
+        min_size=1,
+        max_size=4,
+    ),
+    st.sampled_from(",;\t|"),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+)
+def test_what_the_csv_module_writes_comes_back_exactly(tmp_path_factory, rows, delimiter, quoting):
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter, quoting=quoting).writerows([("y", "a"), *rows])
+    path = tmp_path_factory.getbasetemp() / "written.csv"
+    path.write_bytes(text.getvalue().encode())
+    found = columns_of(path, decimal="point")
+    assert list(zip(found["y"], found["a"], strict=True)) == rows
