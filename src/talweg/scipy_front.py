@@ -13,7 +13,7 @@ from talweg.descent.loop import Iterate
 from talweg.descent.minimize import minimize
 from talweg.descent.problem import Status
 
-# SciPy's own methods use 0 for success, 1 for a spent budget, 2 for lost progress and 99 for a stop.
+# As in SciPy's own methods: 0 is success, 1 a spent budget, 2 lost progress and 99 a stop.
 _CODES = {
     Status.CONVERGED: 0,
     Status.BUDGET: 1,

@@ -23,7 +23,7 @@ class Rule:
     def update(self, w: Any, gradient: Any, count: Any, *slots: Any) -> tuple[Any, ...]:
         """Return (step, gain, *slots). The next iterate is w − α·step.
 
-        Under a steady gradient the step tends to gain·gradient. The proximal step of l1 is
+        Under a steady gradient the step is gain·gradient. The proximal step of l1 is
         scaled by the same gain, so that the rule comes to rest at the minimum of J.
         """
         raise NotImplementedError
@@ -65,7 +65,7 @@ class Momentum(Rule):
 
     def update(self, w: Any, gradient: Any, count: Any, *slots: Any) -> tuple[Any, ...]:
         velocity = self.beta * slots[0] + gradient
-        return velocity, 1 / (1 - self.beta), velocity
+        return velocity, (1 - self.beta ** (count + 1)) / (1 - self.beta), velocity
 
     def pace(self, steps: int) -> float:
         return 1 - self.beta
@@ -80,7 +80,7 @@ class Nesterov(Momentum):
 
     def update(self, w: Any, gradient: Any, count: Any, *slots: Any) -> tuple[Any, ...]:
         _, gain, velocity = super().update(w, gradient, count, *slots)
-        return gradient + self.beta * velocity, gain, velocity
+        return gradient + self.beta * velocity, 1 + self.beta * gain, velocity
 
     def stability(self) -> float:
         return super().stability() / (1 + 2 * self.beta)

@@ -10,10 +10,23 @@ import numpy as np
 from talweg.descent.precision import precision
 from talweg.descent.problem import Point, Problem
 from talweg.descent.walker import Frame, Walker
+from talweg.graph import dependents, walk
+from talweg.objective import TracedCost
 
-MOST_MIXED = 256  # parameters; mixing them takes two products with a square matrix a step
 _SAMPLE_WORK = 1 << 26  # rows × parameters² in measuring the metric
 _OUTLYING = 100  # a curvature this many times the median is scaled down to it
+
+
+def affords_mixing(problem: Problem, batch: int) -> bool:
+    """Whether a square matrix is worth two products a step. A linear model gains most by it."""
+    size, cost = problem.start.size, problem.cost
+    if size <= 256:
+        return True
+    if size > min(1024, 256 * math.sqrt(batch or math.inf)) or not isinstance(cost, TracedCost):
+        return False
+    formula = cost.formula
+    moving = dependents(walk([formula.cost]), formula.parameters)
+    return all(node.size in (1, size) for node in formula.per_row if node in moving)
 
 
 def metric(problem: Problem, point: Point) -> np.ndarray:
@@ -76,18 +89,19 @@ def mixed_frame(
     and decorrelating them. A parameter that is held at a bound or at zero, or about to be, keeps
     an axis of its own, along which the projection and the proximal step are exact.
     """
-    size, slope = point.x.size, problem.slope(point)
+    size, slope, piece = point.x.size, problem.slope(point), problem.piece(point)
     scale = np.sqrt(matrix.diagonal())
     unit = matrix / scale / scale[:, None]
     unit = unit + (damping + 100 * precision(problem).value) * np.eye(size)
     while np.linalg.eigvalsh(unit)[0] < 10 * math.sqrt(size) * precision(problem).value:
         unit = unit + 100 * size * precision(problem).value * np.eye(size)
+    noise = point.magnitude / batch if batch else 0.0  # the variance of a batch's scaled gradient
     frame, held = Frame.plain(problem), np.zeros(size, bool)
     if batch and np.linalg.eigvalsh(unit)[0] > 0.1:  # mixing would cost more than it gains
         variances = unit.diagonal()
     else:
-        if (piece := problem.piece(point)) is not None:
-            held = _held(unit, slope / scale, *((side - point.x) * scale for side in piece))
+        if piece is not None:
+            held = _held(unit, slope / scale, noise, *((side - point.x) * scale for side in piece))
             frame = _split(problem, point, piece, held)
         order, free = np.argsort(held, kind="stable"), size - int(held.sum())
         root = np.linalg.cholesky(unit[np.ix_(order, order)])
@@ -99,23 +113,37 @@ def mixed_frame(
         mix[held] = 0
         frame = frame._replace(mix=mix * scale / scale[:, None])
         slope = np.where(held, slope, slope + np.where(held, 0, slope) @ frame.mix)
-    reach = 1 / (scale * np.sqrt(variances))
+    # Along a redundant direction slope and curvature are rounding errors, and nothing may move.
+    error = 1e3 * precision(problem).value
+    redundant = (variances < 10 * error) & (np.abs(slope) / scale < error * point.magnitude**0.5)
+    # Nor may the noise of batches lift a parameter off a bound, or zero, that it presses against.
+    pinned = piece is not None and piece[0] == piece[1]
+    reach = np.where(redundant | pinned, 0, 1 / (scale * np.sqrt(variances)))
     # Adaptive rules take steps of unit size, so the gradient is scaled to that size and back.
-    noise = point.magnitude / batch if batch else 0.0
     typical = math.sqrt(np.mean((slope * reach) ** 2) + noise) or 1.0
     return frame._replace(inward=reach / typical, outward=reach * typical)
 
 
-def _held(unit: np.ndarray, slope: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """The parameters that have no room for Newton's step on the others. Room is low ≤ 0 ≤ high."""
-    held = low == high
+def _held(
+    unit: np.ndarray, slope: np.ndarray, noise: float, low: np.ndarray, high: np.ndarray
+) -> np.ndarray:
+    """The parameters whose room, low ≤ 0 ≤ high, is too little to move freely with the others.
+
+    A free one needs room for twice Newton's step, and on both sides for a share of any step as
+    long. Without that margin a run jams against a bound (Bertsekas 1982).
+    """
+    held = (low == 0) | (high == 0)
+    free, inverse = np.ix_(~held, ~held), np.zeros_like(unit)
+    inverse[free] = np.linalg.inv(unit[free])
     while not held.all():
-        step = np.zeros(len(slope))
-        step[~held] = -2 * np.linalg.solve(unit[np.ix_(~held, ~held)], slope[~held])
-        crossing = (step < low) | (step > high)
-        if not crossing.any():
+        step = -2 * inverse @ slope
+        margin = 0.05 * np.sqrt(np.abs((noise - step @ slope) * inverse.diagonal()))
+        need = np.maximum(np.minimum(step, -margin) / low, np.maximum(step, margin) / high)
+        worst = np.argmax(np.where(held, -np.inf, need))
+        if not need[worst] > 1:
             break
-        held = held | crossing
+        held[worst] = True  # one at a time, since holding one leaves the others less to do
+        inverse = inverse - np.outer(inverse[worst], inverse[worst] / inverse[worst, worst])
     return held
 
 
@@ -130,19 +158,14 @@ def _split(problem: Problem, point: Point, piece: tuple[Any, Any], held: np.ndar
     )
     if problem.l1 is None:
         return frame
-    side = np.sign(np.where(point.x == 0, -point.gradient, point.x))
-    return frame._replace(l1=problem.l1 * held, pull=problem.l1 * side * ~held)
+    return frame._replace(l1=problem.l1 * held, pull=problem.l1 * np.sign(point.x) * ~held)
 
 
-def left_piece(problem: Problem, before: np.ndarray, after: np.ndarray, frame: Frame) -> bool:
-    """Whether a parameter has met or left a bound or zero, so that the frame no longer fits."""
-    if frame.floor is None:
-        return False
-    edges = [frame.floor, frame.ceiling, frame.lower, frame.upper]
-    if problem.l1 is not None:
-        edges.append(np.where(problem.l1 > 0, 0, np.nan))
-    touching = (after == frame.floor) | (after == frame.ceiling)
-    return bool(touching.any() or any(((before == e) != (after == e)).any() for e in edges))
+def left_piece(problem: Problem, before: Point, after: Point, frame: Frame) -> bool:
+    """Whether a bound or the l1 term has caught or freed a parameter, so the frame is outdated."""
+    if frame.floor is not None and ((after.x == frame.floor) | (after.x == frame.ceiling)).any():
+        return True
+    return not problem.smooth and not np.array_equal(problem.piece(before), problem.piece(after))
 
 
 def near(problem: Problem, point: Point, frame: Frame, tolerance: float) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -39,7 +39,12 @@ class Tuned:
         return claims.budget(problem, self.batch)
 
     def begin(self, problem: Problem, point: Point, tolerance: float) -> State:
-        state = claims.begin(point, tolerance) | {"count": 0, "epoch": 0, "measure_at": 0}
+        state = claims.begin(point, tolerance) | {
+            "count": 0,
+            "epoch": 0,
+            "measure_at": 0,
+            "halved_at": 0,
+        }
         state |= {"damping": 0.0, "stale": True, "rows": problem.cost.rows}
         state["rate"] = self.halve.initial if self.halve else math.nan
         if self.carried and "rows" in self.carried:
@@ -66,7 +71,11 @@ class Tuned:
         fall, turned = point.value - reached.value, reached.gradient - point.gradient
         promised = problem.penalty(point.x) - problem.penalty(x) - float(point.gradient @ moved)
         bend = float(moved @ turned)
-        accepted = usable(problem, reached) and fall >= -claims.rounding(problem, point)
+        # Without a metric, weak directions need a rate at which the strong ones are noisy. Heeding
+        # every epoch's noise would lower the rate long before they have moved.
+        patient = self.batch and not self.halve and "metric" not in state
+        allowed = point.magnitude if patient else claims.rounding(problem, point)
+        accepted = usable(problem, reached) and fall >= -allowed
         if "metric" in state:
             self._damp(state, moved, bend, accepted)
         if not accepted:
@@ -75,6 +84,10 @@ class Tuned:
             if blown or not self.batch:
                 return Step(point, rate, iterations=0)
             reached = point  # the epoch is spent all the same
+        elif patient and not 0 <= 2 * bend < min(promised, 4 * fall):
+            idle = state["iteration"] - max(state["lowest_at"], state["halved_at"])
+            if reached.value >= state["lowest"] and idle >= 2 + math.sqrt(state["iteration"]) / 4:
+                state.update(rate=rate / 2, halved_at=state["iteration"])
         elif fall < SLOW * promised or promised <= 0:
             state["rate"] = rate / 2
         elif not (self.halve or self.carried):
@@ -85,9 +98,10 @@ class Tuned:
         if "metric" in state:
             near = scaling.near(problem, reached, walker.frame, state["tolerance"] / 4)
             state["stale"] |= state["iteration"] >= state["measure_at"]
-            state["stale"] |= scaling.left_piece(problem, point.x, reached.x, walker.frame)
+            state["stale"] |= scaling.left_piece(problem, point, reached, walker.frame)
         else:
             near = accepted and claims.near(problem, reached, moved, turned, state["tolerance"])
+        near |= accepted and fall <= SLOW * state["tolerance"] * point.magnitude  # as at a kink
         claim = claims.review(reached, state, near, claims.patience(self.batch))
         remark = 'no rate lowers the cost any further. Try method="auto".'
         return Step(reached, rate, claim, remark=remark if claim is Claim.STUCK else "")
@@ -96,7 +110,8 @@ class Tuned:
         frame = Frame(*map(state.get, Frame._fields))
         walker = problem.cache.get("walker")
         if walker is None or any(a is not b for a, b in zip(walker.frame, frame, strict=True)):
-            walker = problem.cache["walker"] = Walker(problem, self.rule, self.batch, frame)
+            rule = replace(self.rule, epsilon=state["epsilon"]) if "epsilon" in state else self.rule
+            walker = problem.cache["walker"] = Walker(problem, rule, self.batch, frame)
         return walker
 
     def _refit(self, problem: Problem, point: Point, state: State) -> None:
@@ -104,7 +119,7 @@ class Tuned:
         first = math.isnan(state["rate"])
         if self.halve:
             state.update(Frame.plain(problem)._asdict())
-        elif point.x.size > scaling.MOST_MIXED:
+        elif not scaling.affords_mixing(problem, self.batch):
             if first:
                 plain = Walker(problem, self.rule, self.batch, Frame.plain(problem))
                 state.update(scaling.diagonal_frame(plain, point)._asdict())
@@ -112,7 +127,7 @@ class Tuned:
         else:
             share = problem.cost.rows / state["rows"] if state["rows"] else 1.0
             if state["iteration"] >= state["measure_at"]:
-                # A measurement costs up to a pass for each parameter; so at most half of the run.
+                # A measurement takes up to a pass for each parameter, so they are spaced out.
                 state["measure_at"] = state["iteration"] + 1 + min(state["iteration"], point.x.size)
                 state["metric"] = scaling.metric(problem, point)
                 if self.carried and "metric" in self.carried:
@@ -121,10 +136,15 @@ class Tuned:
                 problem, point, state["metric"], state["damping"], self.batch
             )
             state.update(frame._asdict())
+            # In this frame the curvature is about ½, and no one row has more than all of it.
+            steps = math.ceil(problem.cost.rows / self.batch) if self.batch else 1
+            natural = share * self.rule.pace(steps) * (2 / steps if self.batch else 1)
             if first:
-                # In this frame the curvature is about ½, and no one row has more than all of it.
-                steps = self._walker(problem, state).steps
-                state["rate"] = share * self.rule.pace(steps) * (2 / steps if self.batch else 1)
+                state["rate"] = natural
+            elif self.batch and hasattr(self.rule, "epsilon") and state["rate"] < natural / 8:
+                # Dividing by the size of a few gradients biases where a rule comes to rest (Reddi
+                # et al. 2018). A growing ε takes that bias away as the rate falls.
+                state["epsilon"] = math.log2(natural / 4 / state["rate"]) ** 2
         state.update(self._walker(problem, state).fresh(), stale=False)
 
     def _damp(self, state: State, moved: np.ndarray, bend: float, accepted: bool) -> None:
