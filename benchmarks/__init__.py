@@ -1,0 +1,1 @@
+"""talweg beside its peers. docs/benchmarks.md has the method and the figures."""

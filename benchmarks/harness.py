@@ -1,0 +1,102 @@
+"""Times contenders side by side, and checks that their answers agree."""
+
+import pickle
+import statistics
+import subprocess
+import sys
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+ROWS = {}  # name: (function, target)
+
+
+def row(name, target):
+    """Register a function that returns a Race."""
+
+    def register(function):
+        ROWS[name] = function, target
+        return function
+
+    return register
+
+
+@dataclass
+class Race:
+    seconds: dict  # by contender
+    wrong: set = field(default_factory=set)  # the contenders whose answers are not right
+    note: str = ""
+
+    @property
+    def best_peer(self):
+        peers = [name for name in self.seconds if name != "talweg"]
+        return min(
+            [name for name in peers if name not in self.wrong] or peers, key=self.seconds.get
+        )
+
+    @property
+    def ratio(self):
+        return self.seconds[self.best_peer] / self.seconds["talweg"]
+
+
+def judged(times, answers, is_right, per=1):
+    seconds = {name: statistics.median(each) / per for name, each in times.items()}
+    return Race(seconds, {name for name, answer in answers.items() if not is_right(answer)})
+
+
+def warm(contenders, is_right, rounds=5, repeats=1, per=1):
+    """The median of calls after a first. Contenders take turns, so that noise falls on all."""
+    answers = {name: run() for name, run in contenders.items()}
+    times = {name: [] for name in contenders}
+    for _ in range(rounds):
+        for name, run in contenders.items():
+            time.sleep(0.15)  # until the last contender's threads have stopped spinning
+            for _ in range(repeats):
+                start = time.perf_counter()
+                run()
+                times[name].append(time.perf_counter() - start)
+    return judged(times, answers, is_right, per)
+
+
+def cold(contenders, is_right, *arguments, rounds=3):
+    """The median of first calls, each in a new process.
+
+    A contender is a module-level function that imports, loads its data, and returns what to time.
+    """
+    times, answers = {name: [] for name in contenders}, {}
+    for _ in range(rounds):
+        for name, prepare in contenders.items():
+            child = subprocess.run(
+                [sys.executable, "-c", "from benchmarks.harness import serve; serve()"],
+                input=pickle.dumps((prepare, arguments)),
+                stdout=subprocess.PIPE,
+                cwd=ROOT,
+                check=True,
+            )
+            seconds, answers[name] = map(float, child.stdout.split()[-2:])
+            times[name].append(seconds)
+    return judged(times, answers, is_right)
+
+
+def serve():
+    prepare, arguments = pickle.load(sys.stdin.buffer)
+    run = prepare(*arguments)
+    time.sleep(0.15)
+    start = time.perf_counter()
+    answer = float(run())
+    print(time.perf_counter() - start, answer)
+
+
+def jax_float64():
+    import jax
+
+    jax.config.update("jax_enable_x64", True)
+    return jax, jax.numpy
+
+
+def duration(seconds):
+    unit, size = next(
+        pair for pair in (("s", 1), ("ms", 1e-3), ("µs", 1e-6), ("ns", 0)) if seconds >= pair[1]
+    )
+    return f"{seconds / (size or 1e-9):.3g} {unit}"
