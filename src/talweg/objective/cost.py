@@ -171,6 +171,10 @@ class Cost(ABC):
 
         return run
 
+    def fallback_at(self, x: np.ndarray) -> "Cost | None":
+        """The cost to use instead, if this one's graph differs from the user's function at `x`."""
+        return None
+
     def check_indices(self, x: np.ndarray) -> None:  # noqa: B027
         """Raise IndexError if an index out of range is why the value at `x` is NaN."""
 

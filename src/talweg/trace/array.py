@@ -17,7 +17,7 @@ from talweg.trace.recording import active, is_sparse, refuse
 from talweg.trace.rules import RULES, Rule, Selection, find, is_symbolic, lift
 from talweg.trace.storage import Storage, View
 
-_PLAIN = frozenset({int, float, bool, str, type(None), np.float64, np.int64, np.bool_})
+PLAIN = frozenset({int, float, bool, str, type(None), np.float64, np.int64, np.bool_})
 
 
 class StandIn:
@@ -31,7 +31,7 @@ def unwrap(value: Any) -> Any:
     kind = type(value)
     if kind is Array:
         return value._storage.get()
-    if kind in _PLAIN:
+    if kind in PLAIN:
         return value
     if issubclass(kind, StandIn):
         return value._real
@@ -46,7 +46,7 @@ def wrap(value: Any) -> Any:
     kind = type(value)
     if kind is Node or kind is Selection or kind is np.ndarray:
         return Array(Storage(value))
-    if kind in _PLAIN:
+    if kind in PLAIN:
         return value
     if kind is tuple or kind is list:
         return kind(map(wrap, value))

@@ -1,7 +1,6 @@
 """Follows every `if` on a computed value, by running again with the other outcome."""
 
 import dis
-import traceback
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from talweg.graph import Node, reshape
 from talweg.graph.elementwise import select
-from talweg.trace.recording import Untraceable, active, number
+from talweg.trace.recording import Untraceable, active, is_ours, number
 from talweg.trace.rules import lift
 
 _MOST_PATHS = 256
@@ -71,14 +70,13 @@ def _is_the_functions_own(error: Exception) -> bool:
     """Whether the real function would raise this too, rather than a stand-in having failed."""
     if isinstance(error, IndexError | UnboundLocalError | ZeroDivisionError):
         return True
-    frames = list(traceback.walk_tb(error.__traceback__))
-    frame = frames[-1][0]
     last = error.__traceback__
     while last and last.tb_next:
         last = last.tb_next
     assert last
+    frame = last.tb_frame
     raised = frame.f_code.co_code[last.tb_lasti] == dis.opmap["RAISE_VARARGS"]
-    return raised and frame.f_code in active.get().codes
+    return raised and not is_ours(frame.f_globals.get("__name__"))
 
 
 def merge(condition: Node, yes: Any, no: Any) -> Any:

@@ -7,7 +7,7 @@ import os
 import sys
 import traceback
 from collections.abc import Hashable, Iterable
-from types import CodeType, FrameType
+from types import CodeType, FrameType, FunctionType
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -18,7 +18,6 @@ _LIBRARIES = sys.stdlib_module_names | {
     "numpy", "scipy", "pandas", "polars", "sklearn", "statsmodels", "matplotlib", "sympy",
     "mpmath", "numba", "torch", "jax", "jaxlib", "tensorflow", "dask", "xarray", "tqdm",
 }  # fmt: skip
-_INSIDE = ("talweg.trace", "talweg.graph")
 _MOST_DECISIONS = 200  # along one path
 
 number = functools.lru_cache(maxsize=256, typed=True)(constant)
@@ -40,13 +39,17 @@ def is_library(module: str | None) -> bool:
     return (module or "").partition(".")[0] in _LIBRARIES
 
 
+def is_ours(module: str | None) -> bool:
+    return (module or "").startswith(("talweg.trace", "talweg.graph"))
+
+
 def locate(frames: Iterable[tuple[FrameType, int]]) -> str:
     """The file, line and source of the first frame that is the user's."""
     for frame, line in frames:
         module = frame.f_globals.get("__name__") or ""
         if (module, frame.f_code.co_name) == ("talweg.trace.tracing", "trace"):
             break
-        if not is_library(module) and not module.startswith(_INSIDE):
+        if not is_library(module) and not is_ours(module):
             file = frame.f_code.co_filename
             source = linecache.getline(file, line).strip()
             return f"{os.path.basename(file)}, line {line}" + (f" (`{source}`)" if source else "")
@@ -77,9 +80,17 @@ class Recording:
         self.raises = number(False)  # true on the paths where the function raises
         self.codes: list[CodeType] = []  # the user's, to tell a literal from a variable
         self.failure: Untraceable | None = None
+        self.single = False
+        self.cloner: Any = None  # of this run
+        self.seeded: set[int] = set()  # the ids of the random generators that the function seeds
         self.position = 0  # how many values this run has computed and captured
         self._by_identity: dict[int, tuple[Any, Node]] = {}
         self._by_position: dict[int, list[Node]] = {}
+
+    def admit(self, function: FunctionType) -> CodeType:
+        """The code for the clone of a function."""
+        self.codes.append(function.__code__)
+        return function.__code__
 
     def spend(self, operations: int = 1) -> None:
         self.budget -= operations
@@ -113,6 +124,7 @@ class Recording:
         if type(value) in (int, float, bool) and value in (0, 1, -1) and self._is_literal(value):
             return number(value)  # the stable rewrites look for these
         array = _numeric(value)
+        self.single |= array.dtype == np.float32
         # Another path computes the same values again, and must find the same leaves.
         earlier = self._by_position.setdefault(self.position, [])
         for node in earlier:

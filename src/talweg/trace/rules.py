@@ -6,6 +6,7 @@ say what each argument needs: `Node` (the default) and `list[Node]` are lifted i
 """
 
 import functools
+import inspect
 import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias, TypeVar
@@ -91,10 +92,11 @@ class Rule:
         if code is None:
             return [lift], {}
         count, named = code.co_argcount, code.co_argcount + code.co_kwonlyargcount
-        names = code.co_varnames[: named + bool(code.co_flags & 0x04)]  # 0x04: has *arguments
+        starred = bool(code.co_flags & inspect.CO_VARARGS)
+        names = code.co_varnames[: named + starred + bool(code.co_flags & inspect.CO_VARKEYWORDS)]
         hints = self.function.__annotations__
         by_name = {name: _CONVERTERS.get(hints.get(name, "Node"), _known) for name in names}
-        return [by_name[name] for name in names[:count] + names[named:]], by_name
+        return [by_name[name] for name in names[:count] + names[named : named + starred]], by_name
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         if self.form == "elementwise" and Selection in map(type, (*arguments, *options.values())):
@@ -103,7 +105,8 @@ class Rule:
         last = len(by_position) - 1
         nodes = [by_position[min(k, last)](each) for k, each in enumerate(arguments)]
         if options:
-            options = {name: by_name.get(name, _known)(each) for name, each in options.items()}
+            other = by_name.get("options", _known)
+            options = {name: by_name.get(name, other)(each) for name, each in options.items()}
         if self.form != "elementwise" or options:
             return self.function(*nodes, **options)
         result = _remembered(self.function, *nodes)

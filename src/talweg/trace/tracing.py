@@ -9,9 +9,11 @@ import numpy as np
 
 from talweg.graph import Node
 from talweg.trace.array import unwrap, wrap
+from talweg.trace.cloning import Cloner
 from talweg.trace.paths import explore
 from talweg.trace.recording import IndexCheck, Recording, Untraceable, active, locate
 from talweg.trace.rules import lift
+from talweg.trace.stable import stabilised
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,6 +24,7 @@ class Trace:
     notes: tuple[str, ...]
     literal: tuple[Node, ...]  # the outputs as written, before the stable rewrites
     raises: Node  # true where the function raises an exception of its own; the outputs are NaN
+    single: bool  # whether the function computes in float32 somewhere, unlike its graph
 
 
 def trace(function: Callable[..., Any], *arguments: Node | Mapping[Any, Node]) -> Trace:
@@ -36,7 +39,8 @@ def trace(function: Callable[..., Any], *arguments: Node | Mapping[Any, Node]) -
             wrap(each) if isinstance(each, Node) else {key: wrap(n) for key, n in each.items()}
             for each in arguments
         ]
-        result = function(*values)
+        recording.cloner = Cloner(recording)
+        result = recording.cloner.stand_in(function)(*values)
         if result is None:
             raise UnboundLocalError("the function returns None")
         parts = result if isinstance(result, tuple) else (result,)
@@ -54,7 +58,15 @@ def trace(function: Callable[..., Any], *arguments: Node | Mapping[Any, Node]) -
     if recording.failure:
         raise recording.failure
     checks, notes = tuple(recording.checks), tuple(recording.notes.values())
-    return Trace(outputs, recording.captured, checks, notes, outputs, recording.raises)
+    return Trace(
+        stabilised(outputs),
+        recording.captured,
+        checks,
+        notes,
+        outputs,
+        recording.raises,
+        recording.single,
+    )
 
 
 def _explained(error: Exception) -> Untraceable:

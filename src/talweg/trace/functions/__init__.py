@@ -1,5 +1,17 @@
 """The rules: each function of NumPy, math and SciPy that traces, composed from the primitives."""
 
-from talweg.trace.functions import arithmetic, products, reductions, shapes
+from talweg.trace.functions import (
+    algebra,
+    arithmetic,
+    distributions,
+    products,
+    reductions,
+    sequences,
+    shapes,
+    special,
+)
 
-__all__ = ["arithmetic", "products", "reductions", "shapes"]
+__all__ = [
+    "algebra", "arithmetic", "distributions", "products", "reductions", "sequences", "shapes",
+    "special",
+]  # fmt: skip

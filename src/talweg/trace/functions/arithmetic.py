@@ -11,6 +11,7 @@ import numpy as np
 
 from talweg.graph import Kind, Node, constant, full, reshape, uniform
 from talweg.graph import elementwise as e
+from talweg.trace.recording import active
 from talweg.trace.rules import Exponent, define, rule
 
 BOOL, INTEGER, REAL = Kind
@@ -128,11 +129,11 @@ def _select(condlist: list[Node], choicelist: list[Node], default: Node | None =
     return result
 
 
-@rule("astype", "method", form="elementwise")
-@rule("astype", form="elementwise")
+@rule("astype")
 def astype(x: Node, dtype: np.dtype, copy: bool = True) -> Node:
     if np.dtype(dtype).kind not in "biufO":
         raise TypeError(f"only real numbers are traced, not {np.dtype(dtype)}")
+    active.get().single |= np.dtype(dtype) == np.float32
     return e.cast(x, Kind.of(np.dtype(dtype)))
 
 

@@ -1,0 +1,187 @@
+"""A cost that is called, not traced: with finite differences, or with the user's gradient."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from talweg.graph import Kind
+from talweg.objective import differences
+from talweg.objective.cost import Cost, Evaluation, Setting
+from talweg.objective.data import Data
+
+_BLOCK = 1 << 18  # elements in an array of per-row results
+_FEW = 100  # parameters whose scales are worth measuring, though the gradient is given
+_REAL = np.dtype(float)
+
+
+def row_of(data: Data, position: int) -> list[Any]:
+    """One row of each table, in the types that its graph computes with."""
+    return [
+        part.astype(Kind.of(part.dtype).dtype(_REAL), copy=False) for part in data.row(position)
+    ]
+
+
+def as_number(result: Any) -> float:
+    if isinstance(result, float):
+        return result
+    if isinstance(result, tuple) and len(result) != 1:
+        raise TypeError(
+            f"The cost must return one number, but returns a tuple of {len(result)}. "
+            "A gradient goes in a function of its own, given as gradient=."
+        )
+    array = np.asarray(result)
+    if array.size != 1:
+        raise ValueError(
+            f"The cost must return one number (a scalar), but returns an array of shape "
+            f"{array.shape}. Reduce it, for example with np.sum or np.mean."
+        )
+    if array.dtype.kind not in "biuf" and not hasattr(array.item(), "__float__"):
+        advice = " Is a return statement missing?" if result is None else ""
+        raise TypeError(f"The cost must return one real number, not {result!r:.80}.{advice}")
+    return float(array.item())
+
+
+def _is_outside_domain(error: Exception) -> bool:
+    """Python and LAPACK raise where NumPy's arithmetic gives NaN or infinity."""
+    return isinstance(error, OverflowError | ZeroDivisionError | np.linalg.LinAlgError) or (
+        type(error) is ValueError and str(error).startswith(("math domain", "expected a "))
+    )
+
+
+class CalledCost(Cost):
+    """Central differences. Each call gets copies, so the function may change its arguments."""
+
+    differentiation = "finite differences"
+
+    def __init__(
+        self, setting: Setting, function: Callable[..., Any], notes: tuple[str, ...] = ()
+    ) -> None:
+        super().__init__(setting)
+        self.function, self.notes = function, notes
+        self._first: float | None = None  # the magnitude at the start
+
+    def _each_row(
+        self, function: Callable[..., Any], x: np.ndarray, convert: Callable[[Any], Any]
+    ) -> Iterator[Any]:
+        """The converted results: zero for a row of weight zero, NaN outside the domain."""
+        data, unflatten = self.setting.data, self.setting.parameters.unflatten
+        for position in range(max(self.rows, 1)):
+            if data and data.weights is not None and not data.weights[position]:
+                yield 0.0
+                continue
+            try:
+                result = function(unflatten(x.copy()), *(row_of(data, position) if data else ()))
+            except Exception as error:
+                if not _is_outside_domain(error):
+                    if data:
+                        error.add_note(f"The cost raised this in row {position}.")
+                    raise
+                yield math.nan
+            else:
+                yield convert(result)
+
+    def _costs(self, x: np.ndarray) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return np.fromiter(self._each_row(self.function, x, as_number), float)
+
+    def _total(self, costs: np.ndarray) -> float:
+        data = self.setting.data
+        with np.errstate(all="ignore"):
+            costs = costs if not data or data.weights is None else costs * data.weights
+            return float(costs.sum() * self.setting.scale)
+
+    def _value(self, x: np.ndarray) -> float:
+        return self._total(self._costs(x))
+
+    def _value_and_magnitude(self, x: np.ndarray) -> tuple[float, float]:
+        costs = self._costs(x)
+        return self._total(costs), self._total(abs(costs))
+
+    def _box(self) -> differences.Box:
+        setting, size = self.setting, self.setting.parameters.size
+        lower = np.full(size, -np.inf) if setting.lower is None else setting.lower
+        return lower, np.full(size, np.inf) if setting.upper is None else setting.upper
+
+    def _slopes(self, x: np.ndarray, value: float, magnitude: float) -> list[differences.Slope]:
+        start, box = self.setting.parameters.start, self._box()
+        if self._first is None:
+            self._first = np.nan_to_num(self._value_and_magnitude(start.clip(*box))[1], posinf=0)
+        return [
+            differences.slope(self._value, x, k, value, magnitude, self._first, scale, box)
+            for k, scale in enumerate(self._sizes(x))
+        ]
+
+    def _sizes(self, x: np.ndarray) -> np.ndarray:
+        sizes = np.maximum(abs(x), abs(self.setting.parameters.start))
+        return np.where(sizes > 0, sizes, 1.0)
+
+    def _scales(self, x: np.ndarray) -> np.ndarray:
+        return np.array([each.scale for each in self._slopes(x, *self._value_and_magnitude(x))])
+
+    def _evaluate(self, x: np.ndarray) -> Evaluation:
+        value, magnitude = self._value_and_magnitude(x)
+        gradient = self._gradient(x, value, magnitude) if math.isfinite(value) else x * math.nan
+        return Evaluation(value, gradient, magnitude)
+
+    def _gradient(self, x: np.ndarray, value: float, magnitude: float) -> np.ndarray:
+        return np.array([each.derivative for each in self._slopes(x, value, magnitude)])
+
+    def _curvature(self, x: np.ndarray, directions: np.ndarray, gauss_newton: bool) -> np.ndarray:
+        scales, box = self._scales(x), self._box()
+        if 4 * directions.shape[1] >= x.size:  # then the whole matrix takes fewer calls
+            return differences.hessian(self._value, x, scales, box) @ directions
+
+        def gradient(point: np.ndarray) -> np.ndarray:
+            return differences.gradient(self._value, point, scales, box)
+
+        return differences.along(gradient, x, directions, scales, box)
+
+    def row_costs(self, x: np.ndarray) -> Iterator[np.ndarray]:
+        return (piece._costs(x) for piece in self._pieces(_BLOCK))
+
+    def _pieces(self, rows: int) -> Iterator["CalledCost"]:
+        assert self.setting.data
+        return (self.changed(data=data) for data in self.setting.data.pieces(max(rows, 1)))
+
+    def scores(self, x: np.ndarray) -> Iterator[np.ndarray]:
+        scales = self._scales(x)
+        for piece in self._pieces(_BLOCK // x.size):
+            yield differences.gradient(piece._costs, x, scales, self._box()).T
+
+
+class UserCost(CalledCost):
+    """The user's gradient, and its differences for curvature."""
+
+    differentiation = "user"
+
+    def __init__(
+        self, setting: Setting, function: Callable[..., Any], gradient: Callable[..., Any]
+    ) -> None:
+        super().__init__(setting, function)
+        self.gradient = gradient
+
+    def _flat(self, result: Any) -> np.ndarray:
+        parameters = self.setting.parameters
+        if not parameters.keyed and np.size(result) == parameters.size == 1:
+            result = np.reshape(result, parameters.blocks[0].shape)
+        return parameters.flatten(result, "The gradient")
+
+    def _gradient(self, x: np.ndarray, *_: float) -> np.ndarray:
+        data, total = self.setting.data, np.zeros(x.size)
+        with np.errstate(all="ignore"):
+            for position, row in enumerate(self._each_row(self.gradient, x, self._flat)):
+                total += row if not data or data.weights is None else data.weights[position] * row
+            return total * self.setting.scale
+
+    def _curvature(self, x: np.ndarray, directions: np.ndarray, gauss_newton: bool) -> np.ndarray:
+        sizes = self._sizes(x)
+        scales = self._scales(x) if x.size <= _FEW else np.maximum(sizes, np.median(sizes))
+        return differences.along(self._gradient, x, directions, scales / 20, self._box())
+
+    def scores(self, x: np.ndarray) -> Iterator[np.ndarray]:
+        for piece in self._pieces(_BLOCK // x.size):
+            with np.errstate(all="ignore"):
+                rows = list(piece._each_row(self.gradient, x, self._flat))
+            yield np.array([np.broadcast_to(row, x.shape) for row in rows])

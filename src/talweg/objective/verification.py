@@ -1,0 +1,102 @@
+"""Compares a graph with the function that it was traced from."""
+
+import functools
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from talweg import graph
+from talweg.backends.interpreter import Interpreter
+from talweg.graph import Kind, Node, elementwise
+from talweg.objective.called import as_number, row_of
+from talweg.objective.cost import Setting
+from talweg.objective.data import Data
+from talweg.trace import Trace, Untraceable
+
+_REAL = np.dtype(float)
+
+
+def sample_rows(data: Data, fractions: tuple[float, ...]) -> list[int]:
+    """The rows that lie these fractions of the way through those that count."""
+    rows = range(data.rows) if data.weights is None else np.flatnonzero(data.weights)
+    return [rows[round(fraction * (len(rows) - 1))] for fraction in fractions]
+
+
+@functools.lru_cache(maxsize=128)
+def _value(cost: Node, leaves: tuple[Node, ...]) -> Interpreter:
+    return Interpreter(leaves, [graph.reshape(cost, ())], _REAL)
+
+
+@functools.lru_cache(maxsize=32)
+def _sensitivity(cost: Node, leaves: tuple[Node, ...]) -> Interpreter:
+    """Σ |v·∂cost/∂v| over all intermediate values v: how far rounding them can move the cost."""
+    cost = graph.reshape(elementwise.cast(cost, Kind.REAL), ())
+    nodes = [node for node in graph.walk([cost]) if node.kind is Kind.REAL]
+    terms = map(elementwise.chain, nodes, graph.gradient(cost, nodes))
+    return Interpreter(leaves, [graph.sum_(elementwise.absolute(term)) for term in terms], _REAL)
+
+
+class Comparison:
+    """Uses the graph as it was written, which rounds and overflows as the function does."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        traced: Trace,
+        setting: Setting,
+        captured: Mapping[Node, Any],
+    ) -> None:
+        self._function, self._setting, self._traced = function, setting, traced
+        if setting.dtype != _REAL:
+            captured = {n: np.array(v, n.kind.dtype(_REAL))[()] for n, v in traced.captured.items()}
+        self._captured = list(captured.values())
+        rows = setting.data.leaves() if setting.data else ()
+        self._graph = traced.literal[0], (*setting.parameters.leaves(), *rows, *captured)
+
+    def check(self, x: np.ndarray, fractions: tuple[float, ...], strict: bool = False) -> bool:
+        """Whether anything finite was compared. Raises `Untraceable` on a difference.
+
+        The function's own exceptions pass only if `strict`: the user did not choose other points.
+        """
+        data, unflatten, compared = self._setting.data, self._setting.parameters.unflatten, False
+        w = unflatten(x)
+        blocks = w.values() if isinstance(w, dict) else [w]
+        for position in sample_rows(data, fractions) if data else [0]:
+            row = row_of(data, position) if data else []
+            values = (*blocks, *row, *self._captured)
+            found = float(_value(*self._graph)(*values)[0])
+            copies = [part.copy() if part.ndim else part for part in row]
+            try:
+                with np.errstate(all="ignore"):
+                    expected = as_number(self._function(unflatten(x.copy()), *copies))
+            except Exception as error:
+                if strict and not isinstance(error, OverflowError):
+                    raise
+                continue
+            if math.isfinite(expected):
+                compared = True
+                if not self._agrees(found, expected, values):
+                    raise self._difference(found, expected)
+        return compared
+
+    def _agrees(self, found: float, expected: float, values: tuple[Any, ...]) -> bool:
+        difference, rounding = abs(found - expected), 1e-6 if self._traced.single else 1e-12
+        if difference <= max(rounding, 1e-9) * abs(expected):
+            return True
+        # Where terms cancel, as at a perfect fit, the cost is all rounding. Its sensitivity is also
+        # taken a hair away, since that of a square vanishes where the residual is exactly zero.
+        count = len(self._setting.parameters.blocks)
+        nearby = (*[block * (1 + 1e-13) for block in values[:count]], *values[count:])
+        terms = np.array([_sensitivity(*self._graph)(*each) for each in (values, nearby)])
+        return difference <= rounding * terms[np.isfinite(terms)].sum()
+
+    def _difference(self, found: float, expected: float) -> Untraceable:
+        code = getattr(self._function, "__code__", None)
+        place = f"{code.co_filename}, line {code.co_firstlineno}" if code else "the cost"
+        return Untraceable(
+            f"{place}: the function gives {expected:.12g} where its trace gives {found:.12g}. "
+            "Keep it free of random draws, of state that changes between calls, and of tests of "
+            "its arguments' types."
+        )

@@ -1,0 +1,87 @@
+"""Differences, integrals, polynomials, interpolation and convolution."""
+
+from __future__ import annotations
+
+import functools
+
+import numpy as np
+
+from talweg import graph
+from talweg.graph import Node, reshape
+from talweg.graph import elementwise as e
+from talweg.trace.functions.arithmetic import clip, real
+from talweg.trace.functions.products import matmul
+from talweg.trace.functions.reductions import flat, part, searchsorted, sum_
+from talweg.trace.functions.shapes import concatenate
+from talweg.trace.rules import define, rule
+
+_LATER, _EARLIER = slice(1, None), slice(-1)
+
+
+@rule("diff")
+def _diff(
+    a: Node, n: int = 1, axis: int = -1, prepend: Node | None = None, append: Node | None = None
+) -> Node:
+    edge = tuple(1 if k == axis % a.ndim else length for k, length in enumerate(a.shape))
+    parts = [x if x.ndim else graph.broadcast(x, edge) for x in (prepend, a, append) if x]
+    a = concatenate(parts, axis)
+    for _ in range(n):
+        later, earlier = part(a, _LATER, axis), part(a, _EARLIER, axis)
+        a = later - earlier if a.kind else ~e.equal(later, earlier)
+    return a
+
+
+@rule("trapezoid trapz")
+@rule("trapezoid", "scipy.integrate")
+def _trapezoid(y: Node, x: Node | None = None, dx: Node | None = None, axis: int = -1) -> Node:
+    y = graph.move_axis(y, axis, -1)
+    widths = _diff(graph.move_axis(x, axis if x.ndim > 1 else 0, -1)) if x else dx or 1.0
+    return sum_(widths * (part(y, _LATER, -1) + part(y, _EARLIER, -1)), -1) / 2
+
+
+@rule("polyval")
+def _polyval(p: list[Node], x: Node) -> Node:
+    value = functools.reduce(lambda value, coefficient: value * x + coefficient, p)
+    return graph.broadcast(value, np.broadcast_shapes(value.shape, x.shape))
+
+
+@rule("polyval", "numpy.polynomial.polynomial")
+def _polyval_rising(x: Node, c: list[Node]) -> Node:
+    return _polyval([reshape(each, each.shape + (1,) * x.ndim) for each in c[::-1]], x)
+
+
+@rule("interp")
+def _interp(
+    x: Node, xp: Node, fp: Node, left: Node | None = None, right: Node | None = None
+) -> Node:
+    xp, fp = real(xp), real(fp)
+    below = clip(searchsorted(xp, x, "right") - 1, graph.constant(0), graph.constant(xp.size - 2))
+    slopes = _diff(fp) / _diff(xp)
+    value = graph.gather(fp, below) + graph.gather(slopes, below) * (x - graph.gather(xp, below))
+    value = e.select(x > part(xp, -1), right or part(fp, -1), value)
+    return e.select(x < part(xp, 0), left or part(fp, 0), value)
+
+
+@rule("convolve")
+def _convolve(a: Node, v: Node, mode: str = "full") -> Node:
+    long, short = sorted((flat(a), flat(v)), key=lambda each: -each.size)
+    n, m = long.size, short.size
+    spans = {"full": (0, n + m - 1), "same": ((m - 1) // 2, n), "valid": (m - 1, n - m + 1)}
+    start, length = spans[mode]
+    padded = graph.assemble([long], (n + 2 * m - 2,), [(range(m - 1, m - 1 + n),)])
+    windows = part(padded, np.add.outer(start + np.arange(length), np.arange(m)[::-1]))
+    return matmul(windows, short)
+
+
+@rule("correlate")
+def _correlate(a: Node, v: Node, mode: str = "valid") -> Node:
+    return _convolve(a, part(v, slice(None, None, -1)), mode)
+
+
+@rule("rosen", "scipy.optimize")
+def _rosen(x: Node) -> Node:
+    earlier = part(x, _EARLIER)
+    return sum_(100 * e.square(part(x, _LATER) - e.square(earlier)) + e.square(1 - earlier), 0)
+
+
+define("numpy", "ediff1d", lambda ary: _diff(flat(ary)))

@@ -1,0 +1,248 @@
+"""Stand-ins for the modules, functions and classes of libraries. No real one is ever changed."""
+
+import functools
+import operator
+import sys
+import types
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from talweg.trace.array import Array, StandIn, apply, call, find_method, unwrap, wrap
+from talweg.trace.functions.distributions import DISTRIBUTIONS, distribution_rule
+from talweg.trace.recording import active, is_library, refuse
+from talweg.trace.rules import RULES, Rule, find, is_symbolic
+
+# These call back with whatever they are given, so they need no stand-in.
+_TRANSPARENT = sys.stdlib_module_names - {"math", "cmath", "random", "statistics"}
+_GENERATORS = ("Generator", "RandomState", "Random")
+_SEEDED = ("default_rng", "SeedSequence", "PCG64", "MT19937", *_GENERATORS)
+
+
+def foreign(value: Any) -> Any:
+    """The stand-in for something that belongs to a library."""
+    kind = type(value)
+    if kind is types.ModuleType:
+        return value if value.__name__.partition(".")[0] in _TRANSPARENT else _module(value)
+    if (wrapped := wrap(value)) is not value:
+        return wrapped
+    owner = getattr(value, "__self__", None)
+    if type(owner).__name__ in _GENERATORS or kind.__name__ in _GENERATORS:
+        return Randomness(value)
+    if _distribution_name(value):
+        return Distribution(value)
+    if _distribution_name(owner):
+        return getattr(Distribution(owner), value.__name__)
+    if isinstance(owner, np.ndarray):
+        return getattr(wrap(owner), value.__name__)
+    if value is np.r_ or value is np.c_:
+        return Joiner(value)
+    if kind is np.poly1d:
+        return functools.partial(call, np.polyval, value.coeffs)
+    if not callable(value) or (kind is type and issubclass(value, BaseException)):
+        return value
+    module = getattr(value, "__module__", None) or ""
+    return value if module.partition(".")[0] in _TRANSPARENT else Function(value)
+
+
+class Module(StandIn):
+    def __init__(self, real: types.ModuleType) -> None:
+        self._real = real
+
+    def __getattr__(self, name: str) -> Any:
+        real = getattr(self._real, name)
+        value = OVERRIDES.get((self._real.__name__, name)) or foreign(real)
+        if type(value) is not Array:
+            setattr(self, name, value)
+        return value
+
+
+_module = functools.cache(Module)
+
+
+class Function(StandIn):
+    """A library's function or class. `behaviour` replaces calling it."""
+
+    def __init__(
+        self, real: Any, rule: Rule | None = None, behaviour: Callable[..., Any] | None = None
+    ) -> None:
+        self._real, self._rule = real, rule or find(real)
+        self._behaviour = behaviour or OVERRIDES.get(
+            (getattr(real, "__module__", ""), getattr(real, "__name__", ""))
+        )
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        if self._behaviour:
+            return self._behaviour(*arguments, **options)
+        real = self._real
+        if not self._rule and is_symbolic(unwrap([*arguments, *options.values()])):
+            if isinstance(real, type) and issubclass(real, np.number | np.bool_):
+                return call(np.array, *arguments, dtype=real)
+            if written := _written_in_python(real):
+                return active.get().cloner.clone(written)(*arguments, **options)
+        if getattr(real, "__name__", "") in _SEEDED and not (arguments or options):
+            _refuse_randomness()
+        result = apply(real, self._rule, *arguments, **options)
+        if type(result) is Array or not is_library(type(result).__module__):
+            return result
+        return result if type(result).__name__ in _GENERATORS else foreign(result)
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "dtype" and isinstance(self._real, type):  # how NumPy reads `dtype=float`
+            return np.dtype(self._real)
+        attribute = getattr(self._real, name)
+        if isinstance(self._real, np.ufunc) and callable(attribute):
+            return Function(attribute, find_method(self._real, name))
+        return foreign(attribute)
+
+    def __eq__(self, other: object) -> bool:
+        return self._real == unwrap(other)
+
+    def __hash__(self) -> int:
+        return hash(self._real)
+
+    def __or__(self, other: Any) -> Any:
+        return self._real | unwrap(other)
+
+    __ror__ = __or__
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._real[unwrap(key)]
+
+
+def _written_in_python(function: Any) -> types.FunctionType | None:
+    """Many NumPy functions are a few lines over others, and then trace like the user's own."""
+    function = getattr(function, "__wrapped__", function)
+    if type(function) is types.FunctionType and function.__globals__["__name__"][:6] == "numpy.":
+        return function
+    return None
+
+
+class Joiner(StandIn):
+    """`np.r_` and `np.c_`."""
+
+    def __init__(self, real: Any) -> None:
+        self._real, self._rule = real, RULES["r_" if real is np.r_ else "c_"]["index trick"]
+
+    def __getitem__(self, key: Any) -> Any:
+        parts = key if type(key) is tuple else (key,)
+        return apply(lambda *known: self._real[known], self._rule, *parts)
+
+
+def _refuse_randomness() -> None:
+    refuse("a random draw differs from call to call", "Draw once, outside the cost")
+
+
+class Randomness(StandIn):
+    """A generator that outlives the call, or a method of one. Only a seeded one may draw."""
+
+    def __init__(self, real: Any) -> None:
+        self._real = real
+
+    def __getattr__(self, name: str) -> "Randomness":
+        return Randomness(getattr(self._real, name))
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        if id(self._real.__self__) not in active.get().seeded:
+            if self._real.__name__ != "seed" or not arguments:
+                _refuse_randomness()
+            active.get().seeded.add(id(self._real.__self__))
+        return apply(self._real, None, *arguments, **options)
+
+
+def _seed(seed: int) -> None:
+    active.get().seeded.add(id(np.random.rand.__self__))  # type: ignore[attr-defined]
+    np.random.seed(unwrap(seed))
+
+
+def _distribution_name(value: Any) -> str | None:
+    kind = type(getattr(value, "dist", value) if type(value).__name__[-7:] == "_frozen" else value)
+    if not kind.__module__.startswith("scipy.stats"):
+        return None
+    name = kind.__name__.removesuffix("_gen").removesuffix("_frozen")
+    return name if name in DISTRIBUTIONS else None
+
+
+class Distribution(StandIn):
+    """A distribution of scipy.stats, with the arguments that it was frozen with, if any."""
+
+    def __init__(self, real: Any, arguments: Any = (), options: Any = None) -> None:
+        self._name = _distribution_name(real) or ""
+        self._real, self._arguments, self._options = real, arguments, options or {}
+        if type(real).__name__.endswith("_frozen"):
+            self._real = getattr(sys.modules["scipy.stats"], self._name)
+            if hasattr(real, "args"):
+                self._arguments, self._options = real.args, real.kwds
+            else:
+                names = DISTRIBUTIONS[self._name].shapes
+                self._arguments = [getattr(real, name) for name in names]
+
+    def __call__(self, *arguments: Any, **options: Any) -> "Distribution":
+        return Distribution(self._real, arguments, options)
+
+    def __getattr__(self, name: str) -> Any:
+        real = getattr(self._real, name)
+        if not callable(real):
+            return real
+        rule = distribution_rule(self._name, name)
+
+        def method(*arguments: Any, **options: Any) -> Any:
+            if name == "rvs" and "random_state" not in options:
+                _refuse_randomness()
+            return apply(real, rule, *arguments, *self._arguments, **options, **self._options)
+
+        return method
+
+
+def _vectorize(function: Callable[..., Any], otypes: Any = None, excluded: Any = ()) -> Any:
+    def vectorized(*arguments: Any, **options: Any) -> Any:
+        spread = [k for k in range(len(arguments)) if k not in excluded]
+        arrays = {k: call(np.asarray, arguments[k]) for k in spread}
+        shape = np.broadcast_shapes(*[array.shape for array in arrays.values()])
+        arrays = {k: call(np.broadcast_to, array, shape) for k, array in arrays.items()}
+        results = [
+            function(
+                *[arrays[k][at] if k in arrays else a for k, a in enumerate(arguments)], **options
+            )
+            for at in np.ndindex(shape)
+        ]
+        return call(np.array, results, dtype=otypes and otypes[0]).reshape(shape)
+
+    return vectorized
+
+
+def _piecewise(x: Any, conditions: Any, functions: Any, *arguments: Any) -> Any:
+    x = call(np.asarray, x)
+    conditions = conditions if isinstance(conditions, list | tuple) else [conditions]
+    values = [each(x, *arguments) if callable(each) else each for each in functions]
+    result = values[-1] if len(values) > len(conditions) else call(np.zeros_like, x)
+    for condition, value in zip(conditions, values, strict=False):
+        result = call(np.where, condition, value, result)
+    return result.astype(x.dtype)
+
+
+def _apply_along_axis(function: Any, axis: int, array: Any, *arguments: Any, **options: Any) -> Any:
+    lines = call(np.moveaxis, array, axis, -1)
+    outer, axis = lines.shape[:-1], axis % lines.ndim
+    results = call(
+        np.array, [function(lines[at], *arguments, **options) for at in np.ndindex(outer)]
+    )
+    results = results.reshape(outer + results.shape[1:])
+    inner = range(len(outer), results.ndim)
+    return results.transpose(*range(axis), *inner, *range(axis, len(outer)))
+
+
+# Functions that take functions or iterators, or whose results must be repeatable.
+OVERRIDES: dict[tuple[str, str], Callable[..., Any]] = {
+    ("numpy", "vectorize"): _vectorize,
+    ("numpy", "piecewise"): _piecewise,
+    ("numpy", "apply_along_axis"): _apply_along_axis,
+    ("numpy", "empty"): functools.partial(call, np.zeros),
+    ("numpy", "empty_like"): functools.partial(call, np.zeros_like),
+    ("numpy", "fromiter"): lambda items, dtype, count=-1: call(np.array, list(items), dtype),
+    ("numpy", "poly1d"): lambda c: functools.partial(call, np.polyval, c),
+    ("numpy.random", "seed"): _seed,
+    ("math", "fsum"): lambda items: functools.reduce(operator.add, items, 0.0),
+    ("math", "prod"): lambda items, start=1: functools.reduce(operator.mul, items, start),
+}

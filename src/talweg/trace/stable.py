@@ -1,0 +1,101 @@
+"""Rewrites that keep a formula's meaning, but not its overflow, cancellation or false kinks."""
+
+import functools
+
+from talweg.graph import Node, contract, rewrite, sum_, uniform, walk
+from talweg.graph import elementwise as e
+
+
+@functools.lru_cache(maxsize=128)
+def stabilised(outputs: tuple[Node, ...]) -> tuple[Node, ...]:
+    nodes = rewrite(outputs, rule=_stable)
+    sides = _sides(walk(nodes))
+    return tuple(rewrite(nodes, rule=lambda node: _one_sided(node, sides)) if sides else nodes)
+
+
+def _inside(node: Node | None, operation: e.Elementwise) -> Node | None:
+    return node.inputs[0] if node and node.operation is operation else None
+
+
+def _beside(node: Node, number: float) -> Node | None:
+    """The other operand, if one of two is `number`."""
+    a, b = node.inputs
+    return b if uniform(a) == number else a if uniform(b) == number else None
+
+
+def _exponent_of_one_plus(node: Node) -> Node | None:
+    return _inside(_beside(node, 1), e.exp) if node.operation is e.add else None
+
+
+def _stable(node: Node) -> Node:
+    operation, (x, *rest) = node.operation, node.inputs or (node,)
+    new = None
+    if operation is e.log:
+        if z := _exponent_of_one_plus(x):
+            new = e.softplus(z)
+        elif z := _inside(x, e.sigmoid):
+            new = -e.softplus(-z)
+        else:
+            new = _inside(x, e.exp)
+    elif operation is e.log1p:
+        if z := _inside(x, e.exp):
+            new = e.softplus(z)
+        elif z := _inside(-x, e.sigmoid):
+            new = -e.softplus(z)
+    elif operation is e.divide and (z := _exponent_of_one_plus(rest[0])):
+        new = e.sigmoid(z) if _inside(x, e.exp) is z else x * e.sigmoid(-z)
+    elif operation is e.subtract and uniform(x) == 1 and (z := _inside(rest[0], e.sigmoid)):
+        new = e.sigmoid(-z)
+    elif operation is e.square:
+        if z := _inside(x, e.absolute):
+            new = e.square(z)
+        elif (z := _inside(x, e.sqrt)) and _is_sum_of_squares(z):
+            new = z
+    return new if new and new.shape == node.shape else node
+
+
+def _is_sum_of_squares(node: Node) -> bool:
+    sums = (sum_, e.add)
+    terms = walk([node], stop={each for each in walk([node]) if each.operation not in sums})
+    return all(
+        term.operation in (*sums, e.square)
+        or (term.operation is contract and len(set(term.inputs)) == len(set(term.detail[:2])) == 1)
+        for term in terms
+    )
+
+
+def _unsigned(node: Node) -> Node:
+    return _inside(node, e.negative) or node
+
+
+def _sides(order: list[Node]) -> dict[Node, Node]:
+    """For each z in a formula like max(z, 0) + log1p(exp(-|z|)), the test that z is positive.
+
+    Such a formula is smooth, but its parts have kinks at zero. If they all take their derivatives
+    from one side of zero, the kinks cancel there too, to every order.
+    """
+    decaying = {
+        z
+        for node in order
+        if node.operation in (e.exp, e.softplus, e.sigmoid)
+        and (z := _inside(_unsigned(node.inputs[0]), e.absolute))
+    }
+    sides = {}
+    for node in order if decaying else ():
+        tests = node.operation in (e.less, e.less_equal)
+        if (tests or node.operation in (e.maximum, e.minimum)) and (z := _beside(node, 0)):
+            if tests and z in decaying:  # the user's own choice of side
+                sides[z] = node if node.inputs[1] is z else ~node
+            elif not tests and _unsigned(z) in decaying:
+                sides.setdefault(_unsigned(z), _unsigned(z) > 0)
+    return sides
+
+
+def _one_sided(node: Node, sides: dict[Node, Node]) -> Node:
+    if (z := _inside(node, e.absolute)) in sides:
+        return e.select(sides[z], z, -z)
+    if node.operation in (e.maximum, e.minimum) and (x := _beside(node, 0)):
+        if (z := _unsigned(x)) in sides:
+            kept_if_positive = (x is z) == (node.operation is e.maximum)
+            return e.select(sides[z], *((x, 0) if kept_if_positive else (0, x)))
+    return node
