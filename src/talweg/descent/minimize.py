@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 import os
 import time
@@ -16,13 +15,13 @@ import numpy as np
 from talweg.descent.arguments import require_fraction, require_number, whole
 from talweg.descent.check import TOLERANCE
 from talweg.descent.course import Course
+from talweg.descent.kinks import with_l1_apart
 from talweg.descent.loop import Iterate, Terms
 from talweg.descent.plan import Continued, plan
-from talweg.descent.precision import usable
-from talweg.descent.problem import Point, Problem, Status, Tally
+from talweg.descent.problem import Problem, Status, Tally
 from talweg.descent.progress import Bar
 from talweg.descent.result import ConvergenceWarning, Result
-from talweg.objective import Parameters, build
+from talweg.objective import Cost, Parameters, build
 
 BATCHED_TOLERANCE = 1e-3
 MOST_STARTS = 100_000
@@ -130,10 +129,7 @@ def minimize(
         upper=upper,
         calls=chosen.evaluations() * count,
     )
-    problem = Problem(
-        objective, objective.cost, given[0], objective.l1, lower, upper, Tally(), seed
-    )
-    batch = chosen.rows_per_step(problem.cost.rows)
+    batch = chosen.rows_per_step(objective.cost.rows)
     terms = Terms(
         max_iter,
         max_time,
@@ -143,16 +139,17 @@ def minimize(
         escapes=chosen.rate is None,
         callback=callback,
     )
-    bar = Bar(terms, count, "epoch" if batch else "step", progress is None or bool(progress))
-    with np.errstate(all="ignore"), contextlib.closing(bar):
-        points = [_first_point(problem, x, index) for index, x in enumerate(given)]
-        course = Course(problem, chosen, terms, points, count, notes, bar)
-        try:
-            course.follow(checkpoint)
-        except KeyboardInterrupt as interrupt:
-            interrupt.result = course.result() if course.runs else None  # type: ignore[attr-defined]
-            raise
-        result = course.result()
+    smooth: Cost | None = objective.cost
+    while smooth:
+        problem = Problem(objective, smooth, given[0], objective.l1, lower, upper, Tally(), seed)
+        if chosen.rate is None:
+            problem = with_l1_apart(problem)
+        bar = Bar(terms, count, "epoch" if batch else "step", progress is None or bool(progress))
+        course = Course(problem, chosen, terms, given, count, notes, bar)
+        result = course.follow(checkpoint)
+        # If the trace proves wrong where the run ended, start again on the function itself.
+        wild = result.status in (Status.DIVERGED, Status.UNBOUNDED)
+        smooth, checkpoint = None if wild else smooth.fallback_at(result._point.x), None
     if isinstance(method, Continued):
         method.state = course.runs[-1].state
     asked = result.status is Status.STOPPED or (
@@ -201,19 +198,3 @@ def _starts(parameters: Parameters, starts: Any) -> tuple[int, list[np.ndarray]]
     if count > MOST_STARTS:
         raise ValueError(f"starts is limited to {MOST_STARTS:,}, and there are {count:,}.")
     return count, given
-
-
-def _first_point(problem: Problem, x: np.ndarray, index: int) -> Point:
-    point = problem.evaluate(x)
-    if math.isfinite(point.value + point.gradient.sum()) or usable(problem, point):
-        return point
-    if math.isfinite(point.value):
-        position = int(np.argmin(np.isfinite(problem.slope(point))))
-        error = ValueError(
-            f"The gradient is not finite at the start: it is {point.gradient[position]} for "
-            f"{problem.objective.parameters.name(position)}. Start where the cost has a slope, "
-            "away from the zero of a root or a log."
-        )
-    else:
-        error = problem.cost.explain_non_finite(x)
-    raise ValueError(f"starts[{index - 1}]: {error}") if index else error
