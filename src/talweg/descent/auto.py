@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,8 +11,8 @@ import numpy as np
 from talweg.descent.kinks import Rounded, smoothing
 from talweg.descent.lbfgs import LBFGS
 from talweg.descent.method import Claim, Method, State, Step
-from talweg.descent.newton import Newton
-from talweg.descent.precision import TOLERANCE, usable
+from talweg.descent.newton import MOST_PARAMETERS, Newton
+from talweg.descent.precision import TOLERANCE, usable, work
 from talweg.descent.problem import Point, Problem
 from talweg.descent.quadratic import free_parameters, measure
 from talweg.objective.structure import is_piecewise_linear, is_quadratic
@@ -36,7 +37,7 @@ class Auto:
         return 10_000
 
     def begin(self, problem: Problem, point: Point, tolerance: float) -> State:
-        state: State = {"goal": tolerance, "patience": max(50, len(point.x) // 2)}
+        state: State = {"goal": tolerance, "patience": 0}
         if is_piecewise_linear(problem.cost) and smoothing(problem):
             return _turn(problem, point, state, Phase.KINKS)
         if _sample_size(problem) and np.array_equal(point.x, problem.start):
@@ -88,15 +89,33 @@ def _next_phase(problem: Problem, step: Step, state: State, phase: Phase) -> Pha
     if phase is Phase.NEWTON:
         # At a kink the model fails however short the step, so the trust region collapses.
         blocked = stuck or (state["radius"] < 1e-3 and step.rate < 0.1)
-        return Phase.KINKS if blocked and not settled and smoothing(problem) else phase
-    if stuck or state.get("refusals", 0) > 2 * settled > 0 or state["steps"] >= state["patience"]:
-        state["patience"] *= 4
-        exact = problem.cost.differentiation == "exact"
-        if len(free_parameters(problem, point)) <= (_MOST if exact else 300):
-            values = measure(problem, point).values
-            if len(values) <= 3 * _FEW or values.min() > -1e-9:
-                return Phase.NEWTON
+        if blocked and not settled and smoothing(problem):
+            return Phase.KINKS
+        over = 0 < state["patience"] <= state["steps"] and not (settled or stuck)
+        return Phase.QUASI if over else phase
+    # Newton's method and L-BFGS take turns, each with about the same work, which doubles.
+    turn = max(2 * state["patience"], 6)
+    refused = settled and state.get("refusals", 0) > 2 + state["patience"]
+    if (
+        stuck
+        or refused
+        or (not state["steps"] % 10 and state["steps"] >= turn * _price(problem, point) / 2)
+    ):
+        if _price(problem, point) < math.inf and not (stuck and settled):
+            state["patience"] = turn
+            return Phase.NEWTON
     return Phase.KINKS if stuck and not settled and smoothing(problem) else phase
+
+
+def _price(problem: Problem, point: Point) -> float:
+    """About how many iterations of L-BFGS take as long as one of Newton's method."""
+    free = len(free_parameters(problem, point))
+    if problem.cost.differentiation != "exact":
+        return free if len(point.x) <= 300 else math.inf
+    if free > _MOST or len(point.x) > MOST_PARAMETERS:
+        return math.inf
+    one_pass = 3 * work(problem)
+    return 3 + (free * one_pass / 6 + free**3 / 2) / (one_pass + 100 * len(point.x) + 3e5)
 
 
 def _sample_size(problem: Problem) -> int:

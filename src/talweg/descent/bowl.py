@@ -26,7 +26,7 @@ class Bowl:
     ) -> None:
         self.quadratic, self.slopes, self.values = quadratic, slopes, values
         self.x, self.piece = x, piece
-        self.damping = 0.0  # of the last step from `within`
+        self.damping = 0.0  # of the last step from `damped`
         self._axes: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None
         ratios = slopes / values
         unconfined = (quadratic.vectors @ ratios) / -quadratic.scale
@@ -43,19 +43,15 @@ class Bowl:
         return -float(along @ (self.slopes + 0.5 * self.values * along))
 
     def reach(self, step: np.ndarray) -> np.ndarray:
-        """Where a step ends. One that goes to a bound or to zero ends exactly there."""
+        """Where a step ends."""
         if self.piece is None:
             return self.x + step
-        (low, high), whole = self.piece, np.zeros(len(self.x))
+        whole = np.zeros(len(self.x))
         whole[self.quadratic.free] = step
-        inside = np.clip(self.x + whole, low, high)
-        return np.where(whole <= low - self.x, low, np.where(whole >= high - self.x, high, inside))
+        return move(self.x, whole, self.piece)
 
-    def within(self, radius: float, sizes: np.ndarray) -> np.ndarray:
+    def damped(self, radius: float, sizes: np.ndarray) -> np.ndarray:
         """The best step with ‖step / sizes‖ up to about `radius`. `sizes` must not vary."""
-        relative = self.newton / sizes
-        if relative @ relative <= 1.2 * radius * radius:
-            return self.newton
         turn, slopes, values = self._principal(sizes)
         self.damping = _damping(slopes.tolist(), values.tolist(), radius)
         step = (slopes / (-self.damping - values)) @ turn * sizes
@@ -128,6 +124,13 @@ class Bowl:
                 np.linalg.solve(upper[:count, :count], upper[:count, -1]) / scale[moving]
             )
         return step
+
+
+def move(x: np.ndarray, step: np.ndarray, piece: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+    """x + step, within `piece`. A step that goes to a bound or to zero ends exactly there."""
+    low, high = piece
+    inside = np.clip(x + step, low, high)
+    return np.where(step <= low - x, low, np.where(step >= high - x, high, inside))
 
 
 def _damping(slopes: list[float], values: list[float], radius: float) -> float:

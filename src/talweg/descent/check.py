@@ -17,7 +17,8 @@ from talweg.objective.structure import is_piecewise_linear
 
 __all__ = ["TOLERANCE", "judge"]
 
-_COSTLY = 100_000  # work in a pass, from which one trial step goes before any curvature
+_KINK_WORK = 5e7  # that the search along kinks may take
+_COSTLY = 300_000  # work in a pass, from which one trial step goes before any curvature
 
 
 def judge(problem: Problem, point: Point, tolerance: float) -> Verdict:
@@ -108,14 +109,17 @@ def _slides(problem: Problem, point: Point, tolerance: float) -> Verdict | None:
 
 def _at_kinks(problem: Problem, point: Point, tolerance: float) -> Verdict:
     """The subgradient form: no lower point is found with the kinks rounded ever more finely."""
-    method = kinks.Rounded(width=max(math.sqrt(tolerance), 1e-3))
+    dense = len(point.x) <= kinks.MOST_DENSE
+    iterations = _KINK_WORK / (work(problem) * (len(point.x) if dense else 1))
+    # If the whole way is affordable, a method that is stuck on a kink can go on from its end.
+    patient = iterations >= 100
+    method = kinks.Rounded(max(math.sqrt(tolerance), 1e-3), patient)
     state, reached = method.begin(problem, point, tolerance), point
-    threshold, small = tolerance * point.magnitude, len(point.x) <= kinks.MOST_DENSE
-    hurried = not small or (tolerance > 1e-6 and work(problem) >= _COSTLY)
-    for _ in range(400 if small else 60):
+    threshold, least = tolerance * point.magnitude, 60 if is_piecewise_linear(problem.cost) else 5
+    for _ in range(int(min(max(iterations, least), 400))):
         step = method.advance(problem, reached, state, 1)
         reached = step.point
-        if step.claim is Claim.STUCK or (hurried and point.value - reached.value > threshold):
+        if step.claim is Claim.STUCK or (not patient and point.value - reached.value > threshold):
             break
     decrease, certificate = point.value - reached.value, problem.cache.get("certificate")
     near = (np.abs(reached.x - point.x) <= tolerance * problem.sizes(point.x)).all()

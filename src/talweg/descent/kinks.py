@@ -14,8 +14,9 @@ from talweg.descent.method import Claim, State, Step
 from talweg.descent.newton import Newton
 from talweg.descent.precision import TOLERANCE, precision, usable
 from talweg.descent.problem import Point, Problem
-from talweg.descent.quadratic import measure
+from talweg.descent.quadratic import Quadratic, free_parameters, measure
 from talweg.objective.smoothing import Smoothing
+from talweg.objective.structure import split_l1
 
 MOST_DENSE = 500  # parameters for which the rounded costs get Newton's method
 _STAGE = 40, 400  # the most iterations at one width: of Newton's method, and of L-BFGS
@@ -28,6 +29,13 @@ class Certificate(NamedTuple):
     gap: float
     problem: Problem
     centre: Point
+
+
+def with_l1_apart(problem: Problem) -> Problem:
+    """The same J, with an l1 term that was written into the cost moved to where zeros are exact."""
+    if not (parts := split_l1(problem.cost)):
+        return problem
+    return replace(problem, cost=parts[0], l1=parts[1] + (0 if problem.l1 is None else problem.l1))
 
 
 def smoothing(problem: Problem) -> Smoothing:
@@ -45,6 +53,7 @@ class Rounded:
     """
 
     width: float = 0.1  # the first, as a share of the typical distance from each kink
+    patient: bool = True  # whether the true cost is only looked at when the width changes
 
     def budget(self, problem: Problem) -> int:
         return 5000
@@ -65,6 +74,7 @@ class Rounded:
     def advance(self, problem: Problem, point: Point, state: State, limit: int) -> Step:
         rounded, inner = _rounded(problem, state), _inner(problem)
         centre = Point(*[state[f"centre_{name}"] for name in Point._fields])
+        rounded.cache.clear()
         step = inner.advance(rounded, centre, state, 1)
         state["stage"] += 1
         _remember(state, centre := step.point)
@@ -72,7 +82,10 @@ class Rounded:
         centred = state["decrease"] <= enough * (1 if isinstance(inner, Newton) else 1e-2)
         over = state["stage"] >= _STAGE[isinstance(inner, LBFGS)]
         if not (centred or over or step.claim is Claim.STUCK):
-            return Step(point, step.rate)
+            return Step(
+                point if self.patient else _lower(problem, point, problem.evaluate(centre.x)),
+                step.rate,
+            )
 
         true = problem.evaluate(centre.x)
         point = _lower(problem, point, true)
@@ -154,14 +167,21 @@ def _predict(problem: Problem, centre: Point, state: State, factor: float) -> np
     cost = smoothing(problem).at((1 - nudge) * state["width"] * state["distances"])
     change = replace(problem, cost=cost).evaluate(centre.x).gradient - centre.gradient
     slope = factor * rounded.slope(centre) + (1 - factor) / nudge * change
-    bowl = measure(rounded, centre).bowl(rounded, centre, slope)
+    bowl = _last_curvature(rounded, centre).bowl(rounded, centre, slope)
     return bowl.reach(bowl.newton)
+
+
+def _last_curvature(rounded: Problem, centre: Point) -> Quadratic:
+    """The Hessian from which Newton's method has just stepped to `centre`."""
+    last = rounded.cache.get("hessian")
+    fits = last and np.array_equal(last.free, free_parameters(rounded, centre))
+    return last if fits else measure(rounded, centre)
 
 
 def _snap(problem: Problem, rounded: Problem, centre: Point, point: Point, slack: float) -> Point:
     """`point` with exact zeros where the rounding alone kept a parameter from zero."""
     if len(point.x) <= MOST_DENSE:
-        quadratic = measure(rounded, centre)
+        quadratic = _last_curvature(rounded, centre)
         scale = np.full(len(point.x), np.inf)
         scale[quadratic.free] = np.where(quadratic.inert, np.inf, quadratic.scale)
     else:

@@ -7,8 +7,9 @@ import numpy as np
 
 from talweg.descent.precision import stand_in_scale
 from talweg.descent.problem import Point, Problem
+from talweg.objective.structure import is_quadratic
 
-_ROUNDS = 8
+_ROUNDS = 10
 
 
 def times(problem: Problem, x: np.ndarray, direction: np.ndarray) -> np.ndarray:
@@ -23,9 +24,15 @@ def equilibrate(problem: Problem, point: Point) -> tuple[np.ndarray, np.ndarray]
     A row times random signs estimates its length. Each round takes out the root of what is left
     of it, which halves the error in the exponent, so that even units 1e16 apart are soon level.
     """
+    if (known := problem.cache.get("scales")) and (
+        known[0] is point.x or is_quadratic(problem.cost)
+    ):
+        scale, inert = known[1:]
+        return np.where(inert, stand_in_scale(problem, point), scale), inert
     random = np.random.default_rng(problem.seed)
     size = len(point.x)
     scale, inert = np.ones(size), np.ones(size, bool)
+    level = False
     for _ in range(_ROUNDS):
         squares = np.zeros(size)
         for _ in range(2):
@@ -33,10 +40,13 @@ def equilibrate(problem: Problem, point: Point) -> tuple[np.ndarray, np.ndarray]
             squares += np.square(times(problem, point.x, signs / scale) / scale)
         inert &= squares == 0
         change = np.where(squares > 0, np.sqrt(np.sqrt(squares / 2)), 1.0)
-        scale *= change
-        if np.mean((change > 2.5) | (change < 0.4)) < 0.1 and change.max() < 4:
+        if level:  # a row can cancel by chance, and a scale that is too small does most harm
+            scale *= np.maximum(change, 1.0)
             break
-    return np.where(inert, stand_in_scale(problem, point), scale), inert
+        level = np.mean((change > 2.5) | (change < 0.4)) < 0.1 and change.max() < 4
+        scale *= np.maximum(change, 0.7) if level else change
+    problem.cache["scales"] = point.x, scale, inert
+    return equilibrate(problem, point)
 
 
 class Solution(NamedTuple):

@@ -9,6 +9,7 @@ import numpy as np
 
 from talweg.descent.krylov import equilibrate
 from talweg.descent.method import Claim, State, Step
+from talweg.descent.newton import may_run_away
 from talweg.descent.precision import precision, usable
 from talweg.descent.problem import Point, Problem
 
@@ -46,6 +47,7 @@ class LBFGS:
             "changes": np.zeros((self.memory, len(point.x))),
             "pairs": 0,
             "ceiling": point.value,
+            "first_magnitude": point.magnitude,
             "steps": 0,
             "claimed_at": 0,
             "decrease": math.inf,
@@ -89,9 +91,8 @@ def _claim(problem: Problem, point: Point, state: State, move: np.ndarray) -> Cl
         np.abs(move).max() <= aim * max(np.abs(point.x).max(), np.abs(problem.start).max())
         and (np.abs(move) <= tolerance * problem.sizes(point.x)).mean() > 0.5
     )
-    # Only the check can tell that there is no minimum, so a long run asks it now and then.
-    due = last + state.get("refusals", 0) + last // 8 if near else max(64, 4 * last)
-    if not tolerance or steps < due:
+    due = near and steps >= last + state.get("refusals", 0) + last // 8
+    if not (tolerance and (due or may_run_away(point, state))):
         return None
     state["claimed_at"] = steps
     return Claim.DONE

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from talweg.descent.problem import Point, Problem
+from talweg.objective.structure import effort
 
 TOLERANCE = 1e-10  # of the check, for full-batch methods
 
@@ -59,8 +60,12 @@ def usable(problem: Problem, point: Point) -> bool:
     return math.isfinite(point.value) and bool(np.isfinite(problem.slope(point)).all())
 
 
-def work(problem: Problem) -> int:
-    """The least arithmetic in a pass: one operation for each stored number and parameter."""
-    data = problem.cost.setting.data
+def work(problem: Problem) -> float:
+    """About how many elements a pass for the value touches."""
+    cost = problem.cost
+    if cost.differentiation != "exact":
+        return 1e4 * max(cost.rows, 10)
+    data = cost.setting.data
     stored = sum(table.size for table in data.tables) if data else 0
-    return stored + len(problem.start)
+    each_row, once = effort(cost)
+    return stored + cost.rows * each_row + once + len(problem.start)

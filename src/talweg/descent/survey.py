@@ -8,11 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from talweg.descent import krylov
-from talweg.descent.precision import precision, rounding, work
+from talweg.descent.bowl import move
+from talweg.descent.precision import precision, rounding, usable, work
 from talweg.descent.problem import Point, Problem
 from talweg.descent.quadratic import curvature_near, free_parameters, measure
 
 _MOST_DOUBTS = 4  # weak directions that are looked along; as many again for negative curvature
+_MOST_PIECES = 30  # faces of the bounds and the l1 term that the step is followed across
 _PRODUCTS = range(6, 500)  # the least and the most in one search by conjugate gradients
 
 
@@ -34,11 +36,30 @@ def affords_matrix(problem: Problem) -> bool:
     size, effort = len(problem.start), work(problem)
     if problem.cost.differentiation != "exact":
         return size <= 100
-    dense_rows = 4 * effort >= problem.cost.rows * size > 0
-    return size <= 100 or (size <= 500 and (dense_rows or effort * size <= 1e7))
+    dense_rows = 2 * effort >= problem.cost.rows * size > 0
+    return size <= 100 or (size <= 500 and (dense_rows or effort * size <= 1e8))
 
 
 def survey(problem: Problem, point: Point, tolerance: float) -> Survey:
+    """Where a step frees parameters from a bound or from zero, the decrease includes theirs."""
+    first = local = _on_piece(problem, point, tolerance)
+    reached, threshold = point, tolerance * point.magnitude
+    for _ in range(_MOST_PIECES):
+        if (
+            piece := problem.piece(reached)
+        ) is None or not 0 < local.decrease <= first.decrease <= threshold:
+            break
+        reached = problem.evaluate(move(reached.x, local.step, piece))
+        at_face = (reached.x == piece[0]) | (reached.x == piece[1])
+        if not (usable(problem, reached) and problem.slope(reached)[at_face].any()):
+            break
+        local = _on_piece(problem, reached, tolerance)
+        step = reached.x - point.x + local.step
+        first = first._replace(step=step, decrease=first.decrease + local.decrease)
+    return first
+
+
+def _on_piece(problem: Problem, point: Point, tolerance: float) -> Survey:
     quadratic = curvature_near(problem, point)
     if quadratic is None and not affords_matrix(problem):
         return _by_products(problem, point, tolerance)
