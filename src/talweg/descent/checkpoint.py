@@ -22,6 +22,8 @@ from talweg.descent.method import Claim, Trail
 from talweg.descent.plan import Plan
 from talweg.descent.problem import Point, Problem, Status, Verdict
 from talweg.files import replacing
+from talweg.graph import walk
+from talweg.objective import TracedCost
 
 FORMAT = "talweg checkpoint"
 VERSION = 1
@@ -112,7 +114,7 @@ class Checkpoint:
 def identify(problem: Problem, plan: Plan, points: list[Point], **rest: object) -> dict[str, str]:
     """What a resumed call must share with the saved one. Budgets are free to differ.
 
-    The cost is known by its value and gradient at the starts.
+    The cost is known by its value and gradient at the starts, and by its graph if it has one.
     """
     setting = problem.cost.setting
     tables = setting.data.columns if setting.data else ()
@@ -123,6 +125,10 @@ def identify(problem: Problem, plan: Plan, points: list[Point], **rest: object) 
             (table.data, table.indices, table.indptr) if hasattr(table, "nnz") else [table]
         )
     ]
+    outline = [np.append(point.gradient, point.value) for point in points]
+    if isinstance(cost := problem.cost, TracedCost):
+        steps = [(node.operation.name, node.shape) for node in walk([cost.formula.cost])]
+        outline += [np.array([repr(steps).encode()]), *map(np.ravel, cost.captured.values())]
     rate = plan.rate
     probes = [rate(count) for count in (*range(10), 50, 500)] if callable(rate) else []
     return {
@@ -131,7 +137,7 @@ def identify(problem: Problem, plan: Plan, points: list[Point], **rest: object) 
         "penalty": _digest(problem.l1, setting.l2),
         "set of bounds": _digest(problem.lower, problem.upper),
         "dtype": str(setting.dtype),
-        "cost": _digest(*[np.append(point.gradient, point.value) for point in points]),
+        "cost": _digest(*outline),
         "method": repr((plan.method, plan.batch, plan.shuffle)),
         "learning rate": f"{rate!r} {probes}",
         "seed": str(problem.seed),

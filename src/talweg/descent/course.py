@@ -5,12 +5,17 @@ from __future__ import annotations
 import dataclasses
 import os
 import time
+from contextlib import closing, nullcontext
 from typing import TYPE_CHECKING
 
+import numpy as np
+
+from talweg.backends.threads import serial_blas
 from talweg.descent import starts
 from talweg.descent.loop import Run, Terms, begin, descend
 from talweg.descent.method import UNDERWAY
 from talweg.descent.plan import Plan
+from talweg.descent.precision import work
 from talweg.descent.problem import Point, Problem, Status
 from talweg.descent.progress import Bar
 from talweg.descent.rates import Shrink
@@ -22,34 +27,46 @@ if TYPE_CHECKING:
 
 @dataclasses.dataclass
 class Course:
-    """`points` are the starts that the user gave; the rest of the `count` are drawn."""
+    """`given` are the starts that the user gave; the rest of the `count` are drawn."""
 
     problem: Problem
     plan: Plan
     terms: Terms
-    points: list[Point]
+    given: list[np.ndarray]
     count: int
     notes: list[str]
     bar: Bar
     checkpoint: Checkpoint | None = None
     runs: list[Run] = dataclasses.field(default_factory=list)
 
-    def follow(self, path: str | os.PathLike[str] | None) -> None:
+    def follow(self, path: str | os.PathLike[str] | None) -> Result:
         """Run from every start, or until the callback or the clock ends the call."""
+        problem = self.problem
+        # BLAS's threads spin on after a call, and would take the cores from our own passes.
+        large = problem.start.size >= 100 or work(problem) >= 1_000_000
+        blas = serial_blas() if large and problem.cost.differentiation == "exact" else nullcontext()
+        with np.errstate(all="ignore"), blas, closing(self.bar):
+            try:
+                self._run_all(path)
+            except KeyboardInterrupt as interrupt:
+                vars(interrupt)["result"] = self._result() if self.runs else None
+                raise
+            return self._result()
+
+    def _run_all(self, path: str | os.PathLike[str] | None) -> None:
         runs = self.runs
+        points = [starts.first_point(self.problem, x, k) for k, x in enumerate(self.given)]
         if path is not None:
             from talweg.descent.checkpoint import Checkpoint, identify
 
             tolerance = 0 if self.terms.exhaustive else self.terms.tolerance
             rest = {"tolerance": tolerance, "number of starts": self.count}
-            self.checkpoint = Checkpoint(
-                path, identify(self.problem, self.plan, self.points, **rest)
-            )
+            self.checkpoint = Checkpoint(path, identify(self.problem, self.plan, points, **rest))
             runs += self.checkpoint.load(self.problem)
         for index in range(max(len(runs) - 1, 0), self.count):
             if index == len(runs):
-                given = index < len(self.points)
-                point = self.points[index] if given else starts.draw(self.problem, index)
+                given = index < len(points)
+                point = points[index] if given else starts.draw(self.problem, index)
                 runs.append(self._begin(point, 0))
             self._finish()
             if runs[-1].status is Status.STOPPED or time.monotonic() >= self.terms.deadline:
@@ -57,7 +74,7 @@ class Course:
         if self.checkpoint and UNDERWAY not in runs[-1].state:  # that was saved at the deadline
             self.checkpoint.save(runs)
 
-    def result(self) -> Result:
+    def _result(self) -> Result:
         """The best end so far, with the others as its `minima`."""
         notes = [*self.notes, *self.problem.cost.notes]
         if len(self.runs) < self.count:

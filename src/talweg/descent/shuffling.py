@@ -6,6 +6,7 @@ from talweg.descent.problem import Problem
 
 BLOCK = 1 << 18  # bytes of consecutive rows that are read from a file together
 WINDOW = 256  # blocks whose rows are mixed with each other
+_PIECE = 1 << 16
 
 
 def row_order(problem: Problem, epoch: int) -> np.ndarray:
@@ -13,8 +14,19 @@ def row_order(problem: Problem, epoch: int) -> np.ndarray:
     rows, tables = problem.cost.rows, problem.cost.setting.data.tables
     mapped = sum(table.nbytes for table in tables if is_mapped(table))
     if mapped <= BLOCK * WINDOW:
-        return random.permutation(rows)
+        return _permutation(random, rows)
     return block_order(random, rows, max(1, BLOCK * rows // mapped))
+
+
+def _permutation(random: np.random.Generator, rows: int) -> np.ndarray:
+    """Sorts random keys whose low bits are the row numbers: vectorised, unlike swapping rows."""
+    keys, low = random.bit_generator.random_raw(rows).view(np.int64), (1 << rows.bit_length()) - 1
+    keys &= ~low
+    for start in range(0, rows, _PIECE):
+        keys[start : start + _PIECE] |= np.arange(start, min(start + _PIECE, rows))
+    keys.sort()
+    keys &= low
+    return keys
 
 
 def block_order(random: np.random.Generator, rows: int, length: int) -> np.ndarray:

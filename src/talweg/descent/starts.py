@@ -2,13 +2,33 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from talweg.descent.claims import rounding
 from talweg.descent.loop import Run
+from talweg.descent.precision import usable
 from talweg.descent.problem import Point, Problem, Status
 
 _RETREATS = 30
+
+
+def first_point(problem: Problem, x: np.ndarray, index: int) -> Point:
+    """Evaluate the `index`-th of the starts that the user gave, or say what is wrong with it."""
+    point = problem.evaluate(x)
+    if math.isfinite(point.value + point.gradient.sum()) or usable(problem, point):
+        return point
+    if math.isfinite(point.value):
+        position = int(np.argmin(np.isfinite(problem.slope(point))))
+        error = ValueError(
+            f"The gradient is not finite at the start: it is {point.gradient[position]} for "
+            f"{problem.objective.parameters.name(position)}. Start where the cost has a slope, "
+            "away from the zero of a root or a log."
+        )
+    else:
+        error = problem.cost.explain_non_finite(x)
+    raise ValueError(f"starts[{index - 1}]: {error}") if index else error
 
 
 def draw(problem: Problem, index: int) -> Point:

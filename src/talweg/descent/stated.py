@@ -17,7 +17,7 @@ from talweg.descent.walker import Frame, Walker
 
 # Full-batch steps are taken from Python until this many, by tolerance: with one, and with none.
 # From then on, those on a cheap cost are taken in compiled stretches.
-BY_HAND, BY_HAND_EXHAUSTIVE = 512, 16
+BY_HAND, BY_HAND_EXHAUSTIVE = 512, 8
 CHEAP = 1 << 18  # operations in a step
 
 
@@ -44,10 +44,14 @@ class Stated:
     def advance(self, problem: Problem, point: Point, state: State, limit: int) -> Step:
         walker, iteration = self._walker(problem), state["iteration"]
         if self.batch:
-            x = walker.epoch(point, state, self.schedule, self.shuffle)
+            x = walker.epoch(point.x, state, self.schedule, self.shuffle)
             if x is None:
                 return Step(point, state["rate"], iterations=0)
-            step = Step(problem.evaluate(x), state["rate"])
+            if limit > 1:
+                reached = walker.evaluate_and_go_on(x, state, self.schedule, self.shuffle)
+            else:
+                reached = problem.evaluate(x)
+            step = Step(reached, state["rate"])
         elif iteration < (BY_HAND if state["tolerance"] else BY_HAND_EXHAUSTIVE) or (
             walker.work > CHEAP
         ):

@@ -11,13 +11,26 @@ from talweg.descent import claims, scaling
 from talweg.descent.method import UNDERWAY, Claim, State, Step
 from talweg.descent.precision import usable
 from talweg.descent.problem import Point, Problem
-from talweg.descent.rates import Constant, Halve
+from talweg.descent.rates import Halve, Schedule
 from talweg.descent.rules import Rule
 from talweg.descent.walker import Frame, Walker
 
 SLOW = 0.1  # progress is slow below this share of the fall that the slope promised
 LEAST_DAMPING = 1e-9
 _TRIAL_STEPS, _TRIAL_ROWS = 100, 1000
+
+
+@dataclass(frozen=True)
+class _Even(Schedule):
+    """A constant rate, times `last` for the last batch: a short one's rows weigh no more."""
+
+    rate: float
+    last: float
+
+    def rates(self, first: int, number: int, epoch: int) -> np.ndarray:
+        rates = np.full(number, self.rate)
+        rates[(-first - 1) % epoch :: epoch] *= self.last
+        return rates
 
 
 @dataclass(frozen=True)
@@ -61,8 +74,13 @@ class Tuned:
         walker, rate = self._walker(problem, state), state["rate"]
         if not self.batch:
             x = walker.once(point, state, rate)
-        elif (x := walker.epoch(point, state, Constant(rate), self.shuffle)) is None:
-            return Step(point, rate, iterations=0)
+        else:
+            state["count"] = state.get("batches", 0)  # the rates start again in every epoch
+            last = 1.0 if self.halve else problem.cost.rows / self.batch % 1 or 1.0
+            reached_x = walker.epoch(point.x, state, _Even(rate, last), self.shuffle)
+            if reached_x is None:
+                return Step(point, rate, iterations=0)
+            x, state["rate"] = reached_x, rate
         moved = x - point.x
         if rate < 1e-300 or not (moved.any() or (walker.rule.slots and state["age"] > 1)):
             return claims.halted(point, state, rate, "no rate lowers the cost from here.")
@@ -145,7 +163,14 @@ class Tuned:
                 # Dividing by the size of a few gradients biases where a rule comes to rest (Reddi
                 # et al. 2018). A growing ε takes that bias away as the rate falls.
                 state["epsilon"] = math.log2(natural / 4 / state["rate"]) ** 2
-        state.update(self._walker(problem, state).fresh(), stale=False)
+        walker = self._walker(problem, state)
+        state.update(walker.fresh(), stale=False)
+        if self.batch and self.rule.slots and not self.shuffle:
+            # Empty averages would favour an epoch's first rows over its last, which are unlike them
+            # if the rows are sorted. So fill them as the end of an earlier epoch would have.
+            number = min(walker.most_steps, _TRIAL_STEPS)
+            first_batch, expected = -number % walker.steps, walker.expected(state["epoch"])
+            walker.run(point.x, state, np.zeros(number), None, first_batch, expected=expected)
 
     def _damp(self, state: State, moved: np.ndarray, bend: float, accepted: bool) -> None:
         """Trust the metric's weak directions less where the cost bent far more than it said."""

@@ -3,24 +3,28 @@
 from __future__ import annotations
 
 import math
-from functools import cached_property
+import operator
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from talweg.backends.choice import work, worth_compiling
+from talweg.backends.choice import multiplications, work, worth_compiling
+from talweg.backends.threads import each
 from talweg.descent.method import UNDERWAY, State
-from talweg.descent.problem import Point, Problem, shrink
+from talweg.descent.problem import Point, Problem, Tally, shrink
 from talweg.descent.rates import Schedule
 from talweg.descent.rules import GD, Rule
 from talweg.descent.shuffling import row_order
-from talweg.graph import walk
+from talweg.graph import contract, walk
 from talweg.objective import Records, Stepper
 from talweg.objective.formula import sparse_products
 from talweg.objective.pieces import split
 from talweg.objective.stepping import TracedStepper
 
-CALL_WORK = 1 << 31  # operations in one compiled call, so that Ctrl-C and max_time are heard
+CALL_WORK = 3e9  # operations in one compiled call: under a second, so that Ctrl-C is heard
+OVERLAP_WORK = 3e6  # in an epoch, from which it is worth a thread
 MOST_STEPS = 1 << 20  # in one call, which takes an array of rates
 PYTHON_STEPS = 32  # in one call of a stepper that is not traced
 
@@ -87,6 +91,7 @@ class Walker:
         self._vectors = [name for name in Frame._fields if getattr(frame, name) is not None]
         self._steppers: dict[float, Stepper] = {}
         self._order: tuple[int, np.ndarray | None] = (-1, None)
+        self._ahead: tuple[np.ndarray, np.ndarray | None, State] | None = None
 
     def fresh(self) -> State:
         return {"age": 0} | {name: np.zeros(self.problem.start.size) for name in self._slots}
@@ -118,12 +123,16 @@ class Walker:
         return self.problem.project(vectors[0]), records  # float32 may round across a bound
 
     def epoch(
-        self, point: Point, state: State, schedule: Schedule, shuffle: bool
+        self, x: np.ndarray, state: State, schedule: Schedule, shuffle: bool
     ) -> np.ndarray | None:
         """Go on through the rows. Return the iterate at their end, or None after only a part.
 
         `state["count"]` is the run's updates so far, and `state["epoch"]` its finished epochs.
         """
+        if self._ahead and self._ahead[0] is x:
+            (_, reached, ahead), self._ahead = self._ahead, None
+            state.update(ahead)
+            return reached
         epoch, done = state["epoch"], state.get("batches", 0)
         expected = self.expected(epoch)
         number = min(self.steps - done, self.most_steps)
@@ -135,13 +144,27 @@ class Walker:
                 self._order = (-1, None)  # only one order is held at a time
                 self._order = epoch, row_order(self.problem, epoch)
             order, first = self._order[1][done * self.batch :][: number * self.batch], 0
-        x, _ = self.run(state.pop(UNDERWAY, point.x), state, rates, order, first, 0, expected)
+        x, _ = self.run(state.pop(UNDERWAY, x), state, rates, order, first, 0, expected)
         state.update(count=state["count"] + number, rate=float(rates[-1]))
         if done + number < self.steps and np.isfinite(x).all():
             state.update({UNDERWAY: x, "batches": done + number})
             return None
         state.update(epoch=epoch + 1, batches=0)
         return x
+
+    def evaluate_and_go_on(self, x: np.ndarray, state: State, *how: Any) -> Point:
+        """Evaluate `x`, and on a spare core take the next epoch, for `epoch` to hand out later."""
+        problem, cost = self.problem, self.problem.cost
+        threads = cost.setting.threads
+        if threads < 2 or not OVERLAP_WORK < self.steps * (self.work + 100) <= CALL_WORK:
+            return problem.evaluate(x)
+        rest = replace(problem, cost=cost.changed(threads=threads - 1), tally=Tally())
+        ahead = {name: state[name] for name in ("age", "count", "epoch", *self._slots)}
+        jobs = [partial(self.epoch, x, ahead, *how), partial(rest.evaluate, x)]
+        reached, point = each(operator.call, jobs, 2)
+        problem.tally.evaluations += 1
+        self._ahead = x, reached, ahead
+        return point
 
     def expected(self, epoch: int) -> float:
         """The steps to expect, which decides whether they are compiled.
@@ -160,16 +183,18 @@ class Walker:
         nodes = formula.per_row if data else walk([formula.cost])
         if not worth_compiling(nodes, 1, math.inf, overhead=20):
             return math.inf
-        row = work(nodes)
-        if data and data.density < 1:
-            row += work(sparse_products([formula.cost], formula.data)) * (12 * data.density - 1)
+        row = work([node for node in nodes if node.operation is not contract])
+        sparse = sparse_products([formula.cost], formula.data)
+        for node in nodes:
+            if node.operation is contract:
+                row += multiplications(node) * (10 * data.density if node in sparse else 1 / 8)
         if isinstance(self.rule, GD) and not self._vectors:  # only what a row touches is updated
             size = sum(
                 piece.leaf.size
                 for piece in split(formula)[1]
                 if not piece.readers or (l2 is not None and np.ptp(piece.of(l2)))
             )
-        update = size * (1 + 4 * self.rule.slots + len(self._vectors))
+        update = size * (2 + 6 * self.rule.slots + len(self._vectors))
         mixing = 0 if self.frame.mix is None else size * size
         return 3 * row * (self.batch or cost.rows or 1) + update + mixing
 
