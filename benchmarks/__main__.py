@@ -1,12 +1,14 @@
 """Prints talweg's speed beside its peers': python -m benchmarks [ROW ...]"""
 
 import argparse
+import compileall
 import importlib
 import sys
 
+import talweg
 from benchmarks.harness import ROWS, duration
 
-for module in ("passes", "epochs", "fits", "processes"):
+for module in ("passes", "epochs", "fits", "whole_array", "processes"):
     importlib.import_module(f"benchmarks.{module}")
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -15,6 +17,7 @@ names = parser.parse_args().rows or list(ROWS)
 if unknown := set(names) - set(ROWS):
     parser.error(f"no such row: {', '.join(unknown)}")
 
+compileall.compile_dir(talweg.__path__[0], quiet=1)  # as pip does on installing
 print("| row | talweg | peers | ratio | target | note |\n|---|---|---|---|---|---|")
 failed = False
 for name in names:

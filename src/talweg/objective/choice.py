@@ -4,12 +4,14 @@ import contextlib
 import sys
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from talweg.objective.called import CalledCost, UserCost, as_number, row_of
 from talweg.objective.cost import Cost, Evaluation, Setting
+from talweg.objective.rows import find_rows
 from talweg.objective.traced import TracedCost
 from talweg.objective.verification import Comparison, sample_rows
 from talweg.trace import Trace, Untraceable, trace
@@ -94,14 +96,17 @@ class VerifiedCost(TracedCost):
     def __init__(
         self, setting: Setting, traced: Trace, function: Callable[..., Any], exact: bool
     ) -> None:
-        super().__init__(setting, traced)
+        found = find_rows(setting, traced)
+        super().__init__(*found or (setting, traced))
+        self._takes_rows = setting.data is not None
         self._function, self._exact, self._raises = function, exact, traced.raises
-        self._comparison = Comparison(function, traced, setting, self.captured)
+        by_rows = TracedCost(*found).changed(l2=None) if found else None
+        self._comparison = Comparison(function, traced, setting, self.captured, by_rows)
         # A start is often all zeros, which hides most terms: so also compare at a point near it.
         start = _start(setting)
         nudge = np.sin(np.arange(1.0, start.size + 1)) * 0.005 + 0.01
         near = _bounded(start + nudge * np.where(start, start, 1), setting)
-        heavy = sum(value.size for value in self.captured.values()) > _HEAVY
+        heavy = sum(value.size for value in traced.captured.values()) > _HEAVY
         if not (self._comparison.check(near, (0.5, 1.0)) and heavy):
             try:
                 self._comparison.check(start, (0.0,), strict=True)
@@ -109,11 +114,15 @@ class VerifiedCost(TracedCost):
                 self.check_indices(start)
                 raise
 
+    def _as_called(self) -> Setting:
+        """The setting without the rows that were found in captured arrays."""
+        return self.setting if self._takes_rows else replace(self.setting, data=None, scale=1.0)
+
     def fallback_at(self, x: np.ndarray) -> Cost | None:
         try:
             self._comparison.check(x, (0.25, 0.75))
         except Untraceable as error:
-            return _fall_back(self._function, self.setting, str(error), self._exact)
+            return _fall_back(self._function, self._as_called(), str(error), self._exact)
         return None
 
     def _value(self, x: np.ndarray) -> float:
@@ -132,8 +141,8 @@ class VerifiedCost(TracedCost):
         """Where the graph's NaN stands for a `raise`, the user's function raises for itself."""
         if not self._raises.inputs or not np.isfinite(x).all():
             return
-        called: Cost = CalledCost(self.setting, self._function)
-        if data := self.setting.data:
+        called: Cost = CalledCost(self._as_called(), self._function)
+        if data := called.setting.data:
             flags = np.concatenate([flags for (flags,) in self.by_row(x, [self._raises])])
             rows = np.flatnonzero(flags if data.weights is None else flags & (data.weights > 0))
             if not rows.size:

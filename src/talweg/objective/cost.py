@@ -61,6 +61,7 @@ class Setting:
     lower: np.ndarray | None = None  # finite differences stay within the bounds
     upper: np.ndarray | None = None
     calls: int = 20  # the evaluations to expect, which decides what is worth compiling
+    snapshot: bool = False  # whether captured arrays are copied even where they serve as rows
 
 
 class Cost(ABC):

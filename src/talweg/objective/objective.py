@@ -141,4 +141,5 @@ def compile(
         dtype=dtype,
         threads=threads,
         calls=1000,
+        snapshot=True,
     )

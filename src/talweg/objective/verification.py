@@ -11,7 +11,7 @@ from talweg import graph
 from talweg.backends.interpreter import Interpreter
 from talweg.graph import Kind, Node, elementwise
 from talweg.objective.called import as_number, row_of
-from talweg.objective.cost import Setting
+from talweg.objective.cost import Cost, Setting
 from talweg.objective.data import Data
 from talweg.trace import Trace, Untraceable
 
@@ -39,7 +39,10 @@ def _sensitivity(cost: Node, leaves: tuple[Node, ...]) -> Interpreter:
 
 
 class Comparison:
-    """Uses the graph as it was written, which rounds and overflows as the function does."""
+    """Uses the graph as it was written, which rounds and overflows as the function does.
+
+    `by_rows` is a quicker form of a cost without data. Where that agrees, the graph is not run.
+    """
 
     def __init__(
         self,
@@ -47,11 +50,15 @@ class Comparison:
         traced: Trace,
         setting: Setting,
         captured: Mapping[Node, Any],
+        by_rows: Cost | None = None,
     ) -> None:
         self._function, self._setting, self._traced = function, setting, traced
-        if setting.dtype != _REAL:
+        self._by_rows = by_rows
+        if by_rows:
+            captured = traced.captured
+        elif setting.dtype != _REAL:
             captured = {n: np.array(v, n.kind.dtype(_REAL))[()] for n, v in traced.captured.items()}
-        self._captured = list(captured.values())
+        self._captured = captured
         rows = setting.data.leaves() if setting.data else ()
         self._graph = traced.literal[0], (*setting.parameters.leaves(), *rows, *captured)
 
@@ -65,8 +72,7 @@ class Comparison:
         blocks = w.values() if isinstance(w, dict) else [w]
         for position in sample_rows(data, fractions) if data else [0]:
             row = row_of(data, position) if data else []
-            values = (*blocks, *row, *self._captured)
-            found = float(_value(*self._graph)(*values)[0])
+            quick = self._by_rows.value(x) if self._by_rows else math.nan
             copies = [part.copy() if part.ndim else part for part in row]
             try:
                 with np.errstate(all="ignore"):
@@ -77,6 +83,13 @@ class Comparison:
                 continue
             if math.isfinite(expected):
                 compared = True
+                if abs(quick - expected) <= 1e-9 * abs(expected):
+                    continue
+                captured = [
+                    np.asarray(v, n.kind.dtype(_REAL))[()] for n, v in self._captured.items()
+                ]
+                values = (*blocks, *row, *captured)
+                found = float(_value(*self._graph)(*values)[0])
                 if not self._agrees(found, expected, values):
                     raise self._difference(found, expected)
         return compared
