@@ -9,7 +9,9 @@ from llvmlite import binding as llvm
 
 from talweg import graph
 from talweg.backends.loop import RATE, ROW_COUNT, Loop, Span, live
-from talweg.backends.native import jit, kernel
+from talweg.backends.native import jit
+from talweg.backends.native.kernel import Writer
+from talweg.backends.native.rows import layouts
 from talweg.graph import Kind, Labels
 from talweg.graph import elementwise as e
 from talweg.graph.sparse import rows_times, sparse_leaf
@@ -19,7 +21,7 @@ DOUBLE = np.dtype(float)
 
 
 def assert_agrees(loop, fixed, tables, state, span, tolerance=1e-10):
-    native = jit.compiled(loop, kernel.layouts(tables), span.order is not None)
+    native = jit.compiled(loop, layouts(tables), span.order is not None)
     outcomes = []
     for run in (loop.interpret, native):
         arrays = [np.array(array, order="C") for array in state]
@@ -110,8 +112,6 @@ def test_compiles_for_other_processors(processor, register):
     llvm.initialize_all_asmprinters()
     for seed in range(3):
         loop, _, tables, _, span = random_descent(np.random.default_rng(seed))
-        code = kernel.write(
-            loop, kernel.layouts(tables), span.order is not None, processor.machine(loop)
-        )
-        module = jit.module(code, llvm.get_global_context())
+        code = Writer(loop, layouts(tables), span.order is not None, processor.machine(loop))
+        module = jit.module(code.kernel, llvm.get_global_context())
         assert register in processor.target().emit_assembly(module)

@@ -118,7 +118,7 @@ class Program:
         for prepare, loop, work, uses_blas in self._passes:
             assert data
             # Every chunk has sums of its own, which must stay a small part of its work.
-            least = max(_CHUNK_WORK, 30 * sum(node.size for node in loop.state))
+            least = max(_CHUNK_WORK, 100 * sum(node.size for node in loop.state))
             chunks = (
                 1
                 << int(

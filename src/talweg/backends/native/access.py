@@ -34,6 +34,10 @@ class Access:
     node: Node
     index: list[Position]
 
+    @property
+    def lookups(self) -> list[Lookup]:
+        return [term for position in self.index for term in position if isinstance(term, Lookup)]
+
     def follows(self, axis: int) -> bool:
         return any(axis in position for position in self.index)
 

@@ -214,6 +214,10 @@ class Code:
     def store(self, value: Value, pointer: Value) -> None:
         self.do(f"store {value}, {pointer}, align 1")
 
+    def zero(self, pointer: Value, size: int) -> None:
+        self.declarations.add("declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)")
+        self.do(f"call void @llvm.memset.p0.i64({pointer}, i8 0, i64 {size}, i1 false)")
+
     def prefetch(self, pointer: Value) -> None:
         self.declarations.add("declare void @llvm.prefetch.p0(ptr, i32, i32, i32)")
         self.do(f"call void @llvm.prefetch.p0({pointer}, i32 0, i32 3, i32 1)")

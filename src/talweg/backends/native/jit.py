@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 from llvmlite import binding as llvm
 
 from talweg.backends.loop import Loop
-from talweg.backends.native.kernel import Kernel, Layout, write
+from talweg.backends.native.kernel import Kernel, Writer
+from talweg.backends.native.rows import Layout
 from talweg.backends.native.tiling import Machine
 
 _lock = threading.RLock()  # held across a fork, so that the child never finds LLVM in mid-call
@@ -85,7 +86,7 @@ def compiled(loop: Loop, tables: tuple[tuple[Layout, ...], ...], ordered: bool) 
     """None if the loop holds something that only the interpreter can do."""
     with _lock:
         try:
-            kernel = write(loop, tables, ordered, host().machine(loop))
+            kernel = Writer(loop, tables, ordered, host().machine(loop)).kernel
         except NotImplementedError:
             return None
         kernel.function = _MachineCode(kernel)

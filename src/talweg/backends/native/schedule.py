@@ -7,17 +7,18 @@ Only what another nest reads is stored.
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from talweg import graph
-from talweg.backends.native.access import Task, regroups, tasks
+from talweg.backends.loop import Loop
+from talweg.backends.native.access import Access, Task, regroups, tasks
 from talweg.graph import Node, elementwise
 from talweg.graph.elementwise import Elementwise
 from talweg.graph.node import make
 from talweg.graph.sparse import SparseProduct, columns_times
 from talweg.graph.views import View
 
-COPY = Elementwise("copy", lambda x: x)  # its detail is its purpose: C_ORDER, or a leaf to replace
+COPY = Elementwise("copy", lambda x: x)  # its detail is its purpose: C_ORDER, or its target
 C_ORDER = "C order"
 
 
@@ -31,12 +32,15 @@ class Nest:
         return self.tasks[0].domain
 
     @property
+    def reads(self) -> list[Node]:
+        return [operand.node for task in self.tasks for operand in task.operands]
+
+    @property
     def reduced(self) -> frozenset[int]:
         return frozenset().union(*[task.reduced for task in self.tasks])
 
 
-@dataclass
-class Schedule:
+class Schedule(NamedTuple):
     nests: list[Nest]
     targets: dict[Node, Any]  # the nodes that are written straight into a state leaf or a record
 
@@ -62,50 +66,40 @@ def multiplies_matrices(task: Task) -> bool:
     return node.operation is graph.contract and all(x.ndim < len(task.domain) for x in node.inputs)
 
 
-def schedule(updates: dict[Node, Node], records: Sequence[Node], rows: Sequence[Node]) -> Schedule:
+def schedule(loop: Loop) -> Schedule:
     """Nests that turn each state leaf into its update, and write record k to the target k."""
 
     def in_c_order(node: Node) -> Node:
         if not node.size:
             raise NotImplementedError("an empty array")
-        if regroups(node) and (node.inputs[0].inputs or node.inputs[0] in rows):
+        if regroups(node) and (node.inputs[0].inputs or node.inputs[0] in loop.rows):
             return graph.reshape(copy(node.inputs[0], C_ORDER), node.shape)
         return node
 
-    new = graph.rewrite([*updates.values(), *records], rule=in_c_order)
-    copies = [copy(node, k) for k, node in enumerate(new[len(updates) :])]
-    in_place: dict[Node, Node] = {}
-    for leaf, update in zip(updates, new, strict=False):
-        terms = _sparse_terms(leaf, update, updates)
-        if terms and in_place.keys().isdisjoint(terms) and len(set(terms)) == len(terms):
-            in_place.update(dict.fromkeys(terms, leaf))
+    new = graph.rewrite(loop.updates + loop.records, rule=in_c_order)
+    copies = [copy(node, k) for k, node in enumerate(new[len(loop.state) :])]
+    targets: dict[Node, Any] = {}
+    for leaf, update in zip(loop.state, new, strict=False):
+        if terms := _sparse_terms(leaf, update):
+            targets.update(dict.fromkeys(terms, leaf))
         elif update is not leaf:
             copies.append(copy(update, leaf))
-    nests = _fuse([*copies, *[x for node in in_place for x in node.inputs]], copies)
-    nests += [Nest(tasks(node), {node}) for node in in_place]
-    targets: dict[Node, Any] = {}
-    late = []
-    for position, nest in enumerate(nests):
+    nests = _fuse([*copies, *[x for node in targets for x in node.inputs]])
+    nests += [Nest(tasks(node)) for node in targets]
+    for position, nest in enumerate(nests[:]):
         for node in [task.node for task in nest.tasks if task.node in copies]:
             if isinstance(node.detail, Node) and _is_still_needed(node.detail, nests[position:]):
-                late.append(copy(node, node.detail))
-            else:
-                targets[node] = node.detail
-    nests += [Nest(tasks(node), {node}) for node in late]
-    # In place, a node becomes a twin, as the plain one may be needed too.
-    for nest, (node, leaf) in zip(
-        nests[len(nests) - len(late) - len(in_place) :], in_place.items(), strict=False
-    ):
-        twin = make(node.operation, node.inputs, node.shape, node.kind, ("into", leaf))
-        nest.tasks[0].node, nest.stored, targets[twin] = twin, {twin}, leaf
-    targets.update({node: node.detail for node in late})
-    _mark_stored(nests, copies)
+                node = copy(node, node.detail)  # so it waits in scratch memory until the end
+                nests.append(Nest(tasks(node)))
+            targets[node] = node.detail
+    _mark_stored(nests, list(targets))
     return Schedule(nests, targets)
 
 
-def _sparse_terms(leaf: Node, update: Node, state: Any) -> list[Node]:
-    """The scatters that `update` adds to `leaf`, if it does nothing else."""
-    terms, kept = [], 0
+def _sparse_terms(leaf: Node, update: Node) -> list[Node]:
+    """The scatters that `update` adds to `leaf`, if that is all: they can be added in place."""
+    terms: list[Node] = []
+    kept = 0
     pending = [(update, graph.constant(1.0))]
     while pending:
         node, factor = pending.pop()
@@ -123,10 +117,10 @@ def _sparse_terms(leaf: Node, update: Node, state: Any) -> list[Node]:
             number, array = sorted(inputs, key=lambda x: x.ndim)
             pending.append((array, factor * number))
         elif operation in (graph.scatter, columns_times):
-            # The copy is made before any state changes.
+            # Its values are copied before any state changes, which also makes it a new node.
             scaled = list(inputs)
             k = int(operation is columns_times)
-            scaled[k] = copy(factor * inputs[k], None)
+            scaled[k] = copy(factor * inputs[k], (leaf, len(terms)))
             terms.append(operation.rebuild(node, scaled))
         else:
             return []
@@ -143,7 +137,7 @@ def _is_still_needed(leaf: Node, nests: Sequence[Nest]) -> bool:
     )
 
 
-def _fuse(outputs: Sequence[Node], last: Sequence[Node]) -> list[Nest]:
+def _fuse(outputs: Sequence[Node]) -> list[Nest]:
     """Give each node a level, and make one nest of the nodes with one level and one domain.
 
     Reductions run as early as they can. Pointwise nodes run as late as they can, which is where
@@ -184,7 +178,7 @@ def _fuse(outputs: Sequence[Node], last: Sequence[Node]) -> list[Nest]:
     return [nests[key] for key in sorted(nests, key=lambda key: key[:2])]
 
 
-def _can_follow(task: Task, operand: Any) -> bool:
+def _can_follow(task: Task, operand: Access) -> bool:
     """Whether `task` can read `operand` at the level that computes it. Numbers come first there."""
     if not is_pointwise(operand.node):
         return False

@@ -1,11 +1,13 @@
 """Chooses the axis along which a nest is vectorised, and how much of it stays in registers."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from talweg.backends.choice import is_slow
-from talweg.backends.native.access import Access, Lookup, Task
+from talweg.backends.native.access import Access, Task
+from talweg.backends.native.ir import Code, Value
+from talweg.backends.native.memory import Point
 from talweg.backends.native.schedule import Nest, deposits, multiplies_matrices
 from talweg.graph import Node
 from talweg.graph.sparse import SparseProduct
@@ -19,15 +21,14 @@ class Machine(NamedTuple):
 class Tiling(NamedTuple):
     axis: int | None
     lanes: int
-    blocks: dict[int, int]  # for some axes, how many vectors or scalars one iteration takes
+    blocks: dict[Any, int]  # for some axes, how many vectors or scalars one iteration takes
 
 
 def is_scattered(task: Task, access: Access, axis: int | None, arrays: Mapping[Node, Any]) -> bool:
     """Whether the lanes along `axis` need a load or a store each."""
     if axis is None or access.node not in arrays:
         return False
-    lookups = [term for position in access.index for term in position if isinstance(term, Lookup)]
-    if any(task.operands[lookup.operand].follows(axis) for lookup in lookups):
+    if any(task.operands[lookup.operand].follows(axis) for lookup in access.lookups):
         return True
     array = arrays[access.node]
     step = array.step(access.index, axis)
@@ -51,7 +52,7 @@ def _cost(nest: Nest, axis: int | None, machine: Machine, arrays: Mapping[Node, 
         cost += iterations * (20 if is_slow(task.node) else 1)
         for access in (*task.operands, Access(task.node, task.target)):
             if is_scattered(task, access, axis, arrays):
-                cost += iterations * lanes * 1.5
+                cost += iterations * lanes * 1.2
     return cost
 
 
@@ -91,3 +92,35 @@ def tile(nest: Nest, machine: Machine, arrays: Mapping[Node, Any]) -> Tiling:
         if best is not None and not scattered:
             blocks[best] = _divisor(counts[best], 8 if axis in kept else 4)
     return Tiling(axis, lanes, blocks)
+
+
+def sweep(
+    code: Code,
+    axes: Sequence[int],
+    domain: Sequence[int],
+    tiling: Tiling,
+    points: list[Point],
+    carried: Sequence[Value],
+    body: Callable[[list[Point], list[Value]], Sequence[Value]],
+) -> Sequence[Value]:
+    """Loops over `axes`. Each iteration hands `body` the block of points that it covers."""
+    if not axes:
+        return body(points, list(carried))
+    axis, length = axes[0], domain[axes[0]]
+    lanes = tiling.lanes if axis == tiling.axis else 1
+    step = lanes * tiling.blocks.get(axis, 1)
+
+    def block(counter: Value | None, start: int, stop: int, carried: Any) -> Sequence[Value]:
+        inner = [
+            point.at(axis, counter, at, min(lanes, stop - at) if axis == tiling.axis else 0)
+            for point in points
+            for at in range(start, stop, lanes)
+        ]
+        return sweep(code, axes[1:], domain, tiling, inner, carried, body)
+
+    done = length // step * step
+    if done > step:
+        carried = code.loop(0, done, step, lambda i, old: block(i, 0, step, old), carried)
+    elif done:
+        carried = block(None, 0, done, carried)
+    return block(None, done, length, carried) if done < length else carried

@@ -1,0 +1,123 @@
+"""Where a step finds its tile of rows, and how it fetches the next ones ahead of time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from talweg.backends.loop import ROW_COUNT, Loop, live
+from talweg.backends.native.ir import Value
+from talweg.backends.native.memory import (
+    Buffer,
+    Computed,
+    Point,
+    SparseRows,
+    entry,
+    positions,
+    register,
+    strides,
+)
+from talweg.backends.native.operations import convert
+from talweg.backends.native.storage import Storage
+from talweg.graph import Kind
+
+_LINE = 64  # bytes of a cache line
+_AHEAD = 8  # shuffled rows are fetched at least this many rows before their turn
+_MOST_FETCHED = 4096  # bytes of a row; after that the processor sees for itself where it goes
+
+
+class Layout(NamedTuple):
+    """What the code knows of an array. A stride of None is an argument instead."""
+
+    dtype: np.dtype
+    strides: tuple[int | None, ...]
+
+
+def arrays(table: Any) -> list[np.ndarray]:
+    return [table] if isinstance(table, np.ndarray) else [table.indptr, table.indices, table.data]
+
+
+def layouts(tables: Sequence[Any]) -> tuple[tuple[Layout, ...], ...]:
+    """Strides that do not change with the number of rows become part of the code."""
+
+    def layout(array: np.ndarray) -> Layout:
+        usual = strides(array.shape, array.itemsize)
+        pairs = zip(array.strides, usual, strict=True)
+        return Layout(array.dtype, tuple(s if s in (u, array.itemsize) else None for s, u in pairs))
+
+    return tuple(tuple(map(layout, arrays(table))) for table in tables)
+
+
+@dataclass
+class Rows:
+    loop: Loop
+    tables: list[list[Buffer]]  # the `arrays` of each table, with the rows along the last axis
+    order: Value | None
+    stop: Value
+    length: Value  # of the order, or else of the tables
+
+    def _row(self, position: Value) -> Value:
+        if not self.order:
+            return position
+        return position.code.load(self.order.offset(position * 8), "i64", fixed=True)
+
+    def open(self, low: Value, storage: Storage) -> None:
+        """The tile that begins at `low`. The last one reaches back rather than past the end."""
+        code, tile = low.code, self.loop.tile
+        high = code.intrinsic("smin", low + tile, self.stop)
+        base = code.intrinsic("smin", low, self.length - tile)
+
+        def row(position: Value) -> Value:
+            return self._row(base + position)
+
+        def is_live(index: Any, point: Point) -> Value:
+            position = positions(code, index[0], point)
+            return (position >= low - base) & (position < high - base)
+
+        storage[live(tile)] = Computed(is_live)
+        storage[ROW_COUNT] = register(convert(high - low, storage.element(Kind.REAL)))
+        for node, (table, *sparse) in zip(self.loop.rows, self.tables, strict=True):
+            if sparse:
+                storage[node] = SparseRows(table, sparse[0], sparse[1], row, node.shape[0])
+            elif self.order:
+                storage[node] = replace(table, row=row)
+            else:
+                storage[node] = replace(
+                    table, pointer=table.pointer.offset(base * table.strides[-1])
+                )
+        if self.order:
+            code.loop(0, tile, 1, lambda k, _: self._fetch(low + k + max(tile, _AHEAD)))
+
+    def _fetch(self, position: Value) -> list[Value]:
+        """Start loading the row at a later position in the order."""
+        code = position.code
+        row = self._row(code.intrinsic("smin", position, self.length - 1))
+        for node, (table, *sparse) in zip(self.loop.rows, self.tables, strict=True):
+            if sparse:
+                later = self._row(code.intrinsic("smin", position + _AHEAD, self.length - 1))
+                code.prefetch(table.pointer.offset(later * table.strides[0]))
+                start, stop = entry(table, row), entry(table, row, 1)
+                for array in sparse:
+                    stride = array.strides[0]
+                    _fetch_bytes(array.pointer.offset(start * stride), (stop - start) * stride)
+            else:
+                packed = strides(node.shape[:-1], table.dtype.itemsize) == table.strides[:-1]
+                size = (node.size // self.loop.tile if packed else 1) * table.dtype.itemsize
+                _fetch_bytes(table.pointer.offset(row * table.strides[-1]), size)
+        return []
+
+
+def _fetch_bytes(pointer: Value, size: Value | int) -> None:
+    code = pointer.code
+
+    def fetch(at: Value, _: Any) -> list[Value]:
+        code.prefetch(pointer.offset(at))
+        return []
+
+    if isinstance(size, Value):
+        code.loop(0, code.intrinsic("smin", size, _MOST_FETCHED) + (_LINE - 1), _LINE, fetch)
+        return
+    size = min(size, _MOST_FETCHED)
+    for at in {*range(0, size, _LINE), size - 1 if size > 8 else 0}:
+        code.prefetch(pointer.offset(at))

@@ -1,0 +1,46 @@
+"""Keeps track of where each node can be read, and hands out the kernel's scratch memory."""
+
+from typing import Any
+
+import numpy as np
+
+from talweg.backends.native.ir import Value
+from talweg.backends.native.memory import Buffer, element_type, strides
+from talweg.graph import Kind, Node
+
+
+class Storage(dict[Node, Any]):
+    """A `Buffer`, `Computed` or `SparseRows` for every node that has been written so far."""
+
+    def __init__(self, real: np.dtype, scratch: Value) -> None:
+        self.real, self.code = real, scratch.code
+        self.scratch_size = 0  # bytes
+        self._scratch = scratch
+        self._taken: dict[Node, int] = {}
+        self._spare: dict[int, list[Value]] = {}  # memory that is free again, by its size
+
+    def element(self, kind: Kind) -> str:
+        return "i1" if kind is Kind.BOOL else element_type(kind.dtype(self.real))
+
+    def buffer(
+        self, node: Node, pointer: Value, fixed: bool = False, innermost: int = -1
+    ) -> Buffer:
+        dtype = node.kind.dtype(self.real)
+        steps = strides(node.shape, dtype.itemsize, innermost)
+        return Buffer(pointer, steps, dtype, self.element(node.kind), fixed)
+
+    def allocate(self, node: Node, innermost: int = -1, zeroed: bool = False) -> Buffer:
+        """Scratch memory for `node`, contiguous along the axis `innermost`."""
+        size = self._taken[node] = -(-node.size * node.kind.dtype(self.real).itemsize // 64) * 64
+        if not self._spare.get(size):
+            self._spare[size] = [self._scratch.offset(self.scratch_size)]
+            self.scratch_size += size
+        buffer = self[node] = self.buffer(node, self._spare[size].pop(), innermost=innermost)
+        if zeroed:
+            self.code.zero(buffer.pointer, size)
+        return buffer
+
+    def release(self, node: Node) -> None:
+        """No later nest reads `node`."""
+        if node in self._taken:
+            self._spare.setdefault(self._taken.pop(node), []).append(self.pop(node).pointer)
