@@ -93,13 +93,13 @@ class Course:
         problem = self.problem
         if point.x is not problem.start:
             problem = dataclasses.replace(problem, start=point.x)
-        method = self.plan.realise(problem.cost.rows, attempt)
+        method = self.plan.realise(problem, attempt)
         return begin(problem, method, point, self.terms, attempt)
 
     def _finish(self) -> None:
         while True:
             run = self.runs[-1]
-            method = self.plan.realise(run.problem.cost.rows, run.attempt)
+            method = self.plan.realise(run.problem, run.attempt)
             run.verdict = descend(run, method, self.terms, self._watch)
             if not self._shrinks(run):
                 break

@@ -7,14 +7,17 @@ from typing import Any, NamedTuple
 
 from talweg.descent.arguments import whole
 from talweg.descent.auto import Auto
+from talweg.descent.halving import Halving
 from talweg.descent.lbfgs import LBFGS
 from talweg.descent.method import Method, State
 from talweg.descent.newton import Newton
+from talweg.descent.problem import Problem
 from talweg.descent.rates import Backtrack, Constant, Halve, Shrink, Steepest, schedule
 from talweg.descent.rules import GD, SGD, Adagrad, Adam, Momentum, Nesterov, RMSprop, Rule
+from talweg.descent.scaling import affords_mixing
 from talweg.descent.searches import Searched
 from talweg.descent.stated import Stated
-from talweg.descent.tuned import Tuned
+from talweg.descent.tuned import Mixed, Tuned
 
 METHODS = {
     kind.__name__.lower(): kind
@@ -52,15 +55,18 @@ class Plan(NamedTuple):
         """How many passes to expect, which decides whether they are compiled."""
         return 200 if isinstance(self.method, Rule) and not self.batch else 20
 
-    def realise(self, rows: int, attempt: int) -> Method:
-        """The method for `rows` rows. Each `attempt` after the first has a shrunken rate."""
-        rate, batch = self.rate, self.rows_per_step(rows)
+    def realise(self, problem: Problem, attempt: int) -> Method:
+        """The method for the loop. Each `attempt` after the first has a shrunken rate."""
+        rate, batch = self.rate, self.rows_per_step(problem.cost.rows)
         if not isinstance(self.method, Rule):
             return self.method
         if isinstance(rate, Steepest | Backtrack):
             return Searched(rate)
-        if rate is None or isinstance(rate, Halve):
-            return Tuned(self.method, rate, batch, self.shuffle, self.carried)
+        if rate is None:
+            kind = Mixed if affords_mixing(problem, batch) else Tuned
+            return kind(self.method, batch, self.shuffle, self.carried)
+        if isinstance(rate, Halve):
+            return Halving(self.method, batch, self.shuffle, self.carried, rate.initial)
         if isinstance(rate, Shrink):
             rate = Constant(rate.initial * rate.factor**attempt)
         return Stated(self.method, rate, batch, self.shuffle, self.carried)

@@ -120,7 +120,7 @@ class _Timed(Schedule):
         require_number("rate", self.rate)
 
     def _elapsed(self, first: int, number: int, epoch: int) -> np.ndarray:
-        length = self.steps if self.epochs is None else self.epochs * epoch
+        length = self.epochs * epoch if self.epochs else self.steps or 1
         return np.arange(first, first + number, dtype=float) / length
 
 

@@ -6,7 +6,7 @@ In the equations α is the learning rate, g the gradient and t the 1-based numbe
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -35,6 +35,11 @@ class Rule:
     def stability(self) -> float | None:
         """The greatest stable rate × curvature; None if steps are bounded and cannot blow up."""
         return None
+
+    def softened(self, epsilon: float) -> Rule:
+        """The same rule with another ε, if it has one."""
+        settings: dict[str, Any] = {"epsilon": epsilon} if hasattr(self, "epsilon") else {}
+        return replace(self, **settings)
 
 
 @dataclass(frozen=True)

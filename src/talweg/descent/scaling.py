@@ -149,7 +149,8 @@ def _held(
 
 def _split(problem: Problem, point: Point, piece: tuple[Any, Any], held: np.ndarray) -> Frame:
     """Leave bounds and l1 to the held parameters, and confine the rest to the smooth `piece`."""
-    lower, upper = (-np.inf, np.inf) if problem.lower is None else (problem.lower, problem.upper)
+    lower = -np.inf if problem.lower is None else problem.lower
+    upper = np.inf if problem.upper is None else problem.upper
     frame = Frame(
         lower=np.where(held, lower, -np.inf),
         upper=np.where(held, upper, np.inf),
@@ -165,7 +166,8 @@ def left_piece(problem: Problem, before: Point, after: Point, frame: Frame) -> b
     """Whether a bound or the l1 term has caught or freed a parameter, so the frame is outdated."""
     if frame.floor is not None and ((after.x == frame.floor) | (after.x == frame.ceiling)).any():
         return True
-    return not problem.smooth and not np.array_equal(problem.piece(before), problem.piece(after))
+    old, new = problem.piece(before), problem.piece(after)
+    return old is not None and new is not None and not np.array_equal(old, new)
 
 
 def near(problem: Problem, point: Point, frame: Frame, tolerance: float) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import operator
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -90,7 +89,7 @@ class Walker:
         self._slots = [f"slot {index}" for index in range(rule.slots)]
         self._vectors = [name for name in Frame._fields if getattr(frame, name) is not None]
         self._steppers: dict[float, Stepper] = {}
-        self._order: tuple[int, np.ndarray | None] = (-1, None)
+        self._order: tuple[int, Any] = (-1, None)
         self._ahead: tuple[np.ndarray, np.ndarray | None, State] | None = None
 
     def fresh(self) -> State:
@@ -114,7 +113,7 @@ class Walker:
         expected: float = math.inf,
     ) -> tuple[np.ndarray, Records | None]:
         """One step for each of `rates`. No array is changed: `state` gets new slots."""
-        vectors = [x, *map(state.get, self._slots)]
+        vectors = [x, *(state[name] for name in self._slots)]
         vectors += [getattr(self.frame, name) for name in self._vectors]
         vectors = [vector.copy() for vector in vectors]
         records = self._stepper(expected)(vectors, state["age"], rates, order, first_batch, every)
@@ -160,8 +159,8 @@ class Walker:
             return problem.evaluate(x)
         rest = replace(problem, cost=cost.changed(threads=threads - 1), tally=Tally())
         ahead = {name: state[name] for name in ("age", "count", "epoch", *self._slots)}
-        jobs = [partial(self.epoch, x, ahead, *how), partial(rest.evaluate, x)]
-        reached, point = each(operator.call, jobs, 2)
+        jobs: list[Any] = [partial(self.epoch, x, ahead, *how), partial(rest.evaluate, x)]
+        reached, point = each(lambda job: job(), jobs, 2)
         problem.tally.evaluations += 1
         self._ahead = x, reached, ahead
         return point
