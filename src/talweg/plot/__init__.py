@@ -1,0 +1,30 @@
+"""Pictures of descents and of fitted models. They draw on Matplotlib axes, and return them."""
+
+try:
+    import matplotlib  # noqa: F401
+except ImportError as error:
+    raise ImportError("Pictures need Matplotlib: pip install 'talweg[plot]'") from error
+
+from talweg.plot.animation import animate
+from talweg.plot.fits import confusion, fitted, model, residuals
+from talweg.plot.landscapes import contour, curve
+from talweg.plot.pages import check, report, save
+from talweg.plot.runs import compare, history, result
+from talweg.plot.sweeps import sweep
+
+__all__ = [
+    "animate",
+    "check",
+    "compare",
+    "confusion",
+    "contour",
+    "curve",
+    "fitted",
+    "history",
+    "model",
+    "report",
+    "residuals",
+    "result",
+    "save",
+    "sweep",
+]

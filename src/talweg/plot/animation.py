@@ -1,0 +1,81 @@
+"""A descent as a GIF."""
+
+import os
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from PIL import Image
+
+from talweg import Result
+from talweg.files import replacing
+from talweg.plot import style
+from talweg.plot.landscapes import Limits, draw_curve, draw_map
+from talweg.plot.paths import draw_paths
+from talweg.plot.section import Names, Path, Section, moved_most
+
+_MOST_FRAMES = 40
+_SECONDS, _SLOWEST_FRAME, _LAST_FRAME = 6.0, 0.6, 2.0
+
+
+def animate(
+    result: Result,
+    path: str | os.PathLike[str],
+    *,
+    parameters: Sequence[int | str] | None = None,
+    xlim: Limits = None,
+    ylim: Limits = None,
+    names: Names = None,
+) -> None:
+    """Write a GIF in which the iterates appear on the curve or the map of one or two `parameters`.
+
+    Of a long run it shows a selection of the iterates, evenly spread along the way.
+    """
+    if not os.fspath(path).lower().endswith(".gif"):
+        raise ValueError(f"An animation is a GIF, so {os.fspath(path)} must end in .gif.")
+    parameters = moved_most(result, 2) if parameters is None else parameters
+    if isinstance(parameters, str) or len(parameters) not in (1, 2):
+        raise ValueError(f"An animation needs a list of one or two parameters, not {parameters!r}.")
+    section, hops = Section(result, parameters, names), len(parameters) == 1
+    figure = Figure((6.4, 4.4), dpi=100, layout="constrained")
+    canvas, ax = FigureCanvasAgg(figure), style.prepared(figure.add_subplot())
+    paths = draw_curve(ax, section, xlim) if hops else draw_map(ax, section, xlim, ylim, True)
+    verdict = ax.get_title("left")
+    title = ax.set_title(verdict, loc="left", fontsize="medium", animated=True)
+    canvas.draw()
+    background, scenery = canvas.copy_from_bbox(figure.bbox), set(ax.get_children())
+
+    last = max(walk.iteration[-1] for walk in paths)
+    frames = []
+    for moment in np.union1d(_moments(ax, paths), [last]):
+        canvas.restore_region(background)
+        draw_paths(ax, paths, hops, until=moment)
+        title.set_text(verdict if moment == last else f"iteration {moment:,}")
+        ax.draw_artist(title)
+        added = [artist for artist in ax.get_children() if artist not in scenery]
+        for artist in sorted(added, key=lambda artist: artist.get_zorder()):
+            ax.draw_artist(artist)
+            artist.remove()
+        frames.append(Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB"))
+
+    # With one palette for all frames, only what changes between them is stored.
+    palette = frames[-1].quantize(128, Image.Quantize.MAXCOVERAGE)
+    first, *others = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
+    seconds = [min(_SECONDS / len(frames), _SLOWEST_FRAME)] * len(others) + [_LAST_FRAME]
+    with replacing(path) as temporary:
+        durations = [1000 * each for each in seconds] if others else 1000 * _LAST_FRAME
+        first.save(temporary, save_all=True, append_images=others, duration=durations, loop=0)
+
+
+def _moments(ax: Axes, paths: list[Path]) -> np.ndarray:
+    """Iterations between which the paths together cover equal distances on the screen."""
+    iteration = np.concatenate([walk.iteration[1 : walk.near] for walk in paths])
+    shares = [ax.transLimits.transform(walk.points[: walk.near]) for walk in paths]
+    steps = np.concatenate([np.hypot(*np.diff(each, axis=0).T) for each in shares])
+    order = np.argsort(iteration, kind="stable")
+    # A cap on each step keeps a few great leaps from using up the frames.
+    covered = np.cumsum(np.minimum(steps[order], 0.03))
+    marks = np.linspace(0, covered[-1], _MOST_FRAMES)[:-1] if covered.size else []
+    return np.union1d([0], iteration[order][np.searchsorted(covered, marks)])

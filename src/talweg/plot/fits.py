@@ -1,0 +1,175 @@
+"""Fitted models beside their data: the curve, the residuals, or the confusion matrix."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap, LogNorm
+from matplotlib.dates import ConciseDateFormatter, date2num
+
+from talweg.plot import style
+
+if TYPE_CHECKING:
+    from talweg.models.dataset import Sample
+    from talweg.models.model import Model
+
+_MOST_DOTS = 5000  # More rows are drawn as a density.
+_MOST_ROWS = 2_000_000  # A density is taken from a sample of more.
+_MOST_LABELS, _MOST_COUNTS, _MOST_CLASSES = 40, 15, 2000
+_DENSITY = LinearSegmentedColormap.from_list("density", ["#c3d3e2", style.SLATE, "#16222e"])
+
+
+def fitted(model: Any, x: Any, y: Any, ax: Axes | None = None) -> Axes:
+    """The picture that suits an estimator, or a function from rows `x` to predictions of `y`.
+
+    A classifier gets its `confusion` matrix, a model of one column its curve over the data, and
+    any other its `residuals`.
+    """
+    predict, target = getattr(model, "predict", model), getattr(y, "name", None) or "y"
+    if hasattr(model, "classes_"):
+        return confusion(y, predict(x), ax)
+    if np.shape(x)[1:] not in ((), (1,)) or hasattr(x, "tocsr"):
+        return residuals(y, predict(x), ax, target=target)
+
+    def along(grid: np.ndarray) -> Any:
+        rows = grid.reshape(-1, *np.shape(x)[1:])
+        return predict(type(x)({x.columns[0]: grid}) if hasattr(x, "columns") else rows)
+
+    name = x.columns[0] if hasattr(x, "columns") else getattr(x, "name", None) or "x"
+    return _curve_over_data(ax, *_paired(x, y, "x"), along, name, target)
+
+
+def model(model: "Model", sample: "Sample", ax: Axes | None = None, title: str = "") -> Axes:
+    """As `fitted`, for a model of `talweg fit` and its encoded rows."""
+    from talweg.models.tables.readings import EPOCH
+
+    def predict(x: Any) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return model.predictions(model.predictor.scores(x))
+
+    used = slice(None) if sample.weight is None else sample.weight > 0
+    if model.classes:
+        predicted = predict(sample.x)[used]
+        ax = _draw_confusion(ax, sample.y[used], predicted, model.classes, model.target)
+    elif len(model.features) == 1 and not model.features[0].levels:
+        feature = model.features[0]
+        shift = date2num(EPOCH) if feature.kind == "date" else 0.0
+        x, y = sample.x[used, 0] + shift, sample.y[used]
+        ax = _curve_over_data(
+            ax, x, y, lambda grid: predict(grid[:, None] - shift), feature.name, model.target
+        )
+        if feature.kind == "date":
+            ax.xaxis_date()
+            ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
+    else:
+        ax = residuals(sample.y[used], predict(sample.x)[used], ax, target=model.target)
+    if title:
+        style.headline(ax, f"{title}: {ax.get_title('left')}")
+    return ax
+
+
+def residuals(y: Any, predicted: Any, ax: Axes | None = None, *, target: str = "y") -> Axes:
+    """Observed minus predicted, against predicted. A good fit leaves a level, even band."""
+    predicted, y = _paired(predicted, y, "predicted")
+    ax = style.prepared(ax)
+    with np.errstate(all="ignore"):
+        _draw_rows(ax, predicted, y - predicted)
+    ax.axhline(0, color=style.colour(0), linewidth=1.4)
+    ax.set(xlabel=f"predicted {style.plain(target)}", ylabel="observed − predicted")
+    return ax
+
+
+def confusion(y: Any, predicted: Any, ax: Axes | None = None, *, target: str = "class") -> Axes:
+    """How often each observed class was predicted as each. Shades are shares of the row."""
+    predicted, y = _paired(predicted, y, "predicted", None)
+    classes, codes = np.unique(np.concatenate([y, predicted]), return_inverse=True)
+    if len(classes) > _MOST_CLASSES:
+        raise ValueError(
+            f"A confusion matrix is limited to {_MOST_CLASSES:,} classes, and there are "
+            f"{len(classes):,}. For numbers, draw the residuals."
+        )
+    return _draw_confusion(ax, codes[: len(y)], codes[len(y) :], classes.tolist(), target)
+
+
+def _paired(values: Any, y: Any, name: str, dtype: Any = float) -> tuple[np.ndarray, np.ndarray]:
+    values, y = (np.asarray(each, dtype).ravel() for each in (values, y))
+    if len(values) != len(y) or not len(y):
+        raise ValueError(
+            f"{name} and y need one value for each row, but have {len(values):,} and {len(y):,}."
+        )
+    return values, y
+
+
+def _draw_confusion(
+    ax: Axes | None, y: np.ndarray, predicted: np.ndarray, classes: Sequence[Any], target: str
+) -> Axes:
+    size = len(classes)
+    pairs = y.astype(np.intp) * size + predicted
+    counts = np.bincount(pairs, minlength=size**2).reshape(size, size)
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    ax = style.prepared(ax)
+    ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="nearest")
+    for (row, column), count in np.ndenumerate(counts) if size <= _MOST_COUNTS else ():
+        ax.text(
+            column,
+            row,
+            f"{count:,}",
+            ha="center",
+            va="center",
+            fontsize=min(11, 300 / size / len(f"{counts.max():,}")),
+            color="white" if shares[row, column] > 0.55 else style.INK if count else "#b5b5b5",
+        )
+    ticks = range(0, size, -(-size // _MOST_LABELS))
+    labels = [style.plain(classes[at]) for at in ticks]
+    slanted = len(ticks) * max(map(len, labels)) > 36
+    ax.set_xticks(ticks, labels, **{"rotation": 60, "ha": "right"} if slanted else {})
+    ax.set_yticks(ticks, labels)
+    ax.tick_params(length=0, labelsize=min(9, 220 / len(ticks)))
+    ax.spines[:].set_visible(False)
+    name = style.plain(target)
+    ax.set(xlabel=f"predicted {name}", ylabel=f"observed {name}")
+    style.headline(ax, f"{np.trace(counts):,} of {len(y):,} correct")
+    return ax
+
+
+def _curve_over_data(
+    ax: Axes | None,
+    x: np.ndarray,
+    y: np.ndarray,
+    predict: Callable[[np.ndarray], Any],
+    name: object,
+    target: object,
+) -> Axes:
+    ax = style.prepared(ax)
+    _draw_rows(ax, x, y)
+    low, high = ax.get_ylim()
+    grid = np.linspace(np.nanmin(x), np.nanmax(x), 2000)
+    with np.errstate(all="ignore"):
+        line = style.bounded(np.asarray(predict(grid), float).ravel())
+    ax.plot(grid, line, color=style.colour(0), linewidth=2)
+    # A curve with a pole, or one that misses by far, must not squeeze the data.
+    ax.set_ylim(*np.clip(ax.get_ylim(), low - (high - low) / 2, high + (high - low) / 2))
+    ax.set(xlabel=style.plain(name), ylabel=style.plain(target))
+    return ax
+
+
+def _draw_rows(ax: Axes, x: np.ndarray, y: np.ndarray) -> None:
+    rows = len(x)
+    title = f"{rows:,} row{'s' * (rows != 1)}"
+    if rows > _MOST_ROWS:
+        chosen = np.random.default_rng(0).choice(rows, _MOST_ROWS, replace=False)
+        x, y, title = x[chosen], y[chosen], f"{_MOST_ROWS:,} of {title}"
+    drawable = (np.abs(x) < style.LARGEST) & (np.abs(y) < style.LARGEST)
+    if not drawable.all():
+        x, y, title = x[drawable], y[drawable], f"{title}, {(~drawable).sum():,} not finite"
+    style.headline(ax, title)
+    if len(x) <= _MOST_DOTS:
+        size, alpha = (14, 0.6) if len(x) <= 500 else (6, 0.35)
+        ax.scatter(x, y, s=size, color=style.SLATE, alpha=alpha, lw=0, rasterized=len(x) > 500)
+        return
+    cells = ax.hexbin(
+        x, y, gridsize=80, mincnt=1, cmap=_DENSITY, norm=LogNorm(1), lw=0.2, rasterized=True
+    )
+    bar = ax.figure.colorbar(cells, cax=ax.inset_axes((1.03, 0, 0.035, 1)), label="rows in a cell")
+    bar.ax.tick_params(labelsize="small")

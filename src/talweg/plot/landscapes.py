@@ -1,0 +1,206 @@
+"""The cost as a curve over one parameter or a map over two, with the descent on it."""
+
+from collections.abc import Sequence
+from math import isqrt
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.patches import Rectangle
+
+from talweg import Result
+from talweg.plot import style
+from talweg.plot.paths import draw_paths
+from talweg.plot.section import Names, Path, Section
+
+Limits = tuple[float, float] | None
+
+_SHADES = LinearSegmentedColormap.from_list("talweg", ["#ffffff", "#dbe6ef", "#9db6cc"])
+_HATCHED: dict[str, Any] = {"facecolor": "w", "edgecolor": "#c4c4c4", "hatch": "////", "lw": 0}
+_LEVELS = 12
+_MOST_ENDS = len(style.COLOURS)
+
+
+def curve(
+    result: Result,
+    ax: Axes | None = None,
+    *,
+    parameter: int | str = 0,
+    xlim: Limits = None,
+    names: Names = None,
+    color: str | None = None,
+) -> Axes:
+    """The cost along one parameter, with the numbered iterates hopping on it.
+
+    `parameter` is a position or a name such as "weights[2]". `names` replaces names in labels.
+    """
+    section = Section(result, [parameter], names)
+    ax = style.prepared(ax)
+    draw_paths(ax, draw_curve(ax, section, xlim), hops=True, colour=color)
+    return ax
+
+
+def contour(
+    result: Result,
+    ax: Axes | None = None,
+    *,
+    parameters: Sequence[int | str] = (0, 1),
+    xlim: Limits = None,
+    ylim: Limits = None,
+    names: Names = None,
+    color: str | None = None,
+    colorbar: bool = True,
+) -> Axes:
+    """A map of the cost over two parameters, with the path from each start.
+
+    `parameters` are positions or names; any others stay at their final values. Paths that reach
+    the same minimum have the same colour.
+    """
+    if isinstance(parameters, str) or len(parameters) != 2:
+        raise ValueError(f"A map needs two parameters, not {parameters!r}.")
+    section = Section(result, parameters, names)
+    ax = style.prepared(ax)
+    draw_paths(ax, draw_map(ax, section, xlim, ylim, colorbar), hops=False, colour=color)
+    return ax
+
+
+def draw_curve(ax: Axes, section: Section, xlim: Limits) -> list[Path]:
+    """Draw all but the paths, and return those in the coordinates of the axes."""
+    count = section.afford(600, 100)
+    paths = []
+    for path in section.paths:
+        heights = path.cost if section.whole else section.values(path.points)
+        keep = np.isfinite(heights)
+        points = np.column_stack([path.points, heights])[keep]
+        near = int(keep[: path.near].sum())
+        if near:
+            kept = {"cost": heights[keep], "iteration": path.iteration[keep]}
+            paths.append(path._replace(points=points, near=near, **kept))
+    visited = np.concatenate([path.points[: path.near] for path in paths])
+    if xlim is None:
+        low, high = section.frame()[:, 0]
+        if len(paths) == 1 and section.result.status != "unbounded":
+            low, high = _both_banks(section, low, high, visited[:, 1].max())
+    else:
+        low, high = _checked("xlim", xlim)
+        visited = visited[(low <= visited[:, 0]) & (visited[:, 0] <= high)]
+    w = section.grid(0, low, high, count)
+    cost = section.values(w[:, None])
+
+    heights = np.concatenate([cost[np.isfinite(cost)], visited[:, 1]])
+    bottom, top = (heights.min(), heights.max()) if heights.size else (0.0, 1.0)
+    if len(visited) and (rise := np.ptp(visited[:, 1])) > 0:
+        # A pole or a steep wall must not flatten the part that the run saw.
+        bottom = max(bottom, visited[:, 1].min() - 10 * rise)
+        top = min(top, bottom + 1.5 * (visited[:, 1].max() - bottom))
+    span = max(top - bottom, 1e-12 * abs(top)) or 1.0
+    ax.plot(w, np.clip(cost, bottom - span, top + span), color=style.SLATE, linewidth=1.8)
+    ax.set(xlim=(low, high), ylim=(bottom - 0.1 * span, top + 0.05 * span), ylabel="cost")
+    undefined = np.concatenate([[w[0] > low] * 2, np.isnan(cost), [w[-1] < high] * 2])
+    if undefined.any():
+        edges = np.concatenate([[low, w[0]], w, [w[-1], high]])
+        across = ax.get_xaxis_transform()
+        ax.fill_between(edges, 0, 1, where=undefined, transform=across, **_HATCHED)
+    _caption(ax, section, np.isnan(cost).any(), w[0] > low or w[-1] < high)
+    return paths
+
+
+def _both_banks(section: Section, low: float, high: float, top: float) -> tuple[float, float]:
+    """Widen a view until it holds the bottom of the valley, and its far side up to `top`."""
+    width = high - low
+    for reach in (1, 4):
+        w = section.grid(0, low - reach * width, high + reach * width, 49)
+        cost = section.values(w[:, None])
+        below = cost <= top
+        start = np.abs(w - section.end[0]).argmin()
+        above = np.flatnonzero(~below)
+        left, right = above[above < start], above[above > start]
+        if left.size and right.size:
+            return min(low, w[left[-1]] - 0.05 * width), max(high, w[right[0]] + 0.05 * width)
+    return low, high
+
+
+def draw_map(ax: Axes, section: Section, xlim: Limits, ylim: Limits, colorbar: bool) -> list[Path]:
+    """Draw all but the paths, and return those."""
+    side = isqrt(section.afford(150**2, 25**2))
+    frame = section.frame()
+    spans, shape = frame[1] - frame[0], np.array([4.0, 3.0])
+    free = xlim is None and ylim is None and np.isinf([section.lower, section.upper]).all()
+    if free and (spans / shape).max() < 5 * (spans / shape).min():
+        # Like units on both axes keep angles true: a gradient step crosses contours squarely.
+        frame += np.outer([-0.5, 0.5], shape * (spans / shape).max() - spans)
+        ax.set_aspect("equal")
+    xlim = tuple(frame[:, 0]) if xlim is None else _checked("xlim", xlim)
+    ylim = tuple(frame[:, 1]) if ylim is None else _checked("ylim", ylim)
+    x, y = section.grid(0, *xlim, side), section.grid(1, *ylim, side)
+    cost = section.values(np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2)).reshape(side, side)
+
+    undefined, fenced = np.isnan(cost).any(), (x[0], x[-1], y[0], y[-1]) != (*xlim, *ylim)
+    if undefined or fenced:
+        ax.add_artist(Rectangle((0, 0), 1, 1, transform=ax.transAxes, zorder=0, **_HATCHED))
+    if not np.isnan(cost).all():
+        _draw_levels(ax, x, y, cost, colorbar)
+    ax.set(xlim=xlim, ylim=ylim, ylabel=section.labels[1])
+    _caption(ax, section, undefined, fenced)
+    return section.paths
+
+
+def _draw_levels(ax: Axes, x: np.ndarray, y: np.ndarray, cost: np.ndarray, colorbar: bool) -> None:
+    """Contours that enclose set shares of the view, whatever the range of the cost.
+
+    The square root of the height is what gets interpolated. It is linear across a valley, which
+    keeps the contours of a narrow one smooth.
+    """
+    floor = np.nanmin(cost)
+    height = np.ma.masked_invalid(np.sqrt(cost - floor))
+    shares = np.linspace(0.14, 1, _LEVELS) ** 2
+    levels = np.unique([0, *np.quantile(height.compressed(), shares)])
+    if len(levels) == 1:
+        levels = np.array([0.0, 1.0])
+    shades = _SHADES(np.linspace(0, 1, len(levels) - 1))
+    bands = ax.contourf(x, y, height, levels, colors=shades, zorder=1)
+    if len(levels) > 2:
+        ax.contour(x, y, height, levels[1:-1], colors=style.SLATE, linewidths=0.5, alpha=0.6)
+    if colorbar and height.max() > 0:
+        ticks = levels[1::2]
+        values = floor + ticks**2
+        for digits in range(3, 16):
+            if len(set(labels := [f"{value:.{digits}g}" for value in values])) == len(values):
+                break
+        bar = ax.figure.colorbar(bands, cax=ax.inset_axes((1.03, 0, 0.035, 1)), label="cost")
+        bar.set_ticks(list(ticks), labels=[_short(label) for label in labels], fontsize="small")
+        bar.ax.spines[:].set_linewidth(0.4)
+
+
+def _checked(name: str, limits: tuple[float, float]) -> tuple[float, float]:
+    if np.shape(limits) != (2,) or not -np.inf < limits[0] < limits[1] < np.inf:
+        raise ValueError(f"{name} must be a low and a high number, not {limits!r}.")
+    return limits[0], limits[1]
+
+
+def _short(number: str) -> str:
+    """1.23e+03 as 1230, and with a true minus sign."""
+    return min(number, f"{float(number):.15g}", key=len).replace("-", "−")
+
+
+def _caption(ax: Axes, section: Section, undefined: bool, fenced: bool) -> None:
+    ax.set_xlabel(section.labels[0])
+    ax.locator_params(nbins=6)
+    causes = ["undefined"] * bool(undefined) + ["out of bounds"] * bool(fenced)
+    remarks = section.remarks + [f"hatched: {' or '.join(causes)}"] * bool(causes)
+    if remarks:
+        style.remark(ax, ";\n".join(remarks))
+    ends = section.result.minima
+    if len(section.paths) == 1:
+        style.headline(ax, style.outcome(section.result))
+        return
+    minima = sum(end.converged for end in ends)
+    starts = sum(1 + len(end._arrivals) for end in ends)
+    style.headline(ax, f"{starts:,} starts, {minima:,} {'minimum' if minima == 1 else 'minima'}")
+    for end, path in zip(ends[:_MOST_ENDS], section.paths, strict=False):
+        count = 1 + len(end._arrivals)
+        label = "cost " + _short(f"{end.cost:.4g}") if end.converged else str(end.status)
+        label += f" ({count:,} start{'s' * (count > 1)})"
+        ax.plot([], [], color=path.colour, label=label)
+    style.legend(ax, loc="upper center", bbox_to_anchor=(0.5, -0.14 - 0.04 * len(remarks)), ncols=2)

@@ -1,0 +1,129 @@
+"""Whole runs: the picture that suits one, its history, and several side by side."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from talweg import Result
+from talweg.plot import style
+from talweg.plot.landscapes import contour, curve
+from talweg.plot.section import moved_most
+
+Runs = Mapping[Any, Result] | Sequence[Result]
+
+_QUANTITIES = {"cost": "cost", "gradient_norm": "gradient norm", "learning_rate": "learning rate"}
+_LARGEST_MAPPED = 1000  # parameters; a map of more is slow, and is drawn only on request
+_MOST_PANELS = 6
+
+
+def result(result: Result, ax: Any = None, **options: Any) -> Any:
+    """The picture that suits a run. `options` are those of `curve` or `contour`.
+
+    One parameter gives a `curve`, and two a `contour`. More give the `history` and a map over
+    the two that moved most, as an array of axes. If `ax` is one pair of axes, it gets the map
+    where `parameters` are named, and else the cost's history.
+    """
+    size = result._parameters.size
+    mapped = "parameters" in options or (result._problem is not None and size <= _LARGEST_MAPPED)
+    if "parameter" in options or (mapped and size == 1):
+        return curve(result, ax, **options)
+    if mapped and (size == 2 or (isinstance(ax, Axes) and "parameters" in options)):
+        return contour(result, ax, **options)
+    if not mapped or (ax is not None and np.size(ax) < 4):
+        if unused := options.keys() - {"names"}:
+            raise TypeError(f"{unused.pop()} is an option of a map. Name its two `parameters`.")
+        return history(result, ax)
+    axes = np.ravel(style.new_figure(9.6, 6.8).subplots(2, 2) if ax is None else ax)
+    history(result, axes[:3])
+    options.setdefault("parameters", moved_most(result, 2))
+    style.headline(contour(result, axes[3], **options), "")
+    return axes
+
+
+def history(results: Result | Runs, ax: Any = None) -> Any:
+    """Cost, gradient norm and learning rate against the iteration, for one run or several.
+
+    `ax` holds up to three axes, which get those quantities in that order.
+    """
+    runs = {"": results} if isinstance(results, Result) else _labelled(results)
+    if ax is None:
+        ax = style.new_figure(10.5, 3.4).subplots(1, 3)
+    axes = np.ravel(ax)
+    for panel, quantity in zip(axes, _QUANTITIES, strict=False):
+        _draw_quantity(style.prepared(panel), runs, quantity)
+    if isinstance(results, Result):
+        style.headline(axes[0], style.outcome(results))
+    else:
+        style.legend(axes[0])
+    return ax
+
+
+def compare(results: Runs, ax: Any = None, **options: Any) -> Any:
+    """Several runs in one figure. `results` is a list, or a dict from label to result.
+
+    Up to six runs on one or two parameters get a panel each, above their costs against the
+    iteration; `ax` then has one pair of axes for each run, and may have another for the costs.
+    Other runs share a `history`. `options` are those of `curve` or `contour`.
+    """
+    runs = _labelled(results)
+    small = all(run._problem and run._parameters.size <= 2 for run in runs.values())
+    if not small or len(runs) > _MOST_PANELS:
+        return history(results, ax)
+    if ax is None:
+        columns = len(runs) if len(runs) <= 3 else (len(runs) + 1) // 2
+        rows = -(-len(runs) // columns)
+        figure = style.new_figure(max(3.5 * columns, 6.4), 3.2 * rows + 2.6)
+        grid = figure.add_gridspec(rows + 1, columns, height_ratios=[1.3] * rows + [1])
+        places = [*(grid[divmod(at, columns)] for at in range(len(runs))), grid[-1, :]]
+        ax = np.array([figure.add_subplot(place) for place in places])
+    axes = np.ravel(ax)
+    if len(axes) < len(runs):
+        raise ValueError(f"{len(runs)} runs need as many axes, and ax has {len(axes)}.")
+    for index, (panel, (label, run)) in enumerate(zip(axes, runs.items(), strict=False)):
+        extra = {"colorbar": False} if run._parameters.size == 2 else {}
+        result(run, panel, **{"color": style.colour(index)} | extra | options)
+        style.headline(panel, f"{label}\n{panel.get_title('left')}")
+    if len(axes) > len(runs):
+        history(results, axes[len(runs)])
+    return ax
+
+
+def _labelled(results: Runs) -> dict[str, Result]:
+    if not isinstance(results, Mapping):
+        results = {f"run {number}": run for number, run in enumerate(results, 1)}
+    if not results or not all(isinstance(run, Result) for run in results.values()):
+        raise TypeError("results must be a list or a dict of what talweg.minimize returns.")
+    labels = [style.plain(label) for label in results]
+    if len(set(labels)) < len(labels):
+        labels = [f"{number}: {label}" for number, label in enumerate(labels, 1)]
+    return dict(zip(labels, results.values(), strict=True))
+
+
+def _draw_quantity(ax: Axes, runs: Mapping[str, Result], quantity: str) -> None:
+    series = [style.bounded(getattr(run.history, quantity)) for run in runs.values()]
+    style.choose_scale(ax, np.concatenate(series), series[0][0])
+    for index, ((label, run), values) in enumerate(zip(runs.items(), series, strict=True)):
+        ax.plot(
+            run.history.iteration,
+            np.maximum(values, ax.get_ylim()[0] / 1e3) if ax.get_yscale() == "log" else values,
+            color=style.colour(index),
+            linestyle=("-", "--", ":")[index // len(style.COLOURS) % 3],
+            linewidth=1.4,
+            marker="o" if len(values) <= 40 else "",
+            markersize=3,
+            label=label,
+        )
+    if quantity == "learning_rate" and ax.get_yscale() == "linear":
+        ax.set_ylim(0, 1.1 * max(ax.get_ylim()[1], 0) or 1)
+    lengths = [max(run.iterations, 1) for run in runs.values()]
+    if max(lengths) > max(50 * min(lengths), 200):
+        ax.set_xscale("symlog", linthresh=1, linscale=0.4)
+        ax.set_xlim(0, 1.3 * max(lengths))
+    else:
+        ax.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
+        ax.xaxis.set_major_formatter("{x:,.0f}")
+    ax.set(xlabel="iteration", ylabel=_QUANTITIES[quantity])
+    ax.grid(color="#ececec", linewidth=0.6)

@@ -1,0 +1,159 @@
+"""A run as seen through one or two of its parameters: its paths, and the cost around them."""
+
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from typing import NamedTuple
+
+import numpy as np
+
+from talweg import Result
+from talweg.descent.history import History
+from talweg.objective import Parameters
+from talweg.plot.style import GREY, LARGEST, colour, plain
+
+Names = Mapping[str, str] | None  # labels for parameters, by what `Result.summary` calls them
+
+_WORK = 1e8  # elements that the cost may go through for one picture
+_PYTHON_CALL = 1000  # the work of calling a cost that is not traced
+_FEWEST_ROWS = 1000
+_MOST_PATHS = 200
+
+
+class Path(NamedTuple):
+    """The iterates from one start. The first `near` of them should be in view."""
+
+    points: np.ndarray  # a row for each iterate
+    cost: np.ndarray
+    iteration: np.ndarray
+    near: int
+    colour: str
+    converged: bool
+
+
+class Section:
+    """The cost as a function of the chosen parameters, with the others at their final values."""
+
+    def __init__(self, result: Result, chosen: Sequence[int | str], names: Names) -> None:
+        if result._problem is None:
+            raise ValueError(
+                "This result was pickled or copied, so it no longer has the cost to draw. "
+                "talweg.plot.history still works."
+            )
+        self.result, self._problem, parameters = result, result._problem, result._parameters
+        self._positions = [_position(parameters, one, names or {}) for one in chosen]
+        if len(set(self._positions)) < len(chosen):
+            raise ValueError(f"A map needs two different parameters, not {tuple(chosen)}.")
+        called = map(parameters.name, self._positions)
+        self.labels = [plain((names or {}).get(name, name)) for name in called]
+        self.whole = len(chosen) == parameters.size
+        self.end = result._point.x[self._positions]
+        self.lower, self.upper = (
+            np.full(len(chosen), side * np.inf) if bound is None else bound[self._positions]
+            for side, bound in ((-1, self._problem.lower), (1, self._problem.upper))
+        )
+        self.remarks = [] if self.whole else ["the other parameters are at their final values"]
+        # Every end gets a path before any end gets a second one.
+        ends = list(enumerate(result.minima))
+        walks = [(rank, end, end.history) for rank, end in ends]
+        walks += [(rank, end, history) for rank, end in ends for history in end._arrivals]
+        self.paths = [self._path(*walk) for walk in walks[:_MOST_PATHS]]
+        if len(walks) > _MOST_PATHS:
+            self.remarks.append(f"{_MOST_PATHS} of {len(walks):,} starts")
+        self._cost, self._offset, self._tilt = self._problem.cost, 0.0, np.zeros(len(chosen))
+
+    def _path(self, rank: int, end: Result, history: History) -> Path:
+        parameters = end._parameters
+        points = np.column_stack([_column(parameters, history, at) for at in self._positions])
+        drawable = np.abs(np.column_stack([points, history.cost])).max(axis=1) < LARGEST
+        drawable[0] = True
+        points, cost = points[drawable], history.cost[drawable]
+        near = len(points)
+        if end.status in ("diverged", "unbounded") and near > 2:
+            distance = np.linalg.norm(points - points[0], axis=1)
+            if end.status == "diverged":
+                reach = 2.5 * max(distance[1], distance[cost.argmin()])
+            else:
+                reach = 50 * distance[1]
+            near = int(np.argmax(np.append(distance, np.inf) > reach))
+        tint = GREY if self.result.converged and not end.converged else colour(rank)
+        return Path(points, cost, history.iteration[drawable], near, tint, end.converged)
+
+    def afford(self, most: int, fewest: int) -> int:
+        """How many values of the cost a picture may ask for.
+
+        Of many rows it takes a sample, tilted so that its value and slope at the final point are
+        those of all rows: the map's minimum then lies where the path ends.
+        """
+        cost, x = self._problem.cost, self.result._point.x
+        formula = getattr(cost, "formula", None)
+        width = max(formula.width, 1) if formula else _PYTHON_CALL
+        rows = max(int(_WORK / (most * width)), _FEWEST_ROWS)
+        if cost.rows > rows:
+            random = np.random.default_rng(0)
+            self._cost = cost.subset(np.sort(random.choice(cost.rows, rows, replace=False)))
+            true, estimate = self.result._point, self._cost.evaluate(x)
+            self._offset = true.value - self._problem.penalty(x) - estimate.value
+            self._tilt = np.nan_to_num((true.gradient - estimate.gradient)[self._positions])
+            self.remarks.append(f"cost estimated from {rows:,} of {cost.rows:,} rows")
+        count = int(np.clip(_WORK / (width * max(self._cost.rows, 1)), fewest, most))
+        if not formula:  # Nothing tells what one call takes.
+            count = min(count, 4 * fewest)
+        self._cost = self._cost.changed(calls=4 * count)
+        return count
+
+    def values(self, points: np.ndarray) -> np.ndarray:
+        """J at points within the bounds, and NaN where it is undefined."""
+        x, values = self.result._point.x.copy(), np.full(len(points), np.nan)
+        with np.errstate(all="ignore"):
+            for row, point in enumerate(points):
+                x[self._positions] = point
+                try:
+                    values[row] = self._cost.value(x) + self._problem.penalty(x)
+                except (ArithmeticError, AssertionError, IndexError, ValueError):
+                    continue  # A picture visits points that the run never did.
+            values += self._offset + (points - self.end) @ self._tilt
+        return np.where(np.isfinite(values), np.clip(values, -LARGEST, LARGEST), np.nan)
+
+    def frame(self) -> np.ndarray:
+        """A low and a high corner around the paths, with room on all sides of the lowest point."""
+        points = np.concatenate([path.points[: path.near] for path in self.paths])
+        low, high, first = points.min(axis=0), points.max(axis=0), self.paths[0]
+        lowest = first.points[first.cost[: first.near].argmin()]
+        moved = high - low > 1e-9 * np.abs(lowest)
+        span = np.where(moved, high - low, np.abs(lowest))
+        span = np.where(span > 0, span, span.max() or 1.0)
+        room = 0.4 if len(self.paths) == 1 else 0.15
+        low = np.minimum(low - 0.12 * span, lowest - room * span)
+        high = np.maximum(high + 0.12 * span, lowest + room * span)
+        margin = 0.08 * span
+        return np.array([np.fmax(low, self.lower - margin), np.fmin(high, self.upper + margin)])
+
+    def grid(self, axis: int, low: float, high: float, count: int) -> np.ndarray:
+        """Evenly spaced values of one parameter, within its bounds."""
+        return np.linspace(*np.clip([low, high], self.lower[axis], self.upper[axis]), count)
+
+
+def moved_most(result: Result, count: int) -> list[int]:
+    """The positions of the parameters that travelled farthest, in their own order."""
+    travel = np.abs(result._point.x - result._parameters.start)
+    return sorted(np.argsort(-travel, kind="stable")[:count].tolist())
+
+
+def _position(parameters: Parameters, chosen: int | str, names: Mapping[str, str]) -> int:
+    if isinstance(chosen, Integral) and -parameters.size <= int(chosen) < parameters.size:
+        return int(chosen) % parameters.size
+    for position in range(parameters.size if isinstance(chosen, str) else 0):
+        name = parameters.name(position)
+        if chosen in (name, name.replace(" ", ""), names.get(name)):
+            return position
+    known = ", ".join(map(parameters.name, range(min(parameters.size, 8))))
+    raise ValueError(
+        f"There is no parameter {chosen!r}. Give a position below {parameters.size:,}, "
+        f"or a name: {known}{', ...' * (parameters.size > 8)}."
+    )
+
+
+def _column(parameters: Parameters, history: History, position: int) -> np.ndarray:
+    block = next(block for block in parameters.blocks if position < block.stop)
+    values = history.params[block.key] if parameters.keyed else history.params
+    return values.reshape(len(history), -1)[:, position - block.start]
