@@ -161,7 +161,6 @@ def _unary(real: Callable[[Any], Any], name: str) -> Callable[["Array"], Any]:
 
 class Array:
     __slots__ = ("_storage",)
-    __hash__ = None  # type: ignore[assignment]
     __array_priority__ = __pandas_priority__ = 5000
 
     def __init__(self, storage: Storage) -> None:
@@ -248,8 +247,13 @@ class Array:
     def __index__(self) -> int:
         if self.dtype == bool:
             return int(bool(self))
+        active.get().retry = True  # in blocks, lists and dicts take computed keys
         cause = "a computed value is used as a count, a slice's end or an index into a list"
         return operator.index(self._known(cause, "Index a NumPy array, or use a mask"))
+
+    def __hash__(self) -> int:
+        active.get().retry = True
+        raise TypeError("an array cannot be a key")
 
     def __int__(self) -> int:
         return int(self._known("a computed value is needed as a plain integer", _KEEP))
@@ -270,6 +274,10 @@ class Array:
     def shape(self) -> tuple[int, ...]:
         value = self._storage.outline()
         return lift(value).shape if type(value) is Selection else value.shape
+
+    @shape.setter
+    def shape(self, shape: tuple[int, ...]) -> None:
+        self._storage = self.reshape(shape)._storage
 
     @property
     def dtype(self) -> np.dtype:

@@ -15,11 +15,12 @@ from typing import Any
 import numpy as np
 
 from talweg.trace import libraries, python
-from talweg.trace.array import PLAIN, Array, StandIn, call, unwrap, wrap
+from talweg.trace.array import PLAIN, Array, StandIn, unwrap, wrap
+from talweg.trace.blocks import ITEM, MERGED
+from talweg.trace.merging import merged
 from talweg.trace.recording import Recording, is_library
-from talweg.trace.rules import is_symbolic
 
-_BUILTINS = vars(builtins) | python.OVERRIDES
+_BUILTINS = vars(builtins) | python.OVERRIDES | {MERGED: merged, ITEM: python.item}
 _MAPPINGS = (dict, collections.OrderedDict, collections.defaultdict)
 
 
@@ -133,9 +134,7 @@ class Table(list[Any]):
     """A captured list, which a computed index can read."""
 
     def __getitem__(self, key: Any) -> Any:
-        if type(key) is Array and is_symbolic(unwrap(key)):
-            return call(np.array, self)[key]
-        return super().__getitem__(key)
+        return python.item([*self], key) if type(key) is Array else super().__getitem__(key)
 
 
 class Proxy(StandIn):
@@ -181,5 +180,6 @@ def _forward(name: str) -> Any:
     return lambda self, *arguments: self.__getattr__(name)(*arguments)
 
 
-for _name in "getitem setitem len iter contains enter exit neg add sub mul truediv matmul".split():
+_FORWARDED = "getitem setitem len iter contains enter exit neg add sub mul rmul truediv matmul"
+for _name in _FORWARDED.split():
     setattr(Proxy, f"__{_name}__", _forward(f"__{_name}__"))

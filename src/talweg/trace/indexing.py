@@ -68,11 +68,18 @@ def _parts(key: Any) -> list[Any]:
     return [
         part
         if part is None or part is ... or type(part) is slice
-        else lift(part)
+        else _computed(part)
         if is_symbolic(part)
         else np.asarray(part, None if np.size(part) else int)
         for part in (key if type(key) is tuple else (key,))
     ]
+
+
+def _computed(part: Any) -> Node:
+    """The positions that `np.nonzero` finds index as their mask does."""
+    if type(part) is Selection and part.values is graph.constant(np.arange(part.mask.size)):
+        return part.mask
+    return lift(part)
 
 
 def checked(index: Any, length: int) -> Node:

@@ -11,7 +11,7 @@ import numpy as np
 
 from talweg.trace.array import Array, StandIn, apply, call, find_method, unwrap, wrap
 from talweg.trace.functions.distributions import DISTRIBUTIONS, distribution_rule
-from talweg.trace.recording import active, is_library, refuse
+from talweg.trace.recording import active, refuse
 from talweg.trace.rules import RULES, Rule, find, is_symbolic
 
 # These call back with whatever they are given, so they need no stand-in.
@@ -83,10 +83,7 @@ class Function(StandIn):
                 return active.get().cloner.clone(written)(*arguments, **options)
         if getattr(real, "__name__", "") in _SEEDED and not (arguments or options):
             _refuse_randomness()
-        result = apply(real, self._rule, *arguments, **options)
-        if type(result) is Array or not is_library(type(result).__module__):
-            return result
-        return result if type(result).__name__ in _GENERATORS else foreign(result)
+        return apply(real, self._rule, *arguments, **options)
 
     def __getattr__(self, name: str) -> Any:
         if name == "dtype" and isinstance(self._real, type):  # how NumPy reads `dtype=float`

@@ -2,55 +2,29 @@
 
 import dis
 from collections.abc import Callable
-from typing import Any
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from talweg.graph import Node, reshape
 from talweg.graph.elementwise import select
-from talweg.trace.recording import Untraceable, active, is_ours, number
-from talweg.trace.rules import lift
-
-_MOST_PATHS = 256
+from talweg.trace.recording import active, is_ours, number, refuse
 
 
-class TooManyPaths(Untraceable):
-    pass
-
-
-class _Dead:
-    """The result of a path on which the function itself would raise."""
-
-    def __init__(self, error: Exception) -> None:
-        self.error = error
-
-
-def explore(run: Callable[[], Any]) -> Any:
-    """What `run` returns (values, or lists and tuples of them), merged over all its paths.
-
-    A path that raises gives NaN, and is added to the recording's `raises`.
-    """
+def explore(run: Callable[[], Any], merge: Callable[[Node, Any, Any], Any]) -> Any:
+    """What `run` returns, merged over all its paths by `merge(condition, yes, no)`."""
     recording = active.get()
     outer, position, count = recording.path, recording.position, 0
 
     def follow(forced: dict[Node, bool]) -> Any:
         nonlocal count
         count += 1
-        if count > _MOST_PATHS:
-            raise TooManyPaths(
-                f"{recording.branch}: its conditions make more than {_MOST_PATHS} paths. "
-                "Choose with np.where."
+        if count > recording.most_paths:
+            refuse(
+                f"the conditions make more than {recording.most_paths} paths",
+                "Choose with np.where",
+                recording.branch,
             )
         recording.path, recording.position = dict(forced), position
-        try:
-            result = run()
-        except Exception as error:
-            if len(recording.path) == len(outer) or not _is_the_functions_own(error):
-                raise
-            result, recording.raises = (
-                _Dead(error),
-                recording.raises | recording.on_path(number(True)),
-            )
+        result = run()
         taken = list(recording.path.items())
         for depth in reversed(range(len(forced), len(taken))):
             condition = taken[depth][0]
@@ -58,12 +32,45 @@ def explore(run: Callable[[], Any]) -> Any:
         return result
 
     try:
-        result = follow(outer)
+        return follow(outer)
     finally:
         recording.path = outer
-    if isinstance(result, _Dead):
-        raise result.error
-    return result
+
+
+class _Raised(NamedTuple):
+    error: Exception
+
+
+def outputs_of(run: Callable[[], list[Node]]) -> tuple[Node, ...]:
+    """The outputs over all paths. A path that raises gives NaN, and is added to `raises`."""
+    recording = active.get()
+
+    def guarded() -> list[Node] | _Raised:
+        try:
+            return run()
+        except Exception as error:
+            if not recording.path or not _is_the_functions_own(error):
+                raise
+            recording.raises |= recording.on_path(number(True))
+            return _Raised(error)
+
+    def merge(condition: Node, yes: Any, no: Any) -> Any:
+        if type(yes) is _Raised or type(no) is _Raised:
+            return no if type(yes) is _Raised else yes
+        return [_either(condition, a, b) for a, b in zip(yes, no, strict=True)]
+
+    outputs = explore(guarded, merge)
+    if type(outputs) is _Raised:
+        raise outputs.error
+    if recording.raises.inputs:
+        return tuple(select(recording.raises, float("nan"), node) for node in outputs)
+    return tuple(outputs)
+
+
+def _either(condition: Node, a: Node, b: Node) -> Node:
+    if a.size == b.size == 1:
+        b = reshape(b, a.shape)
+    return select(condition, a, b)
 
 
 def _is_the_functions_own(error: Exception) -> bool:
@@ -74,20 +81,5 @@ def _is_the_functions_own(error: Exception) -> bool:
     while last and last.tb_next:
         last = last.tb_next
     assert last
-    frame = last.tb_frame
-    raised = frame.f_code.co_code[last.tb_lasti] == dis.opmap["RAISE_VARARGS"]
-    return raised and not is_ours(frame.f_globals.get("__name__"))
-
-
-def merge(condition: Node, yes: Any, no: Any) -> Any:
-    if yes is no or (isinstance(yes, _Dead) and isinstance(no, _Dead)):
-        return yes
-    sequences = [each for each in (yes, no) if type(each) in (tuple, list)]
-    if sequences and Node not in (type(yes), type(no)):
-        length = len(sequences[0])
-        yes, no = (each if type(each) in (tuple, list) else [each] * length for each in (yes, no))
-        return type(sequences[0])(merge(condition, *pair) for pair in zip(yes, no, strict=True))
-    a, b = (number(np.nan) if isinstance(each, _Dead) else lift(each) for each in (yes, no))
-    if a.shape != b.shape and a.size == b.size == 1:
-        a, b = reshape(a, ()), reshape(b, ())
-    return select(condition, a, b)
+    raised = last.tb_frame.f_code.co_code[last.tb_lasti] == dis.opmap["RAISE_VARARGS"]
+    return raised and not is_ours(last.tb_frame.f_globals.get("__name__"))

@@ -82,6 +82,18 @@ def _example(value: Any) -> Any:
     return unwrap(value) if issubclass(type(value), Array | StandIn) else value
 
 
+def item(container: Any, key: Any) -> Any:
+    """`container[key]`, where a list, a tuple or a dict takes a computed key too."""
+    if not _is_traced(key) or not isinstance(container, list | tuple | dict):
+        return container[key]
+    if isinstance(container, dict):  # a missing key is an index past the end
+        missing = call(
+            np.select, [key == each for each in container], [*range(len(container))], len(container)
+        )
+        container, key = list(container.values()), missing
+    return call(np.array, list(container))[key.astype(int) if key.dtype == bool else key]
+
+
 def _import(name: str, *arguments: Any, **options: Any) -> Any:
     return active.get().cloner.stand_in(builtins.__import__(name, *arguments, **options))
 

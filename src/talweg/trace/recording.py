@@ -3,6 +3,7 @@
 import contextvars
 import functools
 import linecache
+import math
 import os
 import sys
 import traceback
@@ -13,12 +14,12 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from talweg.graph import Kind, Node, constant, leaf, uniform
+from talweg.trace.blocks import in_blocks
 
 _LIBRARIES = sys.stdlib_module_names | {
     "numpy", "scipy", "pandas", "polars", "sklearn", "statsmodels", "matplotlib", "sympy",
     "mpmath", "numba", "torch", "jax", "jaxlib", "tensorflow", "dask", "xarray", "tqdm",
 }  # fmt: skip
-_MOST_DECISIONS = 200  # along one path
 
 number = functools.lru_cache(maxsize=256, typed=True)(constant)
 
@@ -60,9 +61,9 @@ def here() -> str:
     return locate(traceback.walk_stack(sys._getframe()))
 
 
-def refuse(cause: str, advice: str) -> NoReturn:
+def refuse(cause: str, advice: str, place: str = "") -> NoReturn:
     """Give up on this trace, even if the user's code catches the exception."""
-    error = Untraceable(f"{here()}: {cause}. {advice}.")
+    error = Untraceable(f"{place or here()}: {cause}. {advice}.")
     recording = active.get(None)
     if recording and not recording.failure:
         recording.failure = error
@@ -70,8 +71,10 @@ def refuse(cause: str, advice: str) -> NoReturn:
 
 
 class Recording:
-    def __init__(self, budget: int) -> None:
+    def __init__(self, budget: int, blocks: bool) -> None:
         self.budget = budget  # of operations, over all paths
+        self.blocks = blocks  # whether functions are cut into blocks
+        self.most_paths = 256 if blocks else 16
         self.captured: dict[Node, np.ndarray] = {}
         self.checks: dict[IndexCheck, None] = {}
         self.notes: dict[Hashable, str] = {}
@@ -80,6 +83,7 @@ class Recording:
         self.raises = number(False)  # true on the paths where the function raises
         self.codes: list[CodeType] = []  # the user's, to tell a literal from a variable
         self.failure: Untraceable | None = None
+        self.retry = False  # whether a failure might be mended by cutting into blocks
         self.single = False
         self.cloner: Any = None  # of this run
         self.seeded: set[int] = set()  # the ids of the random generators that the function seeds
@@ -89,8 +93,9 @@ class Recording:
 
     def admit(self, function: FunctionType) -> CodeType:
         """The code for the clone of a function."""
-        self.codes.append(function.__code__)
-        return function.__code__
+        code = function.__code__
+        self.codes.append(in_blocks(code, code.co_filename) if self.blocks else code)
+        return self.codes[-1]
 
     def spend(self, operations: int = 1) -> None:
         self.budget -= operations
@@ -101,13 +106,13 @@ class Recording:
         """The outcome of an `if` in this run. New conditions are first taken to hold."""
         if (known := uniform(condition)) is not None:
             return known
-        if len(self.path) >= _MOST_DECISIONS and condition not in self.path:
+        if len(self.path) >= self.most_paths and condition not in self.path:
             refuse(
                 "a loop tests a computed value on every turn",
                 "Give the loop a fixed length, and choose with np.where",
             )
-        if len(self.path) == 8:  # fewer conditions cannot make too many paths
-            self.branch = here()
+        if len(self.path) == 3:  # fewer conditions cannot make too many paths
+            self.branch, self.retry = here(), True
         return self.path.setdefault(condition, True)
 
     def on_path(self, condition: Node) -> Node:
@@ -121,7 +126,7 @@ class Recording:
         self.position += 1
         if seen := self._by_identity.get(id(value)):
             return seen[1]
-        if type(value) in (int, float, bool) and value in (0, 1, -1) and self._is_literal(value):
+        if type(value) in (int, float, bool) and self._is_special(value):
             return number(value)  # the stable rewrites look for these
         array = _numeric(value)
         self.single |= array.dtype == np.float32
@@ -137,7 +142,10 @@ class Recording:
         self._by_identity[id(value)] = value, node
         return node
 
-    def _is_literal(self, value: float) -> bool:
+    def _is_special(self, value: float) -> bool:
+        """Whether it is e, or a 0 or ±1 that the source spells out."""
+        if value not in (0, 1, -1):
+            return value == math.e
         return type(value) is not float or any(_holds(code, value) for code in self.codes)
 
 

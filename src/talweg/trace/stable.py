@@ -94,8 +94,8 @@ def _sides(order: list[Node]) -> dict[Node, Node]:
 def _one_sided(node: Node, sides: dict[Node, Node]) -> Node:
     if (z := _inside(node, e.absolute)) in sides:
         return e.select(sides[z], z, -z)
-    if node.operation in (e.maximum, e.minimum) and (x := _beside(node, 0)):
-        if (z := _unsigned(x)) in sides:
-            kept_if_positive = (x is z) == (node.operation is e.maximum)
-            return e.select(sides[z], *((x, 0) if kept_if_positive else (0, x)))
+    x = _beside(node, 0) if node.operation in (e.maximum, e.minimum) else None
+    if x and (z := _unsigned(x)) in sides:
+        kept_if_positive = (x is z) == (node.operation is e.maximum)
+        return e.select(sides[z], *((x, 0) if kept_if_positive else (0, x)))
     return node

@@ -42,7 +42,7 @@ class Storage:
 
     def get(self) -> Any:
         if self._pending:
-            self._value, self._pending = self._merged(), {}
+            self._value, self._pending = self._assembled(), {}
         return self._value
 
     def set(self, value: Any) -> None:
@@ -69,11 +69,7 @@ class Storage:
             new = old.copy()
             new[key] = value
             return self.set(new)
-        if type(old) is np.ndarray:
-            zero = old.dtype != object and not old.any()
-            old = self._value = graph.full(old.shape, 0, Kind.of(old.dtype)) if zero else lift(old)
-        elif type(old) is not Node:
-            refuse(f"a computed value is stored in a {type(old).__name__}", "Use a NumPy array")
+        old = self._symbolic()
         place = indexing.window(key, old.shape)
         if place is None or not _fixes_axes(place, old.shape):
             return self.set(indexing.write(self.get(), key, value))
@@ -83,7 +79,41 @@ class Storage:
         self.version += 1
         return None
 
-    def _merged(self) -> Node:
+    def _symbolic(self) -> Node:
+        """The contents beneath the pending writes, from now on as a node."""
+        old = self._value
+        if type(old) is np.ndarray:
+            zero = old.dtype != object and not old.any()
+            self._value = graph.full(old.shape, 0, Kind.of(old.dtype)) if zero else lift(old)
+        elif type(old) is not Node:
+            refuse(f"a computed value is stored in a {type(old).__name__}", "Use a NumPy array")
+        return self._value
+
+    def copy(self) -> "Storage":
+        other = Storage(None)
+        other.become(self)
+        return other
+
+    def become(self, other: "Storage") -> None:
+        self.set(other._value)
+        self._pending = dict(other._pending)
+
+    def merged(self, condition: Node, other: "Storage") -> "Storage":
+        """These contents where `condition` holds, and the other's elsewhere."""
+        if self._value is other._value and self._pending == other._pending:
+            return self
+        base, places = self._symbolic(), self._pending | other._pending
+        if base is not other._symbolic() or len({tuple(map(type, each)) for each in places}) > 1:
+            return Storage(select(condition, self.get(), other.get()))
+        result = Storage(base)
+        for place in places:
+            yes, no = (
+                each._pending.get(place) or graph.slice_(base, place) for each in (self, other)
+            )
+            result._pending[place] = yes if yes is no else select(condition, yes, no)
+        return result
+
+    def _assembled(self) -> Node:
         old, parts = self._value, list(self._pending.values())
         new = graph.assemble(parts, old.shape, list(self._pending))
         if graph.uniform(old) == 0 or sum(part.size for part in parts) == old.size:

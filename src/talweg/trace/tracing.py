@@ -10,7 +10,7 @@ import numpy as np
 from talweg.graph import Node
 from talweg.trace.array import unwrap, wrap
 from talweg.trace.cloning import Cloner
-from talweg.trace.paths import explore
+from talweg.trace.paths import outputs_of
 from talweg.trace.recording import IndexCheck, Recording, Untraceable, active, locate
 from talweg.trace.rules import lift
 from talweg.trace.stable import stabilised
@@ -32,9 +32,18 @@ def trace(function: Callable[..., Any], *arguments: Node | Mapping[Any, Node]) -
     first = arguments[0] if arguments else {}
     parameters = first.size if isinstance(first, Node) else sum(n.size for n in first.values())
     # Finite differences cost a call for each parameter, so more parameters justify a longer trace.
-    recording = Recording(budget=min(12_000 + 200 * parameters, 40_000))
+    budget = min(12_000 + 200 * parameters, 30_000)
+    recording = Recording(budget, blocks=False)
+    try:
+        return _record(recording, function, arguments)
+    except Untraceable:
+        if not recording.retry:
+            raise
+    return _record(Recording(budget + 10_000, blocks=True), function, arguments)
 
-    def run() -> Any:
+
+def _record(recording: Recording, function: Callable[..., Any], arguments: Any) -> Trace:
+    def run() -> list[Node]:
         values = [
             wrap(each) if isinstance(each, Node) else {key: wrap(n) for key, n in each.items()}
             for each in arguments
@@ -43,16 +52,13 @@ def trace(function: Callable[..., Any], *arguments: Node | Mapping[Any, Node]) -
         result = recording.cloner.stand_in(function)(*values)
         if result is None:
             raise UnboundLocalError("the function returns None")
-        parts = result if isinstance(result, tuple) else (result,)
-        return tuple([lift(unwrap(part)) for part in parts])
+        return [lift(unwrap(part)) for part in (result if type(result) is tuple else [result])]
 
     token = active.set(recording)
     try:
-        outputs = explore(run)
-    except Untraceable:
-        raise
+        outputs = outputs_of(run)
     except Exception as error:
-        raise recording.failure or _explained(error) from error
+        raise recording.failure or _explained(error) from None
     finally:
         active.reset(token)
     if recording.failure:

@@ -12,7 +12,7 @@ import numpy as np
 from talweg.graph import Kind, Node, constant, full, reshape, uniform
 from talweg.graph import elementwise as e
 from talweg.trace.recording import active
-from talweg.trace.rules import Exponent, define, rule
+from talweg.trace.rules import Exponent, Rule, Selection, define, lift, rule
 
 BOOL, INTEGER, REAL = Kind
 
@@ -44,6 +44,8 @@ def _multiply(a: Node, b: Node) -> Node:
 
 
 def power(x: Node, y: Exponent) -> Node:
+    if uniform(x) == math.e:
+        return e.exp(y)
     if REAL in (x.kind, y.kind):
         return e.power(x, y)
     if (exponent := uniform(y)) is not None and exponent > 0:
@@ -121,6 +123,21 @@ def isclose(a: Node, b: Node, rtol: float = 1e-5, atol: float = 1e-8) -> Node:
     return (e.absolute(a - b) <= atol + rtol * e.absolute(b)) & ~isinf(b) | e.equal(a, b)
 
 
+@rule("nonzero")
+def _nonzero(a: Node) -> tuple[Selection]:
+    if a.ndim != 1:
+        raise ValueError("computed positions trace only along one axis")
+    return (Selection(constant(np.arange(a.size)), truth(a)),)
+
+
+_choose = Rule(e.select, "elementwise")
+
+
+@rule("where")
+def _where(condition: Any, *sides: Any) -> Any:
+    return _choose(condition, *sides) if sides else _nonzero(lift(condition))
+
+
 @rule("select")
 def _select(condlist: list[Node], choicelist: list[Node], default: Node | None = None) -> Node:
     result = default or constant(0)
@@ -181,7 +198,6 @@ _NUMPY: dict[str, Callable[..., Node]] = {name: getattr(e, name) for name in _SA
     "isnan": isnan,
     "isinf": isinf,
     "isfinite": lambda x: e.absolute(x) < math.inf,
-    "where": lambda condition, x, y: e.select(condition, x, y),
 }
 for _names, _function in _NUMPY.items():
     define("numpy", _names, _function, "elementwise")
@@ -201,9 +217,10 @@ def on_numbers(function: Callable[..., Node], kind: Kind | None = None) -> Calla
 
 _AS_IN_NUMPY = """sqrt cbrt exp exp2 expm1 log2 log10 log1p sin cos tan sinh cosh tanh fabs copysign
     fmod isnan isinf isfinite degrees radians"""
+_INVERTED = ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")
 _BY_NAME = {name: function for names, function in _NUMPY.items() for name in names.split()}
 _MATH = {name: _BY_NAME[name] for name in _AS_IN_NUMPY.split()} | {
-    **{f"a{name}": _BY_NAME[f"arc{name}"] for name in "sin cos tan tan2 sinh cosh tanh".split()},
+    **{f"a{name}": _BY_NAME[f"arc{name}"] for name in _INVERTED},
     "log": lambda x, base=None: e.log(x) / e.log(base) if base else e.log(x),
     "hypot": lambda *sides: e.sqrt(functools.reduce(e.add, map(e.square, sides))),
 }

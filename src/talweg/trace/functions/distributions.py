@@ -150,7 +150,8 @@ DISTRIBUTIONS: dict[str, Family] = {
     "invgamma": Family(("a",), lambda x, a: _gamma(1 / x, a) - 2 * e.log(x), _open_half_line),
     "chi2": Family(("df",), lambda x, df: _gamma(x / 2, df / 2) - math.log(2), _half_line),
     "lognorm": Family(("s",), lambda x, s: _normal(e.log(x) / s) - e.log(s * x), _open_half_line,
-                      lambda x, s: e.log_ndtr(e.log(x) / s), lambda x, s: e.log_ndtr(-e.log(x) / s)),
+                      lambda x, s: e.log_ndtr(e.log(x) / s),
+                      lambda x, s: e.log_ndtr(-e.log(x) / s)),
     "weibull_min": Family(("c",), lambda x, c: e.log(c) + xlogy(c - 1, x) - e.power(x, c),
                           _half_line, **_from_sf(lambda x, c: -e.power(x, c))),
     "rayleigh": Family((), lambda x: e.log(x) - e.square(x) / 2, _half_line,
@@ -173,7 +174,8 @@ DISTRIBUTIONS: dict[str, Family] = {
     "geom": Family(("p",), lambda k, p: xlog1py(k - 1, -p) + e.log(p), _open_half_line,
                    valid=lambda p: (p > 0) & (p <= 1), form="discrete"),
     "betabinom": Family(("n", "a", "b"),
-                        lambda k, n, a, b: log_choose(n, k) + betaln(k + a, n - k + b) - betaln(a, b),
+                        lambda k, n, a, b: (log_choose(n, k) + betaln(k + a, n - k + b)
+                                            - betaln(a, b)),
                         lambda k, n, *_: (k >= 0) & (k <= n),
                         valid=lambda n, a, b: (n >= 0) & _positive(a, b), form="discrete"),
     "multivariate_normal": Family(("mean", "cov"), _multivariate_normal, form="joint"),
@@ -209,7 +211,7 @@ def distribution_rule(name: str, method: str) -> Rule | None:
         inside, valid = family.support(x, *shapes), family.valid(*shapes) & (scale > 0)
         if family.form == "discrete":
             inside &= e.equal(e.floor(x), x) if x.kind > 1 else constant(True)
-        value = formula(x, *shapes) - (e.log(scale) if formula is density else 0)
+        value = formula(x, *shapes) - (e.log(scale) if plain == "pdf" else 0)
         value = e.select(inside, value, 0.0 if plain == "sf" else -math.inf)
         value = e.select(valid, value, math.nan)
         return value if plain != method else e.exp(value)

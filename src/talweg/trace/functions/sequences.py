@@ -15,7 +15,7 @@ from talweg.trace.functions.reductions import flat, part, searchsorted, sum_
 from talweg.trace.functions.shapes import concatenate
 from talweg.trace.rules import define, rule
 
-_LATER, _EARLIER = slice(1, None), slice(-1)
+_LATER, _EARLIER, _REVERSED = slice(1, None), slice(-1), slice(None, None, -1)
 
 
 @rule("diff")
@@ -75,7 +75,9 @@ def _convolve(a: Node, v: Node, mode: str = "full") -> Node:
 
 @rule("correlate")
 def _correlate(a: Node, v: Node, mode: str = "valid") -> Node:
-    return _convolve(a, part(v, slice(None, None, -1)), mode)
+    if v.size > a.size:
+        return part(_correlate(v, a, mode), _REVERSED)
+    return _convolve(a, part(v, _REVERSED), mode)
 
 
 @rule("rosen", "scipy.optimize")

@@ -112,7 +112,8 @@ def _rearranging(function: Callable[..., Any]) -> Callable[..., Any]:
 
 for _name in ("squeeze", "expand_dims", "atleast_1d", "atleast_2d", "atleast_3d"):
     define("numpy", _name, _reshaping(getattr(np, _name)), "view")
-for _name in "diagonal delete flipud fliplr rot90 split array_split hsplit vsplit resize".split():
+_REARRANGING = "diagonal delete flipud fliplr rot90 split array_split hsplit vsplit resize"
+for _name in _REARRANGING.split():
     define("numpy", _name, _rearranging(getattr(np, _name)))
 _at_least_1d, _at_least_2d = _reshaping(np.atleast_1d), _reshaping(np.atleast_2d)
 

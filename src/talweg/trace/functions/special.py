@@ -49,11 +49,11 @@ def _gamma(x: Node) -> Node:
     return _gamma_sign(x) * e.exp(e.gammaln(x))
 
 
-def _factorial(n: Node) -> Node:
+def _factorial(n: Node, exact: bool = False) -> Node:
     return e.select(n < 0, 0.0, e.exp(e.gammaln(n + 1)))
 
 
-def _comb(n: Node, k: Node) -> Node:
+def _comb(n: Node, k: Node, exact: bool = False) -> Node:
     return e.select((k < 0) | (k > n), 0.0, e.exp(log_choose(n, k)))
 
 

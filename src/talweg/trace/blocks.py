@@ -1,0 +1,128 @@
+"""Cuts a function into blocks, so that each can merge its own paths.
+
+An `if` in a loop of n turns makes 2ⁿ paths through the function, but only two through each turn.
+So where there are too many, each `if`, loop body and function body becomes a nested function,
+and is handed to `MERGED`. Subscripts go to `ITEM`, so that a list can take a computed index.
+The source is only compiled: the clone is what runs.
+"""
+
+import ast
+import functools
+import linecache
+from collections.abc import Iterator
+from types import CodeType
+
+MERGED, ITEM = "_talweg_merged", "_talweg_item"
+_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
+_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+# These mean something else in a nested function.
+_BOUND_TO_SCOPE = (
+    *(ast.Global, ast.Nonlocal, ast.Yield, ast.YieldFrom, ast.NamedExpr, ast.AnnAssign),
+    *(ast.Match, ast.ClassDef, ast.AsyncFunctionDef),
+)
+
+
+@functools.lru_cache(maxsize=64)
+def in_blocks(code: CodeType, file: str) -> CodeType:
+    """`code` cut into blocks, or as it is if its source cannot be found."""
+    try:
+        tree = ast.parse("".join(linecache.getlines(file)))
+    except SyntaxError:
+        return code
+    tree.body = [each for each in tree.body if (each.end_lineno or 0) >= code.co_firstlineno][:1]
+    module = compile(ast.fix_missing_locations(_Cutter().visit(tree)), file, "exec")
+    found = [each for each in _nested(module) if _signature(each) == _signature(code)]
+    return found[0] if len(found) == 1 else code
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    for each in code.co_consts:
+        if type(each) is CodeType:
+            yield each
+            yield from _nested(each)
+
+
+def _signature(code: CodeType) -> tuple[object, ...]:
+    arguments = code.co_varnames[: code.co_argcount]
+    return code.co_name, code.co_firstlineno, code.co_freevars, arguments
+
+
+def _within(nodes: list[ast.stmt], closed: tuple[type, ...] = _SCOPES) -> Iterator[ast.AST]:
+    """The nodes and all that they hold, without entering those of the `closed` kinds."""
+    stack: list[ast.AST] = list(nodes)
+    while stack:
+        yield (node := stack.pop())
+        if not isinstance(node, closed):
+            stack.extend(ast.iter_child_nodes(node))
+
+
+def _has(nodes: list[ast.stmt], *kinds: type, closed: tuple[type, ...] = _SCOPES) -> bool:
+    return any(isinstance(node, kinds) for node in _within(nodes, closed))
+
+
+def _leaves(nodes: list[ast.stmt], *jumps: type) -> bool:
+    """Whether a `return`, or one of the `jumps` of an enclosing loop, leaves these statements."""
+    return _has(nodes, ast.Return) or _has(nodes, *jumps, closed=(*_SCOPES, ast.For, ast.While))
+
+
+def _block(body: list[ast.stmt], ending: str = "") -> list[ast.stmt]:
+    """Statements that run `body` as a block. What it assigns stays in the enclosing function."""
+    names = set()
+    for node in _within(body, _SCOPES + _COMPREHENSIONS):
+        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
+            names.add(node.id)
+        elif isinstance(node, ast.FunctionDef | ast.alias):
+            names.add(getattr(node, "asname", None) or node.name.partition(".")[0])
+    listed = ", ".join(sorted(names - {"_talweg_block"}) or ["_talweg_nothing"])
+    statements = ast.parse(
+        f"if False: {listed}, = ()\n"
+        f"def _talweg_block():\n    nonlocal {listed}\n"
+        f"{ending}{MERGED}(_talweg_block)"
+    ).body
+    for node in _within(statements, ()):
+        ast.copy_location(node, body[0])
+    statements[1].body += body  # type: ignore[attr-defined]
+    return statements
+
+
+class _Cutter(ast.NodeTransformer):
+    """Only what lies inside a function is cut, innermost first."""
+
+    _inside = False
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        uses_super = any(getattr(each, "id", "") == "super" for each in _within(node.body))
+        branches, outer = _has(node.body, ast.If), self._inside
+        self._inside = not (uses_super or _has(node.body, *_BOUND_TO_SCOPE))
+        self.generic_visit(node)
+        if self._inside and branches:
+            node.body = _block(node.body, "return ")
+        self._inside = outer
+        return node
+
+    def visit_If(self, node: ast.If) -> ast.AST | list[ast.stmt]:
+        self.generic_visit(node)
+        if not self._inside or _leaves([node], ast.Break, ast.Continue):
+            return node
+        return _block([node])
+
+    def visit_For(self, node: ast.For) -> ast.AST:
+        self.generic_visit(node)
+        if self._inside and _leaves(node.body, ast.Continue) and not _leaves(node.body, ast.Break):
+            once = ast.For(ast.Name("_talweg_once", ast.Store()), ast.Constant((0,)), node.body, [])
+            node.body = _block([ast.copy_location(once, node)])  # where `continue` ends the block
+        return node
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
+        self.generic_visit(node)
+        if not isinstance(node.ctx, ast.Load) or isinstance(node.slice, ast.Slice | ast.Tuple):
+            return node
+        arguments = [node.value, node.slice]
+        return ast.copy_location(ast.Call(ast.Name(ITEM, ast.Load()), arguments, []), node)
+
+    def visit_IfExp(self, node: ast.IfExp) -> ast.AST:
+        self.generic_visit(node)
+        if any(isinstance(each, _BOUND_TO_SCOPE) for each in ast.walk(node)):
+            return node
+        block = ast.Lambda(ast.arguments([], [], None, [], [], None, []), node)
+        return ast.copy_location(ast.Call(ast.Name(MERGED, ast.Load()), [block], []), node)

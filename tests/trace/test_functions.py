@@ -1,0 +1,226 @@
+"""Every rule against the function that it stands for, and the manual's list against the rules."""
+
+import math
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scipy.integrate
+import scipy.linalg
+import scipy.optimize
+from scipy import special, stats
+from scipy.spatial import distance
+
+from talweg.trace.functions.distributions import DISTRIBUTIONS
+from talweg.trace.libraries import OVERRIDES
+from talweg.trace.rules import RULES
+from tests.trace.checking import assert_traces
+
+W = np.array([0.31, 0.83, 0.17, 0.64, 0.42, 0.95])
+A = np.random.RandomState(0).randn(3, 3)
+LONG = np.linspace(0, 1, 40) ** 2
+
+
+def box(w):
+    return w.reshape(2, 3)
+
+
+def square(w):
+    return A + np.outer(w[:3], w[3:])
+
+
+def positive(w):
+    return square(w) @ square(w).T + np.eye(3)
+
+
+def changed(change):
+    def function(w):
+        a = square(w)
+        change(a, w)
+        return a
+
+    return function
+
+
+# How to call each function f, by module and names.
+# fmt: off
+CALLS = [
+    (np, """negative positive absolute fabs square sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin
+     cos tan arcsin arccos arctan sinh cosh tanh arcsinh arctanh reciprocal sinc deg2rad radians
+     rad2deg degrees conjugate real imag isnan isinf isfinite logical_not nan_to_num array copy
+     asarray asanyarray ascontiguousarray zeros_like ones_like atleast_1d atleast_2d atleast_3d
+     ediff1d diff size ndim shape isscalar iscomplexobj""", lambda f, w: f(w)),
+    (np, "empty_like", lambda f, w: f(w).shape),
+    (np, "empty", lambda f, w: f(3).size * w),
+    (np, "arccosh", lambda f, w: f(w + 1)),
+    (np, "sinc", lambda f, w: f(w - 0.31)),
+    (np, "floor ceil rint trunc fix sign round around", lambda f, w: f(7 * w - 3)),
+    (np, """add subtract multiply divide floor_divide remainder fmod power float_power maximum
+     minimum fmax fmin arctan2 hypot logaddexp copysign less less_equal greater greater_equal equal
+     not_equal isclose allclose logical_and logical_or logical_xor dot matmul inner vdot outer cross
+     append convolve correlate polyval trapezoid cov corrcoef""", lambda f, w: f(w[:3], w[3:] - 0.5)),
+    (np, "heaviside", lambda f, w: f(w - 0.5, 0.5)),
+    (np, "add multiply maximum minimum bitwise_and bitwise_or bitwise_xor",
+     lambda f, w: f(w > 0.4, w < 0.7)),
+    (np, "invert", lambda f, w: f(w > 0.4)),
+    (np, """sum mean var std average nansum nanmean max amax min amin ptp prod cumsum cumprod argmax
+     argmin argsort sort median flip""", lambda f, w: f(box(w), axis=0)),
+    (np, """sum mean var std max min prod cumsum cumprod argmax median ravel transpose flip flipud
+     fliplr rot90 diagonal diag tril triu trace squeeze diff""", lambda f, w: f(box(w))),
+    (np, "sum mean var max min prod", lambda f, w: f(box(w), axis=-1, keepdims=True)),
+    (np, "sum mean var std max min prod", lambda f, w: f(w[w > 0.4])),
+    (np, "cumsum cumprod sort", lambda f, w: f(np.cos(w[0] + 9 * LONG))),
+    (np, "any all count_nonzero", lambda f, w: f(box(w) > 0.5, axis=0)),
+    (np, "var std", lambda f, w: f(w, ddof=1)),
+    (np, "average", lambda f, w: f(box(w), axis=1, weights=w[:3])),
+    (np, "quantile percentile", lambda f, w: f(box(w), [0.1, 0.7], axis=1)),
+    (np, "concatenate stack hstack vstack column_stack", lambda f, w: f([w, 2 * W, w * w])),
+    (np, "concatenate stack", lambda f, w: f((box(w), box(W)), axis=-1)),
+    (np, "tile repeat roll delete take expand_dims", lambda f, w: f(box(w), 2)),
+    (np, "repeat roll delete take", lambda f, w: f(box(w), 2, axis=1)),
+    (np, "tile reshape resize", lambda f, w: f(box(w), (3, 2))),
+    (np, "reshape", lambda f, w: f(w, (-1, 2), order="F")),
+    (np, "split array_split hsplit vsplit", lambda f, w: f(np.outer(w, W), 2)[1]),
+    (np, "swapaxes moveaxis", lambda f, w: f(np.multiply.outer(box(w), w), 0, 2)),
+    (np, "diag tril triu trace diagonal", lambda f, w: f(square(w), -1)),
+    (np, "diag diff", lambda f, w: f(w, 2)),
+    (np, "diff", lambda f, w: f(w, prepend=0)),
+    (np, "broadcast_to", lambda f, w: f(w, (2, 6))),
+    (np, "full", lambda f, w: f(3, w[0])),
+    (np, "full_like", lambda f, w: f(W, w[0])),
+    (np, "astype", lambda f, w: f(w * 10, int)),
+    (np, "insert", lambda f, w: f(w, 2, w[0] ** 2)),
+    (np, "pad", lambda f, w: f(box(w), (1, 2), constant_values=3.0) + f(box(w), (1, 2), "edge")),
+    (np, "clip", lambda f, w: f(w, 0.3, 0.7) + f(w, None, w[3] + 0.01)),
+    (np, "where", lambda f, w: f(w > 0.5, w, 2)),
+    (np, "where nonzero", lambda f, w: w[f(w > 0.5)].sum() + len(f(w > 0.2)[0])),
+    (np, "select", lambda f, w: f([w < 0.2, w < 0.5], [w, w * w], 3)),
+    (np, "piecewise", lambda f, w: f(w, [w < 0.2, w > 0.7], [np.sin, 2, lambda x: x * x])),
+    (np, "vectorize", lambda f, w: f(lambda x, y: x if x > 0.5 else x * y)(box(w), w[:3])),
+    (np, "apply_along_axis", lambda f, w: f(lambda x: x * x.sum(), 0, box(w))),
+    (np, "fromiter", lambda f, w: f((x * x for x in w), float)),
+    (np, "poly1d", lambda f, w: f(w)(LONG)),
+    (np, "linspace", lambda f, w: f(w[0], w[1], 4)),
+    (np, "bincount", lambda f, w: f([0, 3, 3, 1, 0, 0], weights=w)),
+    (np, "take_along_axis", lambda f, w: f(box(w), np.argsort(box(w)), 1)),
+    (np, "fill_diagonal", lambda f, w: changed(lambda a, w: f(a, w[:3]))(w)),
+    (np, "searchsorted", lambda f, w: f(LONG, w) + f([0.2, 0.5], w, side="right")),
+    (np, "digitize", lambda f, w: f(w, [0.2, 0.5]) + 3 * f(w, [0.7, 0.5, 0.2])),
+    (np, "interp", lambda f, w: f(1.5 * w - 0.3, LONG, np.sin(LONG)) + f(W, [0, w[4] + 0.1, 1], w[:3])),
+    (np, "convolve correlate", lambda f, w: f(w[:4], LONG, "same")),
+    (np, "tensordot", lambda f, w: f(box(w), square(w), 1)),
+    (np, "matmul dot", lambda f, w: f(np.multiply.outer(w[:2], A), square(w))),
+    (np, "matmul", lambda f, w: f(w[:3], np.multiply.outer(w[:2], A))),
+    (np, "einsum", lambda f, w: f("ij,jk,k->i", box(w), A, w[:3]) + f("ii", square(w))),
+    (np, "einsum", lambda f, w: f("...j,j", box(w), w[3:]) + f("ij->ji", box(w))),
+    (np, "add.reduce multiply.reduce maximum.reduce minimum.reduce logaddexp.reduce add.accumulate "
+     "multiply.accumulate maximum.accumulate minimum.accumulate logaddexp.accumulate",
+     lambda f, w: f(square(w))),
+    (np, "add.at", lambda f, w: changed(lambda a, w: f(a, ([0, 0, 2], [1, 1, 0]), w[:3]))(w)),
+    (np.polynomial.polynomial, "polyval", lambda f, w: f(LONG, w)),
+    (np.linalg, "norm inv det cholesky", lambda f, w: f(positive(w))),
+    (np.linalg, "inv det cholesky", lambda f, w: f(np.array([positive(w), positive(w * w)]))),
+    (np.linalg, "det", lambda f, w: f(np.outer(w, W) - np.diag(w))),
+    (np.linalg, "slogdet", lambda f, w: f(square(w))[0] * f(square(w)).logabsdet),
+    (np.linalg, "norm", lambda f, w: f(w - 0.5, 1) + f(w, np.inf) + f(w, 3) + f(box(w), axis=0)),
+    (np.linalg, "solve", lambda f, w: f(square(w), w[:3]) + f(A, square(w))),
+    (np.linalg, "lstsq", lambda f, w: f(box(w).T, w[:3] ** 2, rcond=None)[0]),
+    (np.linalg, "matrix_power", lambda f, w: f(square(w), 5)),
+    (np.linalg, "multi_dot", lambda f, w: f([box(w), A, w[:3]])),
+    (scipy.linalg, "norm inv det cholesky", lambda f, w: f(positive(w))),
+    (scipy.linalg, "solve solve_triangular", lambda f, w: f(square(w), w[:3])),
+    (scipy.linalg, "cho_factor", lambda f, w: np.triu(f(positive(w))[0])),
+    (scipy.linalg, "cho_solve", lambda f, w: f(scipy.linalg.cho_factor(positive(w)), w[:3])),
+    (scipy.linalg, "cho_solve", lambda f, w: f((np.linalg.cholesky(positive(w)), True), A)),
+    (scipy.integrate, "trapezoid", lambda f, w: f(w, dx=0.1)),
+    (scipy.optimize, "rosen", lambda f, w: f(w)),
+    (distance, "euclidean sqeuclidean cityblock chebyshev", lambda f, w: f(w[:3], w[3:])),
+    (distance, "cdist", lambda f, w: f(box(w), A)),
+    (distance, "pdist", lambda f, w: f(square(w))),
+    (math, """sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan sinh cosh tanh
+     asinh atanh fabs isnan isinf isfinite degrees radians floor ceil trunc erf erfc gamma lgamma""",
+     lambda f, w: f(w[0])),
+    (math, "acosh gamma", lambda f, w: f(w[0] + 1)),
+    (math, "pow log atan2 hypot fmod copysign", lambda f, w: f(w[1], w[0])),
+    (math, "factorial", lambda f, w: f(int(10 * w[1]))),
+    (math, "comb", lambda f, w: f(int(10 * w[1]), 3)),
+    (math, "fsum prod", lambda f, w: f(x * x for x in w)),
+    (math, "dist", lambda f, w: f(w[:3], w[3:])),
+    (special, """expit log_expit softplus logit gammaln loggamma gamma factorial psi digamma erf erfc
+     ndtr log_ndtr entr exprel log1p expm1 cbrt logsumexp softmax log_softmax""", lambda f, w: f(w)),
+    (special, "gamma exprel", lambda f, w: f(w - 0.35)),
+    (special, "betaln beta xlogy xlog1py rel_entr kl_div huber pseudo_huber boxcox binom",
+     lambda f, w: f(w[:3], w[3:])),
+    (special, "comb", lambda f, w: f(w + 4, 2)),
+    (special, "polygamma", lambda f, w: f(1, w)),
+    (special, "logsumexp softmax log_softmax", lambda f, w: f(50 * box(w), axis=1)),
+    (special, "logsumexp", lambda f, w: f(box(w), axis=0, b=w[:3], keepdims=True)),
+    (stats, "entropy", lambda f, w: f(w) + f(w, W[::-1], base=2)),
+]
+# fmt: on
+CASES = [
+    (module, name, call)
+    for module, names, call in CALLS
+    for name in names.split()
+    if hasattr(module, name.partition(".")[0])
+]
+
+
+def attribute(module, name):
+    for part in name.split("."):
+        module = getattr(module, part)
+    return module
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize(("module", "name", "call"), CASES, ids=[name for _, name, _ in CASES])
+def test_function(module, name, call):
+    assert_traces(lambda w: np.array(call(attribute(module, name), w)), W)
+
+
+SHAPES = {"n": 7, "p": 0.4, "a": 0.5, "b": 2.5, "c": 0.3}
+
+
+@pytest.mark.parametrize("name", [k for k, each in DISTRIBUTIONS.items() if each.form != "joint"])
+def test_distribution(name):
+    family = DISTRIBUTIONS[name]
+    discrete = family.form == "discrete"
+    x = np.array([-1, 0, 1, 2.5, 3, 9]) if discrete else np.array([-0.7, 0.6, 0.9, 1.7, 3.1])
+    methods = ["logpmf", "pmf"] if discrete else ["logpdf", "pdf"]
+    methods += ["logcdf", "cdf", "logsf", "sf"] if family.log_cdf else []
+
+    def density(w):
+        shapes = [SHAPES.get(k, 1.5) * (1 if k == "n" else w[1]) for k in family.shapes]
+        place = {} if discrete else {"loc": w[0], "scale": 1 + w[2]}
+        distribution = getattr(stats, name)
+        direct = [getattr(distribution, method)(x, *shapes, **place) for method in methods]
+        frozen = getattr(distribution(*shapes, **place), methods[0])(x)
+        return np.maximum([*direct, frozen], -1000)
+
+    assert_traces(density, W)
+
+
+def test_joint_distributions():
+    prior = stats.multivariate_normal(W[:3], positive(W))
+    assert_traces(lambda w: stats.multivariate_normal.logpdf(A, w[:3], positive(w)), W)
+    assert_traces(lambda w: stats.multivariate_normal(mean=w[:3], cov=w[3:]).pdf(A[0]), W)
+    assert_traces(lambda w: prior.logpdf(w[3:]), W)
+    assert_traces(lambda w: stats.dirichlet.logpdf([0.2, 0.3, 0.5], w[:3]), W)
+    assert_traces(lambda w: stats.multinomial.logpmf([1, 4], 5, [w[0], 1 - w[0]]), W)
+
+
+def test_numpy_functions_without_a_rule_trace_through_their_own_code():
+    assert_traces(lambda w: np.meshgrid(w[:2], w[2:])[1] + np.dstack([w[:2], w[4:]])[0, 0], W)
+    assert_traces(lambda w: np.gradient(w) + np.polyder(np.append(w, 1)), W)
+
+
+def test_the_manual_lists_what_traces_and_all_of_it_is_tested():
+    page = (Path(__file__).parents[2] / "docs" / "writing-costs.md").read_text(encoding="utf-8")
+    rows = re.findall(r"^\| `([a-z.]+)` \| (.*) \|$", page, re.MULTILINE)
+    listed = {(module, name) for module, names in rows for name in re.findall(r"`(\S+)`", names)}
+    modules = {module.__name__ for module, _, _ in CALLS}
+    rules = {(module, name) for name, found in RULES.items() for module in found} | set(OVERRIDES)
+    rules = {(module, name) for module, name in rules if module in modules}
+    assert listed == rules | {("scipy.stats", name) for name in DISTRIBUTIONS}
+    assert rules == {(m.__name__, name) for m, names, _ in CALLS for name in names.split()}
