@@ -134,8 +134,8 @@ def test_partial_fit_approaches_the_whole_fit(model, y):
     whole = type(model)().fit(X, y).score(X, y)
     extra = {"classes": y.unique()} if y is SEX else {}
     random = np.random.default_rng(0)
-    for _ in range(8):
-        for part in np.array_split(random.permutation(ROWS), 4):
+    for _ in range(3):
+        for part in np.array_split(random.permutation(ROWS), 20):
             model = pickle.loads(pickle.dumps(model)).partial_fit(
                 X.iloc[part], y.iloc[part], **extra
             )

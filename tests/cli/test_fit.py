@@ -66,7 +66,7 @@ def test_separable_classes_get_the_verdict_and_the_flag(talweg):
     Path("t.csv").write_text("y,size\n0,1\n0,2\n0,3\n1,4\n1,5\n")
     run = talweg("fit", "t.csv", "--target", "y")
     assert run.status == 1
-    assert all(word in run.out.split("unbounded")[1] for word in ("size", "--l2"))
+    assert all(word in run.out.split("unbounded:")[1] for word in ("size", "--l2"))
     assert talweg("fit", "t.csv", "--target", "y", "--l2", 0.001).status == 0
 
 

@@ -1,5 +1,7 @@
 """The `talweg` command. Each subcommand imports what it needs only when it runs."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -37,6 +39,9 @@ def _talweg(
 
 def main(arguments: list[str] | None = None) -> None:
     """Run the command and exit. Bad input ends in one message, and exit status 2."""
+    if arguments is None:  # The process is ours, and spends a tenth of a short run collecting.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

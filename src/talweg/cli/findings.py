@@ -1,6 +1,5 @@
 """What `talweg fit` found: one dict, printed as JSON or as text."""
 
-import re
 from typing import Any
 
 import numpy as np
@@ -24,23 +23,11 @@ _MEASURES = {
 
 
 def describe(result: Result, model: Model, dataset: Dataset, kind: str) -> dict[str, Any]:
-    names = _names(result, model)
+    names = parameter_names(result, model)
     errors = {}
     if names and kind != "none" and len(names) <= _MOST_ERRORS:
         errors = _by_name(result.standard_errors(kind), names)
-    content = output.verdict(result)
-
-    def translate(text: str) -> str:
-        return re.sub(
-            r"\b(weights|bias)\b(\[[\d, ]+\])?", lambda match: names.get(match[0], match[0]), text
-        )
-
-    content["message"], *content["notes"] = map(translate, [result.message, *result.notes])
-    if result.status == "unbounded" and model.classes:
-        content["notes"].append(
-            "Some classes can be told apart perfectly, so the best weights are infinite. "
-            "Add a penalty, such as --l2 0.001."
-        )
+    content = output.verdict(result, names)
     if len(names) > _MOST_ERRORS and kind != "none":
         content["notes"].append(f"There are no standard errors above {_MOST_ERRORS:,} parameters.")
     held = dataset.held_out
@@ -70,7 +57,7 @@ def _kind(model: Model) -> str:
     return "linear" if len(model.predictor.layers) == 1 else "network"
 
 
-def _names(result: Result, model: Model) -> dict[str, str]:
+def parameter_names(result: Result, model: Model) -> dict[str, str]:
     """The user's name for each parameter, by its name in the result. A network's have none."""
     if _kind(model) != "linear":
         return {name: name for name in result.params} if _kind(model) == "formula" else {}
@@ -102,40 +89,37 @@ def _by_name(params: dict[str, Any], names: dict[str, str]) -> dict[str, float]:
     return {name: flat[key] for key, name in names.items()}
 
 
-def show(content: dict[str, Any]) -> None:
-    classes = ", ".join(map(str, content["classes"][:10])) + ", ..." * (
-        len(content["classes"]) > 10
-    )
-    target = f"{content['target']} ({classes})" if classes else content["target"]
-    output.say(
-        f"{content['task'].capitalize()} of {target}: "
-        f"{content['model']} model, {content['loss']} loss."
-    )
+def blocks(content: dict[str, Any]) -> list[output.Block]:
+    """The content as lines and tables, but for the verdict."""
+    target, classes = content["target"], [str(label) for label in content["classes"]]
+    if classes:
+        target += f" ({', '.join(classes[:10])}{', ...' if len(classes) > 10 else ''})"
+    task, model, loss = content["task"].capitalize(), content["model"], content["loss"]
+    lines: list[output.Block] = [f"{task} of {target}: {model} model, {loss} loss."]
     counts = [f"{content['rows']:,} rows fitted"]
     if content["rows_held_out"]:
         counts.append(f"{content['rows_held_out']:,} held out")
     if content["rows_left_out"]:
         missing = ", ".join(f"{name} {count:,}" for name, count in content["missing"].items())
         counts.append(f"{content['rows_left_out']:,} left out for missing values ({missing})")
-    output.say("; ".join(counts) + ".")
-    output.say()
-    output.print_comparison(content)
+    lines += ["; ".join(counts) + ".", "", *output.comparison_blocks(content)]
     if content["params"]:
-        output.print_table(parameter_table(content))
-    if content["model"] == "linear" and content["references"]:
+        lines.append(_parameter_table(content))
+    if model == "linear" and content["references"]:
         references = ", ".join(f"{name}={level}" for name, level in content["references"].items())
-        output.say(f"Categories are compared with {references}.")
+        lines.append(f"Categories are compared with {references}.")
     if content["params"] and content["dates"]:
-        output.say(f"Dates count in days since {EPOCH:%Y-%m-%d}: {', '.join(content['dates'])}.")
+        lines.append(f"Dates count in days since {EPOCH:%Y-%m-%d}: {', '.join(content['dates'])}.")
     for title, key in (("Fitted rows", "quality"), ("Held-out rows", "held_out_quality")):
         if content[key]:
             measures = (f"{_MEASURES[name]} {value:.4g}" for name, value in content[key].items())
-            output.say(f"{title}: {', '.join(measures)}.")
-    output.print_verdict(content)
+            lines.append(f"{title}: {', '.join(measures)}.")
+    return lines
 
 
-def parameter_table(content: dict[str, Any]) -> list[list[str]]:
+def _parameter_table(content: dict[str, Any]) -> list[list[str]]:
     errors = content["standard_errors"]
+    errors = errors if np.isfinite(list(errors.values())).any() else {}
     rows = [["term", "estimate"] + [f"std. error ({content['errors']})"] * bool(errors)]
     for name, value in list(content["params"].items())[:MOST_ROWS]:
         rows.append([name, *(rounded(value, errors[name]) if errors else [f"{value:.6g}"])])

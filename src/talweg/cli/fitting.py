@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import talweg as tw
-from talweg.cli import findings, options, output
+from talweg.cli import findings, options, output, pictures
 from talweg.models import storage
 from talweg.models.dataset import Dataset, prepare
 from talweg.models.expression import CONSTANTS, Expression, parse_formula
@@ -22,6 +22,7 @@ Given = Mapping[str, Any]  # The command's options, by name.
 def run(given: Given) -> int:
     """Fit, print and save as the options say, and return the exit status."""
     _check(given)
+    pictures.check(given)
     runs = options.runs(given)
     target, expression = (
         parse_formula(given["formula"]) if given["formula"] else (given["target"], None)
@@ -31,26 +32,25 @@ def run(given: Given) -> int:
     source = open_source(given["file"], expected, dialect)
     if given["target"] and source.find(given["target"]) != source.find(target):
         raise ValueError(f"--target is {given['target']!r}, but the formula predicts {target!r}.")
-    curve = _curve(given, source, expression) if expression else None
+    curve = _curve(given, source, target, expression) if expression else None
     dataset, notes = _read(given, source, target, curve)
     if curve:
-        notes += _start_notes(given, curve)
+        notes.append(_formula_note(curve))
     with warnings.catch_warnings(action="ignore", category=tw.ConvergenceWarning):
         fits = {rate: _fit(given, dataset, curve, settings) for rate, settings in runs.items()}
     results = {rate: result for rate, (result, _) in fits.items()}
     result, model = fits[output.best(results)]
-    content = findings.describe(result, model, dataset, given["errors"]) | output.comparison(
-        results
-    )
+    content = findings.describe(result, model, dataset, given["errors"])
+    content |= output.comparison(results)
     content["notes"] = notes + content["notes"]
     if given["out"] and result.status == "diverged":
         content["notes"].append(f"The fit diverged, so {given['out']} is not written.")
     elif given["out"]:
         storage.save(model, given["out"])
-    if given["json"]:
-        output.print_json(content)
-    else:
-        findings.show(content)
+    blocks, names = findings.blocks(content), findings.parameter_names(result, model)
+    output.show(content, blocks, given["json"])
+    title = given["formula"] or f"{model.target} in {source.path.name}"
+    pictures.draw(given, title, content, blocks, results, names, (model, dataset))
     return 0 if result.converged else output.NOT_CONVERGED
 
 
@@ -89,11 +89,11 @@ def _hidden(given: Given) -> tuple[int, ...]:
     return tuple(map(int, sizes))
 
 
-def _curve(given: Given, source: Source, expression: Expression) -> Curve:
+def _curve(given: Given, source: Source, target: str, expression: Expression) -> Curve:
     """Tell the formula's columns from its parameters, which start at 1 unless stated."""
     stated = options.named(given["start"])
     # `a` is not the column `A` if the formula has both.
-    exact = {source.find(name) for name in expression.names if name in source.names}
+    exact = {source.find(name) for name in (target, *expression.names) if name in source.names}
     inputs = [
         name
         for name in expression.names
@@ -116,10 +116,9 @@ def _curve(given: Given, source: Source, expression: Expression) -> Curve:
     return Curve(expression, inputs, start, given["loss"] == "poisson")
 
 
-def _start_notes(given: Given, curve: Curve) -> list[str]:
-    stated = options.values("--start", given["start"], list(curve.params))
-    rest = [f"{name} = {value:g}" for name, value in curve.params.items() if name not in stated]
-    return [f"Parameters without a --start began at {', '.join(rest)}."] if rest else []
+def _formula_note(curve: Curve) -> str:
+    start = ", ".join(f"{name} = {value:g}" for name, value in curve.params.items())
+    return f"The formula's columns are {', '.join(curve.inputs)}. Its parameters began at {start}."
 
 
 def _read(
@@ -154,10 +153,7 @@ def _read(
         refuse_doubts(table, categorical)
         for column in table.columns if curve else []:
             column.require_numbers("a formula needs numbers")
-        classify = loss in CLASSIFICATION if loss else None
-        dataset = prepare(
-            table, len(roles) > 1, classify, given["holdout"], given["seed"], loss == "poisson"
-        )
+        dataset = prepare(table, len(roles) > 1, loss, given["holdout"], given["seed"])
     return dataset, table.notes + [
         f"Column {name!r} has no values and is left out." for name in empty
     ]

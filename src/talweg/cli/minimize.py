@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from talweg.cli import options, output
+from talweg.cli import options, output, pictures
 
 if TYPE_CHECKING:
     from talweg import Result
@@ -41,6 +41,7 @@ def minimize(
     from talweg.models.expression import CONSTANTS, parse
 
     options.check_outputs([], checkpoint, plot, report)
+    pictures.check(given)
     parsed = parse(expression)
     names = [name for name in parsed.names if name not in CONSTANTS or name in options.named(start)]
     if not names:
@@ -56,10 +57,9 @@ def minimize(
         }
     result = results[output.best(results)]
     content = _describe(result) | output.comparison(results)
-    if json:
-        output.print_json(content)
-    else:
-        _show(content)
+    blocks = _blocks(content)
+    output.show(content, blocks, json)
+    pictures.draw(given, expression, content, blocks, results)
     asked_for = result.status == "budget" and (max_iter is not None or max_time is not None)
     raise typer.Exit(0 if result.converged or asked_for else output.NOT_CONVERGED)
 
@@ -82,7 +82,7 @@ def _describe(result: Result) -> dict[str, Any]:
     return _point(result) | {"minima": [_point(one) for one in result.minima], "history": steps}
 
 
-def _show(content: dict[str, Any]) -> None:
+def _blocks(content: dict[str, Any]) -> list[output.Block]:
     history, names = content["history"], list(content["params"])
     columns = [
         *history["params"].values(),
@@ -96,15 +96,14 @@ def _show(content: dict[str, Any]) -> None:
     ]
     rows[0][-1] = ""
     if len(rows) > 2 * _STEPS_AT_EACH_END + 1:
-        rows[_STEPS_AT_EACH_END:-_STEPS_AT_EACH_END] = [["..."]]
-    output.print_comparison(content)
-    output.print_table([["step", *names, "cost", "|gradient|", "rate"], *rows])
+        rows[_STEPS_AT_EACH_END:-_STEPS_AT_EACH_END] = [["..."] + [""] * len(columns)]
+    blocks = output.comparison_blocks(content)
+    blocks.append([["step", *names, "cost", "|gradient|", "rate"], *rows])
     if len(content["minima"]) > 1:
         ends = [
             [end["status"], *(f"{value:.6g}" for value in (*end["params"].values(), end["cost"]))]
             for end in content["minima"]
         ]
-        output.print_table([["ends of the starts", *names, "cost"], *ends])
+        blocks.append([["ends of the starts", *names, "cost"], *ends])
     point = ", ".join(f"{name} = {value:.10g}" for name, value in content["params"].items())
-    output.say(f"{point}; cost {content['cost']:.10g}")
-    output.print_verdict(content)
+    return [*blocks, f"{point}; cost {content['cost']:.10g}"]

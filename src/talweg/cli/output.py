@@ -13,17 +13,18 @@ if TYPE_CHECKING:
     from talweg import Result
 
 NOT_CONVERGED, BAD_INPUT = 1, 2
+Block = str | list[list[str]]  # A line of text, or a table whose first row is its header.
+_TERMS = re.compile(
+    r"\b(?:(?P<option>max_iter|max_time|batch_size|learning_rate|(?:l1|l2|tol|method|starts)(?==))=?"
+    r"|(?:weights|bias)\b(?:\[[\d, ]+\])?)"
+)
 
 
 def printable(text: str) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
 
 
-def say(text: str = "") -> None:
-    print(printable(text))
-
-
-def print_table(rows: Sequence[Sequence[str]]) -> None:
+def _print_table(rows: Sequence[Sequence[str]]) -> None:
     """Print a header and rows. No cell is ever cut short to fit the window."""
     from rich import box
     from rich.console import Console
@@ -40,7 +41,7 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
     print()
 
 
-def print_json(content: Any) -> None:
+def _print_json(content: Any) -> None:
     """Print strict JSON, in which a number that is not finite is null."""
 
     def strict(value: Any) -> Any:
@@ -53,22 +54,40 @@ def print_json(content: Any) -> None:
     print(json.dumps(strict(content), indent=2))
 
 
-def verdict(result: Result) -> dict[str, Any]:
+def verdict(result: Result, names: Mapping[str, str] | None = None) -> dict[str, Any]:
+    """How a run ended, in the command's terms: its options, and these names for parameters."""
+
+    def translate(match: re.Match[str]) -> str:
+        if match["option"] and match["option"] not in result.params:
+            return "--" + match[0].replace("_", "-").replace("=", " ")
+        return (names or {}).get(match[0], match[0])
+
+    message, *notes = (_TERMS.sub(translate, text) for text in (result.message, *result.notes))
     return {
         "status": str(result.status),
         "converged": result.converged,
-        "message": result.message,
+        "message": message,
         "cost": float(result.cost),
         "iterations": int(result.iterations),
         "evaluations": int(result.evaluations),
-        "notes": list(result.notes),
+        "notes": notes,
     }
 
 
-def print_verdict(content: Mapping[str, Any]) -> None:
-    say(content["message"])
-    for note in content["notes"]:
-        say(f"note: {note}")
+def notes(content: Mapping[str, Any]) -> list[str]:
+    return [f"note: {note}" for note in content["notes"]]
+
+
+def show(content: Mapping[str, Any], blocks: list[Block], as_json: bool) -> None:
+    """Print the content as JSON, or else the blocks and then its verdict."""
+    if as_json:
+        _print_json(content)
+        return
+    for block in [*blocks, content["message"], *notes(content)]:
+        if isinstance(block, str):
+            print(printable(block))
+        else:
+            _print_table(block)
 
 
 def best(results: Mapping[str, Result]) -> str:
@@ -88,11 +107,12 @@ def comparison(results: Mapping[str, Result]) -> dict[str, Any]:
     return {"learning_rate": best(results), "runs": runs} if len(runs) > 1 else {}
 
 
-def print_comparison(content: Mapping[str, Any]) -> None:
-    if "runs" in content:
-        rows = [
-            [run["learning_rate"], run["status"], f"{run['iterations']:,}", f"{run['cost']:.6g}"]
-            for run in content["runs"]
-        ]
-        print_table([["learning rate", "status", "iterations", "cost"], *rows])
-        say(f"With the learning rate {content['learning_rate']}:")
+def comparison_blocks(content: Mapping[str, Any]) -> list[Block]:
+    if "runs" not in content:
+        return []
+    rows = [
+        [run["learning_rate"], run["status"], f"{run['iterations']:,}", f"{run['cost']:.6g}"]
+        for run in content["runs"]
+    ]
+    header = ["learning rate", "status", "iterations", "cost"]
+    return [[header, *rows], f"With the learning rate {content['learning_rate']}:"]

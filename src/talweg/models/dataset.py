@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from talweg.models.encoding import Design, Feature
+from talweg.models.encoding import Design, Feature, Recoder
+from talweg.models.losses import CLASSIFICATION
 from talweg.models.spool import Rows
 from talweg.models.tables import Column, Table
 
@@ -32,14 +33,6 @@ class Dataset:
     incomplete_rows: int
 
 
-def _complete_rows(table: Table, used: list[int]) -> Iterator[np.ndarray]:
-    for block in table.blocks:
-        if used != list(range(len(block))):
-            block = block[used]
-        incomplete = np.isnan(block).any(axis=0)
-        yield block[:, ~incomplete] if incomplete.any() else block
-
-
 def _feature(column: Column, seen: np.ndarray) -> Feature:
     assert column.kind is not None
     levels = [text for text, code in column.labels.items() if seen[code]]
@@ -50,81 +43,90 @@ def _feature(column: Column, seen: np.ndarray) -> Feature:
 
 
 def prepare(
-    table: Table, weighted: bool, classify: bool | None, holdout: float, seed: int, counts: bool
+    table: Table, weighted: bool, loss: str | None, holdout: float = 0.0, seed: int = 0
 ) -> Dataset:
     """Encode a table whose columns are the target, the weight if any, and then the features.
 
-    With `classify` None, the target has classes if it is text, or if it holds just 0 and 1. With
-    `counts`, it must not be negative. A column of features without any value is passed over.
+    Without a `loss` to go by, the target has classes if it is text, or if it holds just 0 and 1.
     """
-    first = 1 + weighted
-    used = [at for at, column in enumerate(table.columns) if at < first or column.kind]
-    columns = [table.columns[at] for at in used]
-    used.append(len(table.columns))  # The row numbers.
-    seen = [np.zeros(len(column.labels), bool) for column in columns]
-    rows, values = 0, np.empty(0)
-    for block in _complete_rows(table, used):
-        rows += block.shape[1]
-        for codes, found in zip(block, seen, strict=False):
-            if len(found):
-                found[codes.astype(np.intp)] = True
-        if classify is not False and len(values) <= (MAX_CLASSES if classify else 2):
-            values = np.unique(np.concatenate([values, block[0]]), return_counts=True)[0]
-        for at, what in [(0, "a count")] * counts + [(1, "a weight")] * weighted:
-            for bad in np.flatnonzero(block[at] < 0)[:1]:
-                problem = f"is negative, and {what} cannot be."
-                columns[at].refuse(int(block[-1, bad]), float(block[at, bad]), problem)
-    missing = _missing(table, used, columns) if rows < table.rows else {}
-    if not rows:
-        worst = max(missing, key=missing.__getitem__)
-        raise ValueError(
-            f"every row has a missing value; column {worst!r} has {missing[worst]:,} of them."
-        )
-
-    target, *features = [
-        _feature(column, found) for column, found in zip(columns, seen, strict=True)
-    ]
-    lookups = [
-        one.lookup(list(column.labels))
-        for one, column in zip([target, *features], columns, strict=True)
-    ]
-    classes = _classes(target, columns[0], values, classify)
-    if not any(feature.terms for feature in features[weighted:]):
+    classify = loss in CLASSIFICATION if loss else None
+    rows = _CompleteRows(table, weighted)
+    rows.survey(MAX_CLASSES if classify else 2, counts=loss == "poisson")
+    target, features = rows.features[0], rows.features[1 + weighted :]
+    classes = _classes(target, table.columns[0], rows.target_values, classify)
+    if not any(feature.terms for feature in features):
         raise ValueError(f"no column is left from which to predict {target.name!r}.")
-    held = round(holdout * rows)
-    if holdout and not 0 < held < rows:
-        raise ValueError(f"--holdout {holdout} of {rows:,} rows leaves none on one side.")
+    held = round(holdout * rows.count)
+    if holdout and not 0 < held < rows.count:
+        raise ValueError(f"--holdout {holdout} of {rows.count:,} rows leaves none on one side.")
 
-    builders = [
-        _Builder(features[weighted:], size, weighted, bool(classes)) for size in (rows - held, held)
-    ]
-    random, left, left_held = np.random.default_rng(seed), rows, held
-    for block in _complete_rows(table, used):
-        block = block[:-1].copy()
-        for at, (feature, lookup) in enumerate(zip([target, *features], lookups, strict=True)):
-            if feature.kind == "category":
-                block[at] = feature.recode(block[at], lookup)
-        if classes and target.kind != "category":
-            block[0] = np.searchsorted(values, block[0])
-        if held:
-            chosen = _choose(random, block.shape[1], left, left_held)
-            left, left_held = left - len(chosen), left_held - int(chosen.sum())
-            builders[1].extend(block[:, chosen])
-            block = block[:, ~chosen]
-        builders[0].extend(block)
-    training, held_out = builders[0].finish(), builders[1].finish() if held else None
-    return Dataset(
-        target.name, features[weighted:], classes, training, held_out, missing, table.rows - rows
+    training, held_out = (
+        _Builder(features, size, weighted, bool(classes)) for size in (rows.count - held, held)
     )
+    random, left, wanted = np.random.default_rng(seed), rows.count, held
+    for block in rows.recoded():
+        if classes and target.kind != "category":
+            block[0] = np.searchsorted(classes, block[0])
+        if held:  # Each block gives its share of the rows still wanted.
+            size = block.shape[1]
+            chosen = random.permutation(size) < round(size * wanted / max(left, 1))
+            left, wanted = left - size, wanted - int(chosen.sum())
+            held_out.extend(block[:, chosen])
+            block = block[:, ~chosen]
+        training.extend(block)
+    samples = training.finish(), held_out.finish() if held else None
+    return Dataset(target.name, features, classes, *samples, rows.missing, table.rows - rows.count)
 
 
-def _missing(table: Table, used: list[int], columns: list[Column]) -> dict[str, int]:
-    counts = np.sum([np.isnan(block).sum(axis=1) for block in table.blocks], axis=0)
-    return {
-        column.name: int(counts[at])
-        for at, column in zip(used, columns, strict=False)
-        if counts[at]
-    }
+class _CompleteRows:
+    """The rows that miss no value. A feature's column without any value is passed over."""
+
+    def __init__(self, table: Table, weighted: bool) -> None:
+        self.table, self.weighted = table, weighted
+        self.used = [at for at, column in enumerate(table.columns) if at <= weighted or column.kind]
+        self.columns = [table.columns[at] for at in self.used]
+        self.count = 0
+        self.missing: dict[str, int] = {}
+        self.features: list[Feature] = []
+        self.target_values = np.empty(0)
+
+    def __iter__(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """For each block: its complete rows, their numbers, and where it misses values."""
+        for block in self.table.blocks:
+            values, numbers = block[self.used], block[-1]
+            gaps = np.isnan(values)
+            if (incomplete := gaps.any(axis=0)).any():
+                values, numbers = values[:, ~incomplete], numbers[~incomplete]
+            yield values, numbers, gaps[:, incomplete]
+
+    def survey(self, most_values: int, counts: bool) -> None:
+        """Count the rows; find their categories, and their targets until past `most_values`."""
+        seen = [np.zeros(len(column.labels), bool) for column in self.columns]
+        missing = np.zeros(len(self.columns), int)
+        for values, numbers, gaps in self:
+            self.count += len(numbers)
+            missing += gaps.sum(axis=1)
+            for codes, found in zip(values, seen, strict=True):
+                if len(found):
+                    found[codes.astype(np.intp)] = True
+            if len(self.target_values) <= most_values:
+                self.target_values = np.union1d(self.target_values, values[0])
+            for at, what in [(0, "a count")] * counts + [(1, "a weight")] * self.weighted:
+                for bad in np.flatnonzero(values[at] < 0)[:1]:
+                    problem = f"is negative, and {what} cannot be."
+                    self.columns[at].refuse(int(numbers[bad]), float(values[at, bad]), problem)
+        self.missing = {self.columns[at].name: int(missing[at]) for at in np.flatnonzero(missing)}
+        if not self.count:
+            raise ValueError(
+                f"every row has a missing value; column {self.columns[missing.argmax()].name!r} "
+                f"has {missing.max():,} of them. Leave such columns out with --exclude."
+            )
+        self.features = list(map(_feature, self.columns, seen))
+
+    def recoded(self) -> Iterator[np.ndarray]:
+        """The blocks, with each category as its position among the levels."""
+        recode = Recoder(self.features, self.columns)
+        return (recode(values) for values, _, _ in self)
 
 
 def _classes(
@@ -143,13 +145,6 @@ def _classes(
     if len(classes) < 2:
         raise ValueError(f"{target.name!r} is {classes[0]!r} in every complete row.")
     return classes
-
-
-def _choose(random: np.random.Generator, size: int, left: int, wanted: int) -> np.ndarray:
-    """Which of the next `size` rows to hold out, when `wanted` of the `left` are still to be."""
-    chosen = np.zeros(size, bool)
-    chosen[random.permutation(size)[: round(size * wanted / max(left, 1))]] = True
-    return chosen
 
 
 class _Builder:

@@ -1,12 +1,14 @@
 """From a table's columns to the numbers that a model takes."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from talweg.models.spool import Rows
+from talweg.models.tables import Column
 from talweg.models.tables.names import label_key
 
 _DENSE_INDICATORS = 200
@@ -30,19 +32,32 @@ class Feature:
             return [f"{self.name}={level}" for level in self.levels[1:]]
         return [self.name]
 
-    def recode(self, values: np.ndarray, lookup: np.ndarray) -> np.ndarray:
-        """Numbers as they are, and a table's codes as positions among the levels."""
-        if self.kind != "category":
-            return values
-        return lookup[np.where(np.isnan(values), -1, values).astype(np.intp)]
 
-    def lookup(self, labels: list[str]) -> np.ndarray:
-        """Each label's position among the levels, NaN if it is unseen, and a last NaN for none."""
-        keys = Counter(map(label_key, self.levels))
-        exact = {level: position for position, level in enumerate(self.levels)}
-        alike = {label_key(level): at for level, at in exact.items() if keys[label_key(level)] == 1}
-        found = [exact.get(text, alike.get(label_key(text), np.nan)) for text in labels]
-        return np.array([*found, np.nan])
+class Recoder:
+    """Turns a table's codes for categories into positions among the levels; NaN if unseen."""
+
+    def __init__(self, features: list[Feature], columns: list[Column]) -> None:
+        self._lookups = {
+            at: _lookup(feature.levels, columns[at].labels)
+            for at, feature in enumerate(features)
+            if feature.kind == "category"
+        }
+
+    def __call__(self, block: np.ndarray) -> np.ndarray:
+        """Recode, in place, a block with one line for each feature."""
+        for at, lookup in self._lookups.items():
+            block[at] = lookup[np.where(np.isnan(block[at]), -1, block[at]).astype(np.intp)]
+        return block
+
+
+def _lookup(levels: tuple[str, ...], labels: Iterable[str]) -> np.ndarray:
+    """Each label's position among the levels, and a last NaN for a missing value."""
+    keys = [label_key(level) for level in levels]
+    counts = Counter(keys)
+    exact = {level: at for at, level in enumerate(levels)}
+    alike = {key: at for at, key in enumerate(keys) if counts[key] == 1}
+    found = [exact.get(text, alike.get(label_key(text), np.nan)) for text in labels]
+    return np.array([*found, np.nan])
 
 
 class Design:

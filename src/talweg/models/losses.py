@@ -45,8 +45,7 @@ def logistic(score: Any, y: Any) -> Any:
 
 
 def softmax(scores: Any, y: Any) -> Any:
-    top = np.max(scores)
-    return top + np.log(np.sum(np.exp(scores - top))) - scores[y]
+    return np.logaddexp.reduce(scores) - scores[y]
 
 
 def hinge(score: Any, y: Any) -> Any:

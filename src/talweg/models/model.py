@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from talweg.models.dataset import Sample
-from talweg.models.encoding import Design, Feature
+from talweg.models.encoding import Design, Feature, Recoder
 from talweg.models.predictors import (
     PROBABILISTIC,
     Curve,
@@ -44,13 +44,9 @@ class Model:
 
         The table's columns are the features. The other rows are counted in `gaps`, by cause.
         """
-        pairs = list(zip(self.features, table.columns, strict=True))
-        lookups = [feature.lookup(list(column.labels)) for feature, column in pairs]
+        recode = Recoder(self.features, table.columns)
         for block in table.blocks:
-            lines = zip(self.features, block, lookups, strict=False)
-            recoded = np.array(
-                [feature.recode(values, lookup) for feature, values, lookup in lines]
-            )
+            recoded = recode(block[:-1].copy())
             complete, known = ~np.isnan(block).any(axis=0), ~np.isnan(recoded).any(axis=0)
             design = Design(self.features, int(known.sum()))
             design.extend(recoded[:, known])
