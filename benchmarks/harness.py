@@ -63,6 +63,7 @@ def cold(contenders, is_right, *arguments, rounds=3):
     """The median of first calls, each in a new process.
 
     A contender is a module-level function that imports, loads its data, and returns what to time.
+    That gives a number, or comes with a second function that makes one of its answer, untimed.
     """
     times, answers = {name: [] for name in contenders}, {}
     for _ in range(rounds):
@@ -81,11 +82,12 @@ def cold(contenders, is_right, *arguments, rounds=3):
 
 def serve():
     prepare, arguments = pickle.load(sys.stdin.buffer)
-    run = prepare(*arguments)
+    prepared = prepare(*arguments)
+    run, judge = prepared if isinstance(prepared, tuple) else (prepared, float)
     time.sleep(0.15)
     start = time.perf_counter()
-    answer = float(run())
-    print(time.perf_counter() - start, answer)
+    answer = run()
+    print(time.perf_counter() - start, judge(answer))
 
 
 def jax_float64():
