@@ -9,8 +9,8 @@ from talweg.backends.native import jit
 from talweg.graph import Kind
 from talweg.graph import elementwise as e
 
-UNARY = """exp expm1 log log1p tanh sin cos tan sinh cosh arcsin arccos arctan arcsinh arccosh arctanh
-sqrt cbrt softplus erf erfc log_ndtr absolute sign floor rint square negative"""
+UNARY = """exp expm1 log log1p tanh sin cos tan sinh cosh arcsin arccos arctan arcsinh arccosh
+arctanh sqrt cbrt softplus erf erfc log_ndtr absolute sign floor rint square negative"""
 
 
 def arguments(real):

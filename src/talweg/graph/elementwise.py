@@ -259,24 +259,25 @@ remainder = Elementwise("remainder", operator.mod, _one, lambda _, a, b: -floor_
 maximum = Extreme("maximum", np.maximum, least=INTEGER)
 minimum = Extreme("minimum", np.minimum, least=INTEGER)
 absolute = Elementwise("absolute", abs, lambda _, x: sign(x), least=INTEGER)
-sign = Elementwise("sign", np.sign)
+sign: Elementwise = Elementwise("sign", np.sign)
 floor = Elementwise("floor", np.floor)
 rint = Elementwise("rint", np.rint)
 
 square = Elementwise("square", lambda x: x * x, lambda _, x: 2.0 * x, least=INTEGER)
 sqrt = Elementwise("sqrt", np.sqrt, lambda y, x: 0.5 / y)
 cbrt = Elementwise("cbrt", np.cbrt, lambda y, x: 1.0 / (3.0 * square(y)))
-power = Elementwise("power", operator.pow, lambda _, x, n: chain(n, power(x, n - 1.0)),
-                    lambda y, x, n: chain(y, log(x)), simplify=_simplify_power)
+power: Elementwise = Elementwise("power", operator.pow,
+                                 lambda _, x, n: chain(n, power(x, n - 1.0)),
+                                 lambda y, x, n: chain(y, log(x)), simplify=_simplify_power)
 exp = Elementwise("exp", np.exp, lambda y, x: y)
 expm1 = Elementwise("expm1", np.expm1, lambda _, x: exp(x))
-log = Elementwise("log", np.log, lambda _, x: 1.0 / x)
+log: Elementwise = Elementwise("log", np.log, lambda _, x: 1.0 / x)
 log1p = Elementwise("log1p", np.log1p, lambda _, x: 1.0 / (1.0 + x))
 softplus = Elementwise("softplus", _softplus, lambda _, x: sigmoid(x))  # log(1 + exp(x))
-sigmoid = Elementwise("sigmoid", _sigmoid, lambda y, x: y * sigmoid(-x))
+sigmoid: Elementwise = Elementwise("sigmoid", _sigmoid, lambda y, x: y * sigmoid(-x))
 
 sin = Elementwise("sin", np.sin, lambda _, x: cos(x))
-cos = Elementwise("cos", np.cos, lambda _, x: -sin(x))
+cos: Elementwise = Elementwise("cos", np.cos, lambda _, x: -sin(x))
 tan = Elementwise("tan", np.tan, lambda y, x: 1.0 + square(y))
 arcsin = Elementwise("arcsin", np.arcsin, lambda _, x: 1.0 / sqrt((1.0 - x) * (1.0 + x)))
 arccos = Elementwise("arccos", np.arccos, lambda _, x: -1.0 / sqrt((1.0 - x) * (1.0 + x)))
@@ -284,14 +285,15 @@ arctan = Elementwise("arctan", np.arctan, lambda _, x: 1.0 / (1.0 + square(x)))
 arctan2 = Elementwise("arctan2", np.arctan2, lambda _, y, x: x / (square(x) + square(y)),
                       lambda _, y, x: -y / (square(x) + square(y)))
 sinh = Elementwise("sinh", np.sinh, lambda _, x: cosh(x))
-cosh = Elementwise("cosh", np.cosh, lambda _, x: sinh(x))
+cosh: Elementwise = Elementwise("cosh", np.cosh, lambda _, x: sinh(x))
 tanh = Elementwise("tanh", np.tanh, lambda y, x: (1.0 - y) * (1.0 + y))
 arcsinh = Elementwise("arcsinh", np.arcsinh, lambda _, x: 1.0 / sqrt(square(x) + 1.0))
 arccosh = Elementwise("arccosh", np.arccosh, lambda _, x: 1.0 / sqrt((x - 1.0) * (x + 1.0)))
 arctanh = Elementwise("arctanh", np.arctanh, lambda _, x: 1.0 / ((1.0 - x) * (1.0 + x)))
 
 gammaln = Elementwise("gammaln", _special("gammaln"), lambda _, x: polygamma(x, 0))
-polygamma = Polygamma("polygamma", _special("polygamma"), lambda y, x: polygamma(x, y.detail + 1))
+polygamma: Polygamma = Polygamma("polygamma", _special("polygamma"),
+                                 lambda y, x: polygamma(x, y.detail + 1))
 erf = Elementwise("erf", _special("erf"), lambda _, x: _ERF_SLOPE * exp(-square(x)))
 erfc = Elementwise("erfc", _special("erfc"), lambda _, x: -_ERF_SLOPE * exp(-square(x)))
 log_ndtr = Elementwise("log_ndtr", _special("log_ndtr"),

@@ -51,7 +51,9 @@ class Sum(Operation):
             labels.append("".join(ascii_letters[axis + x.ndim] for axis in long))
         kept = [axis for axis in range(x.ndim) if axis not in axes and x.shape[axis] != 1]
         result = "".join(ascii_letters[axis] for axis in kept)
-        return contract(*operands, Labels(labels[0], labels[1], result, x.operation is chain))
+        return contract(
+            operands[0], operands[1], Labels(labels[0], labels[1], result, x.operation is chain)
+        )
 
     def function(self, node: Node, real: np.dtype) -> Callable[..., Any]:
         return partial(np.add.reduce, axis=node.detail)
@@ -145,7 +147,7 @@ class Contract(Operation):
         left, right, result, guarded = node.detail
         new = ascii_letters[len(set(left + right))]
         left, right = ((own + new)[: x.ndim] for own, x in zip((left, right), inputs, strict=True))
-        return self(*inputs, Labels(left, right, result + new, guarded))
+        return self(inputs[0], inputs[1], Labels(left, right, result + new, guarded))
 
 
 def _spread(x: Node, labels: str, result: str) -> Node:

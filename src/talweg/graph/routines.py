@@ -89,7 +89,7 @@ cholesky = Routine("cholesky", _factorising(np.linalg.cholesky), _pull_cholesky)
 log_abs_det = Routine("log_abs_det", lambda x: np.linalg.slogdet(_stacked(x))[1],
                       lambda y, x, adjoint: chain(adjoint, _flip(inverse(x))), dropped=2)
 det_sign = Routine("det_sign", lambda x: np.linalg.slogdet(_stacked(x))[0], dropped=2)
-cumsum = Routine("cumsum", lambda x: x.cumsum(axis=0),
-                 lambda y, x, adjoint: _reverse(cumsum(_reverse(adjoint))))
+cumsum: Routine = Routine("cumsum", lambda x: x.cumsum(axis=0),
+                          lambda y, x, adjoint: _reverse(cumsum(_reverse(adjoint))))
 argsort = Routine("argsort", lambda x: x.argsort(axis=0, kind="stable"), result=Kind.INTEGER)
 # fmt: on

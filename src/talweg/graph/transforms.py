@@ -63,7 +63,8 @@ def unguarded(outputs: Sequence[Node]) -> list[Node]:
         if node.operation is chain:
             return multiply(*node.inputs)
         if node.operation is contract and node.detail.guarded:
-            return contract(*node.inputs, node.detail._replace(guarded=False))
+            a, b = node.inputs
+            return contract(a, b, node.detail._replace(guarded=False))
         return node
 
     return rewrite(outputs, rule=rule)

@@ -42,9 +42,9 @@ class Stepper(Protocol):
 
         `state` is the float64 arrays `[x, *the rule's state]`, updated in place. If they are all
         vectors, the rule must be elementwise; with a matrix among them it sees them whole.
-        `count` is the number of updates so far. Steps take the batches of `order` (by default the rows as they
-        stand) from `first_batch` on, and begin again after the last. If `every` is given, steps
-        0, every, 2·every, ... of this call are recorded.
+        `count` is the number of updates so far. Steps take the batches of `order` (by default the
+        rows as they stand) from `first_batch` on, and begin again after the last. If `every` is
+        given, steps 0, every, 2·every, ... of this call are recorded.
         """
 
 

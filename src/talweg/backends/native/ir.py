@@ -231,7 +231,8 @@ class Code:
         mixed = self.select(rare, other(), usual)
         branch = self._blocks.pop().lines
         self._blocks[-1].lines += [
-            f"br label %{name}\n{name}:\nbr {needed}, label %{name}.rare, label %{name}.join, !prof !0",
+            f"br label %{name}\n{name}:",
+            f"br {needed}, label %{name}.rare, label %{name}.join, !prof !0",
             f"{name}.rare:",
             *branch,
             f"br label %{name}.end\n{name}.end:\nbr label %{name}.join\n{name}.join:",
@@ -251,7 +252,7 @@ class Code:
         body: Callable[[Value, list[Value]], Sequence[Value]],
         carried: Sequence[Value] = (),
     ) -> list[Value]:
-        """`for i in range(start, stop, step): carried = body(i, carried)`, and the last `carried`."""
+        """`for i in range(start, stop, step): carried = body(i, carried)`; returns `carried`."""
         first, last = (
             x if isinstance(x, Value) else self.constant(x, "i64") for x in (start, stop)
         )
@@ -276,7 +277,8 @@ class Code:
             f"{name}.body:",
             *[f"{x.text} = {phi}" for x, phi in zip(current, phis, strict=True)],
             *lines,
-            f"br label %{name}.end\n{name}.end:\nbr {again}, label %{name}.body, label %{name}.done",
+            f"br label %{name}.end\n{name}.end:",
+            f"br {again}, label %{name}.body, label %{name}.done",
             f"{name}.done:",
         ]
         return [

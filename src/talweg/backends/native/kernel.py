@@ -84,7 +84,9 @@ class Writer:
         self.rows = Rows(loop, tables, order if ordered else None, self.stop, length)
         # State of one number is carried in a register.
         self.numbers = [node for node in loop.state if node.size == 1]
-        places = [(storage[node], [{}] * node.ndim) for node in self.numbers]
+        places: list[tuple[Buffer, Any]] = [
+            (storage[node], [{}] * node.ndim) for node in self.numbers
+        ]
         zero = code.constant(0, "i64")
         initial = [low, zero, zero] + [buffer.load(index, Point({})) for buffer, index in places]
         final = code.loop(0, steps, 1, self._step, initial)

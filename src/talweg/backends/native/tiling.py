@@ -88,9 +88,9 @@ def tile(nest: Nest, machine: Machine, arrays: Mapping[Node, Any]) -> Tiling:
     elif nest.reduced and len(nest.tasks) <= 4 and not any(is_slow(t.node) for t in nest.tasks):
         # A light sum would wait for its own last addition, so several run side by side.
         scattered = any(is_scattered(t, x, axis, arrays) for t in nest.tasks for x in t.operands)
-        best = axis if axis in kept or not kept else kept[0]
-        if best is not None and not scattered:
-            blocks[best] = _divisor(counts[best], 8 if axis in kept else 4)
+        along = axis if axis in kept or not kept else kept[0]
+        if along is not None and not scattered:
+            blocks[along] = _divisor(counts[along], 8 if axis in kept else 4)
     return Tiling(axis, lanes, blocks)
 
 
