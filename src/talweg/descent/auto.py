@@ -11,8 +11,8 @@ import numpy as np
 from talweg.descent.kinks import Rounded, smoothing
 from talweg.descent.lbfgs import LBFGS
 from talweg.descent.method import Claim, Method, State, Step
-from talweg.descent.newton import MOST_PARAMETERS, Newton
-from talweg.descent.precision import TOLERANCE, usable, work
+from talweg.descent.newton import MOST_PARAMETERS, Newton, solve
+from talweg.descent.precision import COSTLY, TOLERANCE, usable, work
 from talweg.descent.problem import Point, Problem
 from talweg.descent.quadratic import free_parameters, measure
 from talweg.objective.structure import is_piecewise_linear, is_quadratic
@@ -37,7 +37,7 @@ class Auto:
         return 10_000
 
     def begin(self, problem: Problem, point: Point, tolerance: float) -> State:
-        state: State = {"goal": tolerance, "patience": 0}
+        state: State = {"goal": tolerance, "patience": 0, "retried": False}
         if is_piecewise_linear(problem.cost) and smoothing(problem):
             return _turn(problem, point, state, Phase.KINKS)
         if _sample_size(problem) and np.array_equal(point.x, problem.start):
@@ -51,10 +51,17 @@ class Auto:
                 problem, point, state, limit
             )
         step = _METHODS[phase].advance(problem, point, state, limit)
+        if phase is Phase.NEWTON and (step.claim or state["steps"] == 100) and not state["retried"]:
+            state["retried"] = bool(step.claim)
+            if other := _retry(problem, step.point):
+                _turn(problem, other, state, phase)
+                return Step(other, step.rate)
         following = _next_phase(problem, step, state, phase)
         if following is phase:
             return step
         _turn(problem, step.point, state, following)
+        if phase is Phase.REFINE:
+            state["exact_in"] = 0  # this near the minimum, Gauss-Newton would be one more kernel
         return (
             step._replace(claim=None)
             if step.iterations
@@ -107,6 +114,27 @@ def _next_phase(problem: Problem, step: Step, state: State, phase: Phase) -> Pha
     return Phase.KINKS if stuck and not settled and smoothing(problem) else phase
 
 
+def _retry(problem: Problem, point: Point) -> Point | None:
+    """A lower point from the start again, with shorter steps, if this run has lost a parameter.
+
+    One long step can carry a parameter to where it no longer matters, or to where it only
+    matters together with another. The cost then falls for ever, slowly, away from the minimum.
+    """
+    start, last = np.abs(problem.start), problem.cache.get("hessian")
+    lost = np.abs(point.x) > 300 * start
+    if last is not None:
+        faint = last.scale * problem.sizes(point.x)[last.free] <= 1e-3 * math.sqrt(point.magnitude)
+        lost[last.free] |= faint & (point.x != problem.start)[last.free]
+    if not (lost & (start > 0)).any() or is_quadratic(problem.cost) or work(problem) > COSTLY:
+        return None
+    first = problem.evaluate(problem.start)
+    for widest in (0.3, 0.1):
+        other = solve(problem, first, 300, widest=widest)
+        if other.value < point.value - 1e-3 * point.magnitude:
+            return other
+    return None
+
+
 def _price(problem: Problem, point: Point) -> float:
     """About how many iterations of L-BFGS take as long as one of Newton's method."""
     free = len(free_parameters(problem, point))
@@ -132,15 +160,9 @@ def _solve_sample(problem: Problem, point: Point, state: State) -> Step | None:
     # One row from each of `count` equal stretches: sorted rows are covered, and no period is met.
     offsets = np.random.default_rng(problem.seed).random(count)
     cost = problem.cost.subset(((np.arange(count) + offsets) * (rows / count)).astype(int))
-    sample, newton = replace(problem, cost=cost, share=problem.share * count / rows), Newton()
-    reached = sample.evaluate(point.x)
-    inner = newton.begin(sample, reached, TOLERANCE)
-    for _ in range(200):
-        step = newton.advance(sample, reached, inner, 1)
-        reached = step.point
-        # Closer than its own noise a sample says nothing, and its rare rows would run away.
-        if step.claim is Claim.STUCK or inner["decrease"] <= 0.5 / count * reached.magnitude:
-            break
+    sample = replace(problem, cost=cost, share=problem.share * count / rows)
+    # Closer than its own noise a sample says nothing, and its rare rows would run away.
+    reached = solve(sample, sample.evaluate(point.x), 200, 0.5 / count)
     whole = problem.evaluate(reached.x)
     if not (whole.value < point.value and usable(problem, whole)):
         _turn(problem, point, state, _main_phase(problem))

@@ -72,7 +72,7 @@ class Comparison:
         blocks = w.values() if isinstance(w, dict) else [w]
         for position in sample_rows(data, fractions) if data else [0]:
             row = row_of(data, position) if data else []
-            quick = self._by_rows.value(x) if self._by_rows else math.nan
+            quick = self._by_rows.evaluate(x).value if self._by_rows else math.nan
             copies = [part.copy() if part.ndim else part for part in row]
             try:
                 with np.errstate(all="ignore"):
