@@ -9,7 +9,7 @@ import numpy as np
 from talweg.descent import kinks
 from talweg.descent.doubts import Findings, investigate, names, runaway
 from talweg.descent.method import Claim
-from talweg.descent.precision import TOLERANCE, precision, rounding, usable, work
+from talweg.descent.precision import COSTLY, TOLERANCE, precision, rounding, usable, work
 from talweg.descent.probes import Prober
 from talweg.descent.problem import Point, Problem, Status, Verdict
 from talweg.descent.survey import Survey, affords_matrix, survey
@@ -18,7 +18,6 @@ from talweg.objective.structure import is_piecewise_linear
 __all__ = ["TOLERANCE", "judge"]
 
 _KINK_WORK = 5e7  # that the search along kinks may take
-_COSTLY = 300_000  # work in a pass, from which one trial step goes before any curvature
 
 
 def judge(problem: Problem, point: Point, tolerance: float) -> Verdict:
@@ -31,7 +30,7 @@ def judge(problem: Problem, point: Point, tolerance: float) -> Verdict:
     certificate = problem.cache.get("certificate")
     if certificate and certificate.x is point.x:
         return _certified(problem, point, tolerance, certificate)
-    costly = work(problem) >= _COSTLY or not affords_matrix(problem)
+    costly = work(problem) >= COSTLY or not affords_matrix(problem)
     if (
         costly
         and "hessian" not in problem.cache

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from talweg.descent.precision import TOLERANCE, precision, rounding, usable, work
+from talweg.descent.precision import COSTLY, TOLERANCE, precision, rounding, usable, work
 from talweg.descent.probes import Prober, Shape
 from talweg.descent.problem import Point, Problem, Status, Verdict
 from talweg.descent.survey import Survey
@@ -41,7 +41,7 @@ def investigate(
     faint = local.inert | (local.scale * sizes <= 1e-3 * math.sqrt(magnitude))
     moves = np.abs(local.step) > 1e-3 * np.abs(x)
     small = local.decrease <= tolerance * magnitude > 0
-    if small and not (local.doubts or faint.any() or moves.any()):
+    if small and local.valley is None and not (local.doubts or faint.any() or moves.any()):
         return Findings(None)
 
     natural = math.sqrt(magnitude) / local.scale
@@ -147,12 +147,10 @@ def _lines(
 def _along_valley(prober: Prober, local: Survey) -> Verdict | None:
     """The verdict if parameters that have grown a thousandfold would go on, on a curved path."""
     problem, point = prober.problem, prober.point
-    grown = (np.abs(point.x) > 1e3 * np.abs(problem.start)) & (
-        (problem.start != 0) | (work(problem) < 1e4)
-    )
-    if not (local.whole and local.doubts and grown.any()) or is_quadratic(problem.cost):
+    grown = np.abs(point.x) > 1e3 * np.where(problem.start == 0, 1.0, np.abs(problem.start))
+    direction = local.valley
+    if direction is None or not grown.any() or is_quadratic(problem.cost) or work(problem) > COSTLY:
         return None
-    direction = local.doubts[0][0]
     growth = np.where(grown, direction / point.x, 0.0)
     lead = int(np.argmax(np.abs(growth)))
     if not abs(growth[lead]) > 0.1 * prober.unit(direction):
@@ -197,8 +195,8 @@ def _unbounded(problem: Problem, growing: np.ndarray, limit: float) -> Verdict:
     return Verdict(
         Status.UNBOUNDED,
         f"the cost keeps falling towards {limit:.6g} as {who}, so "
-        "there is no finite minimiser. In a classifier this means that some rows are perfectly "
-        "separated. Add a penalty such as l2=1e-4, or set bounds.",
+        "there is no finite minimiser that way. In a classifier some rows are perfectly separated: "
+        "add a penalty such as l2=1e-4. In a curve fit, try another start or set bounds.",
     )
 
 

@@ -11,14 +11,15 @@ import numpy as np
 from talweg.descent.krylov import equilibrate
 from talweg.descent.lbfgs import LBFGS
 from talweg.descent.method import Claim, State, Step
-from talweg.descent.newton import Newton
 from talweg.descent.precision import TOLERANCE, precision, usable
 from talweg.descent.problem import Point, Problem
-from talweg.descent.quadratic import Quadratic, free_parameters, measure
+from talweg.descent.quadratic import measure
+from talweg.descent.wolfe import wolfe
 from talweg.objective.smoothing import Smoothing
 from talweg.objective.structure import split_l1
 
 MOST_DENSE = 500  # parameters for which the rounded costs get Newton's method
+_CENTRED = 0.01  # a width is done with when less than this share of its gap is left to gain
 _STAGE = 40, 400  # the most iterations at one width: of Newton's method, and of L-BFGS
 
 
@@ -52,14 +53,14 @@ class Rounded:
     exceeds the true one at the rounded minimum bounds the distance to the true minimum.
     """
 
-    width: float = 0.1  # the first, as a share of the typical distance from each kink
+    width: float = 0.5  # the first, as a share of the typical distance from each kink
     patient: bool = True  # whether the true cost is only looked at when the width changes
 
     def budget(self, problem: Problem) -> int:
         return 5000
 
     def begin(self, problem: Problem, point: Point, tolerance: float) -> State:
-        state = {
+        state: State = {
             "aim": max(tolerance or TOLERANCE, precision(problem).tolerance),
             "distances": _distances(problem, point),
             "width": self.width,
@@ -69,23 +70,20 @@ class Rounded:
             state["width"] *= 0.01
             if not state["width"]:
                 break
-        return _enter(problem, state, centre, point)
+        return _enter(problem, state, centre, abs(centre.value - point.value))
 
     def advance(self, problem: Problem, point: Point, state: State, limit: int) -> Step:
-        rounded, inner = _rounded(problem, state), _inner(problem)
+        rounded = _rounded(problem, state)
         centre = Point(*[state[f"centre_{name}"] for name in Point._fields])
-        rounded.cache.clear()
-        step = inner.advance(rounded, centre, state, 1)
+        enough = max(_CENTRED * state["gap"], 0.1 * state["aim"] * point.magnitude)
+        dense = len(point.x) <= MOST_DENSE
+        step = (_newton if dense else _quasi_newton)(rounded, centre, state, enough)
         state["stage"] += 1
-        _remember(state, centre := step.point)
-        enough = max(0.02 * state["gap"], 0.1 * state["aim"] * point.magnitude)
-        centred = state["decrease"] <= enough * (1 if isinstance(inner, Newton) else 1e-2)
-        over = state["stage"] >= _STAGE[isinstance(inner, LBFGS)]
-        if not (centred or over or step.claim is Claim.STUCK):
-            return Step(
-                point if self.patient else _lower(problem, point, problem.evaluate(centre.x)),
-                step.rate,
-            )
+        if step.iterations and state["stage"] < _STAGE[not dense]:
+            _remember(state, step.point)
+            if not self.patient:
+                point = _lower(problem, point, problem.evaluate(step.point.x))
+            return Step(point, step.rate)
 
         true = problem.evaluate(centre.x)
         point = _lower(problem, point, true)
@@ -93,33 +91,45 @@ class Rounded:
             return Step(point, step.rate, Claim.STUCK)
         gap, aim = abs(centre.value - true.value), state["aim"] * true.magnitude
         exact_fit = state["width"] <= 1e3 * precision(problem).value and true.magnitude <= 100 * gap
-        if gap <= 0.25 * aim or exact_fit or state["width"] <= 1e-20:
-            limit_point = _lower(
-                problem, true, problem.evaluate(_predict(problem, centre, state, 0))
-            )
-            point = _snap(problem, rounded, centre, _lower(problem, point, limit_point), gap + aim)
+        if gap <= 0.7 * aim or exact_fit or state["width"] <= 1e-20:
+            end = _lower(problem, true, problem.evaluate(_predict(problem, centre, state, 0)))
+            point = _snap(problem, rounded, centre, _lower(problem, point, end), gap + aim)
             slack = gap + max(state["decrease"], 0)
-            if (
-                slack <= max(aim, 3 * gap * exact_fit)
-                and true.value - point.value <= 4 * slack + aim
-            ):
+            tight = slack <= max(aim, 3 * gap * exact_fit)
+            if tight and true.value - point.value <= 4 * slack + aim:
                 problem.cache["certificate"] = Certificate(point.x, slack, rounded, centre)
             return Step(point, step.rate, Claim.STUCK)
 
-        factor = 0.01 if state["stage"] <= 2 else 0.1
+        factor = max(0.02 if state["stage"] <= 2 else 0.1, min(0.3 * aim / gap, 0.3))
         guess = _predict(problem, centre, state, factor)
         state["former"], state["width"] = centre.x, state["width"] * factor
         rounded = _rounded(problem, state)
-        centre = _lower(problem, rounded.evaluate(centre.x), rounded.evaluate(guess))
-        true = true if centre.x is true.x else problem.evaluate(centre.x)
-        radius = state.get("radius", 0)
-        _enter(problem, state, centre, true)
-        state["radius"] = radius
-        return Step(_lower(problem, point, true), step.rate)
+        # Along the path the rounded cost falls with the width, so a higher guess is a bad one.
+        predicted = rounded.evaluate(guess)
+        if predicted.value < true.value + 2 * factor * gap and usable(problem, predicted):
+            centre = predicted
+        else:
+            centre = _lower(problem, rounded.evaluate(centre.x), predicted)
+        _enter(problem, state, centre, factor * gap)
+        return Step(point, step.rate)
 
 
-def _inner(problem: Problem) -> Newton | LBFGS:
-    return Newton() if len(problem.start) <= MOST_DENSE else LBFGS()
+def _newton(rounded: Problem, centre: Point, state: State, enough: float) -> Step:
+    """No step if little is to gain. A close search makes the others stop at the next kink."""
+    bowl = measure(rounded, centre).bowl(rounded, centre)
+    state["decrease"] = bowl.decrease
+    if not bowl.decrease > enough:
+        return Step(centre, 1.0, iterations=0)
+    rate = min(1.0, 30 * (state["gap"] + enough) / bowl.decrease)
+    direction = bowl.reach(bowl.newton) - centre.x
+    reached, rate = wolfe(rounded, centre, direction, rate, bowl.piece, centre.value, 0.4)
+    return Step(reached, rate, iterations=int(reached is not centre))
+
+
+def _quasi_newton(rounded: Problem, centre: Point, state: State, enough: float) -> Step:
+    if state["decrease"] <= 0.01 * enough:
+        return Step(centre, 1.0, iterations=0)
+    return LBFGS().advance(rounded, centre, state, 1)
 
 
 def _rounded(problem: Problem, state: State) -> Problem:
@@ -131,10 +141,11 @@ def _rounded(problem: Problem, state: State) -> Problem:
     return rounded
 
 
-def _enter(problem: Problem, state: State, centre: Point, true: Point) -> State:
-    """Begin the search at the state's width."""
-    state.update(_inner(problem).begin(_rounded(problem, state), centre, 0.0))
-    state["stage"], state["gap"] = 0, abs(centre.value - true.value)
+def _enter(problem: Problem, state: State, centre: Point, gap: float) -> State:
+    """Begin the search at the state's width, where rounding adds about `gap` to the cost."""
+    if len(centre.x) > MOST_DENSE:
+        state.update(LBFGS().begin(_rounded(problem, state), centre, 0.0))
+    state["stage"], state["gap"] = 0, gap
     _remember(state, centre)
     return state
 
@@ -167,21 +178,14 @@ def _predict(problem: Problem, centre: Point, state: State, factor: float) -> np
     cost = smoothing(problem).at((1 - nudge) * state["width"] * state["distances"])
     change = replace(problem, cost=cost).evaluate(centre.x).gradient - centre.gradient
     slope = factor * rounded.slope(centre) + (1 - factor) / nudge * change
-    bowl = _last_curvature(rounded, centre).bowl(rounded, centre, slope)
+    bowl = measure(rounded, centre).bowl(rounded, centre, slope)
     return bowl.reach(bowl.newton)
-
-
-def _last_curvature(rounded: Problem, centre: Point) -> Quadratic:
-    """The Hessian from which Newton's method has just stepped to `centre`."""
-    last = rounded.cache.get("hessian")
-    fits = last and np.array_equal(last.free, free_parameters(rounded, centre))
-    return last if fits else measure(rounded, centre)
 
 
 def _snap(problem: Problem, rounded: Problem, centre: Point, point: Point, slack: float) -> Point:
     """`point` with exact zeros where the rounding alone kept a parameter from zero."""
     if len(point.x) <= MOST_DENSE:
-        quadratic = _last_curvature(rounded, centre)
+        quadratic = measure(rounded, centre)
         scale = np.full(len(point.x), np.inf)
         scale[quadratic.free] = np.where(quadratic.inert, np.inf, quadratic.scale)
     else:

@@ -10,11 +10,9 @@ import numpy as np
 from talweg.descent.krylov import equilibrate
 from talweg.descent.method import Claim, State, Step
 from talweg.descent.newton import may_run_away
-from talweg.descent.precision import precision, usable
+from talweg.descent.precision import precision
 from talweg.descent.problem import Point, Problem
-
-_SUFFICIENT, _FLATTER = 1e-4, 0.9  # Wolfe's two constants
-_TRIALS = 40
+from talweg.descent.wolfe import wolfe
 
 
 @dataclass(frozen=True)
@@ -130,66 +128,3 @@ def _direction(
     if piece is not None:
         direction[np.where(direction < 0, x <= piece[0], x >= piece[1])] = 0
     return direction
-
-
-def wolfe(
-    problem: Problem,
-    point: Point,
-    direction: np.ndarray,
-    rate: float,
-    piece: tuple[np.ndarray, np.ndarray] | None,
-    ceiling: float,
-) -> tuple[Point, float]:
-    """A point along `direction` that is low enough, and flat enough, by the strong Wolfe rules.
-
-    Failing that, the lowest one found, which may be `point`. The path bends at the faces of `piece`.
-    Where rounding hides a change of value, the slopes decide, up to the value `ceiling`.
-    """
-    gradient = problem.slope(point)
-    pull = 0.0 if piece is None else np.nan_to_num(gradient - point.gradient)  # of the l1 term
-    first = float(gradient @ direction)
-    noise = 16 * precision(problem).value * point.magnitude
-    best, low, low_slope = point, 0.0, first
-    high = high_value = high_slope = math.inf
-    for _ in range(_TRIALS):
-        x = straight = point.x + rate * direction
-        if piece is None:
-            trial = problem.evaluate(x)
-            slope, expected = float(trial.gradient @ direction), rate * first
-        else:
-            x = np.clip(straight, *piece)
-            trial = problem.evaluate(x)
-            slope = float(np.where(x == straight, trial.gradient + pull, 0.0) @ direction)
-            expected = min(float(gradient @ (x - point.x)), 0.0)
-        lower = trial.value < min(point.value + _SUFFICIENT * expected, best.value)
-        if -expected < 10 * noise and trial.value <= min(point.value + noise, ceiling):
-            lower = _FLATTER * first <= slope <= -_FLATTER * first and (x != point.x).any()
-            if slope < _FLATTER * first and high == math.inf:
-                rate *= 10
-                continue
-        if lower and usable(problem, trial):
-            if abs(slope) <= -_FLATTER * first:
-                return trial, rate
-            if slope * (high - low) > 0:
-                high, high_value, high_slope = low, best.value, low_slope
-            best, low, low_slope = trial, rate, slope
-        else:
-            high, high_value, high_slope = rate, trial.value, slope
-        if high == math.inf:
-            rate *= 4
-        elif abs((high - low) * first) < 0.1 * noise or abs(high - low) < 1e-3 * low:
-            break
-        else:
-            width = high - low
-            share = _dip(high_value - best.value, low_slope * width, high_slope * width)
-            rate = low + share * width
-    return best, low
-
-
-def _dip(rise: float, near_slope: float, far_slope: float) -> float:
-    """Where on (0, 1) the cubic with this rise and these slopes is lowest, kept off both ends."""
-    cubic, square = near_slope + far_slope - 2 * rise, 3 * rise - 2 * near_slope - far_slope
-    discriminant = square * square - 3 * cubic * near_slope
-    if not 0 <= discriminant < math.inf or not (divisor := square + math.sqrt(discriminant)) > 0:
-        return 0.1
-    return min(max(-near_slope / divisor, 0.02), 0.9)

@@ -10,7 +10,7 @@ import numpy as np
 from talweg.descent import region
 from talweg.descent.bowl import Bowl
 from talweg.descent.method import Claim, State, Step
-from talweg.descent.precision import precision, rounding, usable
+from talweg.descent.precision import TOLERANCE, precision, rounding, usable
 from talweg.descent.problem import Point, Problem
 from talweg.descent.quadratic import Quadratic, measure
 from talweg.objective.structure import is_quadratic
@@ -79,6 +79,26 @@ class Newton:
             state["milestone"] = reached.value
         done = settled or (may_run_away(reached, state) and _far(problem, point, state, bowl))
         return Step(reached, rate, Claim.DONE if done and state["tolerance"] else None)
+
+
+def solve(
+    problem: Problem,
+    point: Point,
+    iterations: int,
+    tolerance: float = TOLERANCE,
+    widest: float = math.inf,
+) -> Point:
+    """Where Newton's method gets to on a side problem. `widest` limits the trust region."""
+    if not usable(problem, point):
+        return point
+    newton = Newton()
+    state = newton.begin(problem, point, tolerance) | {"widest": widest}
+    for _ in range(iterations):
+        step = newton.advance(problem, point, state, 1)
+        point = step.point
+        if step.claim is Claim.STUCK or state["extra"]:
+            break
+    return point
 
 
 def may_run_away(point: Point, state: State) -> bool:

@@ -9,6 +9,7 @@ from talweg.descent.problem import Point, Problem
 from talweg.objective.structure import effort
 
 TOLERANCE = 1e-10  # of the check, for full-batch methods
+COSTLY = 300_000  # work in a pass, from which the check spares passes
 
 
 class Precision(NamedTuple):

@@ -15,8 +15,12 @@ _NATURAL = 30  # a parameter without a size may move until its curvature costs t
 
 
 def begin(problem: Problem, point: Point, radius: float) -> State:
-    largest = np.where(problem.start == 0, np.inf, problem.sizes(point.x))
-    return {"radius": radius, "largest": largest, "ceiling": point.value}
+    return {
+        "radius": radius,
+        "widest": math.inf,
+        "limits": np.where(problem.start == 0, np.inf, problem.sizes(point.x)),
+        "ceiling": point.value,
+    }
 
 
 def search(
@@ -24,10 +28,10 @@ def search(
 ) -> tuple[Point, float, float]:
     """A lower point, or `point`; the share of the Newton step that led there; and the ratio of
     the decrease to the predicted one. `noise` is the cost's rounding error."""
-    sizes = _sizes(point, state, bowl)
+    sizes = _sizes(problem, point, state, bowl)
     reach = _norm(bowl.newton / sizes)
-    radius, shortened = state["radius"], False
-    best, best_length, best_ratio = point, 0.0, 0.0
+    radius, shortened = min(state["radius"], state["widest"]), False
+    best, best_length, best_predicted, best_ratio = point, 0.0, 0.0, 0.0
     for _ in range(trials):
         if whole := reach <= 1.1 * radius:
             step, length, predicted = bowl.newton, reach, bowl.decrease
@@ -37,7 +41,10 @@ def search(
         trial = problem.evaluate(bowl.reach(step))
         ratio = _gain(problem, point, trial, predicted, noise, state["ceiling"])
         ratio = ratio / predicted if predicted > 0 else -math.inf
-        if best is not point and not (ratio > 0.5 and trial.value < best.value):
+        if (
+            best is not point
+            and not 0.5 < (best.value - trial.value) / (predicted - best_predicted + 1e-300) < 2
+        ):
             radius = best_length
             break
         if -1e6 < ratio < 0.6 and predicted > 30 * noise and len(sizes) > 1 and best is point:
@@ -48,9 +55,14 @@ def search(
                 if other.value < trial.value and usable(problem, other):
                     trial, ratio = other, min((point.value - other.value) / predicted, 0.98)
         if ratio > 1e-3:
-            best, best_length, best_ratio = trial, length, ratio
+            best, best_length, best_predicted, best_ratio = trial, length, predicted, ratio
             error = abs(ratio - 1)
-            if error < 0.01 and not (shortened or whole):
+            if (
+                error < 0.01
+                and not shortened
+                and state["widest"] == math.inf
+                and bowl.decrease > 1.1 * predicted
+            ):
                 radius = length * min(0.04 / (error + 1e-300), 1e6)  # and try again, further out
                 continue
             if ratio < 0.25:
@@ -66,16 +78,19 @@ def search(
     return best, best_length / reach if reach else 0.0, best_ratio
 
 
-def _sizes(point: Point, state: State, bowl: Bowl) -> np.ndarray:
+def _sizes(problem: Problem, point: Point, state: State, bowl: Bowl) -> np.ndarray:
     """The move of each free parameter that counts as a whole one.
 
-    That is its own size. One near zero may change by what the cost's curvature suggests, but by
-    no more than it has ever been, unless it began at zero: on a plateau that would be anything.
+    That is its own size. One near zero may change by what the cost's curvature suggests. On a
+    plateau that would be anything, so it is limited: to the largest that the parameter has been,
+    or, if it began at zero, to the least that curvature has suggested.
     """
     own, free = np.abs(point.x), bowl.quadratic.free
-    largest = state["largest"] = np.maximum(state["largest"], own)
     natural = _NATURAL * math.sqrt(point.magnitude or bowl.decrease) / bowl.quadratic.scale
-    return np.maximum(own[free], np.minimum(natural, largest[free]))
+    limits = state["limits"] = np.maximum(state["limits"], own)
+    sizes = np.maximum(own[free], np.minimum(natural, limits[free]))
+    limits[free] = np.where(problem.start[free] == 0, sizes, limits[free])
+    return sizes
 
 
 def _gain(

@@ -29,6 +29,7 @@ class Survey(NamedTuple):
     doubts: list[tuple[np.ndarray, float]]  # directions, and their curvature: weak, or negative
     spread: float  # Σ Hᵢᵢ·xᵢ²
     whole: bool  # whether the whole Hessian was seen
+    valley: np.ndarray | None = None  # its weakest direction, if that is much the weakest
 
 
 def affords_matrix(problem: Problem) -> bool:
@@ -85,6 +86,7 @@ def _on_piece(problem: Problem, point: Point, tolerance: float) -> Survey:
             # The part of the point that lies in the weak directions is where a runaway went.
             along = (point.x[free] * quadratic.scale) @ quadratic.vectors[:, weak]
             doubts.append((spread_out(basis[:, weak] @ along), float(along**2 @ values[weak])))
+    live = np.where(quadratic.inert, np.inf, values)
     along = (bowl.newton * quadratic.scale) @ quadratic.vectors
     scaled = (quadratic.scale * point.x[free])[~quadratic.inert]
     return Survey(
@@ -96,6 +98,9 @@ def _on_piece(problem: Problem, point: Point, tolerance: float) -> Survey:
         doubts,
         float(scaled @ scaled),
         True,
+        spread_out(quadratic.basis[:, np.argmin(live)])
+        if len(free) and live.min() < 1e-3
+        else None,
     )
 
 

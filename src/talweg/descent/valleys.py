@@ -4,9 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from talweg.descent.method import Claim
-from talweg.descent.newton import Newton
-from talweg.descent.precision import TOLERANCE, usable
+from talweg.descent.newton import solve
 from talweg.descent.problem import Point, Problem
 
 _ITERATIONS = 30
@@ -20,17 +18,10 @@ def floor(problem: Problem, point: Point, direction: np.ndarray, lead: int, fact
     powers = np.nan_to_num(
         direction / point.x * (point.x[lead] / direction[lead]), posinf=0, neginf=0
     )
+    powers[lead] = 1
     x = problem.project(point.x * factor ** np.clip(powers, -4, 4))
     lower = np.full(len(x), -np.inf) if problem.lower is None else problem.lower.copy()
     upper = np.full(len(x), np.inf) if problem.upper is None else problem.upper.copy()
     lower[lead] = upper[lead] = x[lead]
-    held, newton = replace(problem, lower=lower, upper=upper), Newton()
-    reached = held.evaluate(x)
-    if usable(held, reached):
-        state = newton.begin(held, reached, TOLERANCE)
-        for _ in range(_ITERATIONS):
-            step = newton.advance(held, reached, state, 1)
-            reached = step.point
-            if step.claim is Claim.STUCK or state["extra"]:
-                break
-    return reached
+    held = replace(problem, lower=lower, upper=upper)
+    return solve(held, held.evaluate(x), _ITERATIONS)
