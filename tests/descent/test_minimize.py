@@ -206,3 +206,15 @@ def test_a_trace_that_is_wrong_at_the_solution_is_not_believed():
     with pytest.warns(UserWarning, match="Finite differences"):
         result = tw.minimize(cost, 0.0)
     assert result.params == pytest.approx(4, rel=1e-4)
+
+
+def test_max_time_also_ends_a_slow_check(monkeypatch):
+    clock = [0.0]
+
+    def slow(w):
+        clock[0] += 1
+        return np.sum(np.cosh(w))
+
+    monkeypatch.setattr(time, "monotonic", lambda: clock[0])
+    result = tw.minimize(slow, np.zeros(3), gradient=np.sinh, max_time=0)
+    assert result.status == "budget" and "before the point could be checked" in result.message

@@ -117,14 +117,6 @@ def identify(problem: Problem, plan: Plan, points: list[Point], **rest: object) 
     The cost is known by its value and gradient at the starts, and by its graph if it has one.
     """
     setting = problem.cost.setting
-    tables = setting.data.columns if setting.data else ()
-    stored = [
-        part
-        for table in tables
-        for part in (
-            (table.data, table.indices, table.indptr) if hasattr(table, "nnz") else [table]
-        )
-    ]
     outline = [np.append(point.gradient, point.value) for point in points]
     if isinstance(cost := problem.cost, TracedCost):
         steps = [(node.operation.name, node.shape) for node in walk([cost.formula.cost])]
@@ -132,7 +124,7 @@ def identify(problem: Problem, plan: Plan, points: list[Point], **rest: object) 
     rate = plan.rate
     probes = [rate(count) for count in (*range(10), 50, 500)] if callable(rate) else []
     return {
-        "data": _digest(*stored),
+        "data": " ".join(setting.data.map(_digest_rows)) if setting.data else "",
         "start": f"{setting.parameters.blocks} {_digest(*[point.x for point in points])}",
         "penalty": _digest(problem.l1, setting.l2),
         "set of bounds": _digest(problem.lower, problem.upper),
@@ -142,6 +134,11 @@ def identify(problem: Problem, plan: Plan, points: list[Point], **rest: object) 
         "learning rate": f"{rate!r} {probes}",
         "seed": str(problem.seed),
     } | {name: repr(value) for name, value in rest.items()}
+
+
+def _digest_rows(data: Any) -> str:
+    parts = [(t.data, t.indices, t.indptr) if hasattr(t, "nnz") else [t] for t in data.columns]
+    return _digest(*[array for arrays in parts for array in arrays])
 
 
 def _digest(*arrays: np.ndarray | None) -> str:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from talweg.descent.check import judge
 from talweg.descent.history import Entry, Recorder
 from talweg.descent.method import UNDERWAY, Claim, Method, State, Step
-from talweg.descent.problem import Point, Problem, Status, Verdict
+from talweg.descent.problem import OutOfTime, Point, Problem, Status, Verdict
 
 INTERRUPTED = Verdict(Status.STOPPED, "by a keyboard interrupt.")
 
@@ -86,7 +86,7 @@ def descend(run: Run, method: Method, terms: Terms, watch: Callable[[Run, float]
         if run.claim is Claim.DIVERGED:
             return _diverged(run, terms)
         if run.claim is not None:
-            verdict = judge(problem, run.point, terms.tolerance)
+            verdict = _check(run, terms)
             if verdict.status is not Status.STALLED:
                 return verdict
             if verdict.escape is not None and terms.escapes and run.iteration < budget:
@@ -118,6 +118,20 @@ def sentences(*parts: str) -> str:
     return " ".join([first, *(part[0].upper() + part[1:] for part in rest)])
 
 
+def _check(run: Run, terms: Terms) -> Verdict:
+    """Judge the run's point. The check may outlast `max_time` by a tenth, or half a second."""
+    tally = run.problem.tally
+    if terms.max_time is not None:
+        tally.deadline = max(terms.deadline, time.monotonic()) + max(terms.max_time / 10, 0.5)
+    try:
+        return judge(run.problem, run.point, terms.tolerance)
+    except OutOfTime:
+        message = f"max_time={terms.max_time:g} ran out before the point could be checked."
+        return Verdict(Status.BUDGET, sentences(message, "raise max_time."))
+    finally:
+        tally.deadline = None
+
+
 def _fresh(problem: Problem, method: Method, point: Point, terms: Terms) -> State:
     tolerance = 0.0 if terms.exhaustive else terms.tolerance
     return {"refusals": 0} | method.begin(problem, point, tolerance)
@@ -127,7 +141,7 @@ def _diverged(run: Run, terms: Terms) -> Verdict:
     # An overflow on the way down may be the cost's doing and not the rate's.
     costs = run.recorder.trail(run.entry()).cost
     if len(costs) > 1 and costs[-1] < costs[:-1].min():
-        verdict = judge(run.problem, run.point, terms.tolerance)
+        verdict = _check(run, terms)
         if verdict.status is Status.UNBOUNDED:
             return verdict
     return Verdict(Status.DIVERGED, run.remark)
@@ -142,7 +156,7 @@ def _out_of_budget(run: Run, terms: Terms, budget: int) -> Verdict:
         point = run.problem.evaluate(run.state[UNDERWAY])
         if point.value < run.point.value:
             run.take(Step(point, run.state["rate"]))
-    verdict = judge(run.problem, run.point, terms.tolerance)
+    verdict = _check(run, terms)
     if verdict.status is not Status.STALLED:
         return verdict
     if (first := run.recorder.trail().cost[0]) < run.point.value:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import time
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -50,11 +51,21 @@ class Verdict(NamedTuple):
     escape: Point | None = None
 
 
+class OutOfTime(Exception):
+    """An evaluation was asked for after the tally's deadline."""
+
+
 @dataclass
 class Tally:
     """Evaluations of the cost or its derivatives. One on a share of the rows counts that share."""
 
     evaluations: float = 0.0
+    deadline: float | None = None  # on the monotonic clock
+
+    def count(self, share: float) -> None:
+        if self.deadline is not None and time.monotonic() > self.deadline:
+            raise OutOfTime
+        self.evaluations += share
 
 
 @dataclass
@@ -87,11 +98,11 @@ class Problem:
         return 0.0 if self.l1 is None else float(self.l1 @ np.abs(x))
 
     def value(self, x: np.ndarray) -> float:
-        self.tally.evaluations += self.share
+        self.tally.count(self.share)
         return float(self.cost.value(x)) + self.penalty(x)
 
     def evaluate(self, x: np.ndarray) -> Point:
-        self.tally.evaluations += self.share
+        self.tally.count(self.share)
         value, gradient, magnitude = self.cost.evaluate(x)
         penalty = self.penalty(x)
         return Point(x, float(value) + penalty, gradient, float(magnitude) + penalty)
@@ -100,7 +111,7 @@ class Problem:
         self, x: np.ndarray, directions: np.ndarray, gauss_newton: bool = False
     ) -> np.ndarray:
         """The Hessian of the smooth part, times `directions`."""
-        self.tally.evaluations += self.share
+        self.tally.count(self.share)
         return self.cost.curvature(x, directions, gauss_newton)
 
     def project(self, x: np.ndarray) -> np.ndarray:

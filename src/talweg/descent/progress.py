@@ -30,9 +30,10 @@ class Bar:
             self.due = math.inf
             return
         terms, progress = self._terms, self._progress
-        done = finished + (run.iteration / terms.max_iter if terms.max_iter else 0)
+        iterations = run.iteration + run.state.get("batches", 0) / run.state.get("steps", 1)
+        done = finished + (iterations / terms.max_iter if terms.max_iter else 0)
         share = max(done / self._starts, (now - self._began) / (terms.max_time or math.inf))
-        label = f"{self._unit} {run.iteration:,}"
+        label = f"{self._unit} {iterations:,.{int(iterations % 1 > 0)}f}"
         if self._starts > 1:
             label = f"start {finished + 1}/{self._starts}, {label}"
         rate = "" if math.isnan(run.rate) else f"  rate {run.rate:.3g}"

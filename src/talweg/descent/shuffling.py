@@ -11,6 +11,8 @@ _PIECE = 1 << 16
 
 def row_order(problem: Problem, epoch: int) -> np.ndarray:
     random = np.random.default_rng([problem.seed, epoch])
+    if not problem.cost.setting.data.is_local:
+        return problem.cost.setting.data.shuffled(random)
     rows, tables = problem.cost.rows, problem.cost.setting.data.tables
     mapped = sum(table.nbytes for table in tables if is_mapped(table))
     if mapped <= BLOCK * WINDOW:

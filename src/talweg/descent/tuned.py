@@ -13,6 +13,7 @@ from talweg.descent.problem import Point, Problem
 from talweg.descent.walker import Frame, Walker
 
 _LEAST_DAMPING = 1e-9
+_LONG = 10_000  # steps in an epoch from which a single one without progress is telling
 _TRIAL_STEPS, _TRIAL_ROWS = 100, 1000
 
 
@@ -38,7 +39,8 @@ class Tuned(Halving):
         # noise would lower the rate long before they have moved.
         iteration = state["iteration"]
         idle = iteration - max(state["lowest_at"], state["halved_at"])
-        if move.after.value < state["lowest"] or idle < 2 + math.sqrt(iteration) / 4:
+        patience = (2 + math.sqrt(iteration) / 4) * (problem.cost.rows < _LONG * self.batch)
+        if move.after.value < state["lowest"] - 1e-4 * move.after.magnitude or idle < patience:
             return 1.0
         state["halved_at"] = iteration
         return 0.5
@@ -52,11 +54,13 @@ class Tuned(Halving):
         if not self.batch:
             return rate
         random = np.random.default_rng([problem.seed, 0, 2])
-        order = random.choice(rows, min(rows, _TRIAL_STEPS * self.batch), replace=False)
-        sample = problem.cost.subset(np.sort(random.choice(rows, min(rows, _TRIAL_ROWS), False)))
+        steps = max(_TRIAL_STEPS, _TRIAL_ROWS // self.batch)
+        order = random.choice(rows, min(rows, steps * self.batch), replace=False)
+        # Judge by rows of the trial itself: of sparse rows, others would show nothing but noise.
+        sample = problem.cost.subset(np.sort(order[:: max(len(order) // _TRIAL_ROWS, 1)]))
 
         def outcome(rate: float) -> float:
-            rates = np.full(min(_TRIAL_STEPS, 4 * walker.steps), rate)
+            rates = np.full(min(steps, 4 * walker.steps), rate)
             x, _ = walker.run(point.x, walker.fresh(), rates, order, expected=walker.expected(0))
             value = sample.value(x) + problem.penalty(x)
             return value if math.isfinite(value) else math.inf

@@ -146,7 +146,7 @@ class Walker:
         x, _ = self.run(state.pop(UNDERWAY, x), state, rates, order, first, 0, expected)
         state.update(count=state["count"] + number, rate=float(rates[-1]))
         if done + number < self.steps and np.isfinite(x).all():
-            state.update({UNDERWAY: x, "batches": done + number})
+            state.update({UNDERWAY: x, "batches": done + number, "steps": self.steps})
             return None
         state.update(epoch=epoch + 1, batches=0)
         return x
