@@ -14,7 +14,7 @@ try:
     from sklearn.utils.class_weight import compute_class_weight
     from sklearn.utils.metaestimators import available_if
     from sklearn.utils.multiclass import check_classification_targets
-    from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+    from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 except ImportError as error:
     raise ImportError(
         "talweg.estimators needs scikit-learn: pip install 'talweg[sklearn]'"
@@ -80,9 +80,14 @@ class _Estimator(BaseEstimator):
 
     def _validate(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> tuple[Any, Any, Any]:
         if _is_lazy(X):
+            from talweg.objective.loading import persisted
+
+            X, y, sample_weight = persisted(X, y, sample_weight)
             X = self._lazy_rows(X, reset)
             # One number a row fits in memory where the rows do not.
-            y = validate_data(self, y=np.asarray(y), reset=False, y_numeric=self._numeric_target)
+            y = column_or_1d(np.asarray(y), warn=True)
+            dtype = "numeric" if self._numeric_target else None
+            y = check_array(y, ensure_2d=False, dtype=dtype, input_name="y")
         else:
             X, y = validate_data(
                 self, X, y, accept_sparse="csr", reset=reset, y_numeric=self._numeric_target

@@ -8,7 +8,7 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
@@ -34,7 +34,11 @@ class Kind(enum.IntEnum):
 class Operation:
     """A primitive. Calling it builds a node, simplified where that changes no value."""
 
-    name = ""
+    name = ""  # unique, so that another process finds the same operation by it
+
+    def __new__(cls, *arguments: Any, **options: Any) -> Self:
+        OPERATIONS.append(operation := super().__new__(cls))
+        return operation
 
     def __call__(self, *arguments: Any) -> Node:
         raise NotImplementedError
@@ -56,6 +60,7 @@ class Operation:
         return self.rebuild(node, inputs)
 
 
+OPERATIONS: list[Operation] = []
 OPERATORS: dict[str, Operation] = {}  # the elementwise operations, by name
 
 

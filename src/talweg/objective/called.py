@@ -50,6 +50,10 @@ def _is_outside_domain(error: Exception) -> bool:
     )
 
 
+def _on_rows(data: Data, cost: Cost, method: str, x: np.ndarray) -> np.ndarray:
+    return getattr(cost.changed(data=data), method)(x)
+
+
 class CalledCost(Cost):
     """Central differences. Each call gets copies, so the function may change its arguments."""
 
@@ -82,7 +86,16 @@ class CalledCost(Cost):
             else:
                 yield convert(result)
 
+    def _remotely(self, method: str, x: np.ndarray) -> list[np.ndarray]:
+        """The results of a method for each partition, if the rows are elsewhere."""
+        data = self.setting.data
+        if not data or data.is_local:
+            return []
+        return data.map(_on_rows, self.changed(data=None), method, x)
+
     def _costs(self, x: np.ndarray) -> np.ndarray:
+        if parts := self._remotely("_costs", x):
+            return np.concatenate(parts)
         with np.errstate(all="ignore"):
             return np.fromiter(self._each_row(self.function, x, as_number), float)
 
@@ -169,6 +182,8 @@ class UserCost(CalledCost):
         return parameters.flatten(result, "The gradient")
 
     def _gradient(self, x: np.ndarray, *_: float) -> np.ndarray:
+        if parts := self._remotely("_gradient", x):
+            return np.sum(parts, axis=0)
         data, total = self.setting.data, np.zeros(x.size)
         with np.errstate(all="ignore"):
             for position, row in enumerate(self._each_row(self.gradient, x, self._flat)):

@@ -2,9 +2,9 @@
 
 import math
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -18,12 +18,18 @@ from talweg.objective.parameters import numbers
 _SCAN = 1 << 20  # elements looked through for NaN at a time
 
 
+class Gaps(NamedTuple):
+    rows: int
+    first: int
+
+
 @dataclass(frozen=True, eq=False)
 class Data:
     """Tables with equal row counts. Each is a NumPy array or a CSR matrix, and is never written."""
 
     tables: tuple[Any, ...]
     weights: np.ndarray | None = None
+    is_local: ClassVar[bool] = True  # whether `tables` can be read in this process
 
     @property
     def rows(self) -> int:
@@ -65,11 +71,26 @@ class Data:
     def take(self, rows: np.ndarray | slice) -> "Data":
         """These rows: views for a slice, copies for an array of positions."""
         weights = None if self.weights is None else self.weights[rows]
-        return replace(self, tables=tuple(table[rows] for table in self.tables), weights=weights)
+        return Data(tuple(table[rows] for table in self.tables), weights)
 
     def pieces(self, rows: int) -> Iterator["Data"]:
         """All the rows in order, at most `rows` at a time."""
         return (self.take(slice(start, start + rows)) for start in range(0, self.rows, rows))
+
+    def map(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
+        """`function(part, *arguments)` for local parts that cover the rows in order."""
+        return [function(self, *arguments)]
+
+    def gaps(self, threads: int = 1) -> list[Gaps]:
+        """For each table, the rows that count and hold NaN."""
+        return [_gaps(table, self.weights, threads) for table in self.tables]
+
+    def run(
+        self, loop: Loop, fixed: Sequence[Any], state: Sequence[Any], span: Span, native: bool
+    ) -> list[np.ndarray]:
+        """Take steps as a `Runner` does."""
+        run = runner(loop, self.columns, span.order is not None, native)
+        return run(fixed, self.columns, state, span)
 
     def sum(
         self, loop: Loop, fixed: Sequence[Any], native: bool, chunks: int, threads: int
@@ -78,7 +99,8 @@ class Data:
 
         The rows are cut into `chunks` and their sums added in order, so `threads` changes no bit.
         """
-        columns, rows, tile = self.columns, self.rows, loop.tile
+        rows, tile = self.rows, loop.tile
+        columns = self.columns if rows >= tile else self.take(np.arange(tile) % rows).columns
         run = runner(loop, columns, False, native)
         length = -(-rows // (tile * chunks)) * tile
 
@@ -88,12 +110,32 @@ class Data:
             run(fixed, columns, sums, Span(-((start - stop) // tile), start, stop))
             return sums
 
-        first, *others = each(chunk, range(0, rows, length), threads)
-        with np.errstate(all="ignore"):
-            for sums in others:
-                for whole, part in zip(first, sums, strict=True):
-                    whole += part
-        return first
+        return added(each(chunk, range(0, rows, length), threads))
+
+
+def added(parts: Sequence[Sequence[np.ndarray]]) -> list[np.ndarray]:
+    """Several sets of sums as one."""
+    totals = [np.require(array, requirements="W") for array in parts[0]]
+    with np.errstate(all="ignore"):
+        for sums in parts[1:]:
+            for total, part in zip(totals, sums, strict=True):
+                total += part
+    return totals
+
+
+def joined(tables: Sequence[Any]) -> Any:
+    """The rows of all `tables` as one."""
+    if len(tables) == 1:
+        return tables[0]
+    if isinstance(tables[0], np.ndarray):
+        return np.concatenate(tables)
+    from scipy import sparse
+
+    return sparse.vstack(tables, format="csr")
+
+
+def is_lazy(item: Any) -> bool:
+    return hasattr(item, "__dask_graph__")
 
 
 def read(data: Any, sample_weight: Any, threads: int) -> Data:
@@ -109,21 +151,30 @@ def read(data: Any, sample_weight: Any, threads: int) -> Data:
     given = {f"data[{k}]": item for k, item in enumerate(data)} if several else {"data": data}
     if not given:
         raise ValueError("data is an empty tuple. Leave it out if the cost needs no data.")
-    tables = {name: _table(item, name) for name, item in given.items()}
+    if any(map(is_lazy, given.values())):
+        from talweg.objective.loading import load
+
+        return load(given, sample_weight)
+    tables = {name: as_table(item, name) for name, item in given.items()}
+    rows = common_rows(tables)
+    weights = None if sample_weight is None else as_weights(sample_weight, rows)
+    whole = Data(tuple(tables.values()), weights)
+    for name, gaps in zip(tables, whole.gaps(threads), strict=True):
+        refuse_gaps(name, [(0, gaps)])
+    return whole
+
+
+def common_rows(tables: Mapping[str, Any]) -> int:
     counts = {name: table.shape[0] for name, table in tables.items()}
     if len(set(counts.values())) > 1:
         listed = ", ".join(f"{name} has {count}" for name, count in counts.items())
         raise ValueError(f"The arrays in data must have equal numbers of rows, but {listed}.")
-    rows = max(counts.values())
-    if not rows:
+    if not (rows := max(counts.values())):
         raise ValueError("data has no rows.")
-    weights = None if sample_weight is None else _weights(sample_weight, rows)
-    for name, table in tables.items():
-        _refuse_nan(table, name, weights, threads)
-    return Data(tuple(tables.values()), weights)
+    return rows
 
 
-def _table(item: Any, name: str) -> Any:
+def as_table(item: Any, name: str) -> Any:
     sparse = sys.modules.get("scipy.sparse")
     if sparse and sparse.issparse(item):
         return _sparse_table(sparse.csr_array(item), name)
@@ -178,7 +229,7 @@ def _sparse_table(table: Any, name: str) -> Any:
     return table
 
 
-def _weights(sample_weight: Any, rows: int) -> np.ndarray:
+def as_weights(sample_weight: Any, rows: int) -> np.ndarray:
     weights = numbers(sample_weight, "sample_weight")
     if weights.shape != (rows,):
         raise ValueError(
@@ -196,24 +247,37 @@ def _weights(sample_weight: Any, rows: int) -> np.ndarray:
     return weights
 
 
-def _refuse_nan(table: Any, name: str, weights: np.ndarray | None, threads: int) -> None:
-    dense = isinstance(table, np.ndarray)
-    values = table if dense else table.data
-    if values.dtype.kind != "f" or not values.size:
-        return
-    length = max(1, _SCAN * len(values) // values.size)
+def _gaps(table: Any, weights: np.ndarray | None, threads: int) -> Gaps:
+    if table.dtype.kind != "f" or not table.size:
+        return Gaps(0, 0)
+    length = max(1, _SCAN * table.shape[0] // table.size)
 
-    def scan(start: int) -> list[int]:
-        part = values[start : start + length]
-        if (lowest := part.min()) == lowest:
-            return []
-        return list(start + np.flatnonzero(np.isnan(part).reshape(len(part), -1).any(axis=1)))
+    def scan(start: int) -> tuple[int, Gaps]:
+        if dense := isinstance(table, np.ndarray):
+            part = table[start : start + length]
+        else:
+            ends = table.indptr[start : start + length + 1]
+            part = table.data[ends[0] : ends[-1]]
+        if (lowest := part.min(initial=0)) == lowest:
+            return start, Gaps(0, 0)
+        rows = np.flatnonzero(np.isnan(part).reshape(len(part), -1).any(axis=1))
+        if not dense:
+            rows = np.unique(np.searchsorted(ends, ends[0] + rows, side="right") - 1)
+        if weights is not None:
+            rows = rows[weights[start + rows] > 0]
+        return start, Gaps(len(rows), int(rows[0]) if len(rows) else 0)
 
-    found = [k for part in each(scan, range(0, len(values), length), threads) for k in part]
-    if found and not dense:
-        found = list(np.unique(np.searchsorted(table.indptr, found, side="right") - 1))
-    if rows := [row for row in found if weights is None or weights[row]]:
-        count = "1 row" if len(rows) == 1 else f"{len(rows)} rows"
-        raise ValueError(
-            f"{name} is NaN in row {rows[0]} ({count} in all). Drop or fill those rows."
-        )
+    return _merged(each(scan, range(0, table.shape[0], length), threads))
+
+
+def _merged(parts: Iterable[tuple[int, Gaps]]) -> Gaps:
+    found = [(start + gaps.first, gaps.rows) for start, gaps in parts if gaps.rows]
+    return Gaps(sum(rows for _, rows in found), found[0][0] if found else 0)
+
+
+def refuse_gaps(name: str, parts: Iterable[tuple[int, Gaps]]) -> None:
+    """`parts` are the gaps in stretches of a table, each with the row where it starts."""
+    rows, first = _merged(parts)
+    if rows:
+        count = "1 row" if rows == 1 else f"{rows} rows"
+        raise ValueError(f"{name} is NaN in row {first} ({count} in all). Drop or fill those rows.")

@@ -12,6 +12,7 @@ from talweg.backends import choice
 from talweg.backends.loop import RATE, ROW_COUNT, Loop, Span, aligned
 from talweg.graph import Kind, Node, Shape, elementwise
 from talweg.objective.cost import Records, Rule, Setting
+from talweg.objective.data import Data
 from talweg.objective.formula import SCALE, Formula
 from talweg.objective.pieces import Piece, split
 from talweg.objective.program import without_markers
@@ -189,7 +190,6 @@ class TracedStepper:
     ) -> Records | None:
         """The steps by plain products, and again by guarded ones if a parameter becomes NaN."""
         data, real, pieces = self._setting.data, self._setting.dtype, step.pieces
-        tables = data.columns if data else ()
         views = state if step.gradient.shape else [p.of(array) for array in state for p in pieces]
         for guarded in (False, True):
             loop = _loop(step, lazy, recorded, guarded)
@@ -200,8 +200,10 @@ class TracedStepper:
                 ]
                 arrays = [aligned(view.shape, real, view) for view in views]
             factors = {node.detail[1]: np.ones((), real) for node in loop.state[1 + len(views) :]}
-            run = choice.runner(loop, tables, span.order is not None, _compiles(loop, self._steps))
-            records = run(fixed, tables, [np.array(count), *arrays, *factors.values()], span)
+            memory = [np.array(count), *arrays, *factors.values()]
+            records = (data or Data(())).run(
+                loop, fixed, memory, span, _compiles(loop, self._steps)
+            )
             if not any(np.isnan(array).any() for array in arrays[: len(pieces)]):
                 break
         for k, factor in factors.items():

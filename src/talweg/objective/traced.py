@@ -61,6 +61,10 @@ class TracedCost(Cost):
     def is_least_squares(self) -> bool:  # type: ignore[override]
         return self.formula.marked is not None
 
+    @property
+    def _is_remote(self) -> bool:
+        return self.setting.data is not None and not self.setting.data.is_local
+
     def _inputs(self, x: np.ndarray) -> list[Any]:
         real = self.setting.dtype
         return [x.astype(real, copy=False), real.type(self.setting.scale), *self.captured.values()]
@@ -77,7 +81,8 @@ class TracedCost(Cost):
     def _run(self, quantity: Quantity, inputs: list[Any], directions: int = 0) -> list[Any]:
         """The quantity by plain products, and again by guarded ones if a derivative is NaN."""
         native, tile = self._plan(quantity, directions)
-        key = (self.formula, quantity, directions, native, tile, not native and tile == self.rows)
+        whole = not native and tile == self.rows and not self._is_remote
+        key = (self.formula, quantity, directions, native, tile, whole)
         for guarded in (False, True):
             program = formulas.program(*key, guarded, self._calls(quantity))
             results = program(inputs, self.setting.data, self.setting.threads)
@@ -123,7 +128,7 @@ class TracedCost(Cost):
 
     def stepper(self, rule: Rule, batch_size: int | None = None, steps: float = np.inf) -> Stepper:
         size = min(batch_size or self.rows, self.rows)
-        if size * self.formula.width > _LARGEST_BATCH:
+        if size * self.formula.width > _LARGEST_BATCH or (self._is_remote and size == self.rows):
             return super().stepper(rule, batch_size, steps)
         captured = list(self.captured.values())
         return TracedStepper(self.formula, self.setting, captured, rule, size, steps)
