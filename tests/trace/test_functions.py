@@ -34,6 +34,10 @@ def positive(w):
     return square(w) @ square(w).T + np.eye(3)
 
 
+def parts(z):
+    return np.array([z.real, z.imag])
+
+
 def changed(change):
     def function(w):
         a = square(w)
@@ -48,7 +52,7 @@ def changed(change):
 CALLS = [
     (np, """negative positive absolute fabs square sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin
      cos tan arcsin arccos arctan sinh cosh tanh arcsinh arctanh reciprocal sinc deg2rad radians
-     rad2deg degrees conjugate real imag isnan isinf isfinite logical_not nan_to_num array copy
+     rad2deg degrees conjugate conj real imag angle i0 isnan isinf isfinite logical_not nan_to_num array copy
      asarray asanyarray ascontiguousarray zeros_like ones_like atleast_1d atleast_2d atleast_3d
      ediff1d diff size ndim shape isscalar iscomplexobj""", lambda f, w: f(w)),
     (np, "empty_like", lambda f, w: f(w).shape),
@@ -59,7 +63,7 @@ CALLS = [
     (np, """add subtract multiply divide floor_divide remainder fmod power float_power maximum
      minimum fmax fmin arctan2 hypot logaddexp copysign less less_equal greater greater_equal equal
      not_equal isclose allclose logical_and logical_or logical_xor dot matmul inner vdot outer cross
-     append convolve correlate polyval trapezoid cov corrcoef""", lambda f, w: f(w[:3], w[3:] - 0.5)),
+     append convolve correlate polyval trapezoid trapz cov corrcoef""", lambda f, w: f(w[:3], w[3:] - 0.5)),
     (np, "heaviside", lambda f, w: f(w - 0.5, 0.5)),
     (np, "add multiply maximum minimum bitwise_and bitwise_or bitwise_xor",
      lambda f, w: f(w > 0.4, w < 0.7)),
@@ -86,6 +90,7 @@ CALLS = [
     (np, "diag tril triu trace diagonal", lambda f, w: f(square(w), -1)),
     (np, "diag diff", lambda f, w: f(w, 2)),
     (np, "diff", lambda f, w: f(w, prepend=0)),
+    (np, "meshgrid broadcast_arrays", lambda f, w: f(w[:1], w[2:])),
     (np, "broadcast_to", lambda f, w: f(w, (2, 6))),
     (np, "full", lambda f, w: f(3, w[0])),
     (np, "full_like", lambda f, w: f(W, w[0])),
@@ -126,6 +131,21 @@ CALLS = [
     (np.linalg, "norm", lambda f, w: f(w - 0.5, 1) + f(w, np.inf) + f(w, 3) + f(box(w), axis=0)),
     (np.linalg, "solve", lambda f, w: f(square(w), w[:3]) + f(A, square(w))),
     (np.linalg, "lstsq", lambda f, w: f(box(w).T, w[:3] ** 2, rcond=None)[0]),
+    (np.linalg, "eigvalsh", lambda f, w: f(np.array([square(w), positive(w)]))),
+    (np.linalg, "eigh", lambda f, w: f(square(w))[0] * f(square(w))[1] ** 2),
+    (np.linalg, "svdvals", lambda f, w: f(box(w)) + f(box(w * w).T)),
+    (np.linalg, "svd", lambda f, w: f(square(w), compute_uv=False)),
+    (np.linalg, "norm", lambda f, w: f(box(w), 2) + f(box(w), "nuc") + f(box(w), 1)),
+    (scipy.linalg, "eigvalsh svdvals", lambda f, w: f(square(w))),
+    (scipy.linalg, "expm", lambda f, w: f(square(w) / 9) + f(-40 * positive(w)) + f(square(w))),
+    (np, "negative reciprocal square sqrt exp log absolute angle conj real imag sum mean cumsum diff",
+     lambda f, w: parts(f(w[:3] - 0.5 + 1j * w[3:]))),
+    (np, "add subtract multiply divide power matmul dot",
+     lambda f, w: parts(f(w[:3] + 1j * w[3:], np.array([w[0], 2j, 1 - 1j * w[1]])))),
+    (special, "wofz", lambda f, w: parts(f(9 * w - 3 + 1j * (w[::-1] - 0.4)))),
+    (special, "voigt_profile", lambda f, w: f(30 * LONG - 5, w[0], w[1] ** 9)),
+    (special, "i0 i1 i0e i1e", lambda f, w: np.log(abs(f(np.append(90 * w - 50, w))))),
+    (special, "iv", lambda f, w: f(0, w) + f(1, w)),
     (np.linalg, "matrix_power", lambda f, w: f(square(w), 5)),
     (np.linalg, "multi_dot", lambda f, w: f([box(w), A, w[:3]])),
     (scipy.linalg, "norm inv det cholesky", lambda f, w: f(positive(w))),
@@ -211,7 +231,7 @@ def test_joint_distributions():
 
 
 def test_numpy_functions_without_a_rule_trace_through_their_own_code():
-    assert_traces(lambda w: np.meshgrid(w[:2], w[2:])[1] + np.dstack([w[:2], w[4:]])[0, 0], W)
+    assert_traces(lambda w: np.dstack([w[:2], w[4:]]), W)
     assert_traces(lambda w: np.gradient(w) + np.polyder(np.append(w, 1)), W)
 
 

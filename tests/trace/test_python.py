@@ -176,6 +176,7 @@ def captured_tables(w):
 def lists_and_dicts_with_computed_keys(w):
     k = np.argmax(w[:3])
     cuts = [-1, w[0], w[1] ** 2, 5]
+    cuts[k] += w[3] * cuts[-1]
     with np.errstate(all="ignore"):
         return (cuts[k + 1] - cuts[k]) * {2: w[3], 1: 2.0, 0: w[2]}[k] * (1, 3)[int(w[0] > 0)]
 

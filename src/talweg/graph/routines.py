@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from talweg.graph.elementwise import cast, chain
+from talweg.graph.elementwise import cast, chain, equal, select
 from talweg.graph.node import Kind, Node, Operation, constant, make
 from talweg.graph.reductions import Labels, contract
-from talweg.graph.views import slice_, transpose
+from talweg.graph.views import reshape, slice_, transpose
 
 
 class Routine(Operation):
@@ -78,6 +78,25 @@ def _pull_cholesky(factor: Node, x: Node, adjoint: Node) -> Node:
     return half * (whole + _flip(whole))
 
 
+def _pull_eigenvalues(values: Node, x: Node, adjoint: Node) -> Node:
+    """From dλ = diag(Vᵀ dA V), for a symmetric A."""
+    vectors = eigenvectors(x)
+    return _times(chain(vectors, adjoint), _flip(vectors))
+
+
+def _pull_eigenvectors(vectors: Node, x: Node, adjoint: Node) -> Node:
+    """From dV = V·(F ∘ Vᵀ dA V), where Fᵢⱼ = 1 / (λⱼ - λᵢ), or zero if the two are equal."""
+    values = eigenvalues(x)
+    gaps = values - reshape(values, (x.shape[0], 1, *x.shape[2:]))
+    turns = chain(select(equal(gaps, 0), 0, 1 / gaps), _times(_flip(vectors), adjoint))
+    return _times(vectors, turns, _flip(vectors))
+
+
+def _eigenvalues(x: np.ndarray) -> np.ndarray:
+    as_rows = _factorising(lambda a: np.broadcast_to(np.linalg.eigvalsh(a)[..., None, :], a.shape))
+    return as_rows(x)[0]
+
+
 def _reverse(x: Node) -> Node:
     return slice_(x, (range(x.shape[0])[::-1], *map(range, x.shape[1:])))
 
@@ -89,6 +108,9 @@ cholesky = Routine("cholesky", _factorising(np.linalg.cholesky), _pull_cholesky)
 log_abs_det = Routine("log_abs_det", lambda x: np.linalg.slogdet(_stacked(x))[1],
                       lambda y, x, adjoint: chain(adjoint, _flip(inverse(x))), dropped=2)
 det_sign = Routine("det_sign", lambda x: np.linalg.slogdet(_stacked(x))[0], dropped=2)
+eigenvalues: Routine = Routine("eigenvalues", _eigenvalues, _pull_eigenvalues, dropped=1)
+eigenvectors: Routine = Routine("eigenvectors", _factorising(lambda a: np.linalg.eigh(a)[1]),
+                                _pull_eigenvectors)
 cumsum: Routine = Routine("cumsum", lambda x: x.cumsum(axis=0),
                           lambda y, x, adjoint: _reverse(cumsum(_reverse(adjoint))))
 argsort = Routine("argsort", lambda x: x.argsort(axis=0, kind="stable"), result=Kind.INTEGER)

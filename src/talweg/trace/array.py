@@ -6,7 +6,7 @@ known values is simply made; any other goes to the function's rule.
 
 import operator
 from collections.abc import Callable, Iterator
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from talweg.graph import Kind, Node, reshape
 from talweg.graph.elementwise import cast, logical_not
 from talweg.trace import indexing
 from talweg.trace.recording import active, is_sparse, refuse
-from talweg.trace.rules import RULES, Rule, Selection, find, is_symbolic, lift
+from talweg.trace.rules import RULES, Complex, Rule, Selection, find, is_symbolic, lift
 from talweg.trace.storage import Storage, View
 
 PLAIN = frozenset({int, float, bool, str, type(None), np.float64, np.int64, np.bool_})
@@ -44,7 +44,7 @@ def unwrap(value: Any) -> Any:
 
 def wrap(value: Any) -> Any:
     kind = type(value)
-    if kind is Node or kind is Selection or kind is np.ndarray:
+    if kind in (Node, np.ndarray, Selection, Complex):
         return Array(Storage(value))
     if kind in PLAIN:
         return value
@@ -90,7 +90,7 @@ def _is_view(result: Any, source: Any) -> bool:
         return False
     value = source._storage.get()
     if type(value) is Node:
-        return bool(value.shape) and result.kind is value.kind
+        return type(result) is Node and bool(value.shape) and result.kind is value.kind
     return type(value) is type(result) is np.ndarray and np.may_share_memory(result, value)
 
 
@@ -217,7 +217,7 @@ class Array:
 
     def __iter__(self) -> Iterator[Any]:
         value = self._storage.outline()
-        if type(value) in (Node, Selection) or (type(value) is np.ndarray and value.ndim > 1):
+        if is_symbolic(value) or (type(value) is np.ndarray and value.ndim > 1):
             return map(self.__getitem__, range(len(self)))
         return iter(unwrap(self))
 
@@ -283,6 +283,8 @@ class Array:
     def dtype(self) -> np.dtype:
         value = self._storage.outline()
         value = value.values if type(value) is Selection else value
+        if type(value) is Complex:
+            return np.dtype(complex)
         return value.kind.dtype(np.dtype(float)) if type(value) is Node else value.dtype
 
     def __getattr__(self, name: str) -> Any:
@@ -297,7 +299,7 @@ class Array:
             if not callable(attribute := getattr(value, name)) or name.endswith("loc"):
                 return wrap(attribute)
         elif not rules:
-            _no_such_method(name)
+            raise AttributeError(f"a traced array has no attribute {name!r}")
         rule = rules.get("method") or rules.get("numpy")
 
         def real(known: Any, *arguments: Any, **options: Any) -> Any:
@@ -308,10 +310,6 @@ class Array:
 
 
 _KEEP = "Keep to NumPy, math and scipy.special, and to arrays that the cost creates"
-
-
-def _no_such_method(name: str) -> NoReturn:
-    raise AttributeError(f"a traced array has no attribute {name!r}")
 
 
 def _is_basic(key: Any) -> bool:

@@ -2,7 +2,7 @@
 
 An `if` in a loop of n turns makes 2ⁿ paths through the function, but only two through each turn.
 So where there are too many, each `if`, loop body and function body becomes a nested function,
-and is handed to `MERGED`. Subscripts go to `ITEM`, so that a list can take a computed index.
+and is handed to `MERGED`. What is subscripted goes through `KEYED`, for computed indices.
 The source is only compiled: the clone is what runs.
 """
 
@@ -12,7 +12,7 @@ import linecache
 from collections.abc import Iterator
 from types import CodeType
 
-MERGED, ITEM = "_talweg_merged", "_talweg_item"
+MERGED, KEYED = "_talweg_merged", "_talweg_keyed"
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 # These mean something else in a nested function.
@@ -115,10 +115,9 @@ class _Cutter(ast.NodeTransformer):
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
         self.generic_visit(node)
-        if not isinstance(node.ctx, ast.Load) or isinstance(node.slice, ast.Slice | ast.Tuple):
-            return node
-        arguments = [node.value, node.slice]
-        return ast.copy_location(ast.Call(ast.Name(ITEM, ast.Load()), arguments, []), node)
+        if not isinstance(node.ctx, ast.Del):
+            node.value = ast.Call(ast.Name(KEYED, ast.Load()), [node.value], [])
+        return node
 
     def visit_IfExp(self, node: ast.IfExp) -> ast.AST:
         self.generic_visit(node)

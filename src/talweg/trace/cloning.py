@@ -16,11 +16,11 @@ import numpy as np
 
 from talweg.trace import libraries, python
 from talweg.trace.array import PLAIN, Array, StandIn, unwrap, wrap
-from talweg.trace.blocks import ITEM, MERGED
+from talweg.trace.blocks import KEYED, MERGED
 from talweg.trace.merging import merged
 from talweg.trace.recording import Recording, is_library
 
-_BUILTINS = vars(builtins) | python.OVERRIDES | {MERGED: merged, ITEM: python.item}
+_BUILTINS = vars(builtins) | python.OVERRIDES | {MERGED: merged, KEYED: python.keyed}
 _MAPPINGS = (dict, collections.OrderedDict, collections.defaultdict)
 
 
@@ -134,7 +134,7 @@ class Table(list[Any]):
     """A captured list, which a computed index can read."""
 
     def __getitem__(self, key: Any) -> Any:
-        return python.item([*self], key) if type(key) is Array else super().__getitem__(key)
+        return python.Keyed([*self])[key] if type(key) is Array else super().__getitem__(key)
 
 
 class Proxy(StandIn):

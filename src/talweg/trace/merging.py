@@ -45,6 +45,7 @@ def _places(block: Callable[[], Any]) -> list[Any]:
     """All that the block can change through its variables: cells, arrays, lists and dicts."""
     found: dict[int, Any] = {}
     stack: list[Any] = [block]
+    seen = 0
     while stack:
         item = stack.pop()
         kind = type(item)
@@ -65,7 +66,8 @@ def _places(block: Callable[[], Any]) -> list[Any]:
             state = [state] if kind is types.CellType else state
             inside = state.values() if isinstance(state, dict) else state
             stack += [each for each in inside if type(each) not in PLAIN]
-    active.get().spend(len(found) // 16)
+            seen += len(state)
+    active.get().spend(seen // 40)
     return list(found.values())
 
 
@@ -101,7 +103,9 @@ def _merge(condition: Node, yes: Any, no: Any) -> Any:
     if type(yes) is type(no) is Storage:
         return yes.merged(condition, no)
     if type(yes) is type(no) in (list, tuple):
-        return type(yes)([_merge(condition, a, b) for a, b in zip(yes, no, strict=True)])
+        return type(yes)(
+            [a if a is b else _merge(condition, a, b) for a, b in zip(yes, no, strict=True)]
+        )
     if type(yes) is type(no) is dict and yes.keys() == no.keys():
         return {key: _merge(condition, yes[key], no[key]) for key in yes}
     if type(yes) is type(no) is types.FunctionType and yes.__code__ is no.__code__:

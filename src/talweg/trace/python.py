@@ -82,16 +82,37 @@ def _example(value: Any) -> Any:
     return unwrap(value) if issubclass(type(value), Array | StandIn) else value
 
 
-def item(container: Any, key: Any) -> Any:
-    """`container[key]`, where a list, a tuple or a dict takes a computed key too."""
-    if not _is_traced(key) or not isinstance(container, list | tuple | dict):
-        return container[key]
-    if isinstance(container, dict):  # a missing key is an index past the end
-        missing = call(
-            np.select, [key == each for each in container], [*range(len(container))], len(container)
-        )
-        container, key = list(container.values()), missing
-    return call(np.array, list(container))[key.astype(int) if key.dtype == bool else key]
+class Keyed:
+    """A list, a tuple or a dict that takes computed keys too."""
+
+    def __init__(self, container: Any) -> None:
+        self._container = container
+
+    def _places(self, key: Any) -> tuple[list[Any], Any]:
+        """All the keys, and the position of `key` among them: past the end if it is missing."""
+        if not isinstance(self._container, dict):
+            return [*range(len(self._container))], key.astype(int) if key.dtype == bool else key
+        keys = list(self._container)
+        return keys, call(np.select, [key == each for each in keys], [*range(len(keys))], len(keys))
+
+    def __getitem__(self, key: Any) -> Any:
+        if not _is_traced(key):
+            return self._container[key]
+        keys, position = self._places(key)
+        return call(np.array, [self._container[each] for each in keys])[position]
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if not _is_traced(key):
+            self._container[key] = value
+            return
+        keys, position = self._places(key)
+        chosen = call(np.arange, len(keys))[position]
+        for k, each in enumerate(keys):
+            self._container[each] = call(np.where, chosen == k, value, self._container[each])
+
+
+def keyed(container: Any) -> Any:
+    return Keyed(container) if isinstance(container, list | tuple | dict) else container
 
 
 def _import(name: str, *arguments: Any, **options: Any) -> Any:

@@ -27,9 +27,30 @@ class Selection(NamedTuple):
     mask: Node  # over the first axis of `values`
 
 
+class Complex(NamedTuple):
+    """The two parts have one shape."""
+
+    real: Node
+    imag: Node
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.real.shape
+
+
+def is_complex(value: Any) -> bool:
+    kind = type(value)
+    if kind is np.ndarray:
+        return value.dtype.kind == "c"
+    return any(map(is_complex, value)) if kind in (list, tuple) else kind in _COMPLEX
+
+
+_COMPLEX = {Complex, complex, np.complex128}
+
+
 def is_symbolic(value: Any) -> bool:
     kind = type(value)
-    if kind is Node or kind is Selection:
+    if kind is Node or kind is Selection or kind is Complex:
         return True
     return (kind is list or kind is tuple) and any(map(is_symbolic, value))
 
@@ -40,6 +61,8 @@ def lift(value: Any) -> Node:
         return value
     if type(value) is Selection:
         refuse("the length of a selection by a computed mask is unknown", "Use np.where")
+    if type(value) is Complex:
+        refuse("this step does not trace on complex numbers", "Take .real and .imag first")
     if not is_symbolic(value):
         return active.get().capture(value)
     parts = [lift(part) for part in value]
@@ -84,6 +107,7 @@ class Rule:
 
     def __init__(self, function: Callable[..., Any], form: str = "") -> None:
         self.function, self.form = function, form
+        self.on_complex: Callable[..., Any] | None = None
 
     @functools.cached_property
     def _converters(self) -> tuple[list[Callable[..., Any]], dict[str, Callable[..., Any]]]:
@@ -101,6 +125,8 @@ class Rule:
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         if self.form == "elementwise" and Selection in map(type, (*arguments, *options.values())):
             return self._on_selection(arguments, options)
+        if self.on_complex and any(map(is_complex, arguments)):
+            return self.on_complex(*arguments, **options)
         by_position, by_name = self._converters
         last = len(by_position) - 1
         nodes = [by_position[min(k, last)](each) for k, each in enumerate(arguments)]

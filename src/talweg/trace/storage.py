@@ -14,8 +14,8 @@ from talweg.graph import Kind, Node
 from talweg.graph.elementwise import select
 from talweg.graph.views import Window
 from talweg.trace import indexing
-from talweg.trace.recording import refuse
-from talweg.trace.rules import Selection, is_symbolic, lift, table
+from talweg.trace.recording import active, refuse
+from talweg.trace.rules import Complex, is_symbolic, lift, table
 
 
 class Storage:
@@ -59,19 +59,23 @@ class Storage:
                 inner = tuple(part for part, fixed in pairs if type(fixed) is range)
                 return indexing.element(self._pending[slot], inner)
         value = self.get()
-        if type(value) in (Node, Selection) or is_symbolic(key):
+        if type(value) is Complex:
+            return Complex(*[lift(indexing.read(part, key)) for part in value])
+        if is_symbolic(value) or is_symbolic(key):
             return indexing.read(lift(value), key)
         return value[key]
 
     def write(self, key: Any, value: Any) -> None:
         old = self._value
         if not (type(old) is Node or is_symbolic((key, value))):
+            _charge(old)
             new = old.copy()
             new[key] = value
             return self.set(new)
         old = self._symbolic()
         place = indexing.window(key, old.shape)
         if place is None or not _fixes_axes(place, old.shape):
+            _charge(old)
             return self.set(indexing.write(self.get(), key, value))
         if self._pending and [*map(type, place)] != [*map(type, next(iter(self._pending)))]:
             self.get()
@@ -96,21 +100,22 @@ class Storage:
 
     def become(self, other: "Storage") -> None:
         self.set(other._value)
-        self._pending = dict(other._pending)
+        self._pending = other._pending.copy()
+        active.get().spend(len(self._pending) // 400)
 
     def merged(self, condition: Node, other: "Storage") -> "Storage":
         """These contents where `condition` holds, and the other's elsewhere."""
         if self._value is other._value and self._pending == other._pending:
             return self
-        base, places = self._symbolic(), self._pending | other._pending
-        if base is not other._symbolic() or len({tuple(map(type, each)) for each in places}) > 1:
+        base, sides = self._symbolic(), (self._pending, other._pending)
+        patterns = {tuple(map(type, next(iter(each)))) for each in sides if each}
+        if base is not other._symbolic() or len(patterns) > 1:
             return Storage(select(condition, self.get(), other.get()))
         result = Storage(base)
-        for place in places:
-            yes, no = (
-                each._pending.get(place) or graph.slice_(base, place) for each in (self, other)
-            )
-            result._pending[place] = yes if yes is no else select(condition, yes, no)
+        result._pending = sides[0] | sides[1]
+        for place in {place for place, _ in sides[0].items() ^ sides[1].items()}:
+            yes, no = (each.get(place) or graph.slice_(base, place) for each in sides)
+            result._pending[place] = select(condition, yes, no)
         return result
 
     def _assembled(self) -> Node:
@@ -118,10 +123,16 @@ class Storage:
         new = graph.assemble(parts, old.shape, list(self._pending))
         if graph.uniform(old) == 0 or sum(part.size for part in parts) == old.size:
             return new
+        _charge(old)
         written = np.zeros(old.shape, bool)
         for place in self._pending:
             written[indexing.as_key(place)] = True
         return select(table(written), new, old)
+
+
+def _charge(whole: Any) -> None:
+    """Work on a whole array counts for more, so that a loop of it is given up as quickly."""
+    active.get().spend(min(getattr(whole, "size", 0) // 1000, 100))
 
 
 def _fixes_axes(place: Window, shape: graph.Shape) -> bool:

@@ -3,6 +3,7 @@
 from talweg.trace.functions import (
     algebra,
     arithmetic,
+    complexes,
     distributions,
     products,
     reductions,
@@ -12,6 +13,6 @@ from talweg.trace.functions import (
 )
 
 __all__ = [
-    "algebra", "arithmetic", "distributions", "products", "reductions", "sequences", "shapes",
-    "special",
+    "algebra", "arithmetic", "complexes", "distributions", "products", "reductions", "sequences",
+    "shapes", "special",
 ]  # fmt: skip

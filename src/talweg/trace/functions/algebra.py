@@ -24,7 +24,8 @@ def _on_matrices(routine: Callable[[Node], Node], a: Node) -> Node:
     if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
         raise ValueError(f"a square matrix is needed, not an array of shape {a.shape}")
     result = routine(graph.transpose(a, (a.ndim - 2, a.ndim - 1, *range(a.ndim - 2))))
-    return graph.transpose(result, (*range(2, a.ndim), 0, 1)) if result.ndim == a.ndim else result
+    own = result.ndim - (a.ndim - 2)
+    return graph.transpose(result, (*range(own, result.ndim), *range(own)))
 
 
 def _flipped(a: Node) -> Node:
@@ -41,8 +42,10 @@ def norm(
         return e.sqrt(sum_(e.square(real(x)), axis, keepdims=keepdims))
     sizes = e.absolute(real(x))
     if of_matrix:
-        if ord not in (1, math.inf) or x.ndim != 2 or keepdims:
+        if ord not in (1, 2, math.inf, "nuc") or x.ndim != 2 or keepdims:
             raise ValueError(f"the matrix norm of order {ord} does not trace")
+        if ord in (2, "nuc"):
+            return (max_ if ord == 2 else sum_)(_singular_values(x))
         return max_(sum_(sizes, int(ord != 1)))
     if ord in (math.inf, -math.inf):
         return (max_ if ord == math.inf else min_)(sizes, axis, keepdims=keepdims)
@@ -138,6 +141,54 @@ def _matrix_power(a: Node, n: int) -> Node:
         return a
     half = _matrix_power(a, n // 2)
     return functools.reduce(matmul, [half, half] + [a] * (n % 2))
+
+
+def _symmetric(a: Node) -> Node:
+    """As NumPy reads it: from the lower triangle."""
+    return tril(a) + _flipped(tril(a, -1))
+
+
+@rule("eigvalsh", "numpy.linalg")
+@rule("eigvalsh", "scipy.linalg")
+def _eigvalsh(a: Node) -> Node:
+    return _on_matrices(routines.eigenvalues, _symmetric(a))
+
+
+@rule("eigh", "numpy.linalg")
+def _eigh(a: Node) -> tuple[Node, Node]:
+    return _eigvalsh(a), _on_matrices(routines.eigenvectors, _symmetric(a))
+
+
+@rule("svdvals", "numpy.linalg")
+@rule("svdvals", "scipy.linalg")
+def _singular_values(a: Node) -> Node:
+    """The largest eigenvalues of [[0, Aᵀ], [A, 0]]. Unlike AᵀA, it keeps the small ones."""
+    height, width = a.shape
+    size = height + width
+    if size > 1000:
+        raise ValueError("singular values trace for up to 1,000 rows and columns together")
+    whole = graph.assemble([a], (size, size), [(range(width, size), range(width))])
+    return part(_eigvalsh(whole), slice(None, max(height, width) - 1, -1))
+
+
+@rule("svd", "numpy.linalg")
+def _svd(a: Node, full_matrices: bool = True, compute_uv: bool = True) -> Node:
+    if compute_uv:
+        raise ValueError("svd traces only with compute_uv=False")
+    return _singular_values(a)
+
+
+@rule("expm", "scipy.linalg")
+def _expm(A: Node) -> Node:
+    """Halve until the norm is below 1, sum the series, and square back. NaN past a norm of 2³⁰."""
+    identity, most = constant(np.eye(A.shape[-1])), 30
+    halvings = e.maximum(e.floor(e.log(max_(sum_(e.absolute(real(A)), -2))) / math.log(2)) + 1, 0)
+    small, result = A / e.power(2.0, halvings), identity
+    for k in range(18, 0, -1):
+        result = identity + matmul(small, result) / k
+    for k in range(most):
+        result = e.select(halvings > k, matmul(result, result), result)
+    return e.select(halvings > most, math.nan, result)
 
 
 @rule("cov")

@@ -166,7 +166,7 @@ _NUMPY: dict[str, Callable[..., Node]] = {name: getattr(e, name) for name in _SA
     "fmin": lambda a, b: e.select(isnan(a), b, e.select(isnan(b), a, e.minimum(a, b))),
     "power": power,
     "float_power": _float_power,
-    "positive conjugate real": lambda x: x,
+    "positive conjugate conj real": lambda x: x,
     "imag": lambda x: full(x.shape, 0),
     "fabs": lambda x: e.absolute(real(x)),
     "sign": lambda x: e.cast(e.sign(x), x.kind),
@@ -201,6 +201,7 @@ _NUMPY: dict[str, Callable[..., Node]] = {name: getattr(e, name) for name in _SA
 }
 for _names, _function in _NUMPY.items():
     define("numpy", _names, _function, "elementwise")
+define("attribute", "imag", _NUMPY["imag"])
 define("method", "abs", e.absolute, "elementwise")
 define("method", "pow", power, "elementwise")
 

@@ -19,7 +19,7 @@ from talweg.trace.functions.algebra import cholesky, inverse
 from talweg.trace.functions.products import matmul
 from talweg.trace.functions.reductions import sum_
 from talweg.trace.functions.shapes import swapaxes
-from talweg.trace.functions.special import betaln, log_choose, xlog1py, xlogy
+from talweg.trace.functions.special import betaln, log_choose, log_i0, xlog1py, xlogy
 from talweg.trace.rules import Rule
 
 Formula = Callable[..., Node]
@@ -140,6 +140,8 @@ DISTRIBUTIONS: dict[str, Family] = {
     "genextreme": Family(("c",), _extreme_value, lambda x, c: c * x < 1, valid=_anything),
     "genpareto": Family(("c",), lambda x, c: -(c + 1) * _shape_logarithm(x, c),
                         lambda x, c: (x >= 0) & (c * x > -1), valid=_anything),
+    "vonmises": Family(("kappa",), lambda x, k: k * e.cos(x) - log_i0(k) - math.log(math.tau),
+                       valid=_half_line),
     "uniform": Family((), lambda x: constant(0.0), _unit),
     "beta": Family(("a", "b"), lambda x, a, b: xlogy(a - 1, x) + xlog1py(b - 1, -x) - betaln(a, b),
                    _unit),

@@ -24,9 +24,7 @@ def _hollow(x: Node) -> np.ndarray:
 
 @rule("array copy")
 @rule("asarray asanyarray ascontiguousarray", form="view")
-def _array(
-    a: Any, dtype: type | None = None, *, copy: bool = True, order: str = "K", ndmin: int = 0
-) -> Any:
+def _array(a: Any, dtype: type | None = None, *, ndmin: int = 0, **memory: str) -> Any:
     if type(a) is Selection:
         return a
     x = lift(a) if dtype is None else astype(lift(a), np.dtype(dtype))
@@ -83,6 +81,18 @@ def _broadcast_to(array: Node, shape: Shape) -> Node:
     return graph.broadcast(array, np.broadcast_shapes(shape))
 
 
+@rule("broadcast_arrays")
+def _broadcast_arrays(*args: Node) -> tuple[Node, ...]:
+    shape = np.broadcast_shapes(*[each.shape for each in args])
+    return tuple(graph.broadcast(each, shape) for each in args)
+
+
+@rule("meshgrid")
+def _meshgrid(*xi: Node, indexing: str = "xy") -> tuple[Node, ...]:
+    axes = np.meshgrid(*[_hollow(x) for x in xi], indexing=indexing, sparse=True)  # type: ignore[call-overload]
+    return _broadcast_arrays(*[reshape(x, axis.shape) for x, axis in zip(xi, axes, strict=True)])
+
+
 @rule("flip", form="view")
 def _flip(m: Node, axis: Axis = None) -> Node:
     axes = axes_of(m, axis)
@@ -110,8 +120,15 @@ def _rearranging(function: Callable[..., Any]) -> Callable[..., Any]:
     return rearranged
 
 
-for _name in ("squeeze", "expand_dims", "atleast_1d", "atleast_2d", "atleast_3d"):
+def _at_least(function: Callable[..., np.ndarray]) -> Callable[..., Any]:
+    one = _reshaping(function)
+    return lambda *arys: one(*arys) if len(arys) == 1 else tuple(map(one, arys))
+
+
+for _name in ("squeeze", "expand_dims"):
     define("numpy", _name, _reshaping(getattr(np, _name)), "view")
+for _name in ("atleast_1d", "atleast_2d", "atleast_3d"):
+    define("numpy", _name, _at_least(getattr(np, _name)), "view")
 _REARRANGING = "diagonal delete flipud fliplr rot90 split array_split hsplit vsplit resize"
 for _name in _REARRANGING.split():
     define("numpy", _name, _rearranging(getattr(np, _name)))

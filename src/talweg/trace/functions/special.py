@@ -5,7 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from talweg.graph import Node
+import numpy as np
+
+from talweg.graph import Node, constant, reshape
 from talweg.graph import elementwise as e
 from talweg.trace.functions.arithmetic import on_numbers
 from talweg.trace.functions.reductions import Axis, shift_of, sum_
@@ -76,6 +78,35 @@ def _exprel(x: Node) -> Node:
     return e.select(e.absolute(x) < 0.1, series, e.expm1(x) / x)
 
 
+def _bessel(order: int, x: Node, scaled: bool = False) -> Node:
+    """I₀ or I₁, times exp(-|x|) if `scaled`.
+
+    Below 40 by the midpoint rule on Poisson's integral, which is exact to rounding as the
+    integrand is periodic; beyond by the asymptotic series.
+    """
+    if order not in (0, 1):
+        raise ValueError("only the Bessel functions of orders 0 and 1 trace")
+    size, angles = e.absolute(x), (np.arange(32) + 0.5) * math.pi / 32
+    exponents = reshape(x, (*x.shape, 1)) * constant(np.cos(angles))
+    near = sum_(e.exp(exponents) * constant(np.sin(angles) ** (2 * order) / 32), -1)
+    near = x * near if order else near
+    far = constant(1.0)
+    for k in range(13, 0, -1):
+        far = 1 + ((2 * k - 1) ** 2 - 4 * order) / (8 * k) / size * far
+    far = (e.sign(x) if order else 1) * far / e.sqrt(math.tau * size)
+    near, far = (near * e.exp(-size), far) if scaled else (near, far * e.exp(size))
+    return e.select(size < 40, near, far)
+
+
+def log_i0(x: Node) -> Node:
+    return e.select(x < 40, e.log(_bessel(0, x)), x + e.log(_bessel(0, x, scaled=True)))
+
+
+@rule("iv", "scipy.special")
+def _iv(v: int, z: Node) -> Node:
+    return _bessel(int(v) if v in (0, 1) else v, z)
+
+
 _FUNCTIONS: dict[str, Callable[..., Node]] = {
     "expit": e.sigmoid,
     "log_expit": lambda x: -e.softplus(-x),
@@ -102,6 +133,10 @@ _FUNCTIONS: dict[str, Callable[..., Node]] = {
     "huber": _huber,
     "pseudo_huber": lambda delta, r: e.square(r) / (e.sqrt(1 + e.square(r / delta)) + 1),
     "boxcox": lambda x, power: e.log(x) * _exprel(power * e.log(x)),
+    "i0": lambda x: _bessel(0, x),
+    "i1": lambda x: _bessel(1, x),
+    "i0e": lambda x: _bessel(0, x, scaled=True),
+    "i1e": lambda x: _bessel(1, x, scaled=True),
     "exprel": _exprel,
     "log1p": e.log1p,
     "expm1": e.expm1,
@@ -111,6 +146,7 @@ for _names, _function in _FUNCTIONS.items():
     define("scipy.special", _names, _function, "elementwise")
 for _names in ("erf", "erfc", "gamma", "factorial"):
     define("math", _names, on_numbers(_FUNCTIONS[_names]))
+define("numpy", "i0", _FUNCTIONS["i0"], "elementwise")
 define("math", "lgamma", on_numbers(e.gammaln))
 define("math", "comb", on_numbers(_comb))
 

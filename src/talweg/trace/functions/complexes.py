@@ -1,0 +1,147 @@
+"""Complex arithmetic inside a cost, on pairs of real nodes."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from talweg.graph import Node, broadcast, constant
+from talweg.graph import elementwise as e
+from talweg.trace.functions import sequences, shapes  # noqa: F401 (their rules are extended)
+from talweg.trace.functions.arithmetic import real
+from talweg.trace.functions.products import matmul
+from talweg.trace.rules import RULES, Complex, Rule, define, is_complex, lift, rule
+
+
+def _pair(value: Any) -> Complex:
+    if type(value) is Complex:
+        return value
+    if not is_complex(value):
+        return _joined(real(lift(value)), constant(0.0))
+    if type(value) in (list, tuple):
+        return Complex(*[lift(list(parts)) for parts in zip(*map(_pair, value), strict=True)])
+    return Complex(real(lift(np.real(value))), real(lift(np.imag(value))))
+
+
+def _joined(x: Node, y: Node) -> Complex:
+    shape = np.broadcast_shapes(x.shape, y.shape)
+    return Complex(broadcast(x, shape), broadcast(y, shape))
+
+
+def _add(a: Complex, b: Complex) -> Complex:
+    return _joined(a.real + b.real, a.imag + b.imag)
+
+
+def _negative(z: Complex) -> Complex:
+    return Complex(-z.real, -z.imag)
+
+
+def _multiply(a: Complex, b: Complex, times: Callable[[Node, Node], Node] = e.multiply) -> Complex:
+    return _joined(
+        times(a.real, b.real) - times(a.imag, b.imag), times(a.real, b.imag) + times(a.imag, b.real)
+    )
+
+
+def _squared_size(z: Complex) -> Node:
+    return e.square(z.real) + e.square(z.imag)
+
+
+def _reciprocal(z: Complex) -> Complex:
+    return Complex(z.real / _squared_size(z), -z.imag / _squared_size(z))
+
+
+def _exp(z: Complex) -> Complex:
+    return Complex(e.exp(z.real) * e.cos(z.imag), e.exp(z.real) * e.sin(z.imag))
+
+
+def _log(z: Complex) -> Complex:
+    return Complex(0.5 * e.log(_squared_size(z)), e.arctan2(z.imag, z.real))
+
+
+def _power(base: Any, exponent: Any) -> Complex:
+    if isinstance(exponent, int | float) and exponent in range(1, 9):
+        return functools.reduce(_multiply, [_pair(base)] * int(exponent))
+    return _exp(_multiply(_pair(exponent), _log(_pair(base))))
+
+
+def _number(x: float, y: float = 0.0) -> Complex:
+    return Complex(constant(float(x)), constant(float(y)))
+
+
+def _faddeeva_above(z: Complex) -> Complex:
+    """w(z) for Im z ≥ 0, by Weideman's expansion in powers of (L + iz) / (L - iz).
+
+    Its coefficients are the Fourier coefficients of (L² + t²)·exp(-t²), with t = L·tan(θ/2).
+    """
+    terms = 40
+    length, angles = (
+        math.sqrt(terms / math.sqrt(2)),
+        np.linspace(0, math.pi, 81)[:-1] + math.pi / 160,
+    )
+    t = length * np.tan(angles / 2)
+    samples = (length**2 + t**2) * np.exp(-(t**2))
+    inverse = _reciprocal(Complex(length + z.imag, -z.real))
+    ratio, series = _multiply(Complex(length - z.imag, z.real), inverse), _number(0)
+    for n in range(terms, 0, -1):
+        series = _add(_multiply(series, ratio), _number(2 * np.mean(samples * np.cos(n * angles))))
+    return _multiply(_add(_multiply(series, inverse), _number(math.pi**-0.5)), inverse)
+
+
+def _faddeeva(z: Complex) -> Complex:
+    below = z.imag < 0
+    above = _faddeeva_above(Complex(*[e.select(below, -part, part) for part in z]))
+    gaussian = _exp(_negative(_multiply(z, z)))
+    return Complex(*[e.select(below, 2 * g - w, w) for g, w in zip(gaussian, above, strict=True)])
+
+
+@rule("voigt_profile", "scipy.special", "elementwise")
+def _voigt_profile(x: Node, sigma: Node, gamma: Node) -> Node:
+    width = math.sqrt(2) * sigma
+    profile = _faddeeva(_joined(x / width, gamma / width)).real / (math.sqrt(math.pi) * width)
+    return e.select(e.equal(sigma, 0), gamma / math.pi / (e.square(x) + e.square(gamma)), profile)
+
+
+def _of_pairs(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *arguments: function(*map(_pair, arguments))
+
+
+def _linear(on_reals: Rule) -> Callable[..., Complex]:
+    def function(a: Any, *arguments: Any, **options: Any) -> Complex:
+        return Complex(*[on_reals(part, *arguments, **options) for part in _pair(a)])
+
+    return function
+
+
+define("numpy", "angle", lambda x: e.arctan2(0.0, x), "elementwise")
+define("scipy.special", "wofz", lambda x: _faddeeva(_pair(x)))
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "add": _add,
+    "subtract": lambda a, b: _add(a, _negative(b)),
+    "negative": _negative,
+    "multiply": _multiply,
+    "divide": lambda a, b: _multiply(a, _reciprocal(b)),
+    "matmul dot": lambda a, b: _multiply(a, b, matmul),
+    "reciprocal": _reciprocal,
+    "square": lambda z: _multiply(z, z),
+    "sqrt": lambda z: _power(z, 0.5),
+    "exp": _exp,
+    "log": _log,
+    "absolute": lambda z: e.sqrt(_squared_size(z)),
+    "angle": lambda z: e.arctan2(z.imag, z.real),
+    "conjugate conj": lambda z: Complex(z.real, -z.imag),
+    "real": lambda z: z.real,
+    "imag": lambda z: z.imag,
+    "wofz": _faddeeva,
+}
+for _names, _function in _FUNCTIONS.items():
+    for _name in _names.split():
+        for _rule in RULES[_name].values():
+            _rule.on_complex = _of_pairs(_function)
+RULES["power"]["numpy"].on_complex = _power
+for _name in ("array", "asarray", "copy", "sum", "mean", "cumsum", "diff", "reshape", "ravel", "T"):
+    for _rule in RULES[_name].values():
+        _rule.on_complex = _linear(_rule)
