@@ -35,11 +35,11 @@ def animate(
     """
     if not os.fspath(path).lower().endswith(".gif"):
         raise ValueError(f"An animation is a GIF, so {os.fspath(path)} must end in .gif.")
-    parameters = moved_most(result, 2) if parameters is None else parameters
+    parameters = moved_most(result) if parameters is None else parameters
     if isinstance(parameters, str) or len(parameters) not in (1, 2):
         raise ValueError(f"An animation needs a list of one or two parameters, not {parameters!r}.")
     section, hops = Section(result, parameters, names), len(parameters) == 1
-    figure = Figure((6.4, 4.4), dpi=100, layout="constrained")
+    figure = Figure((6.4, 4.4), dpi=100, layout="compressed")
     canvas, ax = FigureCanvasAgg(figure), style.prepared(figure.add_subplot())
     paths = draw_curve(ax, section, xlim) if hops else draw_map(ax, section, xlim, ylim, True)
     verdict = ax.get_title("left")
@@ -58,11 +58,21 @@ def animate(
         for artist in sorted(added, key=lambda artist: artist.get_zorder()):
             ax.draw_artist(artist)
             artist.remove()
-        frames.append(Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB"))
+        frames.append(np.array(canvas.buffer_rgba())[..., :3])
+    _write(frames, path)
 
-    # With one palette for all frames, only what changes between them is stored.
-    palette = frames[-1].quantize(128, Image.Quantize.MAXCOVERAGE)
-    first, *others = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
+
+def _write(frames: list[np.ndarray], path: str | os.PathLike[str]) -> None:
+    # With one palette for all frames, only what changes between them is stored. Pillow matches
+    # colours to a given palette only roughly, so the scenery keeps the first frame's exact match.
+    ends = np.concatenate([frames[0], frames[-1]])
+    palette = Image.fromarray(ends).quantize(255, Image.Quantize.MAXCOVERAGE)
+    first = palette.crop((0, 0, palette.width, palette.height // 2))
+    others = []
+    for frame in frames[1:]:
+        rough = Image.fromarray(frame).quantize(palette=palette, dither=Image.Dither.NONE)
+        others.append(first.copy())
+        others[-1].paste(rough, mask=Image.fromarray((frame != frames[0]).any(axis=2)))
     seconds = [min(_SECONDS / len(frames), _SLOWEST_FRAME)] * len(others) + [_LAST_FRAME]
     with replacing(path) as temporary:
         durations = [1000 * each for each in seconds] if others else 1000 * _LAST_FRAME
@@ -77,5 +87,5 @@ def _moments(ax: Axes, paths: list[Path]) -> np.ndarray:
     order = np.argsort(iteration, kind="stable")
     # A cap on each step keeps a few great leaps from using up the frames.
     covered = np.cumsum(np.minimum(steps[order], 0.03))
-    marks = np.linspace(0, covered[-1], _MOST_FRAMES)[:-1] if covered.size else []
+    marks = np.linspace(0, covered[-1:], _MOST_FRAMES, endpoint=False).ravel()
     return np.union1d([0], iteration[order][np.searchsorted(covered, marks)])

@@ -26,9 +26,10 @@ def fitted(model: Any, x: Any, y: Any, ax: Axes | None = None) -> Axes:
     A classifier gets its `confusion` matrix, a model of one column its curve over the data, and
     any other its `residuals`.
     """
-    predict, target = getattr(model, "predict", model), getattr(y, "name", None) or "y"
+    predict, target = getattr(model, "predict", model), getattr(y, "name", None)
     if hasattr(model, "classes_"):
-        return confusion(y, predict(x), ax)
+        return confusion(y, predict(x), ax, target=target or "class")
+    target = target or "y"
     if np.shape(x)[1:] not in ((), (1,)) or hasattr(x, "tocsr"):
         return residuals(y, predict(x), ax, target=target)
 
@@ -123,7 +124,7 @@ def _draw_confusion(
     ticks = range(0, size, -(-size // _MOST_LABELS))
     labels = [style.plain(classes[at]) for at in ticks]
     slanted = len(ticks) * max(map(len, labels)) > 36
-    ax.set_xticks(ticks, labels, **{"rotation": 60, "ha": "right"} if slanted else {})
+    ax.set_xticks(ticks, labels, rotation=60 * slanted, ha="right" if slanted else "center")
     ax.set_yticks(ticks, labels)
     ax.tick_params(length=0, labelsize=min(9, 220 / len(ticks)))
     ax.spines[:].set_visible(False)

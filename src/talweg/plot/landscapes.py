@@ -1,5 +1,6 @@
 """The cost as a curve over one parameter or a map over two, with the descent on it."""
 
+import re
 from collections.abc import Sequence
 from math import isqrt
 from typing import Any
@@ -19,7 +20,6 @@ Limits = tuple[float, float] | None
 _SHADES = LinearSegmentedColormap.from_list("talweg", ["#ffffff", "#dbe6ef", "#9db6cc"])
 _HATCHED: dict[str, Any] = {"facecolor": "w", "edgecolor": "#c4c4c4", "hatch": "////", "lw": 0}
 _LEVELS = 12
-_MOST_ENDS = len(style.COLOURS)
 
 
 def curve(
@@ -90,10 +90,11 @@ def draw_curve(ax: Axes, section: Section, xlim: Limits) -> list[Path]:
 
     heights = np.concatenate([cost[np.isfinite(cost)], visited[:, 1]])
     bottom, top = (heights.min(), heights.max()) if heights.size else (0.0, 1.0)
-    if len(visited) and (rise := np.ptp(visited[:, 1])) > 0:
+    if len(visited) and (highest := visited[:, 1].max()) > bottom:
         # A pole or a steep wall must not flatten the part that the run saw.
-        bottom = max(bottom, visited[:, 1].min() - 10 * rise)
-        top = min(top, bottom + 1.5 * (visited[:, 1].max() - bottom))
+        rise = np.ptp(visited[:, 1]) or np.inf
+        bottom = max(bottom, highest - 100 * rise)
+        top = min(top, bottom + 1.5 * (highest - bottom))
     span = max(top - bottom, 1e-12 * abs(top)) or 1.0
     ax.plot(w, np.clip(cost, bottom - span, top + span), color=style.SLATE, linewidth=1.8)
     ax.set(xlim=(low, high), ylim=(bottom - 0.1 * span, top + 0.05 * span), ylabel="cost")
@@ -113,7 +114,7 @@ def _both_banks(section: Section, low: float, high: float, top: float) -> tuple[
         w = section.grid(0, low - reach * width, high + reach * width, 49)
         cost = section.values(w[:, None])
         below = cost <= top
-        start = np.abs(w - section.end[0]).argmin()
+        start = np.abs(w - section.centre[0]).argmin()
         above = np.flatnonzero(~below)
         left, right = above[above < start], above[above > start]
         if left.size and right.size:
@@ -180,8 +181,10 @@ def _checked(name: str, limits: tuple[float, float]) -> tuple[float, float]:
 
 
 def _short(number: str) -> str:
-    """1.23e+03 as 1230, and with a true minus sign."""
-    return min(number, f"{float(number):.15g}", key=len).replace("-", "−")
+    """1.23e+03 as 1230 and 1.23e+07 as 1.23e7, with a true minus sign."""
+    if abs(float(number)) < 1e6:
+        number = f"{float(number):.15g}"
+    return re.sub(r"e\+?(-?)0*", r"e\1", number).replace("-", "−")
 
 
 def _caption(ax: Axes, section: Section, undefined: bool, fenced: bool) -> None:
@@ -198,9 +201,10 @@ def _caption(ax: Axes, section: Section, undefined: bool, fenced: bool) -> None:
     minima = sum(end.converged for end in ends)
     starts = sum(1 + len(end._arrivals) for end in ends)
     style.headline(ax, f"{starts:,} starts, {minima:,} {'minimum' if minima == 1 else 'minima'}")
-    for end, path in zip(ends[:_MOST_ENDS], section.paths, strict=False):
+    crowded = len(ends) > len(style.COLOURS)
+    for end, path in zip(ends[:1] if crowded else ends, section.paths, strict=False):
         count = 1 + len(end._arrivals)
         label = "cost " + _short(f"{end.cost:.4g}") if end.converged else str(end.status)
         label += f" ({count:,} start{'s' * (count > 1)})"
-        ax.plot([], [], color=path.colour, label=label)
+        ax.plot([], [], color=path.colour, label="the best: " * crowded + label)
     style.legend(ax, loc="upper center", bbox_to_anchor=(0.5, -0.14 - 0.04 * len(remarks)), ncols=2)

@@ -3,12 +3,13 @@
 import base64
 import io
 import os
+import warnings
 from collections.abc import Iterable, Sequence
 from html import escape
 from pathlib import Path
 from typing import Any
 
-from matplotlib import pyplot
+from matplotlib import pyplot, rc_context
 
 from talweg.files import replacing
 from talweg.plot.style import figure_of
@@ -96,9 +97,12 @@ def _block(block: Any) -> str:
     labels = (f"{ax.get_ylabel()} against {ax.get_xlabel()}" for ax in figure_of(block).axes)
     description = escape("; ".join(dict.fromkeys(labels)))
     image = io.BytesIO()
-    _write(block, image, "png")
-    source = f"data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}"
-    return f'<img srcset="{source} {_DPI / 100}x" alt="{description}">'
+    # Text stays text, so the browser's fonts supply the scripts that Matplotlib's lack.
+    with rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        _write(block, image, "svg")
+    source = f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"
+    return f'<img src="{source}" alt="{description}">'
 
 
 def _row(tag: str, cells: Sequence[Any]) -> str:

@@ -30,7 +30,7 @@ def draw_paths(
 
 def _draw(ax: Axes, path: Path, hops: bool, alone: bool, count: int) -> None:
     origin, corner = np.array([ax.get_xlim(), ax.get_ylim()]).T
-    frame = ax.bbox.size * 72 / ax.figure.dpi
+    frame = np.array(ax.bbox.size) * 72 / ax.figure.dpi
     scale = frame / (corner - origin)
     page = (path.points[: path.near + 1] - origin) * scale
     if len(page) > path.near:  # Renderers cannot follow a line to a point that is very far away.
@@ -61,7 +61,7 @@ def _draw(ax: Axes, path: Path, hops: bool, alone: bool, count: int) -> None:
     ax.plot(*points[0], "o", markersize=7 if alone else 5, markerfacecolor="white", **style)
     if count >= len(path.points) == len(page) > 1:
         marker, diameter = ("*", 14) if path.converged else ("s", 7)
-        edge = {"markeredgecolor": "white", "markeredgewidth": 0.6, "zorder": 4}
+        edge: dict[str, Any] = {"markeredgecolor": "white", "markeredgewidth": 0.6, "zorder": 4}
         ax.plot(*points[-1], marker, markersize=diameter, **style | edge)
     for at in numbered:
         if at < count:
@@ -90,9 +90,9 @@ def _spaced(page: np.ndarray, inside: np.ndarray) -> np.ndarray:
 
 
 def _numbered(page: np.ndarray, inside: np.ndarray, iteration: np.ndarray) -> list[int]:
-    """Iterates whose numbers keep clear of each other: all early ones, and then round ones."""
+    """Iterates whose numbers keep clear of each other: the ends, early ones, then round ones."""
     rounds = np.outer(10 ** np.arange(1, 10), [1, 2, 5]).ravel()
-    candidates = np.unique(np.searchsorted(iteration, [*range(10), *rounds]))
+    candidates = np.searchsorted(iteration, [0, 1, iteration[-1], *range(2, 10), *rounds])
     chosen: list[int] = []
     for at in candidates[candidates < len(page)]:
         gap = _NUMBER_GAP * max(1, 0.5 * len(str(iteration[at])))

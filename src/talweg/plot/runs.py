@@ -17,29 +17,32 @@ Runs = Mapping[Any, Result] | Sequence[Result]
 _QUANTITIES = {"cost": "cost", "gradient_norm": "gradient norm", "learning_rate": "learning rate"}
 _LARGEST_MAPPED = 1000  # parameters; a map of more is slow, and is drawn only on request
 _MOST_PANELS = 6
+_HEADROOM = [(0, 0), (0, 1.2)]  # the new bottom and top, as shares of the frame
 
 
 def result(result: Result, ax: Any = None, **options: Any) -> Any:
     """The picture that suits a run. `options` are those of `curve` or `contour`.
 
     One parameter gives a `curve`, and two a `contour`. More give the `history` and a map over
-    the two that moved most, as an array of axes. If `ax` is one pair of axes, it gets the map
-    where `parameters` are named, and else the cost's history.
+    the two that moved most, as an array of axes. If `ax` is a single one, it gets the map.
     """
     size = result._parameters.size
     mapped = "parameters" in options or (result._problem is not None and size <= _LARGEST_MAPPED)
-    if "parameter" in options or (mapped and size == 1):
+    chosen = options.pop("parameters") if "parameters" in options else moved_most(result)
+    if "parameter" in options or (mapped and len(chosen) == 1):
+        options.pop("colorbar", None)
+        options.setdefault("parameter", chosen[0])
         return curve(result, ax, **options)
-    if mapped and (size == 2 or (isinstance(ax, Axes) and "parameters" in options)):
-        return contour(result, ax, **options)
-    if not mapped or (ax is not None and np.size(ax) < 4):
-        if unused := options.keys() - {"names"}:
-            raise TypeError(f"{unused.pop()} is an option of a map. Name its two `parameters`.")
+    if mapped and (size == 2 or isinstance(ax, Axes)):
+        return contour(result, ax, parameters=chosen, **options)
+    if not mapped:
+        _refuse(options)
         return history(result, ax)
     axes = np.ravel(style.new_figure(9.6, 6.8).subplots(2, 2) if ax is None else ax)
+    if len(axes) != 4:
+        raise ValueError(f"ax must be one pair of axes or four, not {len(axes)}.")
     history(result, axes[:3])
-    options.setdefault("parameters", moved_most(result, 2))
-    style.headline(contour(result, axes[3], **options), "")
+    style.headline(contour(result, axes[3], parameters=chosen, **options), "")
     return axes
 
 
@@ -71,6 +74,7 @@ def compare(results: Runs, ax: Any = None, **options: Any) -> Any:
     runs = _labelled(results)
     small = all(run._problem and run._parameters.size <= 2 for run in runs.values())
     if not small or len(runs) > _MOST_PANELS:
+        _refuse(options)
         return history(results, ax)
     if ax is None:
         columns = len(runs) if len(runs) <= 3 else (len(runs) + 1) // 2
@@ -83,12 +87,16 @@ def compare(results: Runs, ax: Any = None, **options: Any) -> Any:
     if len(axes) < len(runs):
         raise ValueError(f"{len(runs)} runs need as many axes, and ax has {len(axes)}.")
     for index, (panel, (label, run)) in enumerate(zip(axes, runs.items(), strict=False)):
-        extra = {"colorbar": False} if run._parameters.size == 2 else {}
-        result(run, panel, **{"color": style.colour(index)} | extra | options)
+        result(run, panel, **{"color": style.colour(index), "colorbar": False} | options)
         style.headline(panel, f"{label}\n{panel.get_title('left')}")
     if len(axes) > len(runs):
         history(results, axes[len(runs)])
     return ax
+
+
+def _refuse(options: Mapping[str, Any]) -> None:
+    if unused := options.keys() - {"names"}:
+        raise TypeError(f"This picture has no curve or map, so it takes no {unused.pop()}.")
 
 
 def _labelled(results: Runs) -> dict[str, Result]:
@@ -104,7 +112,18 @@ def _labelled(results: Runs) -> dict[str, Result]:
 
 def _draw_quantity(ax: Axes, runs: Mapping[str, Result], quantity: str) -> None:
     series = [style.bounded(getattr(run.history, quantity)) for run in runs.values()]
-    style.choose_scale(ax, np.concatenate(series), series[0][0])
+    # Runs that diverge leave at the top, so that the others are not flattened.
+    pairs = zip(runs.values(), series, strict=True)
+    calm = [values for run, values in pairs if run.status != "diverged"]
+    crowded = quantity != "learning_rate" and 0 < len(calm) < len(series)
+    shown = np.concatenate([*calm, *(values[:1] for values in series)] if crowded else series)
+    if quantity != "learning_rate" or np.nanmedian(shown) < np.nanmax(shown) / 20:
+        style.choose_scale(ax, shown, series[0][0])
+    if crowded:
+        if ax.get_yscale() == "linear":
+            ax.update_datalim([(0, np.nanmin(shown)), (0, np.nanmax(shown))])
+            ax.autoscale_view(scalex=False)
+        ax.set_ylim(*ax.transData.inverted().transform(ax.transAxes.transform(_HEADROOM))[:, 1])
     for index, ((label, run), values) in enumerate(zip(runs.items(), series, strict=True)):
         ax.plot(
             run.history.iteration,

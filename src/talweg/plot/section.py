@@ -9,12 +9,13 @@ import numpy as np
 from talweg import Result
 from talweg.descent.history import History
 from talweg.objective import Parameters
-from talweg.plot.style import GREY, LARGEST, colour, plain
+from talweg.plot.style import COLOURS, GREY, LARGEST, colour, plain
 
 Names = Mapping[str, str] | None  # labels for parameters, by what `Result.summary` calls them
 
 _WORK = 1e8  # elements that the cost may go through for one picture
 _PYTHON_CALL = 1000  # the work of calling a cost that is not traced
+_PASS = 5000  # the work of setting up a pass over rows
 _FEWEST_ROWS = 1000
 _MOST_PATHS = 200
 
@@ -46,12 +47,15 @@ class Section:
         called = map(parameters.name, self._positions)
         self.labels = [plain((names or {}).get(name, name)) for name in called]
         self.whole = len(chosen) == parameters.size
-        self.end = result._point.x[self._positions]
+        # The point that the section goes through. The end of a diverged run is of no interest.
+        stage = "starting" if result.status == "diverged" else "final"
+        self._anchor = self._problem.start if stage == "starting" else result._point.x
+        self.centre = self._anchor[self._positions]
         self.lower, self.upper = (
             np.full(len(chosen), side * np.inf) if bound is None else bound[self._positions]
             for side, bound in ((-1, self._problem.lower), (1, self._problem.upper))
         )
-        self.remarks = [] if self.whole else ["the other parameters are at their final values"]
+        self.remarks = [] if self.whole else [f"the other parameters are at their {stage} values"]
         # Every end gets a path before any end gets a second one.
         ends = list(enumerate(result.minima))
         walks = [(rank, end, end.history) for rank, end in ends]
@@ -75,7 +79,9 @@ class Section:
             else:
                 reach = 50 * distance[1]
             near = int(np.argmax(np.append(distance, np.inf) > reach))
-        tint = GREY if self.result.converged and not end.converged else colour(rank)
+        # Where there are more ends than colours, the best still has a colour to itself.
+        tint = colour(rank and 1 + (rank - 1) % (len(COLOURS) - 1))
+        tint = GREY if self.result.converged and not end.converged else tint
         return Path(points, cost, history.iteration[drawable], near, tint, end.converged)
 
     def afford(self, most: int, fewest: int) -> int:
@@ -84,18 +90,19 @@ class Section:
         Of many rows it takes a sample, tilted so that its value and slope at the final point are
         those of all rows: the map's minimum then lies where the path ends.
         """
-        cost, x = self._problem.cost, self.result._point.x
+        cost, x = self._problem.cost, self._anchor
         formula = getattr(cost, "formula", None)
         width = max(formula.width, 1) if formula else _PYTHON_CALL
         rows = max(int(_WORK / (most * width)), _FEWEST_ROWS)
         if cost.rows > rows:
             random = np.random.default_rng(0)
             self._cost = cost.subset(np.sort(random.choice(cost.rows, rows, replace=False)))
-            true, estimate = self.result._point, self._cost.evaluate(x)
-            self._offset = true.value - self._problem.penalty(x) - estimate.value
+            true, estimate = cost.evaluate(x), self._cost.evaluate(x)
+            self._offset = true.value - estimate.value
             self._tilt = np.nan_to_num((true.gradient - estimate.gradient)[self._positions])
             self.remarks.append(f"cost estimated from {rows:,} of {cost.rows:,} rows")
-        count = int(np.clip(_WORK / (width * max(self._cost.rows, 1)), fewest, most))
+        work = width * self._cost.rows + _PASS if cost.rows else width
+        count = int(np.clip(_WORK / work, fewest, most))
         if not formula:  # Nothing tells what one call takes.
             count = min(count, 4 * fewest)
         self._cost = self._cost.changed(calls=4 * count)
@@ -103,7 +110,7 @@ class Section:
 
     def values(self, points: np.ndarray) -> np.ndarray:
         """J at points within the bounds, and NaN where it is undefined."""
-        x, values = self.result._point.x.copy(), np.full(len(points), np.nan)
+        x, values = self._anchor.copy(), np.full(len(points), np.nan)
         with np.errstate(all="ignore"):
             for row, point in enumerate(points):
                 x[self._positions] = point
@@ -111,7 +118,7 @@ class Section:
                     values[row] = self._cost.value(x) + self._problem.penalty(x)
                 except (ArithmeticError, AssertionError, IndexError, ValueError):
                     continue  # A picture visits points that the run never did.
-            values += self._offset + (points - self.end) @ self._tilt
+            values += self._offset + (points - self.centre) @ self._tilt
         return np.where(np.isfinite(values), np.clip(values, -LARGEST, LARGEST), np.nan)
 
     def frame(self) -> np.ndarray:
@@ -130,13 +137,17 @@ class Section:
 
     def grid(self, axis: int, low: float, high: float, count: int) -> np.ndarray:
         """Evenly spaced values of one parameter, within its bounds."""
-        return np.linspace(*np.clip([low, high], self.lower[axis], self.upper[axis]), count)
+        low, high = np.clip([low, high], self.lower[axis], self.upper[axis])
+        return np.linspace(low, high, count)
 
 
-def moved_most(result: Result, count: int) -> list[int]:
-    """The positions of the parameters that travelled farthest, in their own order."""
-    travel = np.abs(result._point.x - result._parameters.start)
-    return sorted(np.argsort(-travel, kind="stable")[:count].tolist())
+def moved_most(result: Result) -> list[int]:
+    """The positions of the two free parameters that travelled farthest, or of the only one."""
+    problem, free = result._problem, np.arange(result._parameters.size)
+    if problem and problem.lower is not None and (loose := problem.lower < problem.upper).any():
+        free = free[loose]
+    travel = np.abs(result._point.x - result._parameters.start)[free]
+    return sorted(free[np.argsort(-travel, kind="stable")[:2]].tolist())
 
 
 def _position(parameters: Parameters, chosen: int | str, names: Mapping[str, str]) -> int:

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib import pyplot
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import LogLocator
 
 from talweg import Result
@@ -23,7 +24,8 @@ def colour(index: int) -> str:
 
 
 def new_figure(width: float = 6.4, height: float = 4.4) -> Figure:
-    return pyplot.figure(figsize=(width, height), layout="constrained")
+    layout = ConstrainedLayoutEngine(hspace=0.06, wspace=0.04, compress=True)
+    return pyplot.figure(figsize=(width, height), layout=layout)
 
 
 def prepared(ax: Axes | None) -> Axes:
@@ -95,4 +97,5 @@ def choose_scale(ax: Axes, values: np.ndarray, first: float) -> None:
         ax.yaxis.set_major_locator(LogLocator(numticks=7))
     elif sizes.max() > 1000 * (typical := max(first, float(np.median(sizes[:10])))):
         ax.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(typical)))
+        ax.set_ylim(2 * values.min() - typical, 2 * max(values.max(), 0) + typical)
         ax.locator_params(axis="y", numticks=7)
