@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import enum
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
+from talweg.descent import sampling
 from talweg.descent.kinks import Rounded, smoothing
 from talweg.descent.lbfgs import LBFGS
 from talweg.descent.method import Claim, Method, State, Step
@@ -40,33 +41,28 @@ class Auto:
         state: State = {"goal": tolerance, "patience": 0, "retried": False}
         if is_piecewise_linear(problem.cost) and smoothing(problem):
             return _turn(problem, point, state, Phase.KINKS)
-        if _sample_size(problem) and np.array_equal(point.x, problem.start):
+        if _starts_with_sample(problem) and np.array_equal(point.x, problem.start):
             return state | {"phase": int(Phase.SAMPLE)}
         return _turn(problem, point, state, _main_phase(problem))
 
     def advance(self, problem: Problem, point: Point, state: State, limit: int) -> Step:
         phase = Phase(state["phase"])
         if phase is Phase.SAMPLE:
-            return _solve_sample(problem, point, state) or self.advance(
-                problem, point, state, limit
-            )
-        step = _METHODS[phase].advance(problem, point, state, limit)
-        if phase is Phase.NEWTON and (step.claim or state["steps"] == 100) and not state["retried"]:
-            state["retried"] = bool(step.claim)
-            if other := _retry(problem, step.point):
+            step = _solve_sample(problem, point, state)
+        else:
+            step = _METHODS[phase].advance(problem, point, state, limit)
+            if phase is Phase.NEWTON and (other := _retry(problem, step, state)):
                 _turn(problem, other, state, phase)
                 return Step(other, step.rate)
-        following = _next_phase(problem, step, state, phase)
-        if following is phase:
-            return step
-        _turn(problem, step.point, state, following)
-        if phase is Phase.REFINE:
-            state["exact_in"] = 0  # this near the minimum, Gauss-Newton would be one more kernel
-        return (
-            step._replace(claim=None)
-            if step.iterations
-            else self.advance(problem, point, state, limit)
-        )
+            following = _next_phase(problem, step, state, phase)
+            if following is phase:
+                return step
+            _turn(problem, step.point, state, following)
+            if phase is Phase.REFINE:  # this near the minimum, Gauss-Newton is only one more kernel
+                state["exact_in"] = 0
+        if not step.iterations:
+            return self.advance(problem, point, state, limit)
+        return step._replace(claim=None)
 
 
 _METHODS: dict[Phase, Method] = {
@@ -114,19 +110,23 @@ def _next_phase(problem: Problem, step: Step, state: State, phase: Phase) -> Pha
     return Phase.KINKS if stuck and not settled and smoothing(problem) else phase
 
 
-def _retry(problem: Problem, point: Point) -> Point | None:
+def _retry(problem: Problem, step: Step, state: State) -> Point | None:
     """A lower point from the start again, with shorter steps, if this run has lost a parameter.
 
     One long step can carry a parameter to where it no longer matters, or to where it only
     matters together with another. The cost then falls for ever, slowly, away from the minimum.
     """
-    start, last = np.abs(problem.start), problem.cache.get("hessian")
-    lost = np.abs(point.x) > 300 * start
-    if last is not None:
-        faint = last.scale * problem.sizes(point.x)[last.free] <= 1e-3 * math.sqrt(point.magnitude)
-        lost[last.free] |= faint & (point.x != problem.start)[last.free]
-    if not (lost & (start > 0)).any() or is_quadratic(problem.cost) or work(problem) > COSTLY:
+    point, last = step.point, problem.cache.get("hessian")
+    due = state["decrease"] < 0.01 * point.magnitude if step.claim else not state["steps"] % 50
+    if not due or state["retried"] or last is None or not last.values.size:
         return None
+    x, start = np.abs(point.x[last.free]), np.abs(problem.start[last.free])
+    grown = (x > 100 * start) & (last.values.min() < 1e-4)
+    faint = (x != start) & (last.scale * np.maximum(x, start) <= 1e-3 * math.sqrt(point.magnitude))
+    lost = ((grown | faint) & (start > 0)).any()
+    if not lost or is_quadratic(problem.cost) or work(problem) > COSTLY:
+        return None
+    state["retried"] = True
     first = problem.evaluate(problem.start)
     for widest in (0.3, 0.1):
         other = solve(problem, first, 300, widest=widest)
@@ -146,35 +146,29 @@ def _price(problem: Problem, point: Point) -> float:
     return 3 + (free * one_pass / 6 + free**3 / 2) / (one_pass + 100 * len(point.x) + 3e5)
 
 
-def _sample_size(problem: Problem) -> int:
-    """How many rows to solve first, or 0 if that would save little."""
-    size, rows = len(problem.start), problem.cost.rows
-    count = max(2000, 100 * size)
-    worthwhile = rows >= 8 * count and size <= 5 * _FEW
-    return count if worthwhile and not is_quadratic(problem.cost) else 0
+def _starts_with_sample(problem: Problem) -> bool:
+    few = len(problem.start) <= 5 * _FEW
+    return few and sampling.sample_size(problem, 8) > 0 and not is_quadratic(problem.cost)
 
 
-def _solve_sample(problem: Problem, point: Point, state: State) -> Step | None:
+def _solve_sample(problem: Problem, point: Point, state: State) -> Step:
     """Go to the minimum of a sample, if that is lower on all rows too, and choose what follows."""
-    count, rows = _sample_size(problem), problem.cost.rows
-    # One row from each of `count` equal stretches: sorted rows are covered, and no period is met.
-    offsets = np.random.default_rng(problem.seed).random(count)
-    cost = problem.cost.subset(((np.arange(count) + offsets) * (rows / count)).astype(int))
-    sample = replace(problem, cost=cost, share=problem.share * count / rows)
-    # Closer than its own noise a sample says nothing, and its rare rows would run away.
+    count = sampling.sample_size(problem, 1)
+    drawn = sampling.draw(problem, sampling.even_chances(problem, count))
+    sample = sampling.restricted(problem, *drawn)
+    # Closer than its own noise, a sample says nothing about the whole.
     reached = solve(sample, sample.evaluate(point.x), 200, 0.5 / count)
     whole = problem.evaluate(reached.x)
     if not (whole.value < point.value and usable(problem, whole)):
         _turn(problem, point, state, _main_phase(problem))
-        return None
+        return Step(point, 0.0, iterations=0)
     if problem.smooth and len(point.x) > 4:
         quadratic = measure(sample, reached)
         basis, values = quadratic.basis, np.abs(quadratic.values)
         known = (values > 1e-14) & ~quadratic.inert
         inverse = (basis[:, known] / values[known]) @ basis[:, known].T
-        state.update(
-            LBFGS().begin_with(problem, whole, state["goal"], inverse), phase=int(Phase.REFINE)
-        )
+        state.update(LBFGS().begin_with(problem, whole, state["goal"], inverse))
+        state["phase"] = int(Phase.REFINE)
     else:
         _turn(problem, whole, state, Phase.NEWTON)
     return Step(whole, 1.0)

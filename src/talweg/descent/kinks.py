@@ -8,15 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from talweg.descent import sampling
 from talweg.descent.krylov import equilibrate
 from talweg.descent.lbfgs import LBFGS
 from talweg.descent.method import Claim, State, Step
 from talweg.descent.precision import TOLERANCE, precision, usable
 from talweg.descent.problem import Point, Problem
-from talweg.descent.quadratic import measure
+from talweg.descent.quadratic import Quadratic, measure
 from talweg.descent.wolfe import wolfe
 from talweg.objective.smoothing import Smoothing
-from talweg.objective.structure import split_l1
+from talweg.objective.structure import is_piecewise_linear, split_l1
 
 MOST_DENSE = 500  # parameters for which the rounded costs get Newton's method
 _CENTRED = 0.01  # a width is done with when less than this share of its gap is left to gain
@@ -93,7 +94,7 @@ class Rounded:
         exact_fit = state["width"] <= 1e3 * precision(problem).value and true.magnitude <= 100 * gap
         if gap <= 0.7 * aim or exact_fit or state["width"] <= 1e-20:
             end = _lower(problem, true, problem.evaluate(_predict(problem, centre, state, 0)))
-            point = _snap(problem, rounded, centre, _lower(problem, point, end), gap + aim)
+            point = _snap(problem, state, centre, _lower(problem, point, end), gap + aim)
             slack = gap + max(state["decrease"], 0)
             tight = slack <= max(aim, 3 * gap * exact_fit)
             if tight and true.value - point.value <= 4 * slack + aim:
@@ -116,7 +117,7 @@ class Rounded:
 
 def _newton(rounded: Problem, centre: Point, state: State, enough: float) -> Step:
     """No step if little is to gain. A close search makes the others stop at the next kink."""
-    bowl = measure(rounded, centre).bowl(rounded, centre)
+    bowl = _curvature(rounded, centre, state).bowl(rounded, centre)
     state["decrease"] = bowl.decrease
     if not bowl.decrease > enough:
         return Step(centre, 1.0, iterations=0)
@@ -124,6 +125,35 @@ def _newton(rounded: Problem, centre: Point, state: State, enough: float) -> Ste
     direction = bowl.reach(bowl.newton) - centre.x
     reached, rate = wolfe(rounded, centre, direction, rate, bowl.piece, centre.value, 0.4)
     return Step(reached, rate, iterations=int(reached is not centre))
+
+
+def _curvature(rounded: Problem, centre: Point, state: State) -> Quadratic:
+    """The Hessian, from the rows that were drawn for this width if there are any."""
+    if not len(state["rows"]):
+        return measure(rounded, centre)
+    if "sample" not in rounded.cache:
+        rounded.cache["sample"] = sampling.restricted(rounded, state["rows"], state["weights"])
+    quadratic = rounded.cache["hessian"] = measure(rounded.cache["sample"], centre)
+    return quadratic
+
+
+def _draw_near_kinks(problem: Problem, state: State, x: np.ndarray) -> None:
+    """Choose rows for the Hessian. Where a cost is linear between kinks, only the near ones bend."""
+    state["rows"] = state["weights"] = np.empty(0, int)
+    count = sampling.sample_size(problem, 3)
+    if not (count and is_piecewise_linear(problem.cost) and problem.cost.setting.data.is_local):
+        return
+    remoteness = smoothing(problem).remoteness(x, state["width"] * state["distances"])
+    if remoteness is None:
+        return
+    if "chances" not in problem.cache:
+        problem.cache["chances"] = sampling.even_chances(problem, count)
+    even = problem.cache["chances"]
+    # As the width shrinks, the nearest half of the sample becomes certain.
+    reach = max(np.partition(remoteness, count // 2)[count // 2], 1e-300)
+    chances = np.nan_to_num(np.square(max(reach, 3) / remoteness).clip(max=1), nan=1)
+    chances *= np.minimum(even * (len(even) / chances.sum()), 1) if reach < 3 else 1
+    state["rows"], state["weights"] = sampling.draw(problem, np.maximum(chances, 0.3 * even))
 
 
 def _quasi_newton(rounded: Problem, centre: Point, state: State, enough: float) -> Step:
@@ -145,6 +175,8 @@ def _enter(problem: Problem, state: State, centre: Point, gap: float) -> State:
     """Begin the search at the state's width, where rounding adds about `gap` to the cost."""
     if len(centre.x) > MOST_DENSE:
         state.update(LBFGS().begin(_rounded(problem, state), centre, 0.0))
+    else:
+        _draw_near_kinks(problem, state, centre.x)
     state["stage"], state["gap"] = 0, gap
     _remember(state, centre)
     return state
@@ -178,14 +210,15 @@ def _predict(problem: Problem, centre: Point, state: State, factor: float) -> np
     cost = smoothing(problem).at((1 - nudge) * state["width"] * state["distances"])
     change = replace(problem, cost=cost).evaluate(centre.x).gradient - centre.gradient
     slope = factor * rounded.slope(centre) + (1 - factor) / nudge * change
-    bowl = measure(rounded, centre).bowl(rounded, centre, slope)
+    bowl = _curvature(rounded, centre, state).bowl(rounded, centre, slope)
     return bowl.reach(bowl.newton)
 
 
-def _snap(problem: Problem, rounded: Problem, centre: Point, point: Point, slack: float) -> Point:
+def _snap(problem: Problem, state: State, centre: Point, point: Point, slack: float) -> Point:
     """`point` with exact zeros where the rounding alone kept a parameter from zero."""
+    rounded = _rounded(problem, state)
     if len(point.x) <= MOST_DENSE:
-        quadratic = measure(rounded, centre)
+        quadratic = _curvature(rounded, centre, state)
         scale = np.full(len(point.x), np.inf)
         scale[quadratic.free] = np.where(quadratic.inert, np.inf, quadratic.scale)
     else:

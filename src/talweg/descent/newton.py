@@ -10,7 +10,7 @@ import numpy as np
 from talweg.descent import region
 from talweg.descent.bowl import Bowl
 from talweg.descent.method import Claim, State, Step
-from talweg.descent.precision import TOLERANCE, precision, rounding, usable
+from talweg.descent.precision import COSTLY, TOLERANCE, precision, rounding, usable, work
 from talweg.descent.problem import Point, Problem
 from talweg.descent.quadratic import Quadratic, measure
 from talweg.objective.structure import is_quadratic
@@ -143,7 +143,8 @@ def _settled(problem: Problem, point: Point, state: State, bowl: Bowl, noise: fl
         # Past the tolerance, go on only while each step brings new digits.
         state["extra"] += 1
         slows = state["extra"] > 1 and decrease > 0.2 * state["decrease"]
-        if slows or state["extra"] > 6 or decrease <= tolerance**2 * point.magnitude:
+        most = 6 if work(problem) < 10 * COSTLY else state["exact_in"] > 0
+        if slows or state["extra"] > most or decrease <= tolerance**2 * point.magnitude:
             return True
         # A Newton step doubles the digits. Gauss-Newton's does so only if the fit is exact.
         share = tolerance if state["exact_in"] else tolerance**0.6

@@ -70,7 +70,7 @@ def curvature_near(problem: Problem, point: Point) -> Quadratic | None:
         return last
     moved = (point.x - last.x)[last.free]
     along = (moved * last.scale) @ last.vectors
-    if along @ (np.abs(last.values) * along) <= 1e-7 * point.magnitude and not last.weak:
+    if along @ (np.abs(last.values) * along) <= 1e-7 * point.magnitude:
         return last
     return last if (np.abs(moved) <= 1e-7 * np.abs(point.x[last.free])).all() else None
 
@@ -87,7 +87,15 @@ def measure(problem: Problem, point: Point, gauss_newton: bool = False) -> Quadr
     if not count:
         none = np.empty(0)
         return Quadratic(x, free, none, np.empty((0, 0)), none, none > 0, False)
-    hessian = _times(problem, x, free, np.eye(count), gauss_newton)
+    if len(x) <= _WIDEST and is_quadratic(problem.cost):
+        if "constant" not in problem.cache:
+            problem.cache["constant"] = _finite(problem.hessian(x))
+        hessian = problem.cache["constant"][free][:, free]
+    elif count == len(x) or (2 * count > len(x) and problem.cost.differentiation == "exact"):
+        hessian = _finite(problem.hessian(x, gauss_newton))
+        hessian = hessian if count == len(x) else hessian[free][:, free]
+    else:
+        hessian = _times(problem, x, free, np.eye(count), gauss_newton)
     scale, inert = np.sqrt(np.abs(hessian.diagonal())), np.zeros(count, bool)
     if hollow := not scale.all():
         scale = np.where(scale > 0, scale, stand_in_scale(problem, point)[free])
@@ -131,7 +139,11 @@ def _times(
         blocks = np.hsplit(whole, whole.shape[1] // width)
         products = [problem.curvature(x, block, gauss_newton) for block in blocks]
         product = np.hstack(products)[free, :count]
-    return product if math.isfinite(product.sum()) else np.where(np.isfinite(product), product, 0)
+    return _finite(product)
+
+
+def _finite(matrix: np.ndarray) -> np.ndarray:
+    return matrix if math.isfinite(matrix.sum()) else np.where(np.isfinite(matrix), matrix, 0)
 
 
 def _refine(

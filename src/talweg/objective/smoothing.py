@@ -51,6 +51,20 @@ class Smoothing:
         sizes = [np.abs(each[np.isfinite(each)]) for each in self._values(self._distances, x)]
         return np.array([size.mean() if size.size else 0.0 for size in sizes])
 
+    def remoteness(self, x: np.ndarray, widths: np.ndarray) -> np.ndarray | None:
+        """For each row, how many widths lie between it and its nearest kink, if rows have any."""
+        cost = self._cost
+        own = graph.dependents(graph.walk(self._distances), cost.formula.data)
+        nodes = [
+            -graph.max_(-e.absolute(distance)) / width
+            for distance, width in zip(self._distances, self._widths, strict=True)
+            if distance in own
+        ]
+        if not nodes:
+            return None
+        scaled = cost.variant(cost.formula.cost, dict(zip(self._widths, widths, strict=True)))
+        return np.concatenate([np.fmin.reduce(each) for each in scaled.by_row(x, nodes)])
+
     def _values(self, nodes: Sequence[Node], x: np.ndarray) -> list[np.ndarray]:
         cost = self._sample
         if cost.rows:

@@ -11,7 +11,8 @@ from talweg.backends.interpreter import evaluate
 from talweg.graph import elementwise as e
 from talweg.graph.views import View
 from talweg.objective.cost import Cost
-from talweg.objective.formula import Formula, is_sparse
+from talweg.graph.sparse import is_sparse
+from talweg.objective.formula import Formula
 from talweg.objective.traced import TracedCost
 
 _SUMS = (e.add, e.subtract, e.negative, graph.sum_, graph.assemble, graph.routines.cumsum)
