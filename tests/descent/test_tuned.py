@@ -99,9 +99,10 @@ def test_many_parameters_with_a_few_huge_columns(method):
     assert result.cost == pytest.approx(least(x, y), rel=3e-3)
 
 
-def test_a_stream_of_chunks_ends_near_the_fit_to_all_of_them():
+@pytest.mark.parametrize("size", [1, 10, 40])
+def test_a_stream_of_chunks_ends_near_the_fit_to_all_of_them(size):
     memory, w, x = Continued("sgd"), np.zeros(3), RAW[:, :3]
-    for first in list(range(0, 120, 10)) * 3:
-        chunk = x[first : first + 10], TARGET[first : first + 10]
+    for first in list(range(0, 120, size)) * 3:
+        chunk = x[first : first + size], TARGET[first : first + size]
         w = tw.minimize(squared, w, chunk, method=memory, max_iter=1, tol=0).params
     assert np.mean((x @ w - TARGET) ** 2) < 1.1 * least(x, TARGET)

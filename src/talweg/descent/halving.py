@@ -84,7 +84,9 @@ class Halving:
         if (x := self._walk(self.walker(problem, state), point, state)) is None:
             return Step(point, rate, iterations=0)
         moved = x - point.x
-        if rate < 1e-300 or not (moved.any() or (self.rule.slots and state["age"] > 1)):
+        # An epoch can end where it began by chance, and a rule's averages may yet move it on.
+        resting = not (moved.any() or (self.rule.slots and state["age"] > 1))
+        if rate < 1e-300 or (resting and not (self.batch and problem.slope(point).any())):
             return claims.halted(point, state, rate, "no rate lowers the cost from here.")
 
         reached = problem.evaluate(x)

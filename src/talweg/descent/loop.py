@@ -8,10 +8,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from talweg.backends.deadline import OutOfTime, until
 from talweg.descent.check import judge
 from talweg.descent.history import Entry, Recorder
 from talweg.descent.method import UNDERWAY, Claim, Method, State, Step
-from talweg.descent.problem import OutOfTime, Point, Problem, Status, Verdict
+from talweg.descent.precision import precision
+from talweg.descent.problem import Point, Problem, Status, Verdict
 
 INTERRUPTED = Verdict(Status.STOPPED, "by a keyboard interrupt.")
 
@@ -35,6 +37,11 @@ class Terms(NamedTuple):
     exhaustive: bool  # run the whole budget, as with tol=0
     escapes: bool  # whether the run may jump to a lower point that the check found
     callback: Callable[[Iterate], object] | None
+    resumable: bool = False  # whether the state is saved, so that no step may be cut short
+
+    def last_moment(self) -> float:
+        """When work that begins now is given up: a tenth of `max_time` late, or half a second."""
+        return max(self.deadline, time.monotonic()) + max((self.max_time or 0) / 10, 0.5)
 
 
 @dataclass
@@ -104,7 +111,11 @@ def descend(run: Run, method: Method, terms: Terms, watch: Callable[[Run, float]
             return _out_of_budget(run, terms, budget)
         else:
             limit = budget - run.iteration if callback is None else 1
-            step = method.advance(problem, run.point, run.state, limit)
+            try:
+                with until(math.inf if terms.resumable else terms.last_moment()):
+                    step = method.advance(problem, run.point, run.state, limit)
+            except OutOfTime:
+                return _out_of_budget(run, terms, budget)
         run.take(step)
         if callback is not None and step.iterations:
             params = problem.objective.parameters.unflatten(run.point.x.copy())
@@ -119,21 +130,16 @@ def sentences(*parts: str) -> str:
 
 
 def _check(run: Run, terms: Terms) -> Verdict:
-    """Judge the run's point. The check may outlast `max_time` by a tenth, or half a second."""
-    tally = run.problem.tally
-    if terms.max_time is not None:
-        tally.deadline = max(terms.deadline, time.monotonic()) + max(terms.max_time / 10, 0.5)
     try:
-        return judge(run.problem, run.point, terms.tolerance)
+        with until(terms.last_moment()):
+            return judge(run.problem, run.point, terms.tolerance)
     except OutOfTime:
         message = f"max_time={terms.max_time:g} ran out before the point could be checked."
         return Verdict(Status.BUDGET, sentences(message, "raise max_time."))
-    finally:
-        tally.deadline = None
 
 
 def _fresh(problem: Problem, method: Method, point: Point, terms: Terms) -> State:
-    tolerance = 0.0 if terms.exhaustive else terms.tolerance
+    tolerance = 0.0 if terms.exhaustive else max(terms.tolerance, precision(problem).tolerance)
     return {"refusals": 0} | method.begin(problem, point, tolerance)
 
 

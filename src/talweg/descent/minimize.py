@@ -138,6 +138,7 @@ def minimize(
         exhaustive=tol == 0,
         escapes=chosen.rate is None,
         callback=callback,
+        resumable=checkpoint is not None,
     )
     smooth: Cost | None = objective.cost
     while smooth:

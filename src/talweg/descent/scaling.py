@@ -38,7 +38,7 @@ def metric(problem: Problem, point: Point) -> np.ndarray:
     cost, size = problem.cost, point.x.size
     sample = _sample(problem, max(_SAMPLE_WORK // size**2, 50 * size))
     while True:
-        hessian = sample.curvature(point.x, np.eye(size))
+        hessian = sample.hessian(point.x)
         problem.tally.evaluations += 2 * sample.rows / cost.rows if cost.rows else 1
         hessian, spread = (
             np.where(np.isfinite(part), part, 0.0)

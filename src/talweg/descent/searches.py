@@ -14,6 +14,7 @@ from talweg.descent.problem import Point, Problem, shrink
 from talweg.descent.rates import Backtrack, Steepest
 
 _TRIALS = 200
+_FAR = 1e12  # growth of the rate at which a search that still falls is cut short
 _FLAT = 1e-10  # an exact search ends when the slope has fallen to this share of the first
 
 
@@ -36,10 +37,11 @@ class Searched:
             reached, rate = _steepest(problem, point, state["rate"])
         if reached is point:
             return claims.halted(point, state, state["rate"], "no rate lowers the cost from here.")
+        endless = rate > _FAR * state["rate"]  # perhaps there is no minimum: ask the check
         state["iteration"] += 1
         state["rate"] = rate
         moved, turned = reached.x - point.x, reached.gradient - point.gradient
-        near = claims.near(problem, reached, moved, turned, state["tolerance"])
+        near = endless or claims.near(problem, reached, moved, turned, state["tolerance"])
         return Step(reached, rate, claims.review(reached, state, near, claims.patience(0)))
 
 
@@ -69,7 +71,7 @@ def _steepest(problem: Problem, point: Point, last_rate: float) -> tuple[Point, 
     if first_slope == 0:
         return point, last_rate
     curvature = float(direction @ problem.curvature(point.x, direction[:, None])[:, 0])
-    rate = -first_slope / curvature if 0 < curvature < math.inf else last_rate
+    rate = guess = -first_slope / curvature if 0 < curvature < math.inf else last_rate
     best, low, high = point, 0.0, math.inf  # the path still falls at `low`, where `best` is
     previous, previous_slope = 0.0, first_slope
     for trial_number in range(_TRIALS):
@@ -85,7 +87,7 @@ def _steepest(problem: Problem, point: Point, last_rate: float) -> tuple[Point, 
             best, low = trial, rate
         else:
             high = rate
-        if high - low <= 1e-12 * low:
+        if high - low <= 1e-12 * low or (high == math.inf and low > _FAR * guess):
             break
         change = slope - previous_slope
         secant = rate - slope * (rate - previous) / change if change else math.nan

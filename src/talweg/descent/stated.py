@@ -81,7 +81,8 @@ class Stated:
         patience = claims.patience(self.batch) if steady or not moved.any() else math.inf
         claim = claims.review(reached, state, near, patience)
         if claim is Claim.STUCK:
-            return step._replace(claim=claim, remark=self._stuck(state, step.rate, moved))
+            moving = bool((np.abs(moved) > 1e-12 * problem.sizes(reached.x)).any())
+            return step._replace(claim=claim, remark=self._stuck(state, step.rate, moving))
         return step if claim is None else step._replace(claim=claim)
 
     def _walker(self, problem: Problem) -> Walker:
@@ -116,15 +117,15 @@ class Stated:
             trail = Trail(*columns).select(slice(1, None))
         return Step(reached, float(rates[-1]), None, number, trail)
 
-    def _stuck(self, state: State, rate: float, moved: np.ndarray) -> str:
+    def _stuck(self, state: State, rate: float, moving: bool) -> str:
         unit = "epochs" if self.batch else "steps"
         idle = f"the cost has not fallen in {state['iteration'] - state['lowest_at']} {unit}"
-        if self.batch and moved.any():
+        if self.batch and moving:
             return (
                 f"{idle}: the noise of the batches outweighs the descent. "
                 f'Lower the rate, which is {rate:.3g}, or use learning_rate="auto".'
             )
-        if moved.any():
+        if moving:
             return f'{idle}. Lower the rate, which is {rate:.3g}, or use learning_rate="auto".'
         return f'at a rate of {rate:.3g} the iterates no longer move. Try method="auto".'
 

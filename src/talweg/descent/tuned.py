@@ -80,8 +80,8 @@ class Tuned(Halving):
 class Mixed(Halving):
     """For few parameters: the rule works in a frame where the curvature is about ½ every way.
 
-    After earlier rows, the metric is that of all rows so far and the rate is the new ones' share,
-    so that a stream of chunks is averaged as in recursive least squares.
+    After earlier rows, the metric is that of all rows so far and the rate follows the new ones'
+    share: recursive least squares, at twice its gain so that early errors are soon forgotten.
     """
 
     def begin(self, problem: Problem, point: Point, tolerance: float) -> State:
@@ -100,7 +100,8 @@ class Mixed(Halving):
         state.update(frame._asdict())
         # No one row has more than all of the curvature, so this rate is stable for every batch.
         steps = math.ceil(problem.cost.rows / self.batch) if self.batch else 1
-        natural = share * self.rule.pace(steps) * (2 / steps if self.batch else 1)
+        reach = 4 * share if self.carried else 2 if self.batch else 1
+        natural = self.rule.pace(steps) * reach / steps
         if math.isnan(state["rate"]):
             state["rate"] = natural
         elif self.batch and 0 < state["rate"] < natural / 8:
