@@ -172,3 +172,25 @@ def test_bad_input_is_named(arguments, error, message):
         tw.compile(
             lambda w, x, y: w * x * y, **{"start": 1.0, "data": ([1, 2], [3, 4]), **arguments}
         )
+
+
+def two_predictors(w, x, y):
+    scale, table = np.exp(w[0]), w[1:13].reshape(3, 4)
+    scores = table @ x[:4] + w[13:16] * scale
+    return np.log(np.sum(np.exp(scores))) * np.tanh(np.sin(x) @ w[16:]) + np.sum(w**4) * y
+
+
+def one_layer(w, x, y):
+    hidden = np.tanh(x[:3] @ w[:12].reshape(3, 4) + w[12:16])
+    return (hidden @ np.cos(w[16:20]) - y) ** 2 + w[20] ** 4
+
+
+@pytest.mark.parametrize("gauss_newton", [False, True])
+@pytest.mark.parametrize("rows", [300, 20_011])
+@pytest.mark.parametrize("cost", [two_predictors, one_layer])
+def test_the_hessian_by_channels_is_that_by_directions(cost, rows, gauss_newton):
+    _, X, y = problem(rows)
+    w = np.random.default_rng(1).normal(size=21)
+    flat = tw.compile(cost, w, (X, y), sample_weight=np.arange(rows) % 3).cost
+    expected = flat.changed(calls=0).curvature(w, np.eye(21), gauss_newton)
+    np.testing.assert_allclose(flat.hessian(w, gauss_newton), expected, atol=1e-10)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import enum
-import time
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+
+from talweg.backends import deadline
 
 if TYPE_CHECKING:
     from talweg.objective import Objective
@@ -51,20 +52,14 @@ class Verdict(NamedTuple):
     escape: Point | None = None
 
 
-class OutOfTime(Exception):
-    """An evaluation was asked for after the tally's deadline."""
-
-
 @dataclass
 class Tally:
     """Evaluations of the cost or its derivatives. One on a share of the rows counts that share."""
 
     evaluations: float = 0.0
-    deadline: float | None = None  # on the monotonic clock
 
     def count(self, share: float) -> None:
-        if self.deadline is not None and time.monotonic() > self.deadline:
-            raise OutOfTime
+        deadline.check()
         self.evaluations += share
 
 
@@ -113,6 +108,10 @@ class Problem:
         """The Hessian of the smooth part, times `directions`."""
         self.tally.count(self.share)
         return self.cost.curvature(x, directions, gauss_newton)
+
+    def hessian(self, x: np.ndarray, gauss_newton: bool = False) -> np.ndarray:
+        self.tally.count(self.share)
+        return self.cost.hessian(x, gauss_newton)
 
     def project(self, x: np.ndarray) -> np.ndarray:
         """The nearest point within the bounds."""

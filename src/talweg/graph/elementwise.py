@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from talweg.graph.node import OPERATORS, Kind, Node, Operand, Operation, Shape, constant, make
-from talweg.graph.views import broadcast, reshape, unbroadcast, uniform
+from talweg.graph.views import broadcast, long_axis_last, reshape, unbroadcast, uniform
 
 BOOL, INTEGER, REAL = Kind
 _FLOAT64 = np.dtype(float)
@@ -50,6 +50,10 @@ class Elementwise(Operation):
         return broadcast(node, shape)
 
     def function(self, node: Node, real: np.dtype) -> Callable[..., Any]:
+        outer = self in (add, subtract, multiply) and all(x.size < node.size for x in node.inputs)
+        if outer and (allocate := long_axis_last(np.empty, node, real)):
+            ufunc = getattr(np, self.name)
+            return lambda a, b: ufunc(a, b, out=allocate())
         return self.meaning
 
     def pull(self, node: Node, adjoint: Node, position: int) -> Node | None:

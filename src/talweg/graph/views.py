@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -37,6 +38,19 @@ def unbroadcast(adjoint: Node, shape: Shape) -> Node:
     padded = (1,) * (adjoint.ndim - len(shape)) + shape
     axes = tuple(axis for axis, length in enumerate(padded) if length != adjoint.shape[axis])
     return reshape(OPERATORS["sum"](adjoint, axes), shape)
+
+
+def long_axis_last(allocate: Any, node: Node, real: np.dtype) -> Callable[[], np.ndarray] | None:
+    """How to allocate `node` with its longest axis innermost, if NumPy's own order would be slow.
+
+    NumPy's loops run along that axis, and the results of later operations inherit the order.
+    """
+    if node.size < 512 or node.shape[-1] >= min(max(node.shape), 256):
+        return None
+    order = sorted(range(node.ndim), key=lambda axis: node.shape[axis])
+    shape, back = [node.shape[axis] for axis in order], np.argsort(order).tolist()
+    dtype = node.kind.dtype(real)
+    return lambda: allocate(shape, dtype).transpose(back)
 
 
 class View(Operation):
@@ -186,11 +200,13 @@ class Assemble(Operation):
         return self(inputs, *node.detail)
 
     def function(self, node: Node, real: np.dtype) -> Callable[..., Any]:
-        shape, dtype = node.shape, node.kind.dtype(real)
+        zeros = long_axis_last(np.zeros, node, real) or partial(
+            np.zeros, node.shape, node.kind.dtype(real)
+        )
         indices = [_index(window) for window in node.detail[1]]
 
         def assembled(*parts: Any) -> np.ndarray:
-            result = np.zeros(shape, dtype)
+            result = zeros()
             for index, part in zip(indices, parts, strict=True):
                 result[index] += part
             return result

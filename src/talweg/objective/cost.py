@@ -11,6 +11,8 @@ import numpy as np
 from talweg.objective.data import Data
 from talweg.objective.parameters import Parameters
 
+_MOST_DIRECTIONS = 128  # columns of a Hessian that one pass gives
+
 Rule = Callable[..., Any]  # rule(w, gradient, rate, count, *state) -> (w, *state), elementwise
 
 
@@ -123,6 +125,18 @@ class Cost(ABC):
         """The Hessian times a (parameters, k) block of directions."""
         product, l2 = self._curvature(x, directions, gauss_newton), self.setting.l2
         return product if l2 is None else product + l2[:, None] * directions
+
+    def hessian(self, x: np.ndarray, gauss_newton: bool = False) -> np.ndarray:
+        """The whole matrix. Its rounding hides curvatures below ε, which `curvature` can show."""
+        matrix, l2 = self._hessian(x, gauss_newton), self.setting.l2
+        return matrix if l2 is None else matrix + np.diag(l2)
+
+    def _hessian(self, x: np.ndarray, gauss_newton: bool) -> np.ndarray:
+        size = len(x)
+        width = -(-size // -(-size // _MOST_DIRECTIONS))  # one width, and so one program
+        blocks = [np.eye(size, width, -start) for start in range(0, size, width)]
+        products = [self._curvature(x, block, gauss_newton) for block in blocks]
+        return products[0] if width == size else np.hstack(products)[:, :size]
 
     def _penalty(self, x: np.ndarray) -> float:
         l2 = self.setting.l2

@@ -12,7 +12,6 @@ from talweg.objective.data import read
 from talweg.objective.parameters import Parameters
 
 _LARGEST_HESSIAN = 20_000  # parameters; the matrix then takes 3.2 GB
-_DIRECTIONS = 256  # columns of the Hessian computed in one pass
 
 
 class Objective:
@@ -53,10 +52,7 @@ class Objective:
                 f"A Hessian is limited to {_LARGEST_HESSIAN:,} parameters, and there are {size:,}."
             )
         self.cost.check_indices(x)
-        matrix = np.empty((size, size))
-        for start in range(0, size, _DIRECTIONS):
-            directions = np.eye(size, min(_DIRECTIONS, size - start), -start)
-            matrix[:, start : start + _DIRECTIONS] = self.cost.curvature(x, directions)
+        matrix = self.cost.hessian(x)
         return (matrix + matrix.T) / 2
 
 

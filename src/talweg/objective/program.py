@@ -119,13 +119,8 @@ class Program:
             assert data
             # Every chunk has sums of its own, which must stay a small part of its work.
             least = max(_CHUNK_WORK, 100 * sum(node.size for node in loop.state))
-            chunks = (
-                1
-                << int(
-                    min(max(data.density * work * data.rows / least, 1), _MOST_CHUNKS)
-                ).bit_length()
-                - 1
-            )
+            most = int(min(max(data.density * work * data.rows / least, 1), _MOST_CHUNKS))
+            chunks = 1 << (most.bit_length() - 1)
             fixed = _contiguous(prepare(*values))
             with serial_blas() if uses_blas and not self._native else nullcontext():
                 sums = data.sum(loop, fixed, self._native, chunks, threads)

@@ -47,13 +47,13 @@ def mark_residuals(cost: Node, parameters: Sequence[Node], rows: Sequence[Node])
     return graph.rewrite([cost], marked)[0] if marked else None
 
 
-def zero_residuals(node: Node) -> Node:
-    """A derivative of a marked cost, as if every residual were zero."""
+def zero_residuals(nodes: Sequence[Node]) -> list[Node]:
+    """Derivatives of a marked cost, as if every residual were zero."""
 
     def rule(node: Node) -> Node:
         return graph.full(node.shape, 0) if _MARK in node.inputs else node
 
-    return graph.rewrite([node], rule=rule)[0]
+    return graph.rewrite(nodes, rule=rule)
 
 
 def count_residuals(marked: Node) -> int:

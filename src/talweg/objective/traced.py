@@ -1,6 +1,7 @@
 """A cost whose graph is known, with exact derivatives."""
 
 import copy
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
@@ -9,13 +10,17 @@ import numpy as np
 from talweg import graph
 from talweg.backends.interpreter import evaluate
 from talweg.graph import Kind, Node, elementwise
-from talweg.objective import formula as formulas
+from talweg.objective import quantities
 from talweg.objective.cost import Cost, Evaluation, Rule, Setting, Stepper
-from talweg.objective.formula import WEIGHT, Quantity
+from talweg.objective.formula import WEIGHT, formula
+from talweg.objective.hessian import channels
+from talweg.objective.quantities import GRADIENT, VALUE, Plan, Quantity
 from talweg.objective.stepping import TracedStepper
 from talweg.trace import Trace
 
 _LARGEST_BATCH = 1 << 18  # elements in a batch's widest array; larger ones are worth threads
+_FEW_ELEMENTS = 2000  # rows times parameters, up to which the shortest Hessian program is best
+_MOST_BY_CHANNELS = 3000  # parameters
 _BLOCK = 1 << 18  # elements in the widest array of per-row results
 
 
@@ -42,7 +47,7 @@ class TracedCost(Cost):
         }
         weighted = data is not None and data.weights is not None
         leaves = tuple(parameters.leaves()), data.leaves() if data else ()
-        self.formula = formulas.formula(cost, *leaves, tuple(captured), weighted, real)
+        self.formula = formula(cost, *leaves, tuple(captured), weighted, real)
 
     def variant(self, cost: Node, captured: Mapping[Node, Any] | None = None) -> Self:
         """Another graph of the same leaves, and of further or changed `captured` ones."""
@@ -69,51 +74,56 @@ class TracedCost(Cost):
         real = self.setting.dtype
         return [x.astype(real, copy=False), real.type(self.setting.scale), *self.captured.values()]
 
-    def _plan(self, quantity: Quantity, directions: int = 0) -> tuple[bool, int]:
-        data, calls = self.setting.data, self._calls(quantity)
+    def _plan(self, quantity: Quantity) -> tuple[Plan, int]:
+        """How a quantity is run, and how often it is expected."""
+        data, calls = self.setting.data, self.setting.calls // (1 if quantity.order == 1 else 4)
         if not data:
-            return False, 0
-        return formulas.plan(self.formula, quantity, directions, data.rows, data.density, calls)
+            return Plan(False, 0), calls
+        return quantities.plan(self.formula, quantity, data.rows, data.density, calls), calls
 
-    def _calls(self, quantity: Quantity) -> int:
-        return self.setting.calls if quantity == "gradient" else self.setting.calls // 4
-
-    def _run(self, quantity: Quantity, inputs: list[Any], directions: int = 0) -> list[Any]:
-        """The quantity by plain products, and again by guarded ones if a derivative is NaN."""
-        native, tile = self._plan(quantity, directions)
-        whole = not native and tile == self.rows and not self._is_remote
-        key = (self.formula, quantity, directions, native, tile, whole)
+    def _run(self, quantity: Quantity, inputs: list[Any]) -> list[Any]:
+        """The quantity by plain products, and again by guarded ones if only a derivative is NaN."""
+        plan, calls = self._plan(quantity)
+        whole = plan == (False, self.rows) and not self._is_remote
         for guarded in (False, True):
-            program = formulas.program(*key, guarded, self._calls(quantity))
+            program = quantities.program(self.formula, quantity, plan, whole, guarded, calls)
             results = program(inputs, self.setting.data, self.setting.threads)
-            if quantity == "value" or (quantity == "gradient" and results[0] != results[0]):
+            if quantity.order < 2 and (not quantity.order or results[0] != results[0]):
                 break
-            if not np.isnan(results[quantity == "gradient"]).any():
+            if not math.isnan(results[quantity.order % 2].max()):
                 break
         return results
 
     def _value(self, x: np.ndarray) -> float:
         # A compiled gradient comes with the value, sooner than NumPy gives the value alone.
-        shortcut = self._plan("gradient")[0] and not self._plan("value")[0]
-        return float(self._run("gradient" if shortcut else "value", self._inputs(x))[0])
+        shortcut = self._plan(GRADIENT)[0].native and not self._plan(VALUE)[0].native
+        return float(self._run(GRADIENT if shortcut else VALUE, self._inputs(x))[0])
 
     def _evaluate(self, x: np.ndarray) -> Evaluation:
-        value, gradient, magnitude = self._run("gradient", self._inputs(x))
+        value, gradient, magnitude = self._run(GRADIENT, self._inputs(x))
         return Evaluation(float(value), np.array(gradient, float), float(magnitude))
 
-    def _curvature(self, x: np.ndarray, directions: np.ndarray, gauss_newton: bool) -> np.ndarray:
-        quantity: Quantity = (
-            "gauss-newton" if gauss_newton and self.is_least_squares else "curvature"
-        )
+    def _curvature(
+        self, x: np.ndarray, directions: np.ndarray, gauss_newton: bool, by_channels: bool = False
+    ) -> np.ndarray:
+        gauss_newton = gauss_newton and self.is_least_squares
+        quantity = Quantity(2, directions.shape[1], gauss_newton, by_channels)
         inputs = [*self._inputs(x), directions.astype(self.setting.dtype, copy=False)]
-        return np.array(self._run(quantity, inputs, directions.shape[1])[0], float)
+        return np.array(self._run(quantity, inputs)[0], float)
+
+    def _hessian(self, x: np.ndarray, gauss_newton: bool) -> np.ndarray:
+        if self.rows * len(x) > _FEW_ELEMENTS and len(x) <= _MOST_BY_CHANNELS:
+            cost = quantities.flat_cost(self.formula, gauss_newton and self.is_least_squares)
+            if channels(self.formula, cost):
+                return self._curvature(x, np.eye(len(x)), gauss_newton, by_channels=True)
+        return super()._hessian(x, gauss_newton)
 
     def by_row(self, x: np.ndarray, nodes: Sequence[Node]) -> Iterator[list[np.ndarray]]:
         """The values of per-row `nodes` for all rows in order, some at a time, rows first."""
         assert self.setting.data
         width = max(self.formula.width, *[node.size for node in nodes])
         for piece in self.setting.data.pieces(max(1, _BLOCK // width)):
-            program = formulas.by_row(self.formula, tuple(nodes), piece.rows)
+            program = quantities.by_row(self.formula, tuple(nodes), piece.rows)
             yield [np.moveaxis(each, -1, 0) for each in program(self._inputs(x), piece, 1)]
 
     def row_costs(self, x: np.ndarray) -> Iterator[np.ndarray]:

@@ -1,0 +1,142 @@
+"""The whole Hessian of a sum over rows, by way of the few values through which a row sees w.
+
+A row's cost reads the parameters through *channels*: linear predictors aᵀS, for a vector a of the
+row's data and a matrix S that all rows share, and shared values S that it reads as they are. Let
+C be the row's small Hessian by its channels. The block of the Hessian by two predictors' matrices
+is then Σ a·C·aᵀ: one matrix product, however long the formula between them.
+"""
+
+import math
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from talweg import graph
+from talweg.graph import Labels, Node, elementwise
+from talweg.graph.sparse import is_sparse
+from talweg.objective import squares
+from talweg.objective.formula import Formula
+
+
+class Channel(NamedTuple):
+    node: Node  # as the cost has it
+    shared: Node  # S; for a predictor it has the shape (features, outputs)
+    features: Node | None = None  # a
+
+
+@lru_cache(maxsize=128)
+def channels(formula: Formula, cost: Node) -> tuple[Channel, ...]:
+    """Those of `cost`, a function of `formula.x`. Empty where a row reads only part of a table."""
+    order = graph.walk([cost])
+    moving, per_row = graph.dependents(order, [formula.x]), graph.dependents(order, formula.data)
+    found: dict[Node, Channel] = {}
+    for node in [node for node in order if node in moving and node in per_row]:
+        for k, each in enumerate(node.inputs):
+            if each in per_row or each not in moving or each.kind is not graph.Kind.REAL:
+                continue
+            if node.operation is graph.gather or any(map(is_sparse, node.inputs)):
+                return ()
+            other = node.inputs[1 - k] if node.operation is graph.contract else each
+            labels = node.detail
+            if other not in moving and other.ndim == 1 and labels[1 - k] not in labels.result:
+                axes = tuple(map(labels[k].index, labels[1 - k] + labels.result))
+                matrix = graph.reshape(graph.transpose(each, axes), (other.size, node.size))
+                found[node] = Channel(node, matrix, other)
+            else:
+                found[each] = Channel(each, each)
+    if sum(channel.shared.size for channel in found.values()) > 4 * formula.x.size + 16:
+        return ()
+    return tuple(found.values())
+
+
+def hessian_times(formula: Formula, cost: Node, tile: int, direction: Node) -> Node:
+    """The Hessian of the sum of `cost` times `direction`, which the sum itself does not involve."""
+    x, found = formula.x, channels(formula, cost)
+    slope, curvature = _by_channels(formula, cost, tile)
+    shared = graph.concatenate([graph.reshape(each.shared, (each.shared.size,)) for each in found])
+    # The chain rule: Jᵀ·curvature·J, for the Jacobian J of `shared`, plus the bend of `shared`.
+    weights = graph.leaf("weights of the shared values", shared.shape)
+    (back,) = graph.pull_back({shared: weights}, [x])
+    moved, bend = graph.pull_back({back: direction}, [weights, x])
+    pushed = graph.contract(curvature, moved, Labels("ij", "j", "i", True))
+    return graph.rewrite([back], {weights: pushed})[0] + graph.rewrite([bend], {weights: slope})[0]
+
+
+def _by_channels(formula: Formula, cost: Node, tile: int) -> tuple[Node, Node]:
+    """The gradient and the Hessian of the sum, by all elements of the channels' shared values."""
+    found = channels(formula, cost)
+    slopes, local = _local_derivatives(formula, cost, tile)
+    features = [formula.batched([a], tile)[0] if a else None for _, _, a in found]
+    outer, inner = (
+        _spans([each.shared.size for each in found]),
+        _spans([c.node.size for c in found]),
+    )
+    parts, windows = [], []
+    for i, a in enumerate(features):
+        for j, b in enumerate(features):
+            if b and (not a or j < i):
+                continue  # the transpose of another block
+            block = graph.slice_(local[i], (*map(range, local[i].shape[:-1]), inner[j]))
+            if a and b:  # (outputs, rows, outputs) -> (outputs, rows, features, outputs)
+                block = graph.contract(block, b, Labels("ptq", "bt", "ptbq", True))
+                block = graph.reshape(block, (found[i].node.size, tile, len(outer[j])))
+            if a:
+                block = graph.contract(a, block, Labels("at", "ptq", "apq", True))
+            block = elementwise.total(graph.reshape(block, (len(outer[i]), len(outer[j]))))
+            parts.append(block)
+            windows.append((outer[i], outer[j]))
+            if a and i != j:
+                parts.append(graph.transpose(block, (1, 0)))
+                windows.append((outer[j], outer[i]))
+    sums = [
+        graph.contract(a, slope, Labels("at", "pt", "ap", True)) if a else slope
+        for a, slope in zip(features, slopes, strict=True)
+    ]
+    flat = [graph.reshape(elementwise.total(each), (each.size,)) for each in sums]
+    return graph.concatenate(flat), graph.assemble(parts, (outer[-1].stop,) * 2, windows)
+
+
+def _local_derivatives(formula: Formula, cost: Node, tile: int) -> tuple[list[Node], list[Node]]:
+    """For each channel, the slope by it, and that slope's derivatives by all channels' elements.
+
+    A predictor's have the shapes (outputs, rows) and (outputs, rows, elements). The others' are
+    already summed over the tile's rows.
+    """
+    found = channels(formula, cost)
+    holes = [graph.leaf(("channel", k), (each.node.size,)) for k, each in enumerate(found)]
+    leaves = [
+        graph.leaf(hole.detail, (hole.size, tile)) if each.features else hole
+        for hole, each in zip(holes, found, strict=True)
+    ]
+    (opened,) = graph.rewrite(
+        [cost], {c.node: graph.reshape(x, c.node.shape) for c, x in zip(found, holes, strict=True)}
+    )
+    per_row = {hole: leaf for hole, leaf in zip(holes, leaves, strict=True) if leaf is not hole}
+    slopes = graph.gradient(graph.sum_(formula.counted(opened, tile, per_row)), leaves)
+    spans = _spans([hole.size for hole in holes])
+    size = spans[-1].stop
+    direction, seeds = graph.leaf("direction of the channels", (size,)), {}
+    for slope, span in zip(slopes, spans, strict=True):
+        part = graph.reshape(graph.slice_(direction, (span,)), (len(span), 1)[: slope.ndim])
+        seeds[slope] = graph.broadcast(part, slope.shape) + seeds.get(slope, 0.0)
+    products = squares.zero_residuals(graph.pull_back(seeds, leaves))
+    local = graph.batch(products, {direction: graph.constant(np.eye(size))}, size)
+    values = {
+        leaf: graph.reshape(
+            formula.batched([c.node], tile)[0] if c.features else c.node, leaf.shape
+        )
+        for leaf, c in zip(leaves, found, strict=True)
+    }
+    closed = graph.rewrite([*squares.zero_residuals(slopes), *local], values)
+    return closed[: len(found)], closed[len(found) :]
+
+
+def _spans(sizes: list[int]) -> list[range]:
+    return [range(sum(sizes[:k]), sum(sizes[: k + 1])) for k in range(len(sizes))]
+
+
+def widest(found: tuple[Channel, ...]) -> int:
+    """The most elements that one row takes in the products with its features."""
+    outputs = max(each.node.size if each.features else 0 for each in found)
+    return outputs * max(math.prod(each.shared.shape) if each.features else 0 for each in found)

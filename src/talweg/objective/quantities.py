@@ -1,0 +1,119 @@
+"""The programs that give a formula's value and derivatives, and how each is run.
+
+All are cached by the graph's structure, so that a refit builds and compiles nothing.
+"""
+
+import math
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from talweg import graph
+from talweg.backends import choice
+from talweg.graph import Node
+from talweg.objective import hessian, squares
+from talweg.objective.formula import SCALE, Formula
+from talweg.objective.program import Program, WholeProgram, function
+
+_INTERPRETED_TILE = 1 << 16  # elements in the widest array of a tile: it stays in the L2 cache
+_NATIVE_TILE = 1 << 11  # the same, for the L1 cache
+_LARGEST_TILE = 1 << 23
+
+
+class Quantity(NamedTuple):
+    """The value (order 0); that, the gradient and the magnitude (1); or curvature products (2)."""
+
+    order: int
+    directions: int = 0
+    gauss_newton: bool = False
+    by_channels: bool = False  # sum the whole Hessian over the rows first, and multiply after
+
+
+class Plan(NamedTuple):
+    native: bool
+    tile: int  # rows at a time
+
+
+VALUE, GRADIENT = Quantity(0), Quantity(1)
+
+
+@lru_cache(maxsize=256)
+def flat_cost(formula: Formula, gauss_newton: bool) -> Node:
+    cost = formula.marked if gauss_newton else formula.cost
+    assert cost
+    return formula.of_x([cost])[0]
+
+
+@lru_cache(maxsize=1024)
+def plan(formula: Formula, quantity: Quantity, rows: int, density: float, calls: int) -> Plan:
+    """How a pass over `rows` is run, if about `calls` are expected."""
+    spread, width, sums = max(quantity.directions, 1), formula.width, formula.x.size
+    if quantity.by_channels:
+        found = hessian.channels(formula, flat_cost(formula, quantity.gauss_newton))
+        spread = sum(channel.node.size for channel in found)
+        width, sums = max(width, hessian.widest(found)), 0
+    moving = graph.dependents(graph.walk([formula.cost]), formula.parameters)
+    computed = max([1] + [node.size for node in formula.per_row if node in moving])
+    width = max(width, computed * spread)
+    # Each order of derivative adds about the value's work, and the last does so for each direction.
+    repeats = rows * density * (1 + spread / 3 if quantity.order == 2 else 1)
+    nodes = formula.per_row * (quantity.order + 1)
+    if formula.dense or not choice.worth_compiling(nodes, repeats, calls):
+        # A tile has at least as much work as adding its sums, and enough rows for BLAS.
+        most = min(max(_INTERPRETED_TILE // width, 256, sums * spread // 16), 16384)
+        most = max(1, min(most, _LARGEST_TILE // width))
+        return Plan(False, math.ceil(rows / math.ceil(rows / most)))
+    if quantity.order == 2 or any(
+        n.operation is graph.contract and n.size > 1 for n in formula.per_row
+    ):
+        most = 128 if formula.x.size * spread > 16384 else 64  # matrix products reuse their loads
+    else:
+        most = min(max(_NATIVE_TILE // width, 8), 256)
+    return Plan(True, 1 << (min(most, rows).bit_length() - 1))
+
+
+@lru_cache(maxsize=128)
+def program(
+    formula: Formula, quantity: Quantity, plan: Plan, whole: bool, guarded: bool, calls: int
+) -> Callable[[list[Any], Any, int], list[Any]]:
+    """A function of `[x, scale, *captured]`, then the directions if any; the data; the threads.
+
+    `whole` says that the data is at hand, and is one tile.
+    """
+    inputs = [formula.x, SCALE, *formula.captured]
+    if quantity.order < 2:
+        value, magnitude = formula.summed(flat_cost(formula, False), [formula.x], plan.tile)
+        outputs = (
+            [value, *graph.gradient(value, [formula.x]), magnitude] if quantity.order else [value]
+        )
+    else:
+        direction = graph.leaf("direction", formula.x.shape)
+        inputs.append(graph.leaf("directions", (formula.x.size, quantity.directions)))
+        product = _curvature(formula, quantity, plan.tile, direction)
+        outputs = graph.batch([product], {direction: inputs[-1]}, quantity.directions)
+    if not guarded:
+        outputs = graph.unguarded(outputs)
+    if not formula.data:
+        run = function(inputs, outputs, formula.real, calls)
+        return lambda values, data, threads: run(*values)
+    outputs, rows = [SCALE * node for node in outputs], list(formula.tiles(plan.tile).values())
+    if whole:
+        return WholeProgram(inputs, rows, outputs, formula.real)
+    return Program(inputs, rows, outputs, formula.real, plan.native, calls)
+
+
+def _curvature(formula: Formula, quantity: Quantity, tile: int, direction: Node) -> Node:
+    x, cost = formula.x, flat_cost(formula, quantity.gauss_newton)
+    if quantity.by_channels:
+        return hessian.hessian_times(formula, cost, tile, direction)
+    (slope,) = graph.gradient(formula.summed(cost, [x], tile)[0], [x])
+    products = graph.pull_back({slope: direction}, [x])
+    return (squares.zero_residuals(products) if quantity.gauss_newton else products)[0]
+
+
+@lru_cache(maxsize=32)
+def by_row(formula: Formula, nodes: tuple[Node, ...], tile: int) -> WholeProgram:
+    """A program that gives the per-row `nodes` of a tile of rows, along their last axes."""
+    outputs = formula.batched(formula.of_x(nodes), tile)
+    inputs = [formula.x, SCALE, *formula.captured]
+    return WholeProgram(inputs, list(formula.tiles(tile).values()), outputs, formula.real)
