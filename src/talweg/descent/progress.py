@@ -42,7 +42,7 @@ class Bar:
         if self._cell is None:
             progress.refresh()
         else:
-            self._cell.update(progress.get_renderable())
+            self._cell.update(progress.make_tasks_table(progress.tasks))
         self.due = now + INTERVAL
 
     def close(self) -> None:

@@ -1,5 +1,7 @@
 """The order of the rows in an epoch. It follows from the seed and the epoch's number alone."""
 
+from __future__ import annotations
+
 import numpy as np
 
 from talweg.descent.problem import Problem
