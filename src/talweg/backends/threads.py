@@ -1,25 +1,47 @@
 """Our threads, and keeping BLAS's own out of their way."""
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import cache
+from contextlib import contextmanager, suppress
+from functools import cache, lru_cache
 from typing import Any, TypeVar
+
+from talweg.backends import deadline
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
 
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The cores that affinity and a container's quota allow, and no more than OMP_NUM_THREADS,
+    by which joblib and Dask share the cores among their processes."""
+    wanted = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]
+    return min(len(_affinity()), _quota(), (wanted.isdecimal() and int(wanted)) or sys.maxsize)
+
+
+def _affinity() -> frozenset[int]:
+    known = hasattr(os, "sched_getaffinity")
+    return frozenset(os.sched_getaffinity(0) if known else range(os.cpu_count() or 1))
 
 
 @cache
-def _pool() -> Any:
+def _quota(path: str = "/sys/fs/cgroup/cpu.max") -> int:
+    try:
+        with open(path) as file:
+            allowed, period = map(int, file.read().split())
+    except (OSError, ValueError):  # no such control, or "max"
+        return sys.maxsize
+    return -(-allowed // period)
+
+
+@lru_cache(maxsize=1)
+def _pool(affinity: frozenset[int]) -> Any:
+    """A thread keeps the affinity that it was born with, so a new affinity needs new threads."""
     from concurrent.futures import ThreadPoolExecutor
 
-    return ThreadPoolExecutor(max(os.cpu_count() or 1, 2), thread_name_prefix="talweg")
+    return ThreadPoolExecutor(max(len(affinity), 2), thread_name_prefix="talweg")
 
 
 def each(function: Callable[[Item], Outcome], items: Sequence[Item], threads: int) -> list[Outcome]:
@@ -34,11 +56,15 @@ def each(function: Callable[[Item], Outcome], items: Sequence[Item], threads: in
                     position, item = waiting.pop()
                 except IndexError:
                     return
+                deadline.check()
                 outcomes[position] = function(item)
         finally:
             waiting.clear()  # after an error or Ctrl-C, the others stop too
 
-    helpers = [_pool().submit(work) for _ in range(min(threads, len(items)) - 1)]
+    helpers = []
+    for _ in range(min(threads, len(items)) - 1):
+        with suppress(RuntimeError):  # no thread can start once Python begins to exit
+            helpers.append(_pool(_affinity()).submit(work))
     work()
     for helper in helpers:
         if not helper.cancel():

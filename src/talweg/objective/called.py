@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from talweg.backends import deadline
 from talweg.graph import Kind
 from talweg.objective import differences
 from talweg.objective.cost import Cost, Evaluation, Setting
@@ -72,6 +73,7 @@ class CalledCost(Cost):
         """The converted results: zero for a row of weight zero, NaN outside the domain."""
         data, unflatten = self.setting.data, self.setting.parameters.unflatten
         for position in range(max(self.rows, 1)):
+            deadline.check()
             if data and data.weights is not None and not data.weights[position]:
                 yield 0.0
                 continue
@@ -123,7 +125,7 @@ class CalledCost(Cost):
             self._first = np.nan_to_num(self._value_and_magnitude(start.clip(*box))[1], posinf=0)
         return [
             differences.slope(self._value, x, k, value, magnitude, self._first, scale, box)
-            for k, scale in enumerate(self._sizes(x))
+            for k, scale in enumerate(self._sizes(x).tolist())
         ]
 
     def _sizes(self, x: np.ndarray) -> np.ndarray:

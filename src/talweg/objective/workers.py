@@ -64,11 +64,12 @@ class Cluster:
     def run(
         self, function: Callable[..., Any], handles: Sequence[Any], calls: Calls, threads: int
     ) -> list[Any]:
-        if any(handles[k].key not in self._homes for k in calls):
-            self._locate(handles)
+        homes = self._homes
+        if any(handles[k].key not in homes for k in calls):
+            homes = self._homes = self._locate(handles)
         groups: dict[tuple[str, int], list[int]] = {}
         for k in calls:
-            groups.setdefault(self._homes[handles[k].key], []).append(k)
+            groups.setdefault(homes[handles[k].key], []).append(k)
         futures = [
             self._client.submit(
                 _serve,
@@ -89,21 +90,22 @@ class Cluster:
                 self._homes = {}
         return [results[k] for k in calls]
 
-    def _locate(self, handles: Sequence[Any]) -> None:
+    def _locate(self, handles: Sequence[Any]) -> dict[Any, tuple[str, int]]:
         from distributed import wait
 
         with self._client.as_current():
             wait(handles)
         holders, threads = self._client.who_has(handles), self._client.nthreads()
         load = dict.fromkeys(threads, 0)
-        self._homes = {}
+        homes = {}
         for handle in handles:
             # A partition that failed, or is being made again, has no holder: any worker will do.
             known = [worker for worker in holders.get(handle.key, ()) if worker in load]
             worker = min(known or load, key=load.__getitem__, default="")
-            self._homes[handle.key] = worker, load.get(worker, 0) % threads.get(worker, 1)
+            homes[handle.key] = worker, load.get(worker, 0) % threads.get(worker, 1)
             if worker:
                 load[worker] += 1
+        return homes
 
 
 class _Sealed:

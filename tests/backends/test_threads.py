@@ -1,0 +1,111 @@
+"""talweg as a guest in the user's process."""
+
+import multiprocessing
+import os
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import joblib
+import numpy as np
+import pytest
+import threadpoolctl
+
+import talweg as tw
+from talweg.backends import deadline, threads
+
+
+def fit(seed, **options):
+    """Large enough to be compiled and to use threads. The minimum is the log of the mean."""
+    y = np.random.default_rng(seed).exponential(size=1_000_000)
+    options = {"threads": 2} | options
+    result = tw.minimize(lambda w, y: np.exp(w) - w * y + np.sin(y), 1.0, y, **options)
+    assert result.params == pytest.approx(np.log(y.mean()), abs=1e-9)
+    return result.params
+
+
+def test_fits_in_threads_give_the_same_bits_and_restore_blas():
+    fit(0)
+    with threadpoolctl.threadpool_limits(2), ThreadPoolExecutor(4) as pool:
+        before = threadpoolctl.threadpool_info()
+        assert list(pool.map(fit, range(8))) == [fit(seed, threads=1) for seed in range(8)]
+        assert threadpoolctl.threadpool_info() == before
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_forking_while_another_thread_fits():
+    expected = fit(0)
+    with ThreadPoolExecutor(1) as pool:
+        busy = [pool.submit(fit, seed, dtype=float, l2=1e-300) for seed in range(5)]
+        child = multiprocessing.get_context("fork").Process(
+            target=lambda: os._exit(int(fit(0) != expected))
+        )
+        child.start()
+        child.join(60)
+        child.kill()
+    assert child.exitcode == 0
+    assert all(each.exception() is None for each in busy)
+
+
+def test_joblibs_processes_share_the_cores():
+    def work(seed):
+        y = np.random.default_rng(seed).normal(size=100)
+        result = tw.minimize(lambda w, y: (w - y) ** 2, 0.0, y)
+        return result.params - y.mean(), threads.usable_cores()
+
+    with joblib.parallel_config("loky", inner_max_num_threads=1):
+        outcomes = joblib.Parallel(2)(joblib.delayed(work)(seed) for seed in range(2))
+    assert np.array(outcomes) == pytest.approx(np.array([[0, 1], [0, 1]]))
+
+
+def test_threads_are_done_without_while_python_exits():
+    code = (
+        "import atexit; from talweg.backends.threads import each; each(abs, [1, 2], 2);"
+        "atexit.register(lambda: print(each(abs, [-1, -2], 2)))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[1, 2]\n"
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs affinity")
+def test_helpers_follow_a_change_of_affinity():
+    def where(_):
+        both.wait(30)
+        return os.sched_getaffinity(0)
+
+    both, allowed = threading.Barrier(2), os.sched_getaffinity(0)
+    threads.each(where, [0, 1], 2)
+    os.sched_setaffinity(0, one := {min(allowed)})
+    try:
+        assert threads.usable_cores() == 1
+        assert threads.each(where, [0, 1], 2) == [one, one]
+    finally:
+        os.sched_setaffinity(0, allowed)
+
+
+def test_a_containers_quota_is_rounded_up(tmp_path):
+    (tmp_path / "some").write_text("150000 100000\n")
+    (tmp_path / "none").write_text("max 100000\n")
+    assert threads._quota(tmp_path / "some") == 2
+    assert threads._quota(tmp_path / "none") == sys.maxsize
+
+
+def test_a_pass_is_given_up_at_the_deadline():
+    with deadline.until(time.monotonic() - 1), pytest.raises(deadline.OutOfTime):
+        threads.each(abs, [1, 2], 1)
+    assert threads.each(abs, [-1], 1) == [1]
+
+
+def test_max_time_cuts_a_long_step_short(monkeypatch):
+    calls = []
+
+    def cost(w):
+        calls.append(None)
+        return np.sum(w**4)
+
+    monkeypatch.setattr(time, "monotonic", lambda: len(calls) / 100)
+    result = tw.minimize(cost, np.ones(30), gradient="finite differences", max_time=3)
+    assert result.status == "budget"
+    assert time.monotonic() < 4.1
