@@ -116,7 +116,10 @@ class _Estimator(BaseEstimator):
         if (once or self.warm_start) and hasattr(self, "_learner"):
             learner.continue_from(self._learner)
         options = {name: getattr(self, name) for name in _OPTIMISER}
-        options["seed"] = seed = int(check_random_state(self.random_state).randint(2**31))
+        seed = self.random_state
+        if not isinstance(seed, Integral):
+            seed = check_random_state(seed).randint(2**31)
+        options["seed"] = seed
         if once:
             if self.early_stopping:
                 raise ValueError("partial_fit makes one pass, so early_stopping must be False.")
@@ -279,7 +282,8 @@ class Classifier(ClassifierMixin, _Estimator):
     def _classify(
         self, X: Any, y: np.ndarray, weight: Any, classes: np.ndarray, fresh: bool, once: bool
     ) -> Self:
-        check_classification_targets(y if y.dtype.kind not in "biu" else classes)
+        if y.dtype.kind in "fO":  # Other types are labels, and the check sorts them once more.
+            check_classification_targets(y if y.dtype.kind == "f" else y[:1])
         if len(classes) < 2:
             raise ValueError(f"y has one class only, {classes[0]!r}; a classifier needs two.")
         if not fresh and not np.array_equal(classes, self.classes_):

@@ -99,7 +99,7 @@ def test_working_files_and_sparse_indicators_change_nothing(talweg, penguins, mo
     monkeypatch.setattr(spool, "MEMORY_BYTES", 1000)
     assert talweg(*arguments).json["params"] == pytest.approx(expected)
     assert talweg(*arguments, "--holdout", 0.25).json["rows"] == 250
-    monkeypatch.setattr(encoding, "_DENSE_INDICATORS", 0)
+    monkeypatch.setattr(encoding, "_DENSE_ZEROS", 0)
     assert talweg(*arguments).json["params"] == pytest.approx(expected)
 
 
@@ -145,7 +145,10 @@ def test_bad_input(talweg, options, message):
     assert message in run.err
 
 
-def test_a_fit_loads_no_heavy_library(penguins):
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "xlsx"])
+def test_a_fit_loads_no_heavy_library(penguins, tmp_path, suffix):
+    table, path = pd.read_csv(penguins), tmp_path / f"t.{suffix}"
+    getattr(table, "to_" + suffix.replace("xlsx", "excel"))(path)
     command = [
         sys.executable,
         "-X",
@@ -153,11 +156,12 @@ def test_a_fit_loads_no_heavy_library(penguins):
         "-m",
         "talweg",
         "fit",
-        penguins,
+        path,
         "--target",
         "body_mass_g",
     ]
     run = subprocess.run(command, capture_output=True, text=True, check=True)
     loaded = {line.split("|")[-1].strip() for line in run.stderr.splitlines()}
+    assert "R² 0.8768" in run.stdout
     assert "numpy" in loaded
     assert not loaded & {"pandas", "sklearn", "scipy", "matplotlib"}

@@ -11,7 +11,7 @@ from talweg.models.spool import Rows
 from talweg.models.tables import Column
 from talweg.models.tables.names import label_key
 
-_DENSE_INDICATORS = 200
+_DENSE_ZEROS = 200  # In a row. With more, or with fewer in very many rows, sparse rows are quicker.
 
 
 @dataclass(frozen=True)
@@ -64,37 +64,33 @@ class Design:
     """The matrix of encoded rows, built block by block. With many indicators it is sparse."""
 
     def __init__(self, features: list[Feature], rows: int) -> None:
-        self._is_category = np.array([feature.kind == "category" for feature in features])
         widths = np.array([len(feature.terms) for feature in features])
-        self._starts = np.cumsum(widths) - widths
+        self._used = np.flatnonzero(widths)  # A category with one level has no term.
+        self._widths = widths[self._used]
+        self._starts = np.cumsum(self._widths) - self._widths
+        self._is_category = np.array([features[at].kind == "category" for at in self._used])
         self._shape = rows, int(widths.sum())
-        self._sparse = widths[self._is_category].sum() > _DENSE_INDICATORS
-        stored = (rows, len(features)) if self._sparse else self._shape
+        zeros = self._shape[1] - len(self._used)
+        sparse = zeros > _DENSE_ZEROS or (zeros > 16 + len(self._used) and rows * zeros > 1e7)
+        stored = (rows, len(self._used)) if sparse else self._shape
+        index = np.int32 if rows * len(features) < 2**31 else np.int64
         self._values = Rows(stored, np.float64)
-        self._indices = (
-            Rows(stored, np.int32 if rows * len(features) < 2**31 else np.int64)
-            if self._sparse
-            else None
-        )
+        self._indices = Rows(stored, index) if sparse else None
 
-    def extend(self, columns: np.ndarray) -> None:
+    def extend(self, block: np.ndarray) -> None:
         """Add complete rows, given as one line of recoded values for each feature."""
         categories = self._is_category
         if self._indices is not None:
             # Every feature stores one entry a row; a first level stores a zero.
-            values = np.where(categories, columns.T > 0, columns.T)
-            offsets = np.where(categories, np.maximum(columns.T - 1, 0), 0)
-            self._values.extend(values)
-            self._indices.extend(np.minimum(self._starts + offsets, self._shape[1] - 1))
+            rows = block[self._used].T
+            self._values.extend(np.where(categories, rows > 0, rows))
+            self._indices.extend(self._starts + np.where(categories, np.maximum(rows - 1, 0), 0))
             return
-        encoded = np.empty((self._shape[1], columns.shape[1]))
-        ends = [*self._starts[1:], self._shape[1]]
-        for values, start, end, category in zip(
-            columns, self._starts, ends, categories, strict=True
-        ):
-            encoded[start:end] = (
-                values == np.arange(1, 1 + end - start)[:, None] if category else values
-            )
+        encoded = np.empty((self._shape[1], block.shape[1]))
+        layout = zip(self._used, self._starts, self._widths, categories, strict=True)
+        for at, start, width, category in layout:
+            values = block[at] == np.arange(1, 1 + width)[:, None] if category else block[at]
+            encoded[start : start + width] = values
         self._values.extend(encoded.T)
 
     def finish(self) -> Any:

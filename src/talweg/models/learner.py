@@ -12,9 +12,11 @@ import talweg as tw
 from talweg.descent.arguments import require_number, whole
 from talweg.descent.plan import Continued
 from talweg.models.losses import Loss
-from talweg.models.predictors import ACTIVATIONS, Curve, Layers, chunks, forward
+from talweg.models.predictors import ACTIVATIONS, Curve, Layers, forward
+from talweg.models.scaling import Scaling, moments, scaling
 
 MAX_PARAMETERS = 100_000_000
+_EPOCHS, _STEPS = 20, 1500  # A network trains for both, at the least.
 
 
 @dataclass
@@ -22,7 +24,7 @@ class Learner:
     """A model and its parameters so far. Each `fit` goes on from where the last one ended.
 
     A linear model takes its columns as they are. A network's cost centres and scales each row and
-    its own output, since random starting weights suit only numbers near 1.
+    its own output.
     """
 
     loss: Loss
@@ -32,7 +34,7 @@ class Learner:
     l1: float = 0.0
     l2: float = 0.0
     params: dict[str, Any] = field(default_factory=dict)
-    _inputs: tuple[np.ndarray | None, np.ndarray] | None = None  # (x - centre) * factor
+    _inputs: Scaling | None = None
     _output: tuple[float, float] = (0.0, 1.0)  # centre + spread * score
     _rule: Continued | None = None
 
@@ -61,7 +63,7 @@ class Learner:
             if strength:
                 options[name] = dict.fromkeys(weights, strength)
         result = tw.minimize(
-            self._cost(), self.params, data=(x, y), sample_weight=sample_weight, **options
+            self._cost(x), self.params, data=(x, y), sample_weight=sample_weight, **options
         )
         self.params = dict(result.params)
         return result
@@ -73,6 +75,7 @@ class Learner:
         if self._rule is None or self._rule.method != method:
             self._rule = Continued(method)
         defaults = {"batch_size": 32, "learning_rate": 1e-3} if self.hidden else {}
+        self.begin(x, y, sample_weight, options.get("seed", 0), complete=False)
         once = {"method": self._rule, "max_iter": 1, "tol": 0}
         return self.fit(x, y, sample_weight, **defaults | options | once)
 
@@ -92,7 +95,7 @@ class Learner:
 
     def objective(self, x: Any, y: np.ndarray, sample_weight: Any) -> tw.Objective:
         """The mean loss on these rows, without the penalties."""
-        return tw.compile(self._cost(), self.params, data=(x, y), sample_weight=sample_weight)
+        return tw.compile(self._cost(x), self.params, data=(x, y), sample_weight=sample_weight)
 
     def predictor(self) -> Layers:
         """The model as it stands, with all scaling folded into its layers."""
@@ -101,9 +104,7 @@ class Learner:
             (np.array(params[w], float), np.array(params[b], float)) for w, b in self._names()
         ]
         if self._inputs:
-            (centre, factor), (weights, bias) = self._inputs, layers[0]
-            weights = weights * factor[:, None]
-            layers[0] = weights, bias if centre is None else bias - centre @ weights
+            layers[0] = self._inputs.fold(*layers[0])
         (middle, spread), (weights, bias) = self._output, layers[-1]
         if self.has_reference_class:
             weights, bias = np.insert(weights, 0, 0, axis=1), np.insert(bias, 0, 0)
@@ -115,9 +116,10 @@ class Learner:
             return [("weights", "bias")]
         return [(f"weights{layer}", f"bias{layer}") for layer in range(1, len(self.hidden) + 2)]
 
-    def _cost(self) -> Callable[[Any, Any, Any], Any]:
+    def _cost(self, rows: Any) -> Callable[[Any, Any, Any], Any]:
         names, activation, loss = self._names(), self.activation, self.loss.function
         inputs, (middle, spread) = self._inputs, self._output
+        sparse = hasattr(rows, "tocsr")
         reference, softmax = self.has_reference_class, self.loss.name == "softmax"
 
         def linear(w: Any, x: Any, y: Any) -> Any:
@@ -129,17 +131,18 @@ class Learner:
 
         def network(w: Any, x: Any, y: Any) -> Any:
             assert inputs is not None
-            centre, factor = inputs
             layers = [(w[weights], w[bias]) for weights, bias in names]
-            if centre is None:  # A sparse row must meet the weights as it is.
-                layers[0] = layers[0][0] * factor[:, None], layers[0][1]
+            if sparse:  # Such a row must meet the weights as it is, or it would become dense.
+                layers[0] = inputs.fold(*layers[0])
             else:
-                x = (x - centre) * factor
+                x = (x - inputs.centre) * inputs.factor
             return loss(middle + spread * forward(layers, activation, x), y)
 
         return network if self.hidden else linear
 
-    def begin(self, x: Any, y: np.ndarray, sample_weight: Any, seed: int) -> None:
+    def begin(
+        self, x: Any, y: np.ndarray, sample_weight: Any, seed: int, complete: bool = True
+    ) -> None:
         """Choose the starting parameters, unless there are parameters already."""
         if self.params:
             return
@@ -149,14 +152,14 @@ class Learner:
             raise ValueError(f"The model has {count:,} weights; the limit is {MAX_PARAMETERS:,}.")
         middle, spread = 0.0, 1.0
         if self.loss.name == "poisson":
-            middle = math.log(_moments(y[:, None], sample_weight)[0][0] or 1.0)
+            middle = math.log(moments(y[:, None], sample_weight)[0][0] or 1.0)
         elif self.hidden and not self.classes and self.loss.name != "custom":
-            mean, deviation, _ = _moments(y[:, None], sample_weight)
+            mean, deviation, _ = moments(y[:, None], sample_weight)
             middle, spread = float(mean[0]), float(deviation[0]) or 1.0
         if not self.hidden:
             self.params = {"weights": np.zeros(shapes[0]), "bias": np.full(outputs, middle)[()]}
             return
-        self._inputs, self._output = _scaling(x, sample_weight), (middle, spread)
+        self._inputs, self._output = scaling(x, sample_weight, complete), (middle, spread)
         random = np.random.default_rng(seed)
         for (weights, bias), shape in zip(self._names(), shapes, strict=True):
             limit = math.sqrt(6 / (shape[0] + math.prod(shape[1:])))  # Glorot and Bengio, 2010
@@ -169,15 +172,13 @@ class Learner:
             return options
         batch = whole("batch_size", options.get("batch_size", min(max(rows // 8, 1), 128)), 1)
         size = sum(np.size(value) for value in self.params.values())
-        steps = min(
-            5000, 50_000_000 // size
-        )  # Small networks need more steps, and can afford them.
-        epochs = options.get("max_iter", max(20, min(1000, steps * batch // rows)))
+        # A small table needs more epochs, and a small network can afford them.
+        steps = min(_STEPS, 25_000_000 // size)
+        epochs = options.get("max_iter", max(_EPOCHS, min(500, steps * batch // rows)))
         settings = {"method": "adam", "batch_size": batch, "max_iter": epochs}
         if options.get("learning_rate", "auto") == "auto":
-            rate = min(
-                0.02, 0.15 / math.sqrt(max(np.shape(self.params["weights1"])[0], *self.hidden))
-            )
+            widest = max(*self.params["weights1"].shape, *self.hidden)
+            rate = min(0.02, 0.15 / math.sqrt(widest))
             settings["learning_rate"] = tw.rates.Cosine(rate, epochs=max(epochs, 1))
         return options | settings
 
@@ -191,30 +192,3 @@ def fit_curve(
         return loss.function(curve.score(w, x), y)
 
     return tw.minimize(cost, curve.params, data=(x, y), sample_weight=sample_weight, **options)
-
-
-def _moments(x: Any, sample_weight: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each column's weighted mean, standard deviation and range."""
-    origin = np.asarray(x[0], float)
-    total, first, second, low, high = 0.0, *np.zeros((4, x.shape[1]))
-    for part in chunks(*x.shape):
-        rows = np.asarray(x[part]) - origin
-        weights = np.ones(len(rows)) if sample_weight is None else np.asarray(sample_weight[part])
-        low, high = np.minimum(low, rows.min(axis=0)), np.maximum(high, rows.max(axis=0))
-        total, first, second = (
-            total + weights.sum(),
-            first + weights @ rows,
-            second + weights @ rows**2,
-        )
-    mean = first / total
-    return origin + mean, np.sqrt(np.maximum(second / total - mean**2, 0)), high - low
-
-
-def _scaling(x: Any, sample_weight: Any) -> tuple[np.ndarray | None, np.ndarray]:
-    if hasattr(x, "tocsr"):
-        centre, spread = None, abs(x).max(axis=0).toarray().ravel().astype(float)
-    else:
-        centre, deviation, extent = _moments(x, sample_weight)
-        # By its deviation alone, a column that is rarely non-zero would drown the others.
-        spread = np.maximum(deviation, extent / 4)
-    return centre, 1 / np.where(spread > 0, spread, np.inf)

@@ -63,7 +63,7 @@ class Model:
         sums: Counter[str] = Counter()
         total, origin = 0.0, float(sample.y[0])
         with np.errstate(all="ignore"):
-            for part in chunks(len(sample.y), 16 + len(self.classes)):
+            for part in chunks(sample.x, 16 + len(self.classes)):
                 scores, y = self.predictor.scores(sample.x[part]), sample.y[part]
                 weight = np.ones(len(y)) if sample.weight is None else sample.weight[part]
                 total += weight.sum()

@@ -21,9 +21,11 @@ def forward(layers: Sequence[tuple[Any, Any]], activation: str, x: Any) -> Any:
     return x @ weights + bias
 
 
-def chunks(rows: int, width: int) -> list[slice]:
-    """Slices that cover the rows, each small enough to copy."""
-    step = max(1, _CHUNK_VALUES // max(width, 1))
+def chunks(x: Any, derived: int = 1) -> list[slice]:
+    """Slices that cover the rows of x, each small enough to copy, with `derived` values a row."""
+    rows = x.shape[0]
+    stored = x.size // max(rows, 1)  # For sparse rows, the non-zeros.
+    step = max(1, _CHUNK_VALUES // max(stored, derived))
     return [slice(first, first + step) for first in range(0, max(rows, 1), step)]
 
 
@@ -35,7 +37,7 @@ class Layers:
     activation: str = "relu"
 
     def scores(self, x: Any) -> np.ndarray:
-        parts = chunks(x.shape[0], max(bias.size for _, bias in self.layers))
+        parts = chunks(x, max(bias.size for _, bias in self.layers))
         return np.concatenate([forward(self.layers, self.activation, x[part]) for part in parts])
 
 

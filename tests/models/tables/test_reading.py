@@ -132,6 +132,7 @@ def test_dates_count_days_as_spreadsheets_do(read, spelling, time, share):
         ("y,a\nr1,1,2\nr2,3,4\n", "row 2 has 3 cells"),
         ("y,a\n1,2,\n3,4,\n5,6,7\n", "row 4, column 3 has a value"),
         ('y,a\n1,x\n2,"x\n3,z\n4,z\n', "row 3, column 2 opens a quote"),
+        ('y,a,b,c\n1,x,1,1\n2,",1,1\n3,",1,1\n', "row 3, column 2 opens a quote"),
         ("y,a\n1,x\n2,x\n3,Total\n", "row 4, column 'a': 'Total' .*totals row"),
         ("y,a\n1,2\n2,2\n3,5\n4,1\n5,1\n15,11\n", "row 7, column 'y': 15.0 .*totals row"),
         ("y,a\n1,Al\n2,Bo\n3,Cy\n4,Di\n5,Ed\n", "column 'a'.*unique names.*--exclude"),
@@ -153,9 +154,13 @@ def test_options_settle_doubts(read):
     assert read("y,a\n1,01/02/2024\n", dates="month-first")["a"] == [45293]
 
 
+def test_quoted_cells_may_span_lines(read):
+    assert read('y,a\n1,"Main St 1\nTown, State"\n2,x\n')["a"] == ["Main St 1 Town, State", "x"]
+
+
 def test_codes_with_digits_are_categories(read):
-    found = read("y,a,b,c\n1,1st,Q1,18-25\n2,2nd,Q2,26-35\n")
-    assert [found[name][0] for name in "abc"] == ["1st", "Q1", "18-25"]
+    found = read("y,a,b,c\n1,1st,Q1,<18\n2,2nd,Q2,18+\n")
+    assert [found[name][0] for name in "abc"] == ["1st", "Q1", "<18"]
 
 
 @pytest.mark.usefixtures("small_blocks")

@@ -51,6 +51,15 @@ def contains(array: pa.Array, character: str) -> bool:
     return data is not None and bool((np.frombuffer(data, np.uint8) == ord(character)).any())
 
 
+def swap(array: pa.Array, old: str, new: str) -> pa.Array:
+    """The texts with one ASCII character for another."""
+    valid, offsets, data = array.buffers()
+    swapped = pa.py_buffer(data.to_pybytes().replace(old.encode(), new.encode()))
+    return pa.Array.from_buffers(
+        array.type, len(array), [valid, offsets, swapped], offset=array.offset
+    )
+
+
 def distinct(array: pa.Array) -> tuple[list[str], np.ndarray]:
     """The distinct texts, with null as an empty one, and each cell's position among them."""
     encoded = array.dictionary_encode(null_encoding="encode")

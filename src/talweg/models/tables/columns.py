@@ -85,10 +85,9 @@ class Column:
     def _from_text(self, cells: pa.Array, rows: np.ndarray) -> np.ndarray:
         if self.kind == "category":
             return self._categories(cells, rows)
-        if self.kind == "number" and self._plain_numbers_are_beyond_doubt(cells):
-            with suppress(ValueError):
-                return arrays.floats(cells)
-        trimmed = pc.utf8_trim(cells, ' \t\xa0"\0')
+        if self.kind == "number" and (values := self._plain_numbers(cells)) is not None:
+            return values
+        trimmed = pc.utf8_trim(cells, ' \t\xa0"\0\x1a')
         absent = pc.is_in(pc.ascii_lower(trimmed), _MISSING_NUMBER)
         present = arrays.flags(trimmed.is_valid()) & ~arrays.flags(absent)
         values = np.full(len(cells), np.nan)
@@ -108,8 +107,14 @@ class Column:
         values[present] = self._read(written, rows[present])
         return values
 
-    def _plain_numbers_are_beyond_doubt(self, cells: pa.Array) -> bool:
-        return self.readings == ["point"] or not arrays.contains(cells, ".")
+    def _plain_numbers(self, cells: pa.Array) -> np.ndarray | None:
+        """The quick way, for bare digits with no mark but the one known to be decimal."""
+        decimal = {"point": ".", "comma": ","}.get(" or ".join(self.readings))
+        if any(arrays.contains(cells, mark) for mark in ".," if mark != decimal):
+            return None
+        with suppress(ValueError):
+            return arrays.floats(arrays.swap(cells, ",", ".") if decimal == "," else cells)
+        return None
 
     def _read(self, cells: pa.Array, rows: np.ndarray) -> np.ndarray:
         """Keep the readings that fit these cells too, and give the values under the first."""

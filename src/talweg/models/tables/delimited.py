@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -13,7 +14,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
+from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, open_csv
 
 from talweg.models.tables import arrays
 from talweg.models.tables.source import (
@@ -119,20 +120,20 @@ class _Text:
         keys = [str(position) for position in range(self.width)]
         size = _BLOCK_BYTES * min(1 + self.width // 32, 16)
         options = (
-            pa.csv.ReadOptions(
+            ReadOptions(
                 use_threads=False,  # Or a ragged row comes without its number.
                 block_size=size,
                 skip_rows=self.header_lines,
                 column_names=keys,
                 encoding=self.encoding,
             ),
-            pa.csv.ParseOptions(
+            ParseOptions(
                 delimiter=self.delimiter,
                 newlines_in_values=True,
                 ignore_empty_lines=False,
                 invalid_row_handler=judge,
             ),
-            pa.csv.ConvertOptions(
+            ConvertOptions(
                 column_types=dict.fromkeys(keys, pa.string()),
                 null_values=[""],
                 strings_can_be_null=True,
@@ -140,7 +141,7 @@ class _Text:
         )
         row = self.header_row
         try:
-            for batch in pa.csv.open_csv(self.path, *options):
+            for batch in open_csv(self.path, *options):
                 numbers = np.arange(row + 1, row + 1 + len(batch) + len(skipped))
                 numbers = numbers[~np.isin(numbers, skipped)][: len(batch)]
                 if len(batch):
@@ -167,11 +168,24 @@ class _Text:
         """Refuse cells beyond the header, and a quote that has swallowed the rows after it."""
         for position, cells in enumerate(columns):
             if position >= self.header_width:
-                pattern, problem = r"\S", "has a value but the header has no name for it"
+                found = arrays.flags(pc.match_substring_regex(cells, r"\S"))
+                problem = "has a value but the header has no name for it"
             elif self.width > 1 and (arrays.contains(cells, "\n") or arrays.contains(cells, "\r")):
-                pattern = rf"[\r\n]([^\r\n]*[{self.delimiter}]){{{min(self.width - 1, 100)}}}"
+                found = np.array(
+                    [self._holds_rows(text or "", position) for text in cells.to_pylist()]
+                )
                 problem = "opens a quote that is not closed, so it takes in the rows below"
             else:
                 continue
-            if (found := arrays.flags(pc.match_substring_regex(cells, pattern))).any():
+            if found.any():
                 raise ValueError(f"row {numbers[found.argmax()]}, column {position + 1} {problem}.")
+
+    def _holds_rows(self, text: str, position: int) -> bool:
+        """Whether a cell's lines are the rest of its row, whole rows, and the start of another."""
+        counts = [line.count(self.delimiter) for line in re.split(r"[\r\n]+", text)]
+        if len(counts) < (2 if self.width > 3 else 3):  # Too like an address, or other prose.
+            return False
+        first, *middle, _ = counts
+        whole = sum(count == self.width - 1 for count in middle)
+        ends_well = 2 * whole > len(middle) if middle else counts[-1] in (position, self.width - 1)
+        return first == self.width - 1 - position and ends_well

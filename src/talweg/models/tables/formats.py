@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.csv
 
 from talweg.models.tables import arrays
 from talweg.models.tables.delimited import open_text
@@ -43,7 +42,9 @@ def open_source(path: Path, expected: Collection[str], dialect: Dialect) -> Sour
 
 def _open_parquet(path: Path, expected: set[str], dialect: Dialect) -> Source:
 
-    file = pa.parquet.ParquetFile(path, buffer_size=1 << 16, pre_buffer=False)
+    from pyarrow.parquet import ParquetFile
+
+    file = ParquetFile(path, buffer_size=1 << 16, pre_buffer=False)
     stored = file.schema_arrow.names
 
     def blocks(positions: Sequence[int]) -> Iterator[Block]:
@@ -74,7 +75,7 @@ def _open_workbook(path: Path, expected: set[str], dialect: Dialect) -> Source:
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(path.read_bytes()))
         titles = [title for title in workbook.sheet_names if dialect.sheet in (None, title)]
         for title in titles:
-            sheet = workbook.get_sheet_by_name(title)
+            sheet = workbook.get_sheet_by_name(title, load_merged_cells=False)
             head = [list(map(str, row)) for row in sheet.to_python(False, HEAD_ROWS)]
             found = max((matches(row, expected) for row in head), default=-1)
             sheets[title] = found, sheet, head

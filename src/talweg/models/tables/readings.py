@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from talweg.models.tables.arrays import contains, distinct, flags, floats
+from talweg.models.tables.arrays import contains, distinct, flags, floats, swap
 
 EPOCH = datetime(1899, 12, 30)  # So a date is the number that spreadsheets store for it.
 MISSING = frozenset(
@@ -31,11 +31,11 @@ _DAY = (
     rf"|\d\d?\.?[- ]{_MONTH}[-, ]+\d\d(?:\d\d)?|{_MONTH} \d\d?,? \d{{4}})"
 )
 _MOMENT = rf"(?i)^(?P<day>{_DAY})(?:(?:T|,? +)(?P<time>\d\d?:\d\d.*))?$"
-# A number, perhaps with a currency before it or a unit after it, but not an ordinal like 2nd.
+# A number, perhaps with a currency before it or a unit after it, but no rank or band: 2nd, 50+.
 _QUANTITY = (
-    r"(?i)[-+−(<>~≈$€£¥₹ ]*(?:(?:usd|eur|gbp|chf|us\$|r\$|rs|about|approx|ca)\.? ?)?"
+    r"(?i)[-+−(~≈$€£¥₹ ]*(?:(?:usd|eur|gbp|chf|us\$|r\$|rs|about|approx|ca)\.? ?)?"
     r"[.,]?\d(?:[\d.,' ]*\d)?(?:e[-+]?\d+)?"
-    r"(?!st$|nd$|rd$|th$)(?:\D{1,15}(?<=m)[23]|\D{1,15})?"
+    r"(?!st$|nd$|rd$|th$|[+_])(?:\D{1,15}(?<=m)[23]|\D{1,15})?"
 )
 
 
@@ -62,14 +62,14 @@ def days(moments: pa.Array) -> np.ndarray:
 def _numbers(cells: pa.Array, decimal: str, thousands: str) -> np.ndarray:
     if not contains(cells, thousands):
         with suppress(ValueError):
-            return floats(cells if decimal == "." else pc.replace_substring(cells, decimal, "."))
+            return floats(cells if decimal == "." else swap(cells, decimal, "."))
     cells = pc.replace_substring(pc.utf8_normalize(cells, "NFKC"), "−", "-")
     groups = f"[{thousands} '’]"
     whole = rf"(\d*|[1-9]\d?\d?({groups}\d\d\d)+)"
     pattern = rf"^[-+]?{whole}([{decimal}]\d*)?([eE][-+]?\d+)?$"
     if not flags(pc.match_substring_regex(cells, pattern)).all():
         raise ValueError("not a number")
-    return floats(pc.replace_substring(pc.replace_substring_regex(cells, groups, ""), decimal, "."))
+    return floats(swap(pc.replace_substring_regex(cells, groups, ""), decimal, "."))
 
 
 @lru_cache(maxsize=1 << 16)

@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 
 from talweg.models.tables import arrays
 from talweg.models.tables.names import name_key, tidy
