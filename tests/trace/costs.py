@@ -6,7 +6,7 @@ the mean of cost(w, *row) for row in zip(*data). start is a float array, or a di
 and floats.
 """
 
-# ruff: noqa: B905, E501, I001, RUF005, RUF059
+# ruff: noqa: B905, RUF059, SIM300
 # fmt: off
 import math
 from collections import namedtuple

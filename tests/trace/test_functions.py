@@ -9,6 +9,7 @@ import pytest
 import scipy.integrate
 import scipy.linalg
 import scipy.optimize
+import sklearn.metrics
 from scipy import special, stats
 from scipy.spatial import distance
 
@@ -48,6 +49,7 @@ def changed(change):
 
 
 # How to call each function f, by module and names.
+# ruff: noqa: E501
 # fmt: off
 CALLS = [
     (np, """negative positive absolute fabs square sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin
@@ -62,7 +64,7 @@ CALLS = [
     (np, "floor ceil rint trunc fix sign round around", lambda f, w: f(7 * w - 3)),
     (np, """add subtract multiply divide floor_divide remainder fmod power float_power maximum
      minimum fmax fmin arctan2 hypot logaddexp copysign less less_equal greater greater_equal equal
-     not_equal isclose allclose logical_and logical_or logical_xor dot matmul inner vdot outer cross
+     not_equal isclose allclose logical_and logical_or logical_xor dot matmul inner vdot outer kron cross
      append convolve correlate polyval trapezoid trapz cov corrcoef""", lambda f, w: f(w[:3], w[3:] - 0.5)),
     (np, "heaviside", lambda f, w: f(w - 0.5, 0.5)),
     (np, "add multiply maximum minimum bitwise_and bitwise_or bitwise_xor",
@@ -154,6 +156,10 @@ CALLS = [
     (scipy.linalg, "cho_solve", lambda f, w: f(scipy.linalg.cho_factor(positive(w)), w[:3])),
     (scipy.linalg, "cho_solve", lambda f, w: f((np.linalg.cholesky(positive(w)), True), A)),
     (scipy.integrate, "trapezoid", lambda f, w: f(w, dx=0.1)),
+    (scipy.integrate, "cumulative_trapezoid", lambda f, w: f(box(w), W[:2], axis=0, initial=0)),
+    (sklearn.metrics, "mean_squared_error mean_absolute_error", lambda f, w: f(W[::-1] + 0.1, w)),
+    (np, "matrix asmatrix", lambda f, w: np.array(np.multiply(f(w[:3]) * f(A), 2) * f(w[3:]).T * 3)),
+    (np.polynomial, "Polynomial", lambda f, w: f(w)(LONG)),
     (scipy.optimize, "rosen", lambda f, w: f(w)),
     (distance, "euclidean sqeuclidean cityblock chebyshev", lambda f, w: f(w[:3], w[3:])),
     (distance, "cdist", lambda f, w: f(box(w), A)),
@@ -193,7 +199,7 @@ def attribute(module, name):
     return module
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::PendingDeprecationWarning")
 @pytest.mark.parametrize(("module", "name", "call"), CASES, ids=[name for _, name, _ in CASES])
 def test_function(module, name, call):
     assert_traces(lambda w: np.array(call(attribute(module, name), w)), W)

@@ -189,6 +189,26 @@ def data_frames(w):
 
 
 @cost
+def computed_series_and_columns(w):
+    table = FRAME.copy()
+    table["guess"] = (FRAME[list("abcd")] * w).sum(axis=1)
+    table["error"] = table.guess - table["y"]
+    spread = table["error"].std() + table.error.values.std() + np.exp(table.a * w[0]).var()
+    return spread + (FRAME * w[1]).mean().max() + len(table)
+
+
+@cost
+def declarations_and_filters(w):
+    global LAST
+    LAST, residuals = w, X @ w - Y
+    total: float = abs(complex(w[0], w[1]) + 1)
+    for r in residuals:
+        if r > 0:
+            total += r
+    return total + sum(r * r for r in residuals if r < 0 if r > -2)
+
+
+@cost
 def sparse_operands(w):
     return (SPARSE @ w + SPARSE.dot(w) + SPARSE * w) @ SPARSE + SPARSE.T @ np.sin(X @ w)
 

@@ -74,6 +74,7 @@ def swallowing(w):
         (lambda w: w[0] + GENERATOR.normal(), "GENERATOR", "random draw"),
         (lambda w: w[0] + np.random.default_rng().normal(), "default_rng", "random draw"),
         (lambda w: w[0] + random.random(), "random()", "random draw"),
+        (lambda w: np.linalg.pinv([w]).sum(), "pinv", "cannot differentiate pinv"),
         (lambda w: w[w > 0][0], "w[w > 0][0]", "computed mask"),
     ],
 )

@@ -56,7 +56,7 @@ def slope(
     box: Box,
 ) -> Slope:
     """The derivative by `x[k]`. `scale` is a guess, corrected by how much the function bends."""
-    least, usual = 1e-6 * abs(x[k]), max(scale, 1.0)
+    least, usual = 1e-6 * abs(float(x[k])), max(scale, 1.0)
     # Where the cost nears zero, its rounding is still that of the larger terms that cancelled.
     size = max(magnitude, 1e-6 * first_magnitude)
     best = _parabola(function, x, k, value, scale, box)
@@ -80,7 +80,7 @@ def slope(
         return best
     for side in (0, 1):  # the edge of the cost's domain acts as a bound
         walls = (x, box[1]) if side else (box[0], x)
-        trial = _parabola(function, x, k, value, max(abs(x[k]), usual * (not x[k])), walls)
+        trial = _parabola(function, x, k, value, abs(float(x[k])) or usual, walls)
         if trial.scale and math.isfinite(trial.derivative):
             return trial
     return best
@@ -119,7 +119,7 @@ def hessian(function: Function, x: np.ndarray, scales: np.ndarray, box: Box) -> 
         steps = np.minimum(fraction * scales, (box[1] - box[0]) / 2)
         centre = _centre(x, steps, box)
         steps = (centre + steps) - centre
-        value, free = function(centre.clip(*box)), np.flatnonzero(steps)
+        value, free = function(centre.clip(*box)), np.flatnonzero(steps).tolist()
 
         def bend(*axes: int) -> float:
             step = np.zeros(x.size)
@@ -128,7 +128,7 @@ def hessian(function: Function, x: np.ndarray, scales: np.ndarray, box: Box) -> 
 
         bends, matrix = {i: bend(i) for i in free}, np.zeros((x.size, x.size))
         for i in free:
-            for j in free[free <= i]:
+            for j in free[: free.index(i) + 1]:
                 mixed = bends[i] if i == j else (bend(i, j) - bends[i] - bends[j]) / 2
                 matrix[i, j] = matrix[j, i] = mixed / steps[i] / steps[j]
         return matrix

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from talweg.graph import Kind, Node, reshape
-from talweg.graph.elementwise import cast, logical_not
+from talweg.graph import Node, reshape
 from talweg.trace import indexing
+from talweg.trace.conversions import Convertible
+from talweg.trace.frames import FLAVOURS, PANDAS_DEFAULTS
 from talweg.trace.recording import active, is_sparse, refuse
 from talweg.trace.rules import RULES, Complex, Rule, Selection, find, is_symbolic, lift
 from talweg.trace.storage import Storage, View
@@ -46,15 +47,28 @@ def wrap(value: Any) -> Any:
     kind = type(value)
     if kind in (Node, np.ndarray, Selection, Complex):
         return Array(Storage(value))
-    if kind in PLAIN:
+    if kind in PLAIN or kind is Array:
         return value
     if kind is tuple or kind is list:
         return kind(map(wrap, value))
     if isinstance(value, tuple) and hasattr(value, "_make"):
         return value._make(map(wrap, value))
-    if kind.__name__ in ("Series", "DataFrame", "_iLocIndexer", "_LocIndexer") or is_sparse(value):
-        return Array(Storage(value))
-    return Array(Storage(value)) if kind.__name__ == "memmap" else value
+    name = kind.__name__
+    if name in FLAVOURS or name in ("_iLocIndexer", "_LocIndexer", "memmap") or is_sparse(value):
+        return Array(
+            Storage(value), "matrix" if name.endswith("_matrix") else FLAVOURS.get(name, "")
+        )
+    return value
+
+
+def flavoured(result: Any, *sources: Any) -> Any:
+    """A computed result is a series, a frame or a matrix if one of its sources is."""
+    for source in sources:
+        if type(source) is Array and source._flavour and type(result) is Array:
+            dense = not is_sparse(source._storage.outline())
+            if dense and type(result._storage.outline()) is Node and result.shape:
+                result._flavour = source._flavour
+    return result
 
 
 def apply(real: Callable[..., Any], rule: Rule | None, /, *arguments: Any, **options: Any) -> Any:
@@ -82,7 +96,7 @@ def apply(real: Callable[..., Any], rule: Rule | None, /, *arguments: Any, **opt
             return (rule if type(value) is Node else real)(value, *values[1:], **options)
 
         return Array(View(result, arguments[0]._storage, derive))
-    return wrap(result)
+    return flavoured(wrap(result), *arguments) if rule.form == "elementwise" else wrap(result)
 
 
 def _is_view(result: Any, source: Any) -> bool:
@@ -135,8 +149,9 @@ def _operators(real: Callable[[Any, Any], Any], name: str) -> tuple[Any, Any, An
         if other is None or type(other) is str:
             value = unwrap(self)
             return NotImplemented if is_symbolic(value) else wrap(real(value, other))
-        product = name == "multiply" and any(_is_matrix(each) for each in (self, other))
-        return apply(real, RULES["matmul" if product else name]["numpy"], self, other)
+        if name == "matmul" or (name == "multiply" and _multiplies_matrices(self, other)):
+            return flavoured(apply(real, RULES["matmul"]["numpy"], self, other), self, other)
+        return apply(real, RULES[name]["numpy"], self, other)
 
     def in_place(self: "Array", other: Any) -> Any:
         result, old = plain(self, other), self._storage.outline()
@@ -150,21 +165,23 @@ def _operators(real: Callable[[Any, Any], Any], name: str) -> tuple[Any, Any, An
     return plain, lambda self, other: plain(other, self), in_place
 
 
-def _is_matrix(value: Any) -> bool:
-    """For SciPy's sparse matrices, unlike its sparse arrays, `*` is the matrix product."""
-    return type(value) is Array and type(value._storage.outline()).__name__.endswith("_matrix")
+def _multiplies_matrices(a: Any, b: Any) -> bool:
+    """For `np.matrix` and SciPy's sparse matrices, `*` is the matrix product."""
+    arrays = type(a) is type(b) is Array
+    return arrays and "matrix" in (a._flavour, b._flavour) and bool(a.shape and b.shape)
 
 
 def _unary(real: Callable[[Any], Any], name: str) -> Callable[["Array"], Any]:
     return lambda self: apply(real, RULES[name]["numpy"], self)
 
 
-class Array:
-    __slots__ = ("_storage",)
+class Array(Convertible):
+    __slots__ = ("_flavour",)
+    __hash__ = Convertible.__hash__
     __array_priority__ = __pandas_priority__ = 5000
 
-    def __init__(self, storage: Storage) -> None:
-        self._storage = storage
+    def __init__(self, storage: Storage, flavour: str = "") -> None:
+        self._storage, self._flavour = storage, flavour
 
     __add__, __radd__, __iadd__ = _operators(operator.add, "add")
     __sub__, __rsub__, __isub__ = _operators(operator.sub, "subtract")
@@ -203,8 +220,8 @@ class Array:
         storage, key = self._storage, unwrap(key)
         result = storage.read(key)
         if type(result) in (Node, np.ndarray) and result.shape and _is_basic(key):
-            return Array(View(result, storage, lambda parent: parent.read(key), key))
-        return wrap(result)
+            result = Array(View(result, storage, lambda parent: parent.read(key), key))
+        return flavoured(wrap(result), self) if self._flavour else wrap(result)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         active.get().spend()
@@ -225,48 +242,8 @@ class Array:
         value = unwrap(self)
         return bool((self == item).any()) if is_symbolic([value, unwrap(item)]) else item in value
 
-    def __bool__(self) -> bool:
-        value = unwrap(self)
-        if not is_symbolic(value):
-            return bool(value)
-        condition = cast(reshape(lift(value), ()), Kind.BOOL)
-        if condition.operation is logical_not:  # so that `a == b` and `a != b` are one decision
-            return not active.get().decide(condition.inputs[0])
-        return active.get().decide(condition)
-
-    def _known(self, cause: str, advice: str) -> Any:
-        value = unwrap(self)
-        return refuse(cause, advice) if is_symbolic(value) else value
-
-    def __float__(self) -> float:
-        return float(self._known("a computed value is needed as a plain float", _KEEP))
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return np.array(self._known("a computed value is needed as a plain array", _KEEP), dtype)
-
-    def __index__(self) -> int:
-        if self.dtype == bool:
-            return int(bool(self))
-        active.get().retry = True  # in blocks, lists and dicts take computed keys
-        cause = "a computed value is used as a count, a slice's end or an index into a list"
-        return operator.index(self._known(cause, "Index a NumPy array, or use a mask"))
-
-    def __hash__(self) -> int:
-        active.get().retry = True
-        raise TypeError("an array cannot be a key")
-
-    def __int__(self) -> int:
-        return int(self._known("a computed value is needed as a plain integer", _KEEP))
-
-    def __format__(self, specification: str) -> str:
-        value = unwrap(self)
-        return "<traced>" if is_symbolic(value) else format(value, specification)
-
-    def __repr__(self) -> str:
-        return format(self)
-
     def __deepcopy__(self, memo: Any = None) -> "Array":
-        return Array(Storage(unwrap(self)))
+        return Array(Storage(unwrap(self)), self._flavour)
 
     __copy__ = __deepcopy__
 
@@ -279,14 +256,6 @@ class Array:
     def shape(self, shape: tuple[int, ...]) -> None:
         self._storage = self.reshape(shape)._storage
 
-    @property
-    def dtype(self) -> np.dtype:
-        value = self._storage.outline()
-        value = value.values if type(value) is Selection else value
-        if type(value) is Complex:
-            return np.dtype(complex)
-        return value.kind.dtype(np.dtype(float)) if type(value) is Node else value.dtype
-
     def __getattr__(self, name: str) -> Any:
         """Attributes and methods: those of a known value, or the rules named like them."""
         if name.startswith("_"):
@@ -294,10 +263,11 @@ class Array:
         value = unwrap(self)
         rules = RULES.get(name, {})
         if rule := rules.get("attribute"):
-            return apply(operator.attrgetter(name), rule, self)
+            result = apply(operator.attrgetter(name), rule, self)
+            return result if name == "values" else flavoured(result, self)
         if not is_symbolic(value):
             if not callable(attribute := getattr(value, name)) or name.endswith("loc"):
-                return wrap(attribute)
+                return flavoured(wrap(attribute), self)
         elif not rules:
             raise AttributeError(f"a traced array has no attribute {name!r}")
         rule = rules.get("method") or rules.get("numpy")
@@ -306,10 +276,14 @@ class Array:
             return getattr(known, name)(*arguments, **options)
 
         real.__name__ = name
-        return lambda *arguments, **options: apply(real, rule, self, *arguments, **options)
 
+        def method(*arguments: Any, **options: Any) -> Any:
+            if self._flavour == "pandas" and is_symbolic(value) and not arguments:
+                options = PANDAS_DEFAULTS.get(name, {}) | options
+            result = apply(real, rule, self, *arguments, **options)
+            return result if name == "to_numpy" else flavoured(result, self)
 
-_KEEP = "Keep to NumPy, math and scipy.special, and to arrays that the cost creates"
+        return method
 
 
 def _is_basic(key: Any) -> bool:

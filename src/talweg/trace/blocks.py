@@ -17,9 +17,8 @@ _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 # These mean something else in a nested function.
 _BOUND_TO_SCOPE = (
-    *(ast.Global, ast.Nonlocal, ast.Yield, ast.YieldFrom, ast.NamedExpr, ast.AnnAssign),
-    *(ast.Match, ast.ClassDef, ast.AsyncFunctionDef),
-)
+    ast.Yield, ast.YieldFrom, ast.NamedExpr, ast.Match, ast.ClassDef, ast.AsyncFunctionDef,
+)  # fmt: skip
 
 
 @functools.lru_cache(maxsize=64)
@@ -65,15 +64,19 @@ def _leaves(nodes: list[ast.stmt], *jumps: type) -> bool:
     return _has(nodes, ast.Return) or _has(nodes, *jumps, closed=(*_SCOPES, ast.For, ast.While))
 
 
-def _block(body: list[ast.stmt], ending: str = "") -> list[ast.stmt]:
-    """Statements that run `body` as a block. What it assigns stays in the enclosing function."""
+def _assigned(body: list[ast.stmt]) -> set[str]:
     names = set()
     for node in _within(body, _SCOPES + _COMPREHENSIONS):
         if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
             names.add(node.id)
         elif isinstance(node, ast.FunctionDef | ast.alias):
             names.add(getattr(node, "asname", None) or node.name.partition(".")[0])
-    listed = ", ".join(sorted(names - {"_talweg_block"}) or ["_talweg_nothing"])
+    return names - {"_talweg_block"}
+
+
+def _block(body: list[ast.stmt], ending: str = "") -> list[ast.stmt]:
+    """Statements that run `body` as a block. What it assigns stays in the enclosing function."""
+    listed = ", ".join(sorted(_assigned(body)) or ["_talweg_nothing"])
     statements = ast.parse(
         f"if False: {listed}, = ()\n"
         f"def _talweg_block():\n    nonlocal {listed}\n"
@@ -88,28 +91,56 @@ def _block(body: list[ast.stmt], ending: str = "") -> list[ast.stmt]:
 class _Cutter(ast.NodeTransformer):
     """Only what lies inside a function is cut, innermost first."""
 
-    _inside = False
+    _declared: set[str] | None = None  # global and nonlocal names; None where nothing is cut
+
+    def _can_cut(self, body: list[ast.stmt]) -> bool:
+        return self._declared is not None and self._declared.isdisjoint(_assigned(body))
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
-        uses_super = any(getattr(each, "id", "") == "super" for each in _within(node.body))
-        branches, outer = _has(node.body, ast.If), self._inside
-        self._inside = not (uses_super or _has(node.body, *_BOUND_TO_SCOPE))
+        inside, outer = list(_within(node.body)), self._declared
+        branches, uses_super = (
+            _has(node.body, ast.If),
+            "super" in [getattr(x, "id", "") for x in inside],
+        )
+        statements = [each for each in inside if isinstance(each, ast.Global | ast.Nonlocal)]
+        declared = {name for each in statements for name in each.names}
+        self._declared = None if uses_super or _has(node.body, *_BOUND_TO_SCOPE) else declared
         self.generic_visit(node)
-        if self._inside and branches:
+        if branches and self._declared == set():
             node.body = _block(node.body, "return ")
-        self._inside = outer
+        self._declared = outer
         return node
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
+        """An annotated name cannot be nonlocal."""
+        self.generic_visit(node)
+        if self._declared is None:
+            return node
+        return ast.copy_location(
+            ast.Assign([node.target], node.value) if node.value else ast.Pass(), node
+        )
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        """In a sum, a term that a comprehension leaves out is a term of zero."""
+        name = getattr(node.func, "id", None) or getattr(node.func, "attr", None)
+        terms = node.args[0] if name in ("sum", "fsum") and len(node.args) == 1 else None
+        if isinstance(terms, ast.ListComp | ast.GeneratorExp):
+            while tests := terms.generators[-1].ifs:
+                terms.elt = ast.copy_location(
+                    ast.IfExp(tests.pop(), terms.elt, ast.Constant(0)), terms
+                )
+        return self.generic_visit(node)
 
     def visit_If(self, node: ast.If) -> ast.AST | list[ast.stmt]:
         self.generic_visit(node)
-        if not self._inside or _leaves([node], ast.Break, ast.Continue):
-            return node
-        return _block([node])
+        stays = self._can_cut([node]) and not _leaves([node], ast.Break, ast.Continue)
+        return _block([node]) if stays else node
 
     def visit_For(self, node: ast.For) -> ast.AST:
         self.generic_visit(node)
-        if self._inside and _leaves(node.body, ast.Continue) and not _leaves(node.body, ast.Break):
-            once = ast.For(ast.Name("_talweg_once", ast.Store()), ast.Constant((0,)), node.body, [])
+        body = node.body
+        if self._can_cut(body) and _leaves(body, ast.Continue) and not _leaves(body, ast.Break):
+            once = ast.For(ast.Name("_talweg_once", ast.Store()), ast.Constant("1"), node.body, [])
             node.body = _block([ast.copy_location(once, node)])  # where `continue` ends the block
         return node
 

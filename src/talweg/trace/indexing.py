@@ -198,12 +198,12 @@ def window_shape(place: Window) -> Shape:
 
 def as_key(place: Window) -> tuple[Any, ...]:
     """The NumPy key of a window whose ranges ascend."""
-    return tuple(part if type(part) is int else slice(part.start, part.stop) for part in place)
+    return tuple(part if isinstance(part, int) else slice(part.start, part.stop) for part in place)
 
 
 def write(x: Node, key: Any, value: Any) -> Node:
     place = window(key, x.shape)
-    if place is not None and all(type(part) is int or part.step == 1 for part in place):
+    if place is not None and all(isinstance(part, int) or part.step == 1 for part in place):
         return _write_block(x, place, fitted(lift(value), window_shape(place), x.kind))
     if not is_symbolic(key):
         return put(x, np.asarray(positions(x.shape)[key]), lift(value))

@@ -1,5 +1,6 @@
 """Stand-ins for the modules, functions and classes of libraries. No real one is ever changed."""
 
+import contextlib
 import functools
 import operator
 import sys
@@ -11,7 +12,7 @@ import numpy as np
 
 from talweg.trace.array import Array, StandIn, apply, call, find_method, unwrap, wrap
 from talweg.trace.functions.distributions import DISTRIBUTIONS, distribution_rule
-from talweg.trace.recording import active, refuse
+from talweg.trace.recording import Untraceable, active, refuse
 from talweg.trace.rules import RULES, Rule, find, is_symbolic
 
 # These call back with whatever they are given, so they need no stand-in.
@@ -27,6 +28,8 @@ def foreign(value: Any) -> Any:
         return value if value.__name__.partition(".")[0] in _TRANSPARENT else _module(value)
     if (wrapped := wrap(value)) is not value:
         return wrapped
+    if _override(value):
+        return Function(value)
     owner = getattr(value, "__self__", None)
     if type(owner).__name__ in _GENERATORS or kind.__name__ in _GENERATORS:
         return Randomness(value)
@@ -51,8 +54,7 @@ class Module(StandIn):
         self._real = real
 
     def __getattr__(self, name: str) -> Any:
-        real = getattr(self._real, name)
-        value = OVERRIDES.get((self._real.__name__, name)) or foreign(real)
+        value = foreign(getattr(self._real, name))
         if type(value) is not Array:
             setattr(self, name, value)
         return value
@@ -68,9 +70,7 @@ class Function(StandIn):
         self, real: Any, rule: Rule | None = None, behaviour: Callable[..., Any] | None = None
     ) -> None:
         self._real, self._rule = real, rule or find(real)
-        self._behaviour = behaviour or OVERRIDES.get(
-            (getattr(real, "__module__", ""), getattr(real, "__name__", ""))
-        )
+        self._behaviour = behaviour or _override(real)
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         if self._behaviour:
@@ -80,7 +80,11 @@ class Function(StandIn):
             if isinstance(real, type) and issubclass(real, np.number | np.bool_):
                 return call(np.array, *arguments, dtype=real)
             if written := _written_in_python(real):
-                return active.get().cloner.clone(written)(*arguments, **options)
+                recording = active.get()
+                earlier = recording.failure
+                with contextlib.suppress(AttributeError, TypeError, Untraceable):
+                    return recording.cloner.clone(written)(*arguments, **options)
+                recording.failure = earlier  # it is refused below, by the name that the user wrote
         if getattr(real, "__name__", "") in _SEEDED and not (arguments or options):
             _refuse_randomness()
         return apply(real, self._rule, *arguments, **options)
@@ -106,6 +110,14 @@ class Function(StandIn):
 
     def __getitem__(self, key: Any) -> Any:
         return self._real[unwrap(key)]
+
+
+def _override(real: Any) -> Callable[..., Any] | None:
+    name = getattr(real, "__name__", "")
+    for (module, each), behaviour in OVERRIDES.items():
+        if each == name and getattr(sys.modules.get(module), name, None) is real:
+            return behaviour
+    return None
 
 
 def _written_in_python(function: Any) -> types.FunctionType | None:
@@ -149,6 +161,8 @@ class Randomness(StandIn):
 
 
 def _seed(seed: int) -> None:
+    if seed is None:
+        _refuse_randomness()
     active.get().seeded.add(id(np.random.rand.__self__))  # type: ignore[attr-defined]
     np.random.seed(unwrap(seed))
 
@@ -230,7 +244,25 @@ def _apply_along_axis(function: Any, axis: int, array: Any, *arguments: Any, **o
     return results.transpose(*range(axis), *inner, *range(axis, len(outer)))
 
 
-# Functions that take functions or iterators, or whose results must be repeatable.
+def _matrix(data: Any, dtype: Any = None) -> Any:
+    if not is_symbolic(unwrap(data)):
+        return call(np.matrix, data, dtype)
+    return Array(call(np.array, data, dtype, ndmin=2)._storage, "matrix")
+
+
+def _poly1d(c: Any, *arguments: Any, **options: Any) -> Any:
+    if arguments or options:
+        return call(np.poly1d, c, *arguments, **options)
+    return functools.partial(call, np.polyval, c)
+
+
+def _polynomial(coef: Any, *arguments: Any, **options: Any) -> Any:
+    if arguments or options or not is_symbolic(unwrap(coef)):
+        return call(np.polynomial.Polynomial, coef, *arguments, **options)
+    return lambda x: call(np.polynomial.polynomial.polyval, x, coef)
+
+
+# Functions that take or give more than arrays, or whose results must be repeatable.
 OVERRIDES: dict[tuple[str, str], Callable[..., Any]] = {
     ("numpy", "vectorize"): _vectorize,
     ("numpy", "piecewise"): _piecewise,
@@ -238,7 +270,10 @@ OVERRIDES: dict[tuple[str, str], Callable[..., Any]] = {
     ("numpy", "empty"): functools.partial(call, np.zeros),
     ("numpy", "empty_like"): functools.partial(call, np.zeros_like),
     ("numpy", "fromiter"): lambda items, dtype, count=-1: call(np.array, list(items), dtype),
-    ("numpy", "poly1d"): lambda c: functools.partial(call, np.polyval, c),
+    ("numpy", "poly1d"): _poly1d,
+    ("numpy", "matrix"): _matrix,
+    ("numpy", "asmatrix"): _matrix,
+    ("numpy.polynomial", "Polynomial"): _polynomial,
     ("numpy.random", "seed"): _seed,
     ("math", "fsum"): lambda items: functools.reduce(operator.add, items, 0.0),
     ("math", "prod"): lambda items, start=1: functools.reduce(operator.mul, items, start),

@@ -122,6 +122,7 @@ def _import(name: str, *arguments: Any, **options: Any) -> Any:
 OVERRIDES: dict[str, Any] = {
     "float": _conversion(float),
     "int": _conversion(int),
+    "complex": Function(complex, behaviour=lambda real=0, imag=0: real + 1j * imag),
     "max": _extreme(max, np.maximum),
     "min": _extreme(min, np.minimum),
     "any": _quantifier(any, np.logical_or),

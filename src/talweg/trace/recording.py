@@ -99,6 +99,8 @@ class Recording:
 
     def spend(self, operations: int = 1) -> None:
         self.budget -= operations
+        if self.budget < 0 and len(self.path) > 8:
+            refuse("the conditions make too many paths", "Choose with np.where", self.branch)
         if self.budget < 0:
             refuse("this loop is too long to unroll", "Use whole arrays, or pass the rows as data=")
 
@@ -169,8 +171,8 @@ def is_sparse(value: Any) -> bool:
 
 
 def _numeric(value: Any) -> np.ndarray:
-    if type(value).__name__ in ("matrix", "MaskedArray"):
-        refuse(f"a {type(value).__name__} has its own arithmetic", "Use a plain array")
+    if type(value).__name__ == "MaskedArray":
+        refuse("a masked array has its own arithmetic", "Use a plain array")
     array = value.toarray() if is_sparse(value) else np.asarray(value)
     if array.dtype == object and value is not None:
         array = array.astype(float)

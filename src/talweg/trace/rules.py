@@ -80,7 +80,7 @@ def rows(value: Any) -> list[Node]:
 
 
 def _exponent(value: Any) -> Node:
-    if isinstance(value, int | float | np.integer) and abs(value) <= 8 and value * 2 % 1 == 0:
+    if isinstance(value, int | float | np.integer) and -8 <= value <= 8 and value * 2 % 1 == 0:
         return number(value)
     return lift(value)
 

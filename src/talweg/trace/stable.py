@@ -92,7 +92,7 @@ def _sides(order: list[Node]) -> dict[Node, Node]:
 
 
 def _one_sided(node: Node, sides: dict[Node, Node]) -> Node:
-    if (z := _inside(node, e.absolute)) in sides:
+    if (z := _inside(node, e.absolute)) and z in sides:
         return e.select(sides[z], z, -z)
     x = _beside(node, 0) if node.operation in (e.maximum, e.minimum) else None
     if x and (z := _unsigned(x)) in sides:

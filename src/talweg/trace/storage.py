@@ -4,6 +4,7 @@ No NumPy array is ever changed: an assignment replaces the contents. So the user
 safe, and so are the values that the graph has captured.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +15,7 @@ from talweg.graph import Kind, Node
 from talweg.graph.elementwise import select
 from talweg.graph.views import Window
 from talweg.trace import indexing
+from talweg.trace.frames import Frame
 from talweg.trace.recording import active, refuse
 from talweg.trace.rules import Complex, is_symbolic, lift, table
 
@@ -67,7 +69,9 @@ class Storage:
 
     def write(self, key: Any, value: Any) -> None:
         old = self._value
-        if not (type(old) is Node or is_symbolic((key, value))):
+        if type(key) is str and type(old).__name__ == "DataFrame" and is_symbolic(value):
+            old = Frame(old, {})
+        if type(old) is Frame or not (type(old) is Node or is_symbolic((key, value))):
             _charge(old)
             new = old.copy()
             new[key] = value
@@ -132,7 +136,7 @@ class Storage:
 
 def _charge(whole: Any) -> None:
     """Work on a whole array counts for more, so that a loop of it is given up as quickly."""
-    active.get().spend(min(getattr(whole, "size", 0) // 1000, 100))
+    active.get().spend(min(math.prod(whole.shape) // 1000, 100))
 
 
 def _fixes_axes(place: Window, shape: graph.Shape) -> bool:

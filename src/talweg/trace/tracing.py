@@ -32,14 +32,14 @@ def trace(function: Callable[..., Any], *arguments: Node | Mapping[Any, Node]) -
     first = arguments[0] if arguments else {}
     parameters = first.size if isinstance(first, Node) else sum(n.size for n in first.values())
     # Finite differences cost a call for each parameter, so more parameters justify a longer trace.
-    budget = min(12_000 + 200 * parameters, 30_000)
+    budget = min(12_000 + 200 * parameters, 25_000)
     recording = Recording(budget, blocks=False)
     try:
         return _record(recording, function, arguments)
     except Untraceable:
         if not recording.retry:
             raise
-    return _record(Recording(budget + 10_000, blocks=True), function, arguments)
+    return _record(Recording(recording.budget + 10_000, blocks=True), function, arguments)
 
 
 def _record(recording: Recording, function: Callable[..., Any], arguments: Any) -> Trace:

@@ -5,6 +5,7 @@ from talweg.trace.functions import (
     arithmetic,
     complexes,
     distributions,
+    filling,
     products,
     reductions,
     sequences,
@@ -13,6 +14,6 @@ from talweg.trace.functions import (
 )
 
 __all__ = [
-    "algebra", "arithmetic", "complexes", "distributions", "products", "reductions", "sequences",
-    "shapes", "special",
+    "algebra", "arithmetic", "complexes", "distributions", "filling", "products", "reductions",
+    "sequences", "shapes", "special",
 ]  # fmt: skip

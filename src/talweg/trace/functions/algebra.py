@@ -13,9 +13,10 @@ from talweg import graph
 from talweg.graph import Node, constant, reshape, routines
 from talweg.graph import elementwise as e
 from talweg.trace.functions.arithmetic import real
+from talweg.trace.functions.filling import tril, triu
 from talweg.trace.functions.products import matmul
 from talweg.trace.functions.reductions import Axis, max_, mean, min_, part, sum_
-from talweg.trace.functions.shapes import swapaxes, tril, triu
+from talweg.trace.functions.shapes import swapaxes
 from talweg.trace.rules import define, lift, rule
 
 
@@ -236,4 +237,12 @@ def _distance(metric: Callable[[Node], Node]) -> Callable[[Node, Node], Node]:
 
 for _name, _metric in _METRICS.items():
     define("scipy.spatial.distance", _name, _distance(_metric))
+
+
+def _mean_error(loss: Callable[[Node], Node]) -> Callable[[Node, Node], Node]:
+    return lambda y_true, y_pred: mean(loss(reshape(y_pred, y_true.shape) - y_true))
+
+
+define("sklearn.metrics", "mean_squared_error", _mean_error(e.square))
+define("sklearn.metrics", "mean_absolute_error", _mean_error(e.absolute))
 define("math", "dist", _distance(_METRICS["euclidean"]))

@@ -227,6 +227,6 @@ _MATH = {name: _BY_NAME[name] for name in _AS_IN_NUMPY.split()} | {
 }
 for _names, _function in _MATH.items():
     define("math", _names, on_numbers(_function))
-for _names, _function in {"floor": e.floor, "ceil": ceil, "trunc": trunc}.items():
-    define("math", _names, on_numbers(_function, INTEGER))
+for _names in ("floor", "ceil", "trunc"):
+    define("math", _names, on_numbers(_BY_NAME[_names], INTEGER))
 define("math", "pow", _float_power)

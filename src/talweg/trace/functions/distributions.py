@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -51,11 +51,11 @@ def _complement(logarithm: Node) -> Node:
     return e.select(logarithm > -0.5, e.log(-e.expm1(logarithm)), e.log1p(-e.exp(logarithm)))
 
 
-def _from_sf(log_sf: Formula) -> dict[str, Formula]:
+def _from_sf(log_sf: Formula) -> dict[str, Any]:
     return {"log_sf": log_sf, "log_cdf": lambda *given: _complement(log_sf(*given))}
 
 
-def _symmetric(log_cdf: Formula) -> dict[str, Formula]:
+def _symmetric(log_cdf: Formula) -> dict[str, Any]:
     return {"log_cdf": log_cdf, "log_sf": lambda x: log_cdf(-x)}
 
 

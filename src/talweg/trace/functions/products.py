@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from string import ascii_letters
 from typing import Any
 
@@ -93,6 +94,15 @@ def _vdot(a: Node, b: Node) -> Node:
 @rule("outer")
 def _outer(a: Node, b: Node) -> Node:
     return reshape(a, (a.size, 1)) * flat(b)
+
+
+@rule("kron")
+def _kron(a: Node, b: Node) -> Node:
+    ndim = max(a.ndim, b.ndim)
+    left, right = ((1,) * (ndim - x.ndim) + x.shape for x in (a, b))
+    a = reshape(a, tuple(n for length in left for n in (length, 1)))
+    b = reshape(b, tuple(n for length in right for n in (1, length)))
+    return reshape(a * b, tuple(map(operator.mul, left, right)))
 
 
 @rule("multi_dot", "numpy.linalg")

@@ -11,7 +11,7 @@ from talweg.graph import Node, reshape
 from talweg.graph import elementwise as e
 from talweg.trace.functions.arithmetic import clip, real
 from talweg.trace.functions.products import matmul
-from talweg.trace.functions.reductions import flat, part, searchsorted, sum_
+from talweg.trace.functions.reductions import cumsum, flat, part, searchsorted, sum_
 from talweg.trace.functions.shapes import concatenate
 from talweg.trace.rules import define, rule
 
@@ -31,12 +31,31 @@ def _diff(
     return a
 
 
+def _strips(y: Node, x: Node | None, dx: Node | None, axis: int) -> Node:
+    """The areas of the trapezoids, along the last axis."""
+    y = graph.move_axis(y, axis, -1)
+    widths = _diff(graph.move_axis(x, axis if x.ndim > 1 else 0, -1)) if x else dx or 1.0
+    return widths * (part(y, _LATER, -1) + part(y, _EARLIER, -1)) / 2
+
+
 @rule("trapezoid trapz")
 @rule("trapezoid", "scipy.integrate")
 def _trapezoid(y: Node, x: Node | None = None, dx: Node | None = None, axis: int = -1) -> Node:
-    y = graph.move_axis(y, axis, -1)
-    widths = _diff(graph.move_axis(x, axis if x.ndim > 1 else 0, -1)) if x else dx or 1.0
-    return sum_(widths * (part(y, _LATER, -1) + part(y, _EARLIER, -1)), -1) / 2
+    return sum_(_strips(y, x, dx, axis), -1)
+
+
+@rule("cumulative_trapezoid", "scipy.integrate")
+def _cumulative_trapezoid(
+    y: Node,
+    x: Node | None = None,
+    dx: Node | None = None,
+    axis: int = -1,
+    initial: int | None = None,
+) -> Node:
+    areas = cumsum(_strips(y, x, dx, axis), -1)
+    if initial is not None:
+        areas = concatenate([graph.full((*areas.shape[:-1], 1), initial), areas], -1)
+    return graph.move_axis(areas, -1, axis)
 
 
 @rule("polyval")

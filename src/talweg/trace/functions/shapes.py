@@ -1,4 +1,4 @@
-"""Functions that create, join and rearrange arrays."""
+"""Functions that convert, join and rearrange arrays."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from talweg import graph
-from talweg.graph import Kind, Node, Shape, constant, reshape
+from talweg.graph import Node, Shape, constant, reshape
 from talweg.graph import elementwise as e
 from talweg.trace import indexing
 from talweg.trace.functions.arithmetic import astype
@@ -24,15 +24,15 @@ def _hollow(x: Node) -> np.ndarray:
 
 @rule("array copy")
 @rule("asarray asanyarray ascontiguousarray", form="view")
-def _array(a: Any, dtype: type | None = None, *, ndmin: int = 0, **memory: str) -> Any:
+def array(a: Any, dtype: type | None = None, *, ndmin: int = 0, **memory: str) -> Any:
     if type(a) is Selection:
         return a
     x = lift(a) if dtype is None else astype(lift(a), np.dtype(dtype))
     return reshape(x, (1,) * (ndmin - x.ndim) + x.shape)
 
 
-define("method", "to_numpy", _array)
-define("attribute", "values real iloc", _array, "view")
+define("method", "to_numpy", array)
+define("attribute", "values real iloc", array, "view")
 
 
 @rule("reshape", form="view")
@@ -77,7 +77,7 @@ def _moveaxis(a: Node, source: int, destination: int) -> Node:
 
 
 @rule("broadcast_to")
-def _broadcast_to(array: Node, shape: Shape) -> Node:
+def broadcast_to(array: Node, shape: Shape) -> Node:
     return graph.broadcast(array, np.broadcast_shapes(shape))
 
 
@@ -108,7 +108,7 @@ def _reshaping(function: Callable[..., np.ndarray]) -> Callable[..., Node]:
     return reshaped
 
 
-def _rearranging(function: Callable[..., Any]) -> Callable[..., Any]:
+def rearranging(function: Callable[..., Any]) -> Callable[..., Any]:
     """For a function that only moves elements: NumPy moves their positions, and we follow."""
 
     def rearranged(a: Node, *arguments: int, **options: int) -> Any:
@@ -131,7 +131,7 @@ for _name in ("atleast_1d", "atleast_2d", "atleast_3d"):
     define("numpy", _name, _at_least(getattr(np, _name)), "view")
 _REARRANGING = "diagonal delete flipud fliplr rot90 split array_split hsplit vsplit resize"
 for _name in _REARRANGING.split():
-    define("numpy", _name, _rearranging(getattr(np, _name)))
+    define("numpy", _name, rearranging(getattr(np, _name)))
 _at_least_1d, _at_least_2d = _reshaping(np.atleast_1d), _reshaping(np.atleast_2d)
 
 
@@ -187,7 +187,7 @@ def _pad(
     array: Node, pad_width: int, mode: str = "constant", constant_values: Node | None = None
 ) -> Node:
     if mode in ("edge", "reflect", "symmetric", "wrap"):
-        return _rearranging(np.pad)(array, pad_width, mode)
+        return rearranging(np.pad)(array, pad_width, mode)
     if mode != "constant":
         raise ValueError(f"padding with {mode!r} does not trace")
     widths = np.broadcast_to(pad_width, (array.ndim, 2)).tolist()
@@ -232,79 +232,6 @@ def _take_along_axis(arr: Node, indices: Node, axis: int = -1) -> Any:
     key: list[Any] = list(np.indices(arr.shape, sparse=True))
     key[axis] = indices
     return indexing.read(arr, tuple(key))
-
-
-@rule("diag")
-def _diag(v: Node, k: int = 0) -> Node:
-    if v.ndim != 1:
-        return _rearranging(np.diag)(v, k)
-    n = v.size + abs(k)
-    places = np.diag(indexing.positions((n, n)), k)
-    span = range(int(places[0]), int(places[-1]) + 1, n + 1)
-    return reshape(graph.assemble([v], (n * n,), [(span,)]), (n, n))
-
-
-@rule("tril")
-def tril(m: Node, k: int = 0) -> Node:
-    return e.select(constant(np.tri(*m.shape[-2:], k=k, dtype=bool)), m, constant(0, m.kind))
-
-
-@rule("triu")
-def triu(m: Node, k: int = 0) -> Node:
-    return e.select(constant(np.tri(*m.shape[-2:], k=k - 1, dtype=bool)), constant(0, m.kind), m)
-
-
-@rule("fill_diagonal", form="in place")
-def _fill_diagonal(a: Node, val: Node) -> Node:
-    return indexing.put(a, np.diag(indexing.positions(a.shape)), val)
-
-
-@rule("fill", "method", form="in place")
-def _fill(a: Node, value: Node) -> Node:
-    return indexing.fitted(value, a.shape, a.kind)
-
-
-@rule("add.at", form="in place")
-def _add_at(a: Node, indices: Any, b: Node) -> Node:
-    places = lift(indexing.read(constant(indexing.positions(a.shape)), indices))
-    sums = graph.scatter(indexing.fitted(b, places.shape, Kind.REAL), places, (a.size,))
-    return a + e.cast(reshape(sums, a.shape), a.kind)
-
-
-@rule("bincount")
-def _bincount(x: np.ndarray, weights: Node, minlength: int = 0) -> Node:
-    length = len(np.bincount(x, minlength=minlength))
-    return graph.scatter(e.cast(weights, Kind.REAL), lift(x), (length,))
-
-
-@rule("full")
-def _full(shape: Shape, fill_value: Node, dtype: type | None = None) -> Node:
-    return _broadcast_to(_array(fill_value, dtype), shape)
-
-
-@rule("full_like")
-def _full_like(a: Any, fill_value: Node, dtype: type | None = None) -> Any:
-    if type(a) is Selection:
-        return Selection(_full_like(a.values, fill_value, dtype), a.mask)
-    x = _array(a, dtype)
-    return indexing.fitted(fill_value, x.shape, x.kind)
-
-
-@rule("zeros_like empty_like")
-def _zeros_like(a: Any, dtype: type | None = None) -> Any:
-    return _full_like(a, constant(0), dtype)
-
-
-@rule("ones_like")
-def _ones_like(a: Any, dtype: type | None = None) -> Any:
-    return _full_like(a, constant(1), dtype)
-
-
-@rule("linspace")
-def _linspace(start: Node, stop: Node, num: int = 50, endpoint: bool = True) -> Node:
-    span = stop - start
-    fractions = np.linspace(0, 1, num, endpoint).reshape(num, *[1] * span.ndim)
-    return start + lift(fractions) * span
 
 
 @rule("size")
