@@ -180,6 +180,8 @@ def as_table(item: Any, name: str) -> Any:
         return _sparse_table(sparse.csr_array(item), name)
     if np.ma.isMaskedArray(item) if "numpy.ma" in sys.modules else False:
         item = item.astype(float).filled(np.nan) if np.ma.is_masked(item) else item.data
+    if hasattr(item, "iloc") and item.ndim == 2 and _is_mixed(list(item.dtypes)):
+        return item.to_numpy(float, na_value=np.nan)  # NumPy would make an object of each number
     try:
         table = np.asarray(item)
     except ValueError as error:
@@ -193,6 +195,13 @@ def as_table(item: Any, name: str) -> Any:
             f"{name} is a single number, with no rows. Let the cost capture it from outside."
         )
     return table
+
+
+def _is_mixed(dtypes: Sequence[Any]) -> bool:
+    """Whether a frame's columns are all numbers, but have no common type in pandas' eyes."""
+    kinds = {dtype.kind for dtype in dtypes}
+    nullable = not all(isinstance(dtype, np.dtype) for dtype in dtypes)
+    return kinds <= set("biuf") and (nullable or kinds > {"b"})
 
 
 def _convert(item: Any, table: np.ndarray, name: str) -> np.ndarray:

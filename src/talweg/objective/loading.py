@@ -15,7 +15,7 @@ from talweg.objective.workers import Place, active_place
 
 class _Block(NamedTuple):
     shape: tuple[int, ...]
-    size: int  # type: ignore[assignment]
+    size: int
     empty: Any  # a table of the same kind without rows
 
 

@@ -24,7 +24,7 @@ class Outline(NamedTuple):
     """What is known here of a table that is elsewhere."""
 
     shape: tuple[int, ...]
-    size: int  # type: ignore[assignment]  # the elements that are stored
+    size: int  # the elements that are stored
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -59,7 +59,11 @@ class Cluster:
         self._homes: dict[Any, tuple[str, int]] = {}  # by key: a worker, and one of its threads
 
     def keep(self, tasks: Sequence[Any]) -> list[Any]:
-        return self._client.compute(list(tasks), optimize_graph=False)
+        import dask
+
+        # Targets and weights are sent inside the tasks, so that a dead worker's can be sent again.
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 GB"}):
+            return self._client.compute(list(tasks), optimize_graph=False)
 
     def run(
         self, function: Callable[..., Any], handles: Sequence[Any], calls: Calls, threads: int
@@ -81,7 +85,7 @@ class Cluster:
             )
             for (worker, _), group in groups.items()
         ]
-        results = {}
+        results: dict[int, Any] = {}
         for ((worker, _), group), (found, values) in zip(
             groups.items(), self._client.gather(futures), strict=True
         ):
