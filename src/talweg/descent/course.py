@@ -43,7 +43,7 @@ class Course:
         """Run from every start, or until the callback or the clock ends the call."""
         problem = self.problem
         # BLAS's threads spin on after a call, and would take the cores from our own passes.
-        large = problem.start.size >= 100 or work(problem) >= 1_000_000
+        large = problem.start.size >= 100 or problem.cost.rows > 10_000 or work(problem) >= 1e6
         blas = serial_blas() if large and problem.cost.differentiation == "exact" else nullcontext()
         with np.errstate(all="ignore"), blas, closing(self.bar):
             try:
