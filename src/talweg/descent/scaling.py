@@ -62,6 +62,8 @@ def metric(problem: Problem, point: Point) -> np.ndarray:
 
 def _sample(problem: Problem, rows: int) -> Any:
     cost = problem.cost
+    if cost.rows and not cost.setting.data.is_local:  # a sample has to be fetched
+        rows = min(rows, max(2000, 50 * problem.start.size))
     if cost.rows <= 2 * rows:
         return cost
     random = np.random.default_rng([problem.seed, 0, 3])
