@@ -111,7 +111,7 @@ def main(folder):
         path = folder / f"{draw.__name__}.png"
         plot.save(draw(), path)
         with Image.open(path) as image:  # A palette makes the file a third of the size.
-            small = image.convert("RGB").quantize(255, Image.Quantize.MAXCOVERAGE)
+            small = image.convert("RGB").quantize(255, Image.Quantize.MEDIANCUT)
         small.save(path, optimize=True)
     result = tw.minimize(rosenbrock, [-1.2, 1.0], method="momentum", learning_rate=0.001)
     plot.animate(result, folder / "momentum.gif")

@@ -106,9 +106,11 @@ def test_a_million_steps_stay_few_marks():
     assert numbers(ax)[10**6] == pytest.approx((3 * np.exp(-2), 2 * np.exp(-8)), rel=1e-4)
 
 
-def test_a_sample_of_many_rows_has_the_minimum_of_all():
+@pytest.mark.parametrize("weights", [None, 7.0 * (np.arange(500_000) % 50_000 == 0)])
+def test_a_sample_of_many_rows_has_the_minimum_of_all(weights):
     y = np.random.default_rng(0).normal(3, 10, 500_000)
-    ax = tw.minimize(lambda w, y: (w - y) ** 2, 3.1, data=y).plot()
+    ax = tw.minimize(lambda w, y: (w - y) ** 2, 3.1, data=y, sample_weight=weights).plot()
+    y = y if weights is None else y[weights > 0]
     w, cost = ax.lines[0].get_data()
     assert "of 500,000 rows" in words(ax)
     assert cost == pytest.approx((w - y.mean()) ** 2 + y.var(), rel=1e-9)
@@ -140,6 +142,11 @@ def test_the_start_is_in_view_in_any_units(unit, height, rate):
 def test_bad_options_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         tw.minimize(bowl, [3.0, 2.0]).plot(**options)
+
+
+def test_numbers_too_large_to_draw_are_refused():
+    with pytest.raises(ValueError, match="too large to draw"):
+        tw.minimize(square, 1e120, learning_rate=0.2).plot()
 
 
 def test_a_pickled_result_has_only_its_history():

@@ -66,7 +66,7 @@ def _write(frames: list[np.ndarray], path: str | os.PathLike[str]) -> None:
     # With one palette for all frames, only what changes between them is stored. Pillow matches
     # colours to a given palette only roughly, so the scenery keeps the first frame's exact match.
     ends = np.concatenate([frames[0], frames[-1]])
-    palette = Image.fromarray(ends).quantize(255, Image.Quantize.MAXCOVERAGE)
+    palette = Image.fromarray(ends).quantize(255, Image.Quantize.MEDIANCUT)
     first = palette.crop((0, 0, palette.width, palette.height // 2))
     others = []
     for frame in frames[1:]:

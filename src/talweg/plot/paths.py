@@ -11,7 +11,7 @@ from talweg.plot.section import Path
 from talweg.plot.style import INK
 
 _MOST_ARROWS, _MOST_NUMBERS, _MOST_DOTS = 16, 10, 80
-_DOT_GAP, _SHORTEST_ARROW, _NUMBER_GAP, _FARTHEST = 4, 14, 16, 5000  # in points, on the page
+_DOT_GAP, _SHORTEST_ARROW, _NUMBER_GAP, _FARTHEST = 4, 14, 10, 5000  # in points, on the page
 
 
 def draw_paths(
@@ -40,7 +40,7 @@ def _draw(ax: Axes, path: Path, hops: bool, alone: bool, count: int) -> None:
     style: dict[str, Any] = {"color": path.colour, "zorder": 3}
 
     # Between the iterates that a long run keeps there are many steps, which make a line.
-    thinned = path.iteration[: len(page)][-1] >= len(page)
+    thinned = path.iteration[: len(page)][-1] - path.iteration[0] >= len(page)
     if thinned or not hops:
         ax.plot(*points[:count].T, linewidth=2.4 if hops else 1.4 if alone else 1.0, **style)
     if not thinned:
@@ -52,21 +52,21 @@ def _draw(ax: Axes, path: Path, hops: bool, alone: bool, count: int) -> None:
             bend = -np.sign(steps[at, 0]) * min(0.3, 22 / lengths[at]) * hops * inside[at + 1]
             _arrow(ax, points[at], points[at + 1], bend, style | {"linewidth": 1.1 * hops})
 
-    numbered = _numbered(page, inside, path.iteration) if alone else []
+    numbered = _numbered(page, inside, path, hops) if alone else {}
     dots = _spaced(page, inside)
     if thinned or (len(dots) > _MOST_DOTS and not hops):  # They would only thicken the line.
-        dots = np.array(numbered, int)
+        dots = np.fromiter(numbered, int)
     diameter = 4.5 if hops else 3.5 if alone else 2.5
     ax.plot(*points[dots[dots < count]].T, "o", markersize=diameter, **style)
-    ax.plot(*points[0], "o", markersize=7 if alone else 5, markerfacecolor="white", **style)
-    if count >= len(path.points) == len(page) > 1:
+    if path.iteration[0] == 0:
+        ax.plot(*points[0], "o", markersize=7 if alone else 5, markerfacecolor="white", **style)
+    if count >= len(path.points) == len(page) and (len(page) > 1 or path.converged):
         marker, diameter = ("*", 14) if path.converged else ("s", 7)
         edge: dict[str, Any] = {"markeredgecolor": "white", "markeredgewidth": 0.6, "zorder": 4}
         ax.plot(*points[-1], marker, markersize=diameter, **style | edge)
-    for at in numbered:
+    for at, offset in numbered.items():
         if at < count:
-            side = _outer_side(page, at, path.cost) if hops else _free_side(page, at)
-            _number(ax, f"{path.iteration[at]:,}", points[at], side)
+            _number(ax, f"{path.iteration[at]:,}", points[at], offset)
 
 
 def _arrow(ax: Axes, tail: np.ndarray, head: np.ndarray, bend: float, style: dict) -> None:
@@ -89,16 +89,21 @@ def _spaced(page: np.ndarray, inside: np.ndarray) -> np.ndarray:
     return visible[first]
 
 
-def _numbered(page: np.ndarray, inside: np.ndarray, iteration: np.ndarray) -> list[int]:
-    """Iterates whose numbers keep clear of each other: the ends, early ones, then round ones."""
+def _numbered(page: np.ndarray, inside: np.ndarray, path: Path, hops: bool) -> dict[int, Any]:
+    """Which iterates get a number, and its offset: the ends, early ones, and then round ones."""
     rounds = np.outer(10 ** np.arange(1, 10), [1, 2, 5]).ravel()
-    candidates = np.searchsorted(iteration, [0, 1, iteration[-1], *range(2, 10), *rounds])
-    chosen: list[int] = []
+    candidates = np.searchsorted(path.iteration, [0, 1, path.iteration[-1], *range(2, 10), *rounds])
+    offsets: dict[int, np.ndarray] = {}
+    taken = np.empty((0, 2))
     for at in candidates[candidates < len(page)]:
-        gap = _NUMBER_GAP * max(1, 0.5 * len(str(iteration[at])))
-        if inside[at] and all(np.hypot(*(page[at] - page[other])) > gap for other in chosen):
-            chosen.append(at)
-    return chosen[:_MOST_NUMBERS]
+        letters = len(f"{path.iteration[at]:,}")
+        side = _outer_side(page, at, path.cost) if hops else _free_side(page, at)
+        offset = side / np.hypot(*side) * [8 + 3 * letters, 11 + letters / 2]
+        places = page[at] + [(0, 0), offset]
+        clear = np.abs(places[:, None] - taken) > [_NUMBER_GAP + 3 * (letters - 1), _NUMBER_GAP]
+        if inside[at] and len(offsets) < _MOST_NUMBERS and clear.any(axis=2).all():
+            offsets[at], taken = offset, np.concatenate([taken, places])
+    return offsets
 
 
 def _outer_side(page: np.ndarray, at: int, cost: np.ndarray) -> np.ndarray:
@@ -117,11 +122,11 @@ def _free_side(page: np.ndarray, at: int) -> np.ndarray:
     return np.array([units[-1, 1], -units[-1, 0]]) if len(units) else np.ones(2)
 
 
-def _number(ax: Axes, text: str, point: np.ndarray, side: np.ndarray) -> None:
+def _number(ax: Axes, text: str, point: np.ndarray, offset: np.ndarray) -> None:
     ax.annotate(
         text,
         tuple(point),
-        xytext=tuple(side / np.hypot(*side) * [8 + 3 * len(text), 11 + len(text) / 2]),
+        xytext=tuple(offset),
         textcoords="offset points",
         ha="center",
         va="center",

@@ -59,8 +59,10 @@ def history(results: Result | Runs, ax: Any = None) -> Any:
         _draw_quantity(style.prepared(panel), runs, quantity)
     if isinstance(results, Result):
         style.headline(axes[0], style.outcome(results))
-    else:
+    elif len(runs) <= 4:
         style.legend(axes[0])
+    else:
+        style.legend(axes[:3][-1], loc="upper left", bbox_to_anchor=(1.02, 1))
     return ax
 
 
@@ -117,7 +119,7 @@ def _draw_quantity(ax: Axes, runs: Mapping[str, Result], quantity: str) -> None:
     calm = [values for run, values in pairs if run.status != "diverged"]
     crowded = quantity != "learning_rate" and 0 < len(calm) < len(series)
     shown = np.concatenate([*calm, *(values[:1] for values in series)] if crowded else series)
-    if quantity != "learning_rate" or np.nanmedian(shown) < np.nanmax(shown) / 20:
+    if quantity != "learning_rate" or np.median(rates := np.nan_to_num(shown)) < rates.max() / 20:
         style.choose_scale(ax, shown, series[0][0])
     if crowded:
         if ax.get_yscale() == "linear":
@@ -142,6 +144,7 @@ def _draw_quantity(ax: Axes, runs: Mapping[str, Result], quantity: str) -> None:
         ax.set_xscale("symlog", linthresh=1, linscale=0.4)
         ax.set_xlim(0, 1.3 * max(lengths))
     else:
+        ax.set_xlim(-0.04 * max(lengths), 1.04 * max(lengths))
         ax.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
         ax.xaxis.set_major_formatter("{x:,.0f}")
     ax.set(xlabel="iteration", ylabel=_QUANTITIES[quantity])

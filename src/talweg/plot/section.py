@@ -1,6 +1,7 @@
 """A run as seen through one or two of its parameters: its paths, and the cost around them."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 from talweg import Result
 from talweg.descent.history import History
 from talweg.objective import Parameters
+from talweg.objective.cost import Cost
 from talweg.plot.style import COLOURS, GREY, LARGEST, colour, plain
 
 Names = Mapping[str, str] | None  # labels for parameters, by what `Result.summary` calls them
@@ -16,7 +18,7 @@ Names = Mapping[str, str] | None  # labels for parameters, by what `Result.summa
 _WORK = 1e8  # elements that the cost may go through for one picture
 _PYTHON_CALL = 1000  # the work of calling a cost that is not traced
 _PASS = 5000  # the work of setting up a pass over rows
-_FEWEST_ROWS = 1000
+_FEWEST_ROWS, _FEWEST_CALLED_ROWS = 1000, 200
 _MOST_PATHS = 200
 
 
@@ -69,7 +71,8 @@ class Section:
         parameters = end._parameters
         points = np.column_stack([_column(parameters, history, at) for at in self._positions])
         drawable = np.abs(np.column_stack([points, history.cost])).max(axis=1) < LARGEST
-        drawable[0] = True
+        if not drawable[0]:
+            raise ValueError(f"The start or its cost is beyond {LARGEST:g}, too large to draw.")
         points, cost = points[drawable], history.cost[drawable]
         near = len(points)
         if end.status in ("diverged", "unbounded") and near > 2:
@@ -87,16 +90,15 @@ class Section:
     def afford(self, most: int, fewest: int) -> int:
         """How many values of the cost a picture may ask for.
 
-        Of many rows it takes a sample, tilted so that its value and slope at the final point are
+        Of many rows it takes a sample, tilted so that its value and slope at the anchor are
         those of all rows: the map's minimum then lies where the path ends.
         """
         cost, x = self._problem.cost, self._anchor
         formula = getattr(cost, "formula", None)
         width = max(formula.width, 1) if formula else _PYTHON_CALL
-        rows = max(int(_WORK / (most * width)), _FEWEST_ROWS)
+        rows = max(int(_WORK / (most * width)), _FEWEST_ROWS if formula else _FEWEST_CALLED_ROWS)
         if cost.rows > rows:
-            random = np.random.default_rng(0)
-            self._cost = cost.subset(np.sort(random.choice(cost.rows, rows, replace=False)))
+            self._cost = _sampled(cost, rows)
             true, estimate = cost.evaluate(x), self._cost.evaluate(x)
             self._offset = true.value - estimate.value
             self._tilt = np.nan_to_num((true.gradient - estimate.gradient)[self._positions])
@@ -148,6 +150,17 @@ def moved_most(result: Result) -> list[int]:
         free = free[loose]
     travel = np.abs(result._point.x - result._parameters.start)[free]
     return sorted(free[np.argsort(-travel, kind="stable")[:2]].tolist())
+
+
+def _sampled(cost: Cost, count: int) -> Cost:
+    """The estimate of a cost from `count` rows, drawn in proportion to their weights."""
+    data, random = cost.setting.data, np.random.default_rng(0)
+    assert data is not None
+    if data.weights is None:
+        return cost.subset(np.sort(random.choice(data.rows, count, replace=False)))
+    rows = np.sort(random.choice(data.rows, count, p=data.weights / data.total_weight))
+    scale = cost.setting.scale * data.total_weight / count
+    return cost.changed(data=replace(data.take(rows), weights=None), scale=scale)
 
 
 def _position(parameters: Parameters, chosen: int | str, names: Mapping[str, str]) -> int:

@@ -71,7 +71,7 @@ def sweep(
         label = f"diverges from {edge:.3g}"
         ax.axvspan(edge, 1.3 * tried[-1], color=style.colour(0), alpha=0.12, lw=0, label=label)
     ax.set_xlim(tried[0] / 1.3, 1.3 * tried[-1])
-    style.legend(ax, loc="lower left")
+    style.legend(ax)
     return ax
 
 
