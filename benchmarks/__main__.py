@@ -1,12 +1,10 @@
 """Prints talweg's speed beside its peers': python -m benchmarks [ROW ...]"""
 
 import argparse
-import compileall
 import importlib
 import sys
 
-import talweg
-from benchmarks.harness import ROWS, duration
+from benchmarks.harness import ROWS, duration, prepare_bytecode
 
 for module in ("passes", "epochs", "fits", "whole_array", "processes"):
     importlib.import_module(f"benchmarks.{module}")
@@ -17,7 +15,7 @@ names = parser.parse_args().rows or list(ROWS)
 if unknown := set(names) - set(ROWS):
     parser.error(f"no such row: {', '.join(unknown)}")
 
-compileall.compile_dir(talweg.__path__[0], quiet=1)  # as pip does on installing
+prepare_bytecode()
 print("| row | talweg | peers | ratio | target | note |\n|---|---|---|---|---|---|")
 failed = False
 for name in names:

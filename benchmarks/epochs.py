@@ -11,7 +11,7 @@ from benchmarks.passes import logistic, logistic_rows
 EPOCHS = 10
 
 
-def _talweg(cost, start, data, epochs=EPOCHS, **options):
+def with_talweg(cost, start, data, epochs=EPOCHS, **options):
     return lambda: tw.minimize(cost, start, data, max_iter=epochs, tol=0, **options).params
 
 
@@ -24,7 +24,7 @@ def _scikit_learn(X, y, rate, l2=0.0):
     return lambda: model.fit(X, y).coef_[0]
 
 
-def _jax(cost, start, data, optimiser, batch):
+def with_jax(cost, start, data, optimiser, batch):
     """One compiled scan an epoch. NumPy shuffles, as it does that faster than JAX."""
     import optax
 
@@ -64,9 +64,9 @@ def sgd_row():
 
     data, start, rate = logistic_rows(), np.zeros(48), 1e-4
     contenders = {
-        "talweg": _talweg(logistic, start, data, method="sgd", learning_rate=rate),
+        "talweg": with_talweg(logistic, start, data, method="sgd", learning_rate=rate),
         "scikit-learn": _scikit_learn(*data, rate),
-        "JAX": _jax(logistic, start, data, optax.sgd(rate), 1),
+        "JAX": with_jax(logistic, start, data, optax.sgd(rate), 1),
     }
     is_right = _as_good_as(logistic, data, contenders["scikit-learn"](), 1e-3)
     return warm(contenders, is_right, rounds=3, per=EPOCHS)
@@ -88,8 +88,8 @@ def minibatch_row():
         return w.detach().numpy()
 
     contenders = {
-        "talweg": _talweg(logistic, start, data, batch_size=32, learning_rate=rate),
-        "JAX": _jax(logistic, start, data, optax.sgd(rate), 32),
+        "talweg": with_talweg(logistic, start, data, batch_size=32, learning_rate=rate),
+        "JAX": with_jax(logistic, start, data, optax.sgd(rate), 32),
     }
     is_right = _as_good_as(logistic, data, contenders["JAX"](), 1e-3)
     race = warm(contenders, is_right, rounds=3, per=EPOCHS)
@@ -111,7 +111,7 @@ def sparse_row():
     y = (random.logistic(size=rows) < X @ random.normal(size=columns) * 3).astype(float)
     start, rate, l2 = np.zeros(columns), 0.1, 1e-6
     contenders = {
-        "talweg": _talweg(logistic, start, (X, y), method="sgd", learning_rate=rate, l2=l2),
+        "talweg": with_talweg(logistic, start, (X, y), method="sgd", learning_rate=rate, l2=l2),
         "scikit-learn": _scikit_learn(X, y, rate, l2),
     }
     is_right = _as_good_as(logistic, (X, y), contenders["scikit-learn"](), 1e-2)
@@ -146,8 +146,8 @@ def _network(cost, widths, data, batch):
         start[f"bias{k}"] = np.zeros(shape[1], np.float32)
     options = {"method": "adam", "learning_rate": 1e-3, "batch_size": batch, "dtype": np.float32}
     contenders = {
-        "talweg": _talweg(cost, start, data, **options),
-        "JAX": _jax(cost, start, data, optax.adam(1e-3), batch),
+        "talweg": with_talweg(cost, start, data, **options),
+        "JAX": with_jax(cost, start, data, optax.adam(1e-3), batch),
     }
     steps, (X, y) = len(data[0]) // batch, map(torch.from_numpy, data)
 
@@ -207,7 +207,7 @@ def steps_row():
         )
 
     contenders = {
-        "talweg": _talweg(rosenbrock, start, None, steps, learning_rate=rate),
+        "talweg": with_talweg(rosenbrock, start, None, steps, learning_rate=rate),
         "JAX": lambda: np.asarray(scan(jnp.asarray(start))[0]),
     }
     expected = contenders["JAX"]()

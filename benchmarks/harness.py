@@ -1,5 +1,6 @@
 """Times contenders side by side, and checks that their answers agree."""
 
+import compileall
 import pickle
 import statistics
 import subprocess
@@ -88,6 +89,11 @@ def serve():
     start = time.perf_counter()
     answer = run()
     print(time.perf_counter() - start, judge(answer))
+
+
+def prepare_bytecode():
+    """As pip does on installing, and as the peers have it."""
+    compileall.compile_dir(ROOT / "src", quiet=1)
 
 
 def jax_float64():
