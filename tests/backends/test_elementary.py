@@ -1,7 +1,9 @@
 """Every elementwise operation in native code against NumPy and SciPy, over the whole range."""
 
+import mpmath
 import numpy as np
 import pytest
+from scipy import special
 
 from talweg import graph
 from talweg.backends.loop import Loop, Span
@@ -10,7 +12,7 @@ from talweg.graph import Kind
 from talweg.graph import elementwise as e
 
 UNARY = """exp expm1 log log1p tanh sin cos tan sinh cosh arcsin arccos arctan arcsinh arccosh
-arctanh sqrt cbrt softplus erf erfc log_ndtr absolute sign floor rint square negative"""
+arctanh sqrt cbrt softplus absolute sign floor rint square negative"""
 
 
 def arguments(real):
@@ -53,9 +55,7 @@ def assert_within_ulps(found, function, values, ulps, floor=0.0):
 @pytest.mark.parametrize("name", UNARY.split())
 def test_functions_of_one_argument(name, real):
     x, operation = arguments(real), getattr(e, name)
-    if name == "erfc":  # SciPy rounds x² before its exp, and flushes subnormals
-        x = x[~(x > 3)]
-    assert_within_ulps(native(operation, x), operation.meaning, [x], 16 if name == "erfc" else 4)
+    assert_within_ulps(native(operation, x), operation.meaning, [x], 4)
 
 
 @pytest.mark.parametrize("real", [np.float64, np.float32])
@@ -69,20 +69,41 @@ def test_sigmoid(real):
 
 
 def test_gamma_functions():
-    from scipy import special
-
     x = arguments(np.float64)
     assert_within_ulps(native(e.gammaln, x), special.gammaln, [x], 8, floor=8.0)
     assert_within_ulps(native(lambda x: e.polygamma(x, 0), x), special.psi, [x], 8, floor=1.0)
+    x = x[~(x < 0) | ((x > -50) & (abs(x - np.rint(x)) > 0.1))]
+    trigamma = native(lambda x: e.polygamma(x, 1), x[x != 0])
+    assert_within_ulps(trigamma, lambda x: special.polygamma(1, x), [x[x != 0]], 32)
+
+
+@pytest.mark.parametrize(
+    ("name", "exact"),
+    [
+        ("erf", mpmath.erf),
+        ("erfc", mpmath.erfc),
+        (
+            "log_ndtr",
+            lambda x: mpmath.log1p(-mpmath.ncdf(-x)) if x > 0 else mpmath.log(mpmath.ncdf(x)),
+        ),
+    ],
+)
+def test_error_functions(name, exact):
+    x, operation = arguments(np.float64)[::97], getattr(e, name)
+    x = x[abs(x) < 1e9]
+    with mpmath.workdps(40):
+        assert_within_ulps(native(operation, x), np.vectorize(lambda x: float(exact(x))), [x], 8)
+    ends = np.array([np.inf, -np.inf, np.nan, 1e200, -1e200, 0])
+    assert_within_ulps(native(operation, ends), operation.meaning, [ends], 8)
 
 
 @pytest.mark.parametrize("real", [np.float64, np.float32])
 @pytest.mark.parametrize("name", ["power", "maximum", "minimum", "remainder", "arctan2", "chain"])
 def test_functions_of_two_arguments(name, real):
     random, operation = np.random.default_rng(1), getattr(e, name)
-    special = np.array([0, 1, -1, 2, -3, 0.5, np.inf, -np.inf, np.nan], real)
-    x = np.r_[arguments(real), np.repeat(special, len(special))]
-    y = np.r_[random.normal(size=len(x) - 81).astype(real) * 5, np.tile(special, len(special))]
+    edges = np.array([0, 1, -1, 2, -3, 0.5, np.inf, -np.inf, np.nan], real)
+    x = np.r_[arguments(real), np.repeat(edges, len(edges))]
+    y = np.r_[random.normal(size=len(x) - 81).astype(real) * 5, np.tile(edges, len(edges))]
     assert_within_ulps(native(operation, x, y), operation.meaning, [x, y], 6)
 
 

@@ -15,11 +15,12 @@ from talweg.graph.views import View
 _CALL = 2_500  # calling NumPy once
 _COMPILE, _COMPILE_NODE = 60e6, 1.5e6  # starting LLVM, and compiling one node
 _SLOW = {"exp", "expm1", "log", "log1p", "tanh", "sin", "cos", "power", "softplus", "sigmoid"}
+_SLOWER = {"gammaln", "polygamma", "erf", "erfc", "log_ndtr"}
 
 
 def is_slow(node: Node) -> bool:
     """Whether `node` is a transcendental function."""
-    return node.operation.name in _SLOW
+    return node.operation.name in _SLOW or node.operation.name in _SLOWER
 
 
 def multiplications(node: Node) -> int:
@@ -42,7 +43,7 @@ def _work(node: Node) -> float:
         return touched / 2 + multiplications(node) / 8
     if node.operation in (gather, scatter):
         return 6 * (node if node.operation is gather else node.inputs[0]).size
-    return touched * (8 if is_slow(node) else 1)
+    return touched * (40 if node.operation.name in _SLOWER else 6 if is_slow(node) else 1)
 
 
 def worth_compiling(

@@ -5,14 +5,13 @@ short interval, on which a Taylor polynomial is exact to rounding. Arguments tha
 and hard go to the C library after all.
 """
 
-import ctypes
 import math
 import sys
-from collections.abc import Callable, Sequence
-from functools import cache, wraps
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from talweg.backends.native.ir import Operand, Value
+from talweg.backends.native.library import in_double, or_library
 
 
 class _Format(NamedTuple):
@@ -31,57 +30,6 @@ _FORMATS = {
 }
 _HALF_PI = 0x1921FB54442D18469898CC51701B839A252049C1  # π/2 · 2¹⁵⁶
 _HALF_PI_PARTS = [(_HALF_PI >> shift) % 2**33 * 2.0 ** (shift - 156) for shift in (124, 91, 58, 25)]
-_BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)  # B₂, B₄, ...
-_ASYMPTOTIC = 10  # from here on, the series in those numbers are exact to rounding
-
-
-@cache
-def _address(name: str) -> int:
-    """A function of doubles in the C library, or failing that in SciPy's."""
-    library = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
-    if hasattr(library, name):
-        return int(ctypes.cast(getattr(library, name), ctypes.c_void_p).value or 0)
-    from scipy.special import cython_special
-
-    label = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)
-    pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-    for key, capsule in cython_special.__pyx_capi__.items():
-        signature = label(("PyCapsule_GetName", ctypes.pythonapi))(capsule)
-        if key.removeprefix("__pyx_fuse_").lstrip("0123456789") == name and signature.startswith(
-            b"double (double, int"
-        ):
-            return int(pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, signature))
-    raise NotImplementedError(name)
-
-
-def in_double(function: Callable[..., Value]) -> Callable[..., Value]:
-    @wraps(function)
-    def converted(*operands: Value) -> Value:
-        wide = [x.convert("fpext", "double") for x in operands[0].code.match(*operands)]
-        return function(*wide).convert("fptrunc", operands[0].element)
-
-    return converted
-
-
-def library(name: str) -> Callable[..., Value]:
-    """One call for each lane. SciPy's functions take a last integer, which C's never read."""
-
-    @in_double
-    def call(*operands: Value) -> Value:
-        code, target = operands[0].code, f"inttoptr (i64 {_address(name)} to ptr)"
-        results = []
-        for lane in range(operands[0].lanes):
-            scalars = [x.lane(lane) for x in operands]
-            text = f"call double {target}({', '.join(map(str, scalars))}, i32 0)"
-            results.append(code.write(text, "double", 1, *scalars))
-        return code.vector(results)
-
-    return call
-
-
-def _or_library(name: str, rare: Value, usual: Value, *operands: Value) -> Value:
-    code = usual.code
-    return code.unless(rare, usual, lambda: library(name)(*map(code.pinned, operands)))
 
 
 def polynomial(x: Value, coefficients: Sequence[Operand]) -> Value:
@@ -148,19 +96,23 @@ def expm1(x: Value) -> Value:
     return x.code.select(k.equals(0), e, (e * half + (half - 0.5)) * 2)
 
 
-def _split_log(x: Value) -> tuple[Value, Value, Value]:
-    """k, f and a small c with log(x) = k·ln 2 + f − c, for a positive normal x.
+def _log_deficit(f: Value) -> Value:
+    """f − log(1 + f), for 1 + f between √½ and √2.
 
-    With x = 2ᵏ(1 + f) and s = f / (2 + f), log(1 + f) = 2·artanh(s) = f − s·(f − 2s²/3 − ...).
+    With s = f / (2 + f), log(1 + f) = 2·artanh(s) = f − s·(f − 2s²/3 − 2s⁴/5 − ...).
     """
+    s, terms = f / (f + 2), range(_FORMATS[f.element].log_terms)
+    return s * (f - s * s * polynomial(s * s, [2 / (2 * n + 3) for n in terms]))
+
+
+def _split_log(x: Value) -> tuple[Value, Value, Value]:
+    """k, f and a small c with x = 2ᵏ(1 + f) and log(x) = k·ln 2 + f − c, for a positive normal x."""
     form = _FORMATS[x.element]
     bits = x.convert("bitcast", form.bits)
     lowest = x.code.constant(math.sqrt(0.5), x.element).convert("bitcast", form.bits)
     k = (bits - lowest) >> form.fraction
     f = (bits - (k << form.fraction)).convert("bitcast", x.element) - 1
-    s = f / (f + 2)
-    series = s * s * polynomial(s * s, [2 / (2 * n + 3) for n in range(form.log_terms)])
-    return k.convert("trunc", "i32").convert("sitofp", x.element), f, s * (f - series)
+    return k.convert("trunc", "i32").convert("sitofp", x.element), f, _log_deficit(f)
 
 
 def _join_log(k: Value, f: Value, c: Value) -> Value:
@@ -181,6 +133,11 @@ def log(x: Value) -> Value:
     return _log_at_the_ends(x, _join_log(code.select(subnormal, k - form.fraction, k), f, c))
 
 
+def log_of_normal(x: Value) -> Value:
+    """For an x that is known to be positive, finite and not subnormal."""
+    return _join_log(*_split_log(x))
+
+
 def log1p(x: Value) -> Value:
     u = x + 1
     k, f, c = _split_log(u)
@@ -189,13 +146,11 @@ def log1p(x: Value) -> Value:
 
 def softplus(x: Value) -> Value:
     """max(x, 0) + log(1 + e) for e = exp(−|x|) in [0, 1], which needs no bit tricks."""
-    form, code = _FORMATS[x.element], x.code
+    code = x.code
     e = exp(-absolute(x), nonpositive=True)
     halved = e > math.sqrt(2) - 1
     f = code.select(halved, e * 0.5 - 0.5, e)
-    s = f / (f + 2)
-    series = s * s * polynomial(s * s, [2 / (2 * n + 3) for n in range(form.log_terms)])
-    part = f - s * (f - series)
+    part = f - _log_deficit(f)
     return _clamp(x, 0, None) + code.select(halved, part + math.log(2), part)
 
 
@@ -221,7 +176,7 @@ def _sine(x: Value, quarter_turns: int, name: str) -> Value:
     even = z * polynomial(z, [(-1) ** (n + 1) / math.factorial(2 * n + 2) for n in range(8)]) + 1
     quadrant = whole + quarter_turns
     size = code.select((quadrant & 1).equals(0), odd, even)
-    return _or_library(
+    return or_library(
         name, absolute(x) > 1e6, code.select((quadrant & 2).equals(0), size, -size), x
     )
 
@@ -251,43 +206,4 @@ def power(x: Value, y: Value) -> Value:
     ordinary = (x >= sys.float_info.min) & (x < math.inf) & (absolute(y) < 16) & (product < 700)
     vanishes = x.equals(0) & (y > 0)
     usual = code.select(vanishes, 0, result * error + result)
-    return _or_library("pow", ~(ordinary | vanishes), usual, x, y)
-
-
-def _shift(x: Value) -> tuple[Value, Value, Value]:
-    """z ≥ 10 and, with P = x(x + 1)···(z − 1) so that Γ(z) = P·Γ(x), P and its derivative."""
-    code, small = x.code, x < _ASYMPTOTIC
-    # (x + j)(x + 9 − j) = t + j(9 − j), for t = x(x + 9)
-    t = x * (x + (_ASYMPTOTIC - 1))
-    product, slope = t, code.match(x, 1.0)[1]
-    for j in range(1, _ASYMPTOTIC // 2):
-        factor = t + j * (_ASYMPTOTIC - 1 - j)
-        product, slope = product * factor, slope * factor + product
-    slope = slope * (x * 2 + (_ASYMPTOTIC - 1))
-    z = code.select(small, x + _ASYMPTOTIC, x)
-    return z, code.select(small, product, 1), code.select(small, slope, 0)
-
-
-def _outside_series(x: Value) -> Value:
-    return (x < 1e-300) | (x > 1e300)
-
-
-@in_double
-def gammaln(x: Value) -> Value:
-    """Stirling's series. Near the zeros at 1 and 2 the error is absolute: about 1e-14."""
-    z, product, _ = _shift(x)
-    inverse = 1 / z
-    terms = [b / ((2 * n + 2) * (2 * n + 1)) for n, b in enumerate(_BERNOULLI)]
-    series = inverse * polynomial(inverse * inverse, terms) + 0.5 * math.log(2 * math.pi)
-    usual = (z - 0.5) * _join_log(*_split_log(z)) - z - _join_log(*_split_log(product)) + series
-    return _or_library("gammaln", _outside_series(x), usual, x)
-
-
-@in_double
-def digamma(x: Value) -> Value:
-    z, product, slope = _shift(x)
-    inverse = 1 / z
-    terms = [b / (2 * n + 2) for n, b in enumerate(_BERNOULLI)]
-    series = inverse * inverse * polynomial(inverse * inverse, terms) + inverse * 0.5
-    usual = _join_log(*_split_log(z)) - series - slope / product
-    return _or_library("psi", _outside_series(x), usual, x)
+    return or_library("pow", ~(ordinary | vanishes), usual, x, y)

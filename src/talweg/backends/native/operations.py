@@ -5,9 +5,9 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from talweg.backends.native import elementary
-from talweg.backends.native.elementary import library
+from talweg.backends.native import elementary, special
 from talweg.backends.native.ir import REALS, Value
+from talweg.backends.native.library import library
 
 
 def convert(x: Value, element: str, unsigned: bool = False) -> Value:
@@ -64,12 +64,6 @@ def _intrinsic(name: str) -> Callable[[Value], Value]:
     return lambda x: x.code.intrinsic(name, x)
 
 
-def _polygamma(x: Value, order: int) -> Value:
-    if order:
-        raise NotImplementedError("polygamma")
-    return elementary.digamma(x)
-
-
 # Each takes its operands' values, and then the node's detail if it has one.
 INSTRUCTIONS: dict[str, Callable[..., Any]] = {
     "add": operator.add,
@@ -95,15 +89,12 @@ INSTRUCTIONS: dict[str, Callable[..., Any]] = {
     "floor": _intrinsic("floor"),
     "rint": _intrinsic("roundeven"),
     "sqrt": _intrinsic("sqrt"),
-    "polygamma": _polygamma,
+    **{name: getattr(elementary, name) for name in ("exp", "expm1", "log", "log1p", "power")},
+    **{name: getattr(elementary, name) for name in ("softplus", "sigmoid", "tanh", "sin", "cos")},
     **{
-        name: getattr(elementary, name)
-        for name in (
-            *("exp", "expm1", "log", "log1p", "softplus", "sigmoid"),
-            *("tanh", "sin", "cos", "power", "gammaln"),
-        )
+        name: getattr(special, name) for name in ("gammaln", "polygamma", "erf", "erfc", "log_ndtr")
     },
-    **{name: library(name) for name in ("tan", "sinh", "cosh", "cbrt", "erf", "erfc", "log_ndtr")},
+    **{name: library(name) for name in ("tan", "sinh", "cosh", "cbrt")},
     **{
         f"arc{name}": library(f"a{name}")
         for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")
