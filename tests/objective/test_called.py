@@ -82,3 +82,17 @@ def test_a_gradient_of_the_wrong_shape_is_named():
     objective = tw.compile(lambda w: w @ w, [1.0, 2.0], gradient=lambda w: np.zeros(3))
     with pytest.raises(ValueError, match=r"gradient has shape \(3,\)"):
         objective.value_and_gradient([1.0, 2.0])
+
+
+def test_a_line_against_timestamps_is_found_by_differences():
+    minutes = np.arange(30.0)
+    data = 1.6e9 + 60 * minutes, 12 + minutes / 4
+    result = tw.minimize(
+        lambda w, x, y: (w[0] + w[1] * x - y) ** 2, [0.0, 0.0], data, gradient=DIFFERENCES
+    )
+    np.testing.assert_allclose(result.params, [12 - 1.6e9 / 240, 1 / 240], rtol=1e-5)
+
+
+def test_a_plateau_has_no_curvature_from_beyond_its_edge():
+    objective = tw.compile(lambda w: 1 + np.exp(-60 * w), 1.0, gradient=DIFFERENCES)
+    assert objective.hessian(1.0) == pytest.approx(0, abs=1e-6)

@@ -59,7 +59,7 @@ def slope(
     least, usual = 1e-6 * abs(float(x[k])), max(scale, 1.0)
     # Where the cost nears zero, its rounding is still that of the larger terms that cancelled.
     size = max(magnitude, 1e-6 * first_magnitude)
-    best = _parabola(function, x, k, value, scale, box)
+    best = first = _parabola(function, x, k, value, scale, box)
     for _ in range(_TRIALS if best.scale else 0):
         if not math.isfinite(best.bend):
             scale = max(best.scale / 100, least)
@@ -73,9 +73,11 @@ def slope(
         trial = _parabola(function, x, k, value, scale, box)
         if scale > best.scale and not trial.bend <= 1e-7 * size:
             break
-        if scale < best.scale and _is_noise(trial, best):
+        if scale < best.scale and _gains_nothing(trial, best, x[k], magnitude):
             break
         best = trial
+    if best.bend + best.change <= 1e-15 * magnitude:  # no effect, however far we looked
+        return first._replace(derivative=0.0)
     if math.isfinite(best.derivative):
         return best
     for side in (0, 1):  # the edge of the cost's domain acts as a bound
@@ -86,10 +88,17 @@ def slope(
     return best
 
 
-def _is_noise(short: Slope, long: Slope) -> bool:
-    """A shorter step bends less, even across a kink, unless it meets the function's own noise."""
-    vanished = not (short.bend or short.change) and math.isfinite(long.bend)
-    return vanished or short.bend / short.scale > 10 * long.bend / long.scale
+def _gains_nothing(short: Slope, long: Slope, position: float, magnitude: float) -> bool:
+    """Whether the shorter step meets the function's noise, or finds the same parabola."""
+    if not math.isfinite(long.bend + short.bend):
+        return False
+    ratio, step = short.scale / long.scale, _SLOPE_STEP * short.scale
+    if not (short.bend or short.change) or short.bend > 10 * ratio * long.bend:  # even at a kink
+        return True
+    # Rounding the parameter moves the model, and the cost feels that through its residuals.
+    noise = 2e-15 * (magnitude + math.sqrt(magnitude * short.bend) * abs(position) / step)
+    slopes = abs(short.derivative - long.derivative) * step
+    return slopes + abs(short.bend - ratio**2 * long.bend) <= noise
 
 
 def gradient(function: Function, x: np.ndarray, scales: np.ndarray, box: Box) -> np.ndarray:

@@ -67,7 +67,7 @@ def _places(block: Callable[[], Any]) -> list[Any]:
             inside = state.values() if isinstance(state, dict) else state
             stack += [each for each in inside if type(each) not in PLAIN]
             seen += len(state)
-    active.get().spend(seen // 40)
+    active.get().spend(3 + seen // 40)
     return list(found.values())
 
 

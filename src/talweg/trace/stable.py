@@ -95,7 +95,8 @@ def _one_sided(node: Node, sides: dict[Node, Node]) -> Node:
     if (z := _inside(node, e.absolute)) and z in sides:
         return e.select(sides[z], z, -z)
     x = _beside(node, 0) if node.operation in (e.maximum, e.minimum) else None
-    if x and (z := _unsigned(x)) in sides:
+    if x and _unsigned(x) in sides:
+        z = _unsigned(x)
         kept_if_positive = (x is z) == (node.operation is e.maximum)
         return e.select(sides[z], *((x, 0) if kept_if_positive else (0, x)))
     return node
