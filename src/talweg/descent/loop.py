@@ -8,6 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from talweg.backends.deadline import OutOfTime, until
 from talweg.descent.check import judge
 from talweg.descent.history import Entry, Recorder
@@ -119,7 +121,8 @@ def descend(run: Run, method: Method, terms: Terms, watch: Callable[[Run, float]
         run.take(step)
         if callback is not None and step.iterations:
             params = problem.objective.parameters.unflatten(run.point.x.copy())
-            if callback(Iterate(run.iteration, params, run.point.value, run.rate)):
+            answer = callback(Iterate(run.iteration, params, run.point.value, run.rate))
+            if answer is True or answer is np.True_:  # not what a `write` or a `plot` returns
                 return Verdict(Status.STOPPED, f"by the callback, at iteration {run.iteration}.")
 
 

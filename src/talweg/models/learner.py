@@ -8,12 +8,15 @@ from typing import Any
 
 import numpy as np
 
-import talweg as tw
 from talweg.descent.arguments import require_number, whole
+from talweg.descent.minimize import minimize
 from talweg.descent.plan import Continued
+from talweg.descent.rates import Cosine
+from talweg.descent.result import Result
 from talweg.models.losses import Loss
 from talweg.models.predictors import ACTIVATIONS, Curve, Layers, forward
 from talweg.models.scaling import Scaling, moments, scaling
+from talweg.objective import Objective, compile
 
 MAX_PARAMETERS = 100_000_000
 _EPOCHS, _STEPS = 20, 1500  # A network trains for both, at the least.
@@ -52,7 +55,7 @@ class Learner:
         """Whether the first class's score is held at 0: nothing else makes the fit unique."""
         return self.loss.name == "softmax" and not (self.hidden or self.l1 or self.l2)
 
-    def fit(self, x: Any, y: np.ndarray, sample_weight: Any = None, **options: Any) -> tw.Result:
+    def fit(self, x: Any, y: np.ndarray, sample_weight: Any = None, **options: Any) -> Result:
         """Minimise the mean loss. `options` are those of `talweg.minimize`; None is the default."""
         options = {name: value for name, value in options.items() if value is not None}
         self.begin(x, y, sample_weight, options.get("seed", 0))
@@ -62,13 +65,13 @@ class Learner:
         for name, strength in (("l1", self.l1), ("l2", self.l2)):
             if strength:
                 options[name] = dict.fromkeys(weights, strength)
-        result = tw.minimize(
+        result = minimize(
             self._cost(x), self.params, data=(x, y), sample_weight=sample_weight, **options
         )
         self.params = dict(result.params)
         return result
 
-    def fit_once(self, x: Any, y: np.ndarray, sample_weight: Any, **options: Any) -> tw.Result:
+    def fit_once(self, x: Any, y: np.ndarray, sample_weight: Any, **options: Any) -> Result:
         """One epoch over a part of the rows. The update rule remembers the earlier parts."""
         options = {name: value for name, value in options.items() if value not in (None, "auto")}
         method = options.get("method", "adam" if self.hidden else "sgd")
@@ -93,9 +96,9 @@ class Learner:
                     key: each[..., 1:] - each[..., :1] for key, each in self.params.items()
                 }
 
-    def objective(self, x: Any, y: np.ndarray, sample_weight: Any) -> tw.Objective:
+    def objective(self, x: Any, y: np.ndarray, sample_weight: Any) -> Objective:
         """The mean loss on these rows, without the penalties."""
-        return tw.compile(self._cost(x), self.params, data=(x, y), sample_weight=sample_weight)
+        return compile(self._cost(x), self.params, data=(x, y), sample_weight=sample_weight)
 
     def predictor(self) -> Layers:
         """The model as it stands, with all scaling folded into its layers."""
@@ -179,16 +182,16 @@ class Learner:
         if options.get("learning_rate", "auto") == "auto":
             widest = max(*self.params["weights1"].shape, *self.hidden)
             rate = min(0.02, 0.15 / math.sqrt(widest))
-            settings["learning_rate"] = tw.rates.Cosine(rate, epochs=max(epochs, 1))
+            settings["learning_rate"] = Cosine(rate, epochs=max(epochs, 1))
         return options | settings
 
 
 def fit_curve(
     curve: Curve, loss: Loss, x: np.ndarray, y: np.ndarray, sample_weight: Any, **options: Any
-) -> tw.Result:
+) -> Result:
     """Minimise the mean loss of a formula, from the parameters that it holds."""
 
     def cost(w: Any, x: Any, y: Any) -> Any:
         return loss.function(curve.score(w, x), y)
 
-    return tw.minimize(cost, curve.params, data=(x, y), sample_weight=sample_weight, **options)
+    return minimize(cost, curve.params, data=(x, y), sample_weight=sample_weight, **options)

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-import talweg as tw
 from talweg.descent.arguments import require_fraction, whole
+from talweg.descent.result import Result
 from talweg.models.learner import Learner
 
 
@@ -37,7 +37,7 @@ class EarlyStopping:
         self.training = x, y, weight
         self.losses: list[float] = []
 
-    def fit(self, **options: Any) -> tw.Result:
+    def fit(self, **options: Any) -> Result:
         """Fit, and leave the learner at the parameters that did best on the held-out rows."""
         learner = self.learner
         learner.begin(*self.training, options["seed"])

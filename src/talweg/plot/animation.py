@@ -9,7 +9,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
-from talweg import Result
+from talweg.descent.result import Result
 from talweg.files import replacing
 from talweg.plot import style
 from talweg.plot.landscapes import Limits, draw_curve, draw_map

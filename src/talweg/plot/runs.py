@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from talweg import Result
+from talweg.descent.result import Result
 from talweg.plot import style
 from talweg.plot.landscapes import contour, curve
 from talweg.plot.section import moved_most

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from talweg import Result
 from talweg.descent.history import History
+from talweg.descent.result import Result
 from talweg.objective import Parameters
 from talweg.objective.cost import Cost
 from talweg.plot.style import COLOURS, GREY, LARGEST, colour, plain

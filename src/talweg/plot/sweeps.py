@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-import talweg as tw
+from talweg.descent.minimize import minimize
+from talweg.descent.result import ConvergenceWarning
 from talweg.plot import style
 
 _DECADES = 40  # on each side of 1, in the search for a rate that diverges
@@ -35,8 +36,8 @@ def sweep(
     @cache
     def run(rate: float) -> tuple[float, float, bool]:
         """The first and the last cost, and whether the run diverged."""
-        with warnings.catch_warnings(action="ignore", category=tw.ConvergenceWarning):
-            result = tw.minimize(cost, start, data, learning_rate=rate, **options)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            result = minimize(cost, start, data, learning_rate=rate, **options)
         first = result.history.cost[0]
         rose = result.cost > first + 1e-12 * abs(first)
         return first, result.cost, rose or result.status == "diverged"
