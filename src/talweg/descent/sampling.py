@@ -30,12 +30,12 @@ def even_chances(problem: Problem, count: int) -> np.ndarray:
             boosts.append(np.where(seen < _ENOUGH / 2, _ENOUGH / np.maximum(seen, 0.1), 0))
         else:
             boosts.append(np.zeros(1))
-    chances = np.full(rows, count / rows)
-    if any(boost.any() for boost in boosts):
-        start = 0
-        for length, positions, factors in data.map(_rare_rows, boosts):
-            chances[start + positions] *= factors
-            start += length
+    if not any(boost.any() for boost in boosts):
+        return np.broadcast_to(min(count / rows, 1), rows)
+    chances, start = np.full(rows, count / rows), 0
+    for length, positions, factors in data.map(_rare_rows, boosts):
+        chances[start + positions] *= factors
+        start += length
     return np.minimum(chances, 1, out=chances)
 
 
@@ -58,9 +58,14 @@ def draw(problem: Problem, chances: np.ndarray) -> tuple[np.ndarray, np.ndarray]
 
     One is drawn from each stretch whose chances add up to one, so sorted rows are covered evenly.
     """
+    random = np.random.default_rng(problem.seed)
+    if chances.strides == (0,):  # one chance for all, which needs no array of all rows
+        count = round(chances[0] * len(chances))
+        rows = ((np.arange(count) + random.random(count)) * (len(chances) / count)).astype(int)
+        return rows, 1 / chances[rows]
     certain = chances >= 1
-    ends = np.cumsum(np.where(certain, 0, chances))
-    offsets = np.random.default_rng(problem.seed).random(int(ends[-1]))
+    ends = np.where(certain, 0, chances)
+    offsets = random.random(int(np.cumsum(ends, out=ends)[-1]))
     drawn = np.searchsorted(ends, np.arange(len(offsets)) + offsets)
     rows = np.sort(np.concatenate([drawn, np.flatnonzero(certain)]))
     return rows, 1 / chances[rows]
