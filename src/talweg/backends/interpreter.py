@@ -35,18 +35,18 @@ class Interpreter:
                 self._steps.append((function, slots[node], first, second, arguments[2:]))
         self._outputs = [slots[node] for node in outputs]
 
+    @np.errstate(all="ignore")
     def __call__(self, *values: Any) -> list[Any]:
         """Values are NumPy arrays or scalars, with their nodes' shapes and dtypes."""
         memory = [*values, *self._memory]
-        with np.errstate(all="ignore"):
-            for function, slot, first, second, rest in self._steps:
-                if second < 0:
-                    memory[slot] = function(memory[first])
-                elif rest:
-                    others = [memory[each] for each in rest]
-                    memory[slot] = function(memory[first], memory[second], *others)
-                else:
-                    memory[slot] = function(memory[first], memory[second])
+        for function, slot, first, second, rest in self._steps:
+            if second < 0:
+                memory[slot] = function(memory[first])
+            elif rest:
+                others = [memory[each] for each in rest]
+                memory[slot] = function(memory[first], memory[second], *others)
+            else:
+                memory[slot] = function(memory[first], memory[second])
         return [memory[slot] for slot in self._outputs]
 
 

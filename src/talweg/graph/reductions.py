@@ -1,6 +1,7 @@
 """Sums, maxima and products of tensors."""
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from functools import partial
 from string import ascii_letters
@@ -170,8 +171,11 @@ def _product(node: Node) -> Callable[[Any, Any], Any]:
     height, width, depth = (math.prod(lengths[k] for k in own) for own in (rows, columns, inner))
     if both and (min(height, width) == 1 or height * width * depth < 512):
         return partial(np.einsum, f"{left},{right}->{result}")
-    if not (rows or columns) and left == right and len(left) == 1:
-        return np.dot
+    if (a.ndim, b.ndim) == (1, 1):
+        return np.ndarray.dot
+    if sorted((a.ndim, b.ndim)) == [1, 2]:
+        on_the_left = inner[0] == max(left, right, key=len)[0]  # where the vector belongs
+        return operator.matmul if on_the_left == (a.ndim == 1) else lambda a, b: b @ a
     batch = [lengths[label] for label in both]
     axes_a = [left.index(label) for label in both + rows + inner]
     axes_b = [right.index(label) for label in both + inner + columns]

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from talweg.graph.elementwise import cast, chain, equal, select
+from talweg.graph.elementwise import cast, chain, select
 from talweg.graph.node import Kind, Node, Operation, constant, make
 from talweg.graph.reductions import Labels, contract
 from talweg.graph.views import reshape, slice_, transpose
@@ -85,10 +85,14 @@ def _pull_eigenvalues(values: Node, x: Node, adjoint: Node) -> Node:
 
 
 def _pull_eigenvectors(vectors: Node, x: Node, adjoint: Node) -> Node:
-    """From dV = V·(F ∘ Vᵀ dA V), where Fᵢⱼ = 1 / (λⱼ - λᵢ), or zero if the two are equal."""
+    """From dV = V·(F ∘ Vᵀ dA V), where Fᵢⱼ = 1 / (λⱼ - λᵢ) off the diagonal.
+
+    At a repeated eigenvalue there is no derivative, and the result is not finite.
+    """
     values = eigenvalues(x)
     gaps = values - reshape(values, (x.shape[0], 1, *x.shape[2:]))
-    turns = chain(select(equal(gaps, 0), 0, 1 / gaps), _times(_flip(vectors), adjoint))
+    own = constant(np.eye(x.shape[0], dtype=bool).reshape(x.shape[:2] + (1,) * (x.ndim - 2)))
+    turns = chain(select(own, 0, 1 / gaps), _times(_flip(vectors), adjoint))
     return _times(vectors, turns, _flip(vectors))
 
 

@@ -100,13 +100,15 @@ class VerifiedCost(TracedCost):
         super().__init__(*found or (setting, traced))
         self._takes_rows = setting.data is not None
         self._function, self._exact, self._raises = function, exact, traced.raises
-        by_rows = TracedCost(*found).changed(l2=None) if found else None
-        self._comparison = Comparison(function, traced, setting, self.captured, by_rows)
+        heavy = sum(value.size for value in traced.captured.values()) > _HEAVY
+        by_rows = TracedCost(*found).changed(l2=None) if found and heavy else None
+        self._comparison = Comparison(
+            function, traced, setting, None if found else self.captured, by_rows
+        )
         # A start is often all zeros, which hides most terms: so also compare at a point near it.
         start = _start(setting)
         nudge = np.sin(np.arange(1.0, start.size + 1)) * 0.005 + 0.01
         near = _bounded(start + nudge * np.where(start, start, 1), setting)
-        heavy = sum(value.size for value in traced.captured.values()) > _HEAVY
         if not (self._comparison.check(near, (0.5, 1.0)) and heavy):
             try:
                 self._comparison.check(start, (0.0,), strict=True)

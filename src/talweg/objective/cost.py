@@ -133,10 +133,12 @@ class Cost(ABC):
 
     def _hessian(self, x: np.ndarray, gauss_newton: bool) -> np.ndarray:
         size = len(x)
+        if size <= _MOST_DIRECTIONS:
+            return self._curvature(x, np.eye(size), gauss_newton)
         width = -(-size // -(-size // _MOST_DIRECTIONS))  # one width, and so one program
         blocks = [np.eye(size, width, -start) for start in range(0, size, width)]
         products = [self._curvature(x, block, gauss_newton) for block in blocks]
-        return products[0] if width == size else np.hstack(products)[:, :size]
+        return np.hstack(products)[:, :size]
 
     def _penalty(self, x: np.ndarray) -> float:
         l2 = self.setting.l2

@@ -48,6 +48,7 @@ class TracedCost(Cost):
         weighted = data is not None and data.weights is not None
         leaves = tuple(parameters.leaves()), data.leaves() if data else ()
         self.formula = formula(cost, *leaves, tuple(captured), weighted, real)
+        self._programs: dict[tuple[Quantity, bool], Any] = {}
 
     def variant(self, cost: Node, captured: Mapping[Node, Any] | None = None) -> Self:
         """Another graph of the same leaves, and of further or changed `captured` ones."""
@@ -57,6 +58,7 @@ class TracedCost(Cost):
 
     def changed(self, **changes: Any) -> Self:
         other = super().changed(**changes)
+        other._programs = {}
         data = other.setting.data
         if data and self.formula.weighted != (data.weights is not None):
             other._define(self.formula.cost, self.captured)
@@ -83,16 +85,23 @@ class TracedCost(Cost):
 
     def _run(self, quantity: Quantity, inputs: list[Any]) -> list[Any]:
         """The quantity by plain products, and again by guarded ones if only a derivative is NaN."""
-        plan, calls = self._plan(quantity)
-        whole = plan == (False, self.rows) and not self._is_remote
-        for guarded in (False, True):
-            program = quantities.program(self.formula, quantity, plan, whole, guarded, calls)
-            results = program(inputs, self.setting.data, self.setting.threads)
-            if quantity.order < 2 and (not quantity.order or results[0] != results[0]):
-                break
-            if not math.isnan(results[quantity.order % 2].max()):
-                break
+        data, threads, order = self.setting.data, self.setting.threads, quantity.order
+        results = self._program(quantity, False)(inputs, data, threads)
+        if order == 2 or (order and results[0] == results[0]):
+            derivative = results[order % 2].ravel()
+            if math.isnan(sum(derivative.tolist()) if derivative.size < 32 else derivative.max()):
+                return self._program(quantity, True)(inputs, data, threads)
         return results
+
+    def _program(self, quantity: Quantity, guarded: bool) -> Any:
+        key = quantity, guarded
+        if key not in self._programs:
+            plan, calls = self._plan(quantity)
+            whole = plan == (False, self.rows) and not self._is_remote
+            self._programs[key] = quantities.program(
+                self.formula, quantity, plan, whole, guarded, calls
+            )
+        return self._programs[key]
 
     def _value(self, x: np.ndarray) -> float:
         # A compiled gradient comes with the value, sooner than NumPy gives the value alone.

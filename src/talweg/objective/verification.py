@@ -49,12 +49,12 @@ class Comparison:
         function: Callable[..., Any],
         traced: Trace,
         setting: Setting,
-        captured: Mapping[Node, Any],
+        captured: Mapping[Node, Any] | None,  # a copy of the trace's values, if there is one
         by_rows: Cost | None = None,
     ) -> None:
         self._function, self._setting, self._traced = function, setting, traced
         self._by_rows = by_rows
-        if by_rows:
+        if captured is None:
             captured = traced.captured
         elif setting.dtype != _REAL:
             captured = {n: np.array(v, n.kind.dtype(_REAL))[()] for n, v in traced.captured.items()}
