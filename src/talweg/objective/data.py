@@ -60,11 +60,11 @@ class Data:
         )
 
     def row(self, position: int) -> tuple[Any, ...]:
-        """A copy of one row of each table, as the user's function takes it."""
+        """A copy of one row of each table, as the user's function takes it: sparse ones as reals."""
         return tuple(
             table[position].copy()
             if isinstance(table, np.ndarray)
-            else table[position : position + 1].toarray()[0]
+            else table[position : position + 1].toarray()[0].astype(float)
             for table in self.tables
         )
 

@@ -26,16 +26,12 @@ def _diag(v: Node, k: int = 0) -> Node:
 
 @rule("tril")
 def tril(m: Node, k: int = 0) -> Node:
-    return e.select(
-        constant(np.tri(m.shape[-2], m.shape[-1], k, dtype=bool)), m, constant(0, m.kind)
-    )
+    return e.select(constant(np.tril(np.ones(m.shape[-2:], bool), k)), m, constant(0, m.kind))
 
 
 @rule("triu")
 def triu(m: Node, k: int = 0) -> Node:
-    return e.select(
-        constant(np.tri(m.shape[-2], m.shape[-1], k - 1, dtype=bool)), constant(0, m.kind), m
-    )
+    return e.select(constant(np.triu(np.ones(m.shape[-2:], bool), k)), m, constant(0, m.kind))
 
 
 @rule("fill_diagonal", form="in place")

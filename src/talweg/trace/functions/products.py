@@ -25,7 +25,7 @@ def contract(a: Node, b: Node, left: str, right: str, result: str) -> Node:
         if lengths.setdefault(label, length) != length:
             raise ValueError(f"the shapes {a.shape} and {b.shape} do not align")
     if a is b and left == right and not result:
-        return graph.sum_(e.square(a))
+        return e.cast(graph.sum_(e.square(a)), a.kind)
     product = graph.contract(a, b, Labels(left, right, result))
     return e.cast(product, max(a.kind, b.kind))
 
