@@ -22,7 +22,7 @@ import psutil
 
 import talweg as tw
 from benchmarks.harness import duration, warm
-from benchmarks.passes import logistic
+from benchmarks.passes import curve, logistic
 
 MEGABYTE = 1 << 20
 COLUMNS = 32
@@ -107,6 +107,25 @@ class Traffic:
         Cluster.run = self._run
 
 
+def _passes(name, cost, w, local, remote):
+    here, there = (tw.compile(cost, w, data, threads=2) for data in (local, remote))
+    expected = np.hstack(here.value_and_gradient(w))
+    race = warm(
+        {
+            "threads": lambda: here.value_and_gradient(w),
+            "cluster": lambda: there.value_and_gradient(w),
+        },
+        lambda answer: np.allclose(np.hstack(answer), expected, rtol=1e-9, atol=1e-13),
+        repeats=3,
+    )
+    threads, workers = race.seconds.values()
+    print(
+        f"a {name} pass over {here.cost.rows:,} rows: {duration(workers)} on the cluster, "
+        f"{duration(threads)} on threads, {workers / threads:.2f}x (target: at most 1.3x)"
+    )
+    return not race.wrong
+
+
 def cluster(rows=10_000_000, partitions=8):
     """Two worker processes on loopback, beside two threads of one process."""
     import dask
@@ -128,21 +147,10 @@ def cluster(rows=10_000_000, partitions=8):
         Client(workers) as client,
     ):
         lazy = lazy.persist()
-        threaded, spread = (tw.compile(cost, start, each, threads=2) for each in (table, lazy))
-        expected = np.hstack(threaded.value_and_gradient(TRUTH))
-        race = warm(
-            {
-                "threads": lambda: threaded.value_and_gradient(TRUTH),
-                "cluster": lambda: spread.value_and_gradient(TRUTH),
-            },
-            lambda answer: np.allclose(np.hstack(answer), expected, rtol=1e-9, atol=1e-13),
-            repeats=3,
-        )
-        here, there = race.seconds.values()
-        print(
-            f"a pass over {rows:,} rows: {duration(there)} on the cluster, {duration(here)} on "
-            f"threads, {there / here:.2f}x (target: at most 1.3x)"
-        )
+        narrow = np.abs(table[:, 0]), table[:, 1].copy()
+        spread = tuple(each.persist() for each in (abs(lazy[:, 0]), lazy[:, 1] + 0))
+        right = _passes("logistic", cost, TRUTH, table, lazy)
+        right &= _passes("curve", curve, np.ones(8), narrow, spread)
         with Traffic() as traffic:
             whole = tw.minimize(cost, start, lazy)
         print(
@@ -158,7 +166,7 @@ def cluster(rows=10_000_000, partitions=8):
         broken = tw.minimize(cost, start, lazy, callback=kill)
     errors = [np.abs(result.params - alone.params).max() for result in (whole, broken)]
     print(f"from the one-machine fit: {errors[0]:.1e}; with a killed worker: {errors[1]:.1e}")
-    return broken.converged and not victims and not race.wrong and max(errors) < 1e-9
+    return broken.converged and not victims and right and max(errors) < 1e-9
 
 
 def different_cost(number):

@@ -98,6 +98,13 @@ def test_a_pass_is_given_up_at_the_deadline():
     assert threads.each(abs, [-1], 1) == [1]
 
 
+def test_a_rehearsal_stops_at_the_first_pass():
+    done, begun = [], threading.Event()
+    with threads.rehearsing(lambda: (begun.set(), threads.each(done.append, [1], 1)), True):
+        assert begun.wait(30)
+    assert not done
+
+
 def test_max_time_cuts_a_long_step_short(monkeypatch):
     calls = []
 

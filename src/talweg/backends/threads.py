@@ -1,5 +1,6 @@
 """Our threads, and keeping BLAS's own out of their way."""
 
+import math
 import os
 import sys
 import threading
@@ -70,6 +71,19 @@ def each(function: Callable[[Item], Outcome], items: Sequence[Item], threads: in
         if not helper.cancel():
             helper.result()
     return outcomes
+
+
+@contextmanager
+def rehearsing(function: Callable[[], object], wanted: bool) -> Iterator[None]:
+    """While the block runs, a spare thread runs `function` up to its first pass over rows, which
+    leaves that pass compiled. An error is dropped, since the real call will raise it again."""
+    helper = None
+    if wanted:
+        with suppress(RuntimeError):
+            helper = _pool(_affinity()).submit(deadline.until(-math.inf)(function))
+    yield
+    if helper and not helper.cancel():
+        helper.exception()
 
 
 class _SerialBlas:

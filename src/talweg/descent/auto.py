@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from talweg.backends.threads import rehearsing
 from talweg.descent import sampling
 from talweg.descent.kinks import Rounded, smoothing
 from talweg.descent.lbfgs import LBFGS
@@ -156,8 +157,11 @@ def _solve_sample(problem: Problem, point: Point, state: State) -> Step:
     count = sampling.sample_size(problem, 1)
     drawn = sampling.draw(problem, sampling.even_chances(problem, count))
     sample = sampling.restricted(problem, *drawn)
+    cost, setting = problem.cost, problem.cost.setting
+    spare = setting.threads > 1 and setting.data.is_local and cost.differentiation == "exact"
     # Closer than its own noise, a sample says nothing about the whole.
-    reached = solve(sample, sample.evaluate(point.x), 200, 0.5 / count)
+    with rehearsing(lambda: cost.changed(threads=1).hessian(point.x), spare):
+        reached = solve(sample, sample.evaluate(point.x), 200, 0.5 / count)
     whole = problem.evaluate(reached.x)
     if not (whole.value < point.value and usable(problem, whole)):
         _turn(problem, point, state, _main_phase(problem))
