@@ -194,3 +194,12 @@ def test_the_hessian_by_channels_is_that_by_directions(cost, rows, gauss_newton)
     flat = tw.compile(cost, w, (X, y), sample_weight=np.arange(rows) % 3).cost
     expected = flat.changed(calls=0).curvature(w, np.eye(21), gauss_newton)
     np.testing.assert_allclose(flat.hessian(w, gauss_newton), expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("calls", [0, 1000], ids=["interpreted", "compiled"])
+def test_the_hessian_of_least_squares_is_the_gram_matrix(calls):
+    _, X, y = problem(50_003)
+    w = np.ones((5, 2))
+    flat = tw.compile(lambda w, x, y: np.sum([1, 3] * (x @ w - y) ** 2), w, (X, y)).cost
+    expected = np.kron(X.T @ X / len(X), np.diag([2, 6]))
+    np.testing.assert_allclose(flat.changed(calls=calls).hessian(w.ravel()), expected, atol=1e-12)

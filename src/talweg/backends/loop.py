@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from talweg.backends.interpreter import Interpreter
-from talweg.graph import Kind, Node, contract, leaf, walk
+from talweg.graph import Kind, Node, contract, full, leaf, rewrite, walk
 
 RATE = leaf("rate of the step")
 ROW_COUNT = leaf("live rows of the tile")
@@ -22,6 +22,11 @@ ROW_COUNT = leaf("live rows of the tile")
 def live(tile: int) -> Node:
     """Which rows of the tile count. A short last tile is filled up with other, real rows."""
     return leaf("live", (tile,), Kind.BOOL)
+
+
+def all_live(nodes: Sequence[Node], tile: int) -> list[Node]:
+    """The graph for a tile whose rows all count."""
+    return rewrite(nodes, {live(tile): full((tile,), True, Kind.BOOL)})
 
 
 class Span(NamedTuple):
@@ -66,7 +71,13 @@ class Loop:
 
     @cached_property
     def _body(self) -> Interpreter:
-        inputs = (*self.fixed, *self.rows, *self.state, live(self.tile), ROW_COUNT, RATE)
+        """The step for a tile whose rows all count."""
+        inputs = (*self.fixed, *self.rows, *self.state, ROW_COUNT, RATE)
+        return Interpreter(inputs, all_live(self.updates + self.records, self.tile), self.real)
+
+    @cached_property
+    def _masked_body(self) -> Interpreter:
+        inputs = (*self.fixed, *self.rows, *self.state, ROW_COUNT, RATE, live(self.tile))
         return Interpreter(inputs, self.updates + self.records, self.real)
 
     @cached_property
@@ -83,7 +94,7 @@ class Loop:
         records, tile, real = self.blank_records(span), self.tile, self.real.type
         tiles = -(-(span.stop - span.start) // tile)
         length = len(span.order) if span.order is not None else tables[0].shape[0] if tables else 1
-        current, places = [array[()] for array in state], np.arange(tile)
+        current = [array[()] for array in state]
         for step in range(span.steps):
             low = span.start + (span.first + step) % tiles * tile
             high, base = min(low + tile, span.stop), min(low, length - tile)
@@ -95,9 +106,13 @@ class Loop:
                     tables, self.rows, self.only_multiplied, strict=True
                 )
             ]
-            mask = (places >= low - base) & (places < high - base)
             rate = real(0 if span.rates is None else span.rates[step])
-            values = self._body(*fixed, *rows, *current, mask, real(high - low), rate)
+            values = [*fixed, *rows, *current, real(high - low), rate]
+            if high - low == tile:
+                values = self._body(*values)
+            else:
+                places = np.arange(base, base + tile)
+                values = self._masked_body(*values, (places >= low) & (places < high))
             current = values[: len(state)]
             if step % span.every == 0:
                 for record, value in zip(records, values[len(state) :], strict=True):
@@ -109,9 +124,7 @@ class Loop:
 
 def rows_last(rows: Any, dtype: np.dtype, only_multiplied: bool = False) -> Any:
     """Some rows of a table as the value of a leaf."""
-    if not isinstance(rows, np.ndarray):
-        return rows.astype(dtype, copy=False)
-    if rows.ndim == 1:
+    if rows.ndim == 1 or not isinstance(rows, np.ndarray):
         return rows.astype(dtype, copy=False)
     # NumPy's elementwise loops are slow along a short axis, so narrow rows are transposed.
     narrow = not only_multiplied and rows.shape[-1] < 16

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from talweg import graph
+from talweg.backends.loop import all_live, live
 from talweg.graph import Labels, Node, elementwise
 from talweg.graph.sparse import is_sparse
 from talweg.objective import squares
@@ -78,10 +79,9 @@ def _by_channels(formula: Formula, cost: Node, tile: int) -> tuple[Node, Node]:
             if b and (not a or j < i):
                 continue  # the transpose of another block
             block = graph.slice_(local[i], (*map(range, local[i].shape[:-1]), inner[j]))
-            if a and b:  # (outputs, rows, outputs) -> (outputs, rows, features, outputs)
-                block = graph.contract(block, b, Labels("ptq", "bt", "ptbq", True))
-                block = graph.reshape(block, (found[i].node.size, tile, len(outer[j])))
-            if a:
+            if a and b:
+                block = _between(a, block, b, list(formula.tiles(tile).values()))
+            elif a:
                 block = graph.contract(a, block, Labels("at", "ptq", "apq", True))
             block = elementwise.total(graph.reshape(block, (len(outer[i]), len(outer[j]))))
             parts.append(block)
@@ -95,6 +95,19 @@ def _by_channels(formula: Formula, cost: Node, tile: int) -> tuple[Node, Node]:
     ]
     flat = [graph.reshape(elementwise.total(each), (each.size,)) for each in sums]
     return graph.concatenate(flat), graph.assemble(parts, (outer[-1].stop,) * 2, windows)
+
+
+def _between(a: Node, local: Node, b: Node, rows: list[Node]) -> Node:
+    """Σ a·C·b over a tile, with the axes (features, outputs, features, outputs)."""
+    outputs, tile, others = local.shape
+    (whole,) = all_live([local], tile)
+    if whole in graph.dependents(graph.walk([whole]), rows):
+        scaled = graph.contract(local, b, Labels("ptq", "bt", "ptbq", True))
+        return graph.contract(a, scaled, Labels("at", "ptbq", "apbq", True))
+    # Least squares has one C for all rows, which leaves a product that BLAS knows as symmetric.
+    gram = graph.contract(a, elementwise.select(live(tile), b, 0), Labels("at", "bt", "ab"))
+    first = graph.slice_(whole, (range(outputs), 0, range(others)))
+    return graph.contract(gram, first, Labels("ab", "pq", "apbq", True))
 
 
 def _local_derivatives(formula: Formula, cost: Node, tile: int) -> tuple[list[Node], list[Node]]:

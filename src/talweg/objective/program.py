@@ -19,7 +19,7 @@ from talweg.graph import Kind, Node, walk
 from talweg.graph.elementwise import share, total
 from talweg.objective.data import Data
 
-_CHUNK_WORK = 4e6  # a chunk of rows is worth a call from Python, and another thread
+_CHUNK_WORK = 2e6  # a chunk of rows is worth a call from Python, and another thread
 _MOST_CHUNKS = 256
 _THREADED_PRODUCT = 100_000  # multiplications below which BLAS stays on one thread anyway
 

@@ -15,7 +15,7 @@ from talweg.objective import hessian, squares
 from talweg.objective.formula import SCALE, Formula
 from talweg.objective.program import Program, WholeProgram, function
 
-_INTERPRETED_TILE = 1 << 16  # elements in the widest array of a tile: it stays in the L2 cache
+_INTERPRETED_TILE = 1 << 17  # elements in the widest array of a tile: it stays in the L2 cache
 _NATIVE_TILE = 1 << 11  # the same, for the L1 cache
 _LARGEST_TILE = 1 << 23
 
@@ -55,12 +55,13 @@ def plan(formula: Formula, quantity: Quantity, rows: int, density: float, calls:
     moving = graph.dependents(graph.walk([formula.cost]), formula.parameters)
     computed = max([1] + [node.size for node in formula.per_row if node in moving])
     width = max(width, computed * spread)
+    temporary = width if quantity.order == 2 else max(computed, width // 3)  # tables are not copied
     # Each order of derivative adds about the value's work, and the last does so for each direction.
     repeats = rows * density * (1 + spread / 3 if quantity.order == 2 else 1)
     nodes = formula.per_row * (quantity.order + 1)
     if formula.dense or not choice.worth_compiling(nodes, repeats, calls):
         # A tile has at least as much work as adding its sums, and enough rows for BLAS.
-        most = min(max(_INTERPRETED_TILE // width, 256, sums * spread // 16), 16384)
+        most = min(max(_INTERPRETED_TILE // temporary, 256, sums * spread // 16), 16384)
         most = max(1, min(most, _LARGEST_TILE // width))
         return Plan(False, math.ceil(rows / math.ceil(rows / most)))
     if quantity.order == 2 or any(
