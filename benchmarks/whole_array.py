@@ -55,4 +55,5 @@ def whole_array_row(rows=1_000_000):
         {"talweg": with_talweg, "curve_fit": with_curve_fit, "JAX and SciPy": with_jax},
         lambda cost: abs(cost - least) <= 1e-8 * least,
         rows,
+        rounds=9,
     )
