@@ -100,12 +100,9 @@ def _next_phase(problem: Problem, step: Step, state: State, phase: Phase) -> Pha
     # Newton's method and L-BFGS take turns, each with about the same work, which doubles.
     turn = max(2 * state["patience"], 6)
     refused = settled and state.get("refusals", 0) > 2 + state["patience"]
-    if (
-        stuck
-        or refused
-        or (not state["steps"] % 10 and state["steps"] >= turn * _price(problem, point) / 2)
-    ):
-        if _price(problem, point) < math.inf and not (stuck and settled):
+    if (stuck and not settled) or refused or not state["steps"] % 10:
+        price = _price(problem, point)
+        if price < math.inf and (stuck or refused or state["steps"] >= turn * price / 2):
             state["patience"] = turn
             return Phase.NEWTON
     return Phase.KINKS if stuck and not settled and smoothing(problem) else phase

@@ -29,18 +29,18 @@ class Bowl:
         self.damping = 0.0  # of the last step from `damped`
         self._axes: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None
         ratios = slopes / values
-        unconfined = (quadratic.vectors @ ratios) / -quadratic.scale
+        unconfined = quadratic.vectors.dot(ratios) / -quadratic.scale
         self.newton = self._confine(unconfined, None)
         """The step to the model's lowest point."""
         self.decrease = (
-            0.5 * float(slopes @ ratios) if self.newton is unconfined else self.gain(self.newton)
+            0.5 * float(slopes.dot(ratios)) if self.newton is unconfined else self.gain(self.newton)
         )
         """How much lower that is."""
 
     def gain(self, step: np.ndarray) -> float:
         """The decrease that the model predicts for a step."""
-        along = (step * self.quadratic.scale) @ self.quadratic.vectors
-        return -float(along @ (self.slopes + 0.5 * self.values * along))
+        along = (step * self.quadratic.scale).dot(self.quadratic.vectors)
+        return -float(along.dot(self.slopes + 0.5 * self.values * along))
 
     def reach(self, step: np.ndarray) -> np.ndarray:
         """Where a step ends."""
@@ -78,12 +78,13 @@ class Bowl:
         if self._axes is None:
             # In these units the Hessian is RᵀR. Decomposing R, not RᵀR, keeps twice the digits.
             rows = self.quadratic.vectors.T * (self.quadratic.scale * sizes)
-            _, singular, turn = np.linalg.svd(np.sqrt(self.values)[:, None] * rows)
+            root = np.sqrt(self.values)[:, None] * rows
+            _, singular, turn = np.linalg.svd(np.fmax(np.fmin(root, 1e150), -1e150))
             self._axes = turn, turn @ (self.slopes @ rows), singular * singular
         return self._axes
 
     def _confine(self, target: np.ndarray, damping: np.ndarray | None) -> np.ndarray:
-        """Walk towards `target`, hold the parameters that run out of room, and aim the rest anew."""
+        """Walk towards `target`, hold parameters that run out of room, and aim the rest anew."""
         if self.piece is None:
             return target
         low, high = ((corner - self.x)[self.quadratic.free] for corner in self.piece)
@@ -117,7 +118,7 @@ class Bowl:
             if not moving.any():
                 break
             residual = matrix @ (scale * step) + offset
-            upper = np.linalg.qr(np.column_stack([matrix[:, moving], residual]), mode="r")
+            upper = np.asarray(np.linalg.qr(np.column_stack([matrix[:, moving], residual]), "r"))
             count = int(moving.sum())
             target = step.copy()
             target[moving] -= (

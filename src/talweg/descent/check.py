@@ -57,11 +57,17 @@ def judge(problem: Problem, point: Point, tolerance: float) -> Verdict:
     return _at_kinks(problem, point, tolerance)
 
 
+def _threshold(point: Point, tolerance: float) -> str:
+    return f"{tolerance * point.magnitude:.2g} (tol={tolerance:.2g} times the cost's size)"
+
+
 def _rule(problem: Problem, point: Point, tolerance: float, local: Survey) -> tuple[bool, str]:
     """Whether the Newton step is negligible, and the sentence that says so."""
     threshold = tolerance * point.magnitude
+    if math.isnan(local.decrease):
+        return False, "the cost's curvature overflows here, as when a scale collapses to zero."
     predicted = f"the curvature predicts a further decrease of {local.decrease:.2g}"
-    limit = f"{threshold:.2g} (tol={tolerance:.2g} times the cost's size)"
+    limit = _threshold(point, tolerance)
     if local.decrease <= threshold:
         return True, f"{predicted}, within {limit}."
     concave = any(curvature < -precision(problem).weakness for _, curvature in local.doubts)
@@ -78,7 +84,8 @@ def _rule(problem: Problem, point: Point, tolerance: float, local: Survey) -> tu
             f"within tol={tolerance:.2g}."
         )
     noise = rounding(problem, point, local.spread)
-    noise += (100 * precision(problem).value) ** 2 * local.spread
+    if point.magnitude <= (vanished := (10 * precision(problem).gradient) ** 2 * local.spread):
+        noise += vanished  # an exact fit, as far as the gradient's error lets anyone tell
     if local.decrease <= noise:
         return True, f"{predicted}, within the cost's rounding error of {noise:.2g}."
     return False, f"{predicted}, above {limit}."
@@ -93,7 +100,8 @@ def _slides(problem: Problem, point: Point, tolerance: float) -> Verdict | None:
     sizes = problem.sizes(point.x)
     # The step must be too long for the rule on steps, too.
     rate = max(
-        2.5 * threshold / steepness, 2 * tolerance / np.max(np.abs(slope) / (sizes + sizes.mean()))
+        2.5 * threshold / steepness,
+        2 * tolerance / float(np.max(np.abs(slope) / (sizes + sizes.mean()))),
     )
     prober = Prober(problem, point, np.where(sizes > 0, sizes, 1.0), 1e-10 * point.magnitude, 0)
     decrease = point.value - prober.value(slope, -rate)
@@ -101,14 +109,14 @@ def _slides(problem: Problem, point: Point, tolerance: float) -> Verdict | None:
         return None
     return runaway(prober, [point.x, -slope][: 1 + (not problem.cost.rows)]) or Verdict(
         Status.STALLED,
-        f"one step down the gradient lowers the cost by {decrease:.2g}, above "
-        f"{tolerance * point.magnitude:.2g} (tol={tolerance:.2g} times the cost's size).",
+        f"one step down the gradient lowers the cost by {decrease:.2g}, "
+        f"above {_threshold(point, tolerance)}.",
     )
 
 
 def _at_kinks(problem: Problem, point: Point, tolerance: float) -> Verdict:
     """The subgradient form: no lower point is found with the kinks rounded ever more finely."""
-    dense = len(point.x) <= kinks.MOST_DENSE
+    dense = kinks.is_dense(problem)
     iterations = _KINK_WORK / (work(problem) * (len(point.x) if dense else 1))
     # If the whole way is affordable, a method that is stuck on a kink can go on from its end.
     patient = iterations >= 100
@@ -125,14 +133,17 @@ def _at_kinks(problem: Problem, point: Point, tolerance: float) -> Verdict:
     if decrease > threshold and not near:
         return Verdict(
             Status.STALLED,
-            f"a point along the cost's kinks is lower by {decrease:.2g}, above {threshold:.2g} "
-            f"(tol={tolerance:.2g} times the cost's size).",
+            f"a point along the cost's kinks is lower by {decrease:.2g}, "
+            f"above {_threshold(point, tolerance)}.",
             escape=reached,
         )
+    if reached is not point and not problem.slope(reached).any():
+        return judge(problem, reached, tolerance)
     if certificate and certificate.x is reached.x:
         return _certified(problem, point, tolerance, certificate)
     return Verdict(
-        Status.STALLED, "the cost has kinks here, and no minimum could be shown on them."
+        Status.STALLED,
+        "no lower point was found, but kinks or noise in the cost hide whether this is a minimum.",
     )
 
 
@@ -142,7 +153,7 @@ def _certified(
     local = survey(certificate.problem, certificate.centre, tolerance)
     local = local._replace(step=np.zeros(len(point.x)), decrease=certificate.gap, spread=0.0)
     threshold = tolerance * point.magnitude
-    limit = f"{threshold:.2g} (tol={tolerance:.2g} times the cost's size)"
+    limit = _threshold(point, tolerance)
     reason = (
         f"with its kinks rounded the cost can fall by another {certificate.gap:.2g}, within "
         f"{limit if certificate.gap <= threshold else 'its rounding error'}."

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -24,6 +23,14 @@ class Findings(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
+class Line(NamedTuple):
+    """A direction to look along: of parameters on their own, of weak curvature, or of a step."""
+
+    kind: Literal["own", "weak", "step"]
+    direction: np.ndarray
+    curvature: float
+
+
 def names(problem: Problem, which: np.ndarray) -> str:
     """The marked parameters, as in `w[0], w[2] and 5 more`."""
     positions = np.flatnonzero(which)
@@ -41,7 +48,8 @@ def investigate(
     faint = local.inert | (local.scale * sizes <= 1e-3 * math.sqrt(magnitude))
     moves = np.abs(local.step) > 1e-3 * np.abs(x)
     small = local.decrease <= tolerance * magnitude > 0
-    if small and local.valley is None and not (local.doubts or faint.any() or moves.any()):
+    plain = local.valley is None and not (local.doubts or (faint | moves).any())
+    if plain and small:
         return Findings(None)
 
     natural = math.sqrt(magnitude) / local.scale
@@ -50,60 +58,55 @@ def investigate(
     margin = max(TOLERANCE, precision(problem).tolerance) * magnitude + noise
     gain = margin + tolerance * magnitude + 4 * local.decrease * stationary
     prober = Prober(problem, point, sizes, margin, gain)
-    step = _leading(local.step * moves, local.scale, sizes)
     # Where the cost itself has all but vanished, only its rise further out shows a minimum.
     outward = not small and x.any() and prober.value(x, 1.0) <= point.value + margin
-    if not small and (verdict := runaway(prober, [x * outward, step])):
+    if plain and not outward:
+        return Findings(None)
+    step = _leading(local.step * moves, local.scale, sizes)
+    if not small and (verdict := runaway(prober, [step, x * outward])):
         return Findings(verdict)
     if not (stationary or local.whole):
         return Findings(None)
 
-    idle, loose = np.zeros(len(x), bool), np.zeros(len(x), bool)
-    unused = local.inert & (point.gradient == 0)
-    if unused.sum() > 1:
-        random = np.random.default_rng(problem.seed).uniform(0.5, 1, len(x))
-        shape = prober.shape(unused * sizes * random, 0.0)
-        if shape is Shape.LOWER:
-            return Findings(_lower(prober, prober.escape(), "a saddle"))
-        if shape is Shape.LEVEL:
-            idle, faint = unused.copy(), faint & ~unused
-    endless, flat = np.zeros(len(x), bool), 1e-3 * precision(problem).weakness
-    for direction, curvature, kind in _lines(
-        problem, point, local, faint, step, stationary, outward
-    ):
-        shape = prober.shape(direction, curvature)
-        if shape is Shape.LOWER:
-            return Findings(
-                _lower(
-                    prober,
-                    prober.escape(),
-                    "a saddle or a maximum" if curvature < 0 else "a plateau",
-                )
-            )
-        if shape is Shape.FIRM:
+    lines = _own_lines(prober, local, faint)
+    if stationary:
+        together = np.sum(np.square(local.scale * x), where=faint & ~local.inert)
+        lines += [Line("weak", *doubt) for doubt in local.doubts]
+        lines += [Line("step", step, local.bend), Line("step", x * outward, 0.0)]
+        lines += [Line("step", x * faint * (faint.sum() > 1), together)]
+    return _look_around(prober, local, lines, stationary)
+
+
+def _look_around(prober: Prober, local: Survey, lines: list[Line], stationary: bool) -> Findings:
+    problem, point = prober.problem, prober.point
+    idle, loose, endless = np.zeros((3, len(point.x)), bool)
+    flat = 1e-3 * precision(problem).weakness
+    for kind, direction, curvature in lines:
+        known = kind == "own" and idle[direction != 0].all()
+        if known or (shape := prober.shape(direction, curvature)) is Shape.FIRM:
             continue
-        moved = _leading(direction, local.scale, sizes) != 0
+        if shape is Shape.LOWER:
+            place = "a saddle or a maximum" if curvature < 0 else "a plateau"
+            return Findings(_lower(prober, prober.escape(), place))
+        moved = _leading(direction, local.scale, prober.sizes) != 0
         if shape is Shape.ENDLESS:
             if prober.limit == -math.inf:
                 return Findings(_unbounded(problem, moved, prober.limit))
-            endless |= moved & ~idle & stationary
-        elif kind == "alone" and shape is Shape.LEVEL:
-            idle |= moved
-        elif stationary and (
-            (kind == "weak" and (shape is not Shape.WALLED or abs(curvature) < flat))
-            or (kind == "alone" and shape is Shape.LEDGE)
+            endless |= moved
+        elif kind == "own" and shape is Shape.LEVEL:
+            idle |= direction != 0
+        elif (kind == "weak" and abs(curvature) < flat) or (
+            kind != "step" and shape is not Shape.WALLED
         ):
             loose |= moved
-    if stationary and not endless.any() and (verdict := _along_valley(prober, local)):
-        return Findings(verdict)
-    notes = []
-    if idle.any():
-        notes.append(f"Without effect on the cost here: {names(problem, idle)}.")
-    if endless.any():
-        return Findings(
-            _unbounded(problem, endless, point.value),
-            tuple(notes),
-        )
+
+    notes = [f"Without effect on the cost here: {names(problem, idle)}."] if idle.any() else []
+    if not stationary:
+        return Findings(None, tuple(notes))
+    if (endless := endless & ~idle).any():
+        return Findings(_unbounded(problem, endless, point.value), tuple(notes))
+    if verdict := _along_valley(prober, local):
+        return Findings(verdict, tuple(notes))
     if (loose := loose & ~idle).any():
         together = " together" if loose.sum() > 1 else ""
         notes.append(
@@ -113,35 +116,21 @@ def investigate(
     return Findings(None, tuple(notes))
 
 
-def _lines(
-    problem: Problem,
-    point: Point,
-    local: Survey,
-    faint: np.ndarray,
-    step: np.ndarray,
-    stationary: bool,
-    outward: bool,
-) -> Iterator[tuple[np.ndarray, float, str]]:
-    """The directions to look along, each with its curvature and its kind."""
-    x = point.x
-    if stationary:
-        yield from ((direction, curvature, "weak") for direction, curvature in local.doubts)
+def _own_lines(prober: Prober, local: Survey, faint: np.ndarray) -> list[Line]:
+    """Lines for the parameters with little effect: all that have none at once, then one by one."""
+    x, lines = prober.point.x, []
+    if (unused := local.inert & (prober.point.gradient == 0)).sum() > 1:
+        random = np.random.default_rng(prober.problem.seed).uniform(0.5, 1, len(x))
+        lines.append(Line("own", unused * prober.sizes * random, 0.0))
     positions = np.flatnonzero(faint)
-    most = _MOST_ALONE if local.whole else 2
-    for position in positions[np.argsort(-np.abs(x[positions]), kind="stable")][:most]:
+    order = np.lexsort((-np.abs(x[positions]), unused[positions]))
+    for position in positions[order][: _MOST_ALONE if local.whole else 2]:
         direction = np.zeros(len(x))
         direction[position] = -math.copysign(1, x[position])
-        yield direction, 0.0 if local.inert[position] else local.scale[position] ** 2, "alone"
-    if stationary:
-        yield step, local.bend, "step"
-        if len(positions) > 1:
-            yield (
-                x * faint,
-                float(np.sum(np.square(local.scale * x), where=faint & ~local.inert)),
-                "step",
-            )
-        if outward:
-            yield x, 0.0, "alone"
+        lines.append(
+            Line("own", direction, 0.0 if local.inert[position] else local.scale[position] ** 2)
+        )
+    return lines
 
 
 def _along_valley(prober: Prober, local: Survey) -> Verdict | None:
@@ -168,11 +157,8 @@ def _along_valley(prober: Prober, local: Survey) -> Verdict | None:
 def _leading(direction: np.ndarray, scale: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """`direction` without the entries that are small both for their parameter and in effect."""
     relative, effect = np.abs(direction) / sizes, np.nan_to_num(np.abs(direction) * scale)
-    return direction * (
-        (relative > 1e-3 * relative.max()) & (effect > 1e-6 * effect.max())
-        | (effect > 1e-3 * effect.max())
-        | (relative == relative.max())
-    )
+    relative = np.where(effect >= 1e-6 * effect.max(), relative, 0)
+    return direction * ((relative > 1e-3 * relative.max()) | (effect > 1e-3 * effect.max()))
 
 
 def runaway(prober: Prober, directions: list[np.ndarray]) -> Verdict | None:

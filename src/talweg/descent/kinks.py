@@ -12,14 +12,13 @@ from talweg.descent import sampling
 from talweg.descent.krylov import equilibrate
 from talweg.descent.lbfgs import LBFGS
 from talweg.descent.method import Claim, State, Step
-from talweg.descent.precision import TOLERANCE, precision, usable
+from talweg.descent.precision import TOLERANCE, precision, rounding, usable
 from talweg.descent.problem import Point, Problem
 from talweg.descent.quadratic import Quadratic, measure
 from talweg.descent.wolfe import wolfe
 from talweg.objective.smoothing import Smoothing
 from talweg.objective.structure import is_piecewise_linear, split_l1
 
-MOST_DENSE = 500  # parameters for which the rounded costs get Newton's method
 _CENTRED = 0.01  # a width is done with when less than this share of its gap is left to gain
 _STAGE = 40, 400  # the most iterations at one width: of Newton's method, and of L-BFGS
 
@@ -38,6 +37,11 @@ def with_l1_apart(problem: Problem) -> Problem:
     if not (parts := split_l1(problem.cost)):
         return problem
     return replace(problem, cost=parts[0], l1=parts[1] + (0 if problem.l1 is None else problem.l1))
+
+
+def is_dense(problem: Problem) -> bool:
+    """Whether the rounded costs get Newton's method, rather than L-BFGS."""
+    return len(problem.start) <= (2000 if is_piecewise_linear(problem.cost) else 500)
 
 
 def smoothing(problem: Problem) -> Smoothing:
@@ -76,8 +80,9 @@ class Rounded:
     def advance(self, problem: Problem, point: Point, state: State, limit: int) -> Step:
         rounded = _rounded(problem, state)
         centre = Point(*[state[f"centre_{name}"] for name in Point._fields])
-        enough = max(_CENTRED * state["gap"], 0.1 * state["aim"] * point.magnitude)
-        dense = len(point.x) <= MOST_DENSE
+        last = state["gap"] <= state["aim"] * point.magnitude
+        enough = (0.1 if last else 1) * _CENTRED * state["gap"]
+        dense = is_dense(problem)
         step = (_newton if dense else _quasi_newton)(rounded, centre, state, enough)
         state["stage"] += 1
         if step.iterations and state["stage"] < _STAGE[not dense]:
@@ -92,11 +97,12 @@ class Rounded:
             return Step(point, step.rate, Claim.STUCK)
         gap, aim = abs(centre.value - true.value), state["aim"] * true.magnitude
         exact_fit = state["width"] <= 1e3 * precision(problem).value and true.magnitude <= 100 * gap
-        if gap <= 0.7 * aim or exact_fit or state["width"] <= 1e-20:
+        if gap <= 0.7 * aim or exact_fit or state["width"] <= (1e-20 if dense else 1e-9):
             end = _lower(problem, true, problem.evaluate(_predict(problem, centre, state, 0)))
             point = _snap(problem, state, centre, _lower(problem, point, end), gap + aim)
             slack = gap + max(state["decrease"], 0)
-            tight = slack <= max(aim, 3 * gap * exact_fit)
+            # Narrower kinks are too stiff for L-BFGS to know how much it has left to gain.
+            tight = slack <= max(aim, 3 * gap * exact_fit) and (dense or state["width"] >= 1e-5)
             if tight and true.value - point.value <= 4 * slack + aim:
                 problem.cache["certificate"] = Certificate(point.x, slack, rounded, centre)
             return Step(point, step.rate, Claim.STUCK)
@@ -123,7 +129,8 @@ def _newton(rounded: Problem, centre: Point, state: State, enough: float) -> Ste
         return Step(centre, 1.0, iterations=0)
     rate = min(1.0, 30 * (state["gap"] + enough) / bowl.decrease)
     direction = bowl.reach(bowl.newton) - centre.x
-    reached, rate = wolfe(rounded, centre, direction, rate, bowl.piece, centre.value, 0.4)
+    noise = rounding(rounded, centre, 0.0)
+    reached, rate = wolfe(rounded, centre, direction, rate, bowl.piece, math.inf, noise, 0.4)
     return Step(reached, rate, iterations=int(reached is not centre))
 
 
@@ -138,7 +145,7 @@ def _curvature(rounded: Problem, centre: Point, state: State) -> Quadratic:
 
 
 def _draw_near_kinks(problem: Problem, state: State, x: np.ndarray) -> None:
-    """Choose rows for the Hessian. Where a cost is linear between kinks, only the near ones bend."""
+    """Choose rows for the Hessian. If a cost is linear between kinks, only near ones count."""
     state["rows"] = state["weights"] = np.empty(0, int)
     count = sampling.sample_size(problem, 3)
     if not (count and is_piecewise_linear(problem.cost) and problem.cost.setting.data.is_local):
@@ -149,7 +156,7 @@ def _draw_near_kinks(problem: Problem, state: State, x: np.ndarray) -> None:
     if "chances" not in problem.cache:
         problem.cache["chances"] = sampling.even_chances(problem, count)
     even = problem.cache["chances"]
-    # As the width shrinks, the nearest half of the sample becomes certain.
+    # The nearest rows are certain, unless so many lie within 3 widths that a share will do.
     reach = max(np.partition(remoteness, count // 2)[count // 2], 1e-300)
     chances = np.nan_to_num(np.square(max(reach, 3) / remoteness).clip(max=1), nan=1)
     chances *= np.minimum(even * (len(even) / chances.sum()), 1) if reach < 3 else 1
@@ -173,7 +180,7 @@ def _rounded(problem: Problem, state: State) -> Problem:
 
 def _enter(problem: Problem, state: State, centre: Point, gap: float) -> State:
     """Begin the search at the state's width, where rounding adds about `gap` to the cost."""
-    if len(centre.x) > MOST_DENSE:
+    if not is_dense(problem):
         state.update(LBFGS().begin(_rounded(problem, state), centre, 0.0))
     else:
         _draw_near_kinks(problem, state, centre.x)
@@ -204,7 +211,7 @@ def _distances(problem: Problem, point: Point) -> np.ndarray:
 
 def _predict(problem: Problem, centre: Point, state: State, factor: float) -> np.ndarray:
     """Where the centre will be when the width is `factor` times as large, to first order."""
-    if len(centre.x) > MOST_DENSE:
+    if not is_dense(problem):
         return problem.project(centre.x + 0.11 * (1 - factor) * (centre.x - state["former"]))
     rounded, nudge = _rounded(problem, state), precision(problem).value ** 0.2
     cost = smoothing(problem).at((1 - nudge) * state["width"] * state["distances"])
@@ -217,7 +224,7 @@ def _predict(problem: Problem, centre: Point, state: State, factor: float) -> np
 def _snap(problem: Problem, state: State, centre: Point, point: Point, slack: float) -> Point:
     """`point` with exact zeros where the rounding alone kept a parameter from zero."""
     rounded = _rounded(problem, state)
-    if len(point.x) <= MOST_DENSE:
+    if is_dense(problem):
         quadratic = _curvature(rounded, centre, state)
         scale = np.full(len(point.x), np.inf)
         scale[quadratic.free] = np.where(quadratic.inert, np.inf, quadratic.scale)

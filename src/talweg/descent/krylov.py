@@ -33,7 +33,7 @@ def equilibrate(problem: Problem, point: Point) -> tuple[np.ndarray, np.ndarray]
     size = len(point.x)
     scale, inert = np.ones(size), np.ones(size, bool)
     level = False
-    for _ in range(_ROUNDS):
+    for round_ in range(_ROUNDS + 1):
         squares = np.zeros(size)
         for _ in range(2):
             signs = random.integers(0, 2, size, np.int8) * 2.0 - 1
@@ -43,7 +43,8 @@ def equilibrate(problem: Problem, point: Point) -> tuple[np.ndarray, np.ndarray]
         if level:  # a row can cancel by chance, and a scale that is too small does most harm
             scale *= np.maximum(change, 1.0)
             break
-        level = np.mean((change > 2.5) | (change < 0.4)) < 0.1 and change.max() < 4
+        level = bool(np.mean((change > 2.5) | (change < 0.4)) < 0.02 and change.max() < 4)
+        level |= round_ == _ROUNDS - 1
         scale *= np.maximum(change, 0.7) if level else change
     problem.cache["scales"] = point.x, scale, inert
     return equilibrate(problem, point)

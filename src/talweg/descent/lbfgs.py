@@ -10,9 +10,11 @@ import numpy as np
 from talweg.descent.krylov import equilibrate
 from talweg.descent.method import Claim, State, Step
 from talweg.descent.newton import may_run_away
-from talweg.descent.precision import precision
+from talweg.descent.precision import precision, rounding
 from talweg.descent.problem import Point, Problem
 from talweg.descent.wolfe import wolfe
+
+_REFRESH = 20, 80, 320, 1280  # the iterations at which the diagonal is estimated anew
 
 
 @dataclass(frozen=True)
@@ -55,11 +57,13 @@ class LBFGS:
         slope, piece = problem.slope(point), problem.piece(point)
         direction = _direction(state, slope, point.x, piece)
         decrease = state["decrease"] = -0.5 * float(slope @ direction)
-        reached, rate = point, 1.0
+        reached, rate, inverse = point, 1.0, state["inverse"]
         if decrease > 0:
-            if not state["pairs"] and state["inverse"].ndim == 1 and point.magnitude:
+            if not state["pairs"] and inverse.ndim == 1 and point.magnitude:
                 rate = min(1.0, point.magnitude / decrease)
-            reached, rate = wolfe(problem, point, direction, rate, piece, state["ceiling"])
+            spread = np.square(point.x).dot(1 / inverse) if inverse.ndim == 1 else 0.0
+            noise = rounding(problem, point, spread)
+            reached, rate = wolfe(problem, point, direction, rate, piece, state["ceiling"], noise)
         if reached is point:
             if not state["pairs"]:
                 return Step(point, 0.0, Claim.STUCK, 0)
@@ -71,7 +75,9 @@ class LBFGS:
             slot = state["pairs"] % self.memory
             state["moves"][slot], state["changes"][slot] = move, change
             state["pairs"] += 1
-        state["steps"] += 1
+        steps = state["steps"] = state["steps"] + 1
+        if steps in _REFRESH and inverse.ndim == 1:
+            state["inverse"] = diagonal(problem, reached)
         return Step(reached, rate, _claim(problem, reached, state, move))
 
 

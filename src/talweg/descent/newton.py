@@ -104,7 +104,7 @@ def solve(
 def may_run_away(point: Point, state: State) -> bool:
     """Whether to ask the check if there is a minimum at all. Only it can tell.
 
-    That is now and then once the cost has lost its whole size, and always when it has lost far more.
+    That is now and then once the cost has lost its whole size, and always if far more.
     """
     steps, fall = state["steps"], state["ceiling"] - point.value
     if steps >= 16 and not steps & (steps - 1):

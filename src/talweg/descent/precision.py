@@ -58,7 +58,7 @@ def stand_in_scale(problem: Problem, point: Point) -> np.ndarray:
 
 def usable(problem: Problem, point: Point) -> bool:
     """Whether a method can go on from `point`. An infinite slope may press against a bound."""
-    return math.isfinite(point.value) and bool(np.isfinite(problem.slope(point)).all())
+    return math.isfinite(point.value) and math.isfinite(np.add.reduce(problem.slope(point)))
 
 
 def work(problem: Problem) -> float:

@@ -1,4 +1,4 @@
-"""Looks along rays from a point, for what curvature cannot tell: plateaus, and falls without end."""
+"""Looks along rays from a point for what curvature cannot tell: plateaus and endless falls."""
 
 from __future__ import annotations
 
@@ -84,9 +84,11 @@ class Prober:
             rise = self.value(direction, first) - self.point.value
             if 60 * self.margin < rise < 150 * self.margin:
                 return Shape.FIRM
+        # Along one parameter no rounding of the direction builds up, so a ray can go further.
+        reach = max(_REACH, min(first, 1e15) * (np.count_nonzero(direction) == 1 and curvature > 0))
         rays = []
         for side in (direction, -direction):
-            rays.append(ray := self.follow(side, min(max(first, 1e-14), 0.25)))
+            rays.append(ray := self.follow(side, min(max(first, 1e-14), 0.25), reach))
             if ray.wall is not None and ray.last + (first >= 0.25) >= 0.25 and not self._lower(ray):
                 self._bisect(ray, ray.lowest + self.margin, 8)  # a dip may lie before the wall
             if ray.falling or self._lower(ray):
@@ -99,7 +101,8 @@ class Prober:
         walled = rays[level[0] is rays[0]]
         if not self._open(level[0].direction):
             return Shape.WALLED
-        return Shape.ENDLESS if self._tapers(walled, level[0].lowest) else Shape.LEDGE
+        tapers = not self._ignores_scale(direction) and self._tapers(walled, level[0].lowest)
+        return Shape.ENDLESS if tapers else Shape.LEDGE
 
     def runs_away(self, direction: np.ndarray) -> bool:
         """Whether the cost falls along `direction` without limit, or tapers to nothing."""
@@ -118,12 +121,14 @@ class Prober:
         back = Ray(direction, ray.lowest, last=ray.last, wall=0.0, height=point.value)
         return self._tapers(back, ray.lowest)
 
-    def follow(self, direction: np.ndarray, length: float) -> Ray:
+    def follow(self, direction: np.ndarray, length: float, reach: float = _REACH) -> Ray:
         ray, growth = Ray(direction, self.point.value), 4.0
         horizon = _HORIZON * max(1.0, float(np.abs(self.problem.start).max()))
         horizon /= float(np.abs(direction).max())
         while True:
             value = self.value(direction, length)
+            if math.isnan(value) and ray.last >= _REACH:
+                return ray
             if not value <= ray.lowest + self.margin:
                 ray.wall, ray.height = length, value
                 return ray
@@ -133,19 +138,34 @@ class Prober:
                 return ray
             if value < ray.lowest:
                 ray.lowest, ray.lowest_at = value, length
-            if length >= _REACH:
-                if not fell:
-                    return ray
-                growth *= 4
+            if length >= reach and not fell:
+                return ray
+            growth *= 4 if length >= _REACH else 1
             length *= 16 if length < 1e-3 else growth
 
     def _lower(self, ray: Ray) -> bool:
         return ray.lowest < self.point.value - self.gain
 
+    def _ignores_scale(self, direction: np.ndarray) -> bool:
+        """Whether the parameters that `direction` moves can shrink together at no cost.
+
+        A line that just misses their origin then climbs near it, as if from an asymptote.
+        """
+        x = self.point.x
+        lead = np.argmax(np.abs(direction) / self.sizes)
+        moved = np.abs(direction * x[lead]) > 0.5 * np.abs(direction[lead] * x)
+        if not x[lead] or moved.sum() < 2:
+            return False
+        factor = min(1e-3, abs(self.problem.start[lead] / x[lead]) or 1e-9)
+        return (
+            self.problem.evaluate(self.problem.project(np.where(moved, factor * x, x))).value
+            <= self.point.value + self.margin
+        )
+
     def _open(self, direction: np.ndarray) -> bool:
         """Whether some parameter that `direction` moves much can go on for ever."""
         problem = self.problem
-        if problem.lower is None:
+        if problem.lower is None or problem.upper is None:
             return True
         endless = np.isinf(np.where(direction > 0, problem.upper, problem.lower))
         return self.unit(direction * endless) > 0.01 * self.unit(direction)

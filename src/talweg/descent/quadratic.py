@@ -1,4 +1,4 @@
-"""The cost's curvature as a matrix, accurate in its weakest directions, and the steps it implies."""
+"""The cost's curvature as a matrix, accurate in its weakest directions."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from talweg.descent.precision import precision, stand_in_scale
 from talweg.descent.problem import Point, Problem
 from talweg.objective.structure import is_quadratic
 
-_WIDEST, _BLOCK = 128, 64  # directions in one pass: all of them up to the first, else the second
+_WIDTHS = 1, 4, 16, 64  # of a block of directions
 
 
 @dataclass
@@ -40,7 +40,7 @@ class Quadratic:
     def bowl(self, problem: Problem, point: Point, slope: np.ndarray | None = None) -> Bowl:
         """The convex model of J around `point`, which is at or near `x`, or of another `slope`."""
         slope = problem.slope(point) if slope is None else slope
-        slopes = (slope[self.free] / self.scale) @ self.vectors
+        slopes = (slope[self.free] / self.scale).dot(self.vectors)
         values, noise = np.abs(self.values), precision(problem)
         if self.weak:
             # Where both slope and curvature are rounding errors, their ratio must move nothing.
@@ -77,49 +77,56 @@ def curvature_near(problem: Problem, point: Point) -> Quadratic | None:
 
 def measure(problem: Problem, point: Point, gauss_newton: bool = False) -> Quadratic:
     """The curvature at `point`, in one pass, or two when some directions are weak."""
-    x, free, noise = point.x, free_parameters(problem, point), precision(problem)
-    count, last = len(free), problem.cache.get("hessian")
-    same = last is not None and (
-        last.x is x or (is_quadratic(problem.cost) and not last.inert.any())
-    )
-    if same and not gauss_newton and np.array_equal(last.free, free):
+    x, free, last = point.x, free_parameters(problem, point), problem.cache.get("hessian")
+    constant = is_quadratic(problem.cost)
+    known = last and not gauss_newton and (last.x is x or (constant and not last.inert.any()))
+    if last and known and np.array_equal(last.free, free):
         return last
-    if not count:
+    if not len(free):
         none = np.empty(0)
         return Quadratic(x, free, none, np.empty((0, 0)), none, none > 0, False)
-    if len(x) <= _WIDEST and is_quadratic(problem.cost):
+    if constant and len(x) <= 200:
         if "constant" not in problem.cache:
-            problem.cache["constant"] = _finite(problem.hessian(x))
+            problem.cache["constant"] = problem.hessian(x)
         hessian = problem.cache["constant"][free][:, free]
-    elif count == len(x) or (2 * count > len(x) and problem.cost.differentiation == "exact"):
-        hessian = _finite(problem.hessian(x, gauss_newton))
-        hessian = hessian if count == len(x) else hessian[free][:, free]
+    elif len(free) == len(x):
+        hessian = problem.hessian(x, gauss_newton)
+    elif 2 * len(free) > len(x) and problem.cost.differentiation == "exact":
+        hessian = problem.hessian(x, gauss_newton)[free][:, free]
     else:
-        hessian = _times(problem, x, free, np.eye(count), gauss_newton)
-    scale, inert = np.sqrt(np.abs(hessian.diagonal())), np.zeros(count, bool)
-    if hollow := not scale.all():
-        scale = np.where(scale > 0, scale, stand_in_scale(problem, point)[free])
-        inert = ~hessian.any(axis=0)
-    matrix = hessian / scale / scale[:, None]
-    if np.abs(matrix).max() > 2:  # only an indefinite matrix is larger off its diagonal
-        excess = np.sqrt(np.maximum(np.abs(matrix).max(axis=0), 1))
-        scale, matrix = scale * excess, matrix / excess / excess[:, None]
+        hessian = _times(problem, x, free, np.eye(len(free)), gauss_newton)
 
-    if hollow:
-        values, vectors, live = np.zeros(count), np.eye(count), np.ix_(~inert, ~inert)
-        values[~inert], vectors[live] = np.linalg.eigh(matrix[live])
-    else:
-        values, vectors = np.linalg.eigh(matrix)
-
-    weak = bool(hollow or (values[0] < noise.weakness and np.abs(values).min() < noise.weakness))
-    if weak and (doubtful := (np.abs(values) < noise.weakness) & ~inert).any():
-        directions = vectors[:, doubtful] / scale[:, None]
+    quadratic, weakness = _decompose(problem, point, free, hessian), precision(problem).weakness
+    scale, values = quadratic.scale, quadratic.values
+    if (quadratic.weak or values[0] < weakness) and (
+        weak := (np.abs(values) < weakness) & ~quadratic.inert
+    ).any():
+        directions = quadratic.vectors[:, weak] / scale[:, None]
         product = _times(problem, x, free, directions, gauss_newton) / scale[:, None]
-        _refine(values, vectors, doubtful, ~doubtful & ~inert, product)
-    quadratic = Quadratic(x, free, scale, vectors, values, inert, weak)
+        _refine(values, quadratic.vectors, weak, ~weak & ~quadratic.inert, _finite(product))
+        quadratic.weak = True
     if not gauss_newton:
         problem.cache["hessian"] = quadratic
     return quadratic
+
+
+def _decompose(problem: Problem, point: Point, free: np.ndarray, hessian: np.ndarray) -> Quadratic:
+    count, scale = len(free), np.sqrt(hessian.diagonal())
+    matrix, inert = hessian / scale / scale[:, None], np.zeros(count, bool)
+    entries = matrix.ravel()
+    if not entries.dot(entries) <= 2 * count * count:  # so it is indefinite, hollow or not finite
+        hessian = _finite(hessian)
+        scale, inert = np.sqrt(np.abs(hessian.diagonal())), np.asarray(~hessian.any(axis=0))
+        if not scale.all():
+            scale = np.where(scale > 0, scale, stand_in_scale(problem, point)[free])
+        scale *= np.sqrt(np.maximum(np.abs(hessian / scale / scale[:, None]).max(axis=0), 1))
+        matrix = _finite(hessian / scale / scale[:, None])
+        if inert.any():
+            values, vectors, live = np.zeros(count), np.eye(count), np.ix_(~inert, ~inert)
+            values[~inert], vectors[live] = np.linalg.eigh(matrix[live])
+            return Quadratic(point.x, free, scale, vectors, values, inert, True)
+    values, vectors = np.linalg.eigh(matrix)
+    return Quadratic(point.x, free, scale, vectors, values, inert, False)
 
 
 def _times(
@@ -128,17 +135,14 @@ def _times(
     """The Hessian of the free parameters times `directions`, with zeros where it is not finite."""
     size, count = len(x), directions.shape[1]
     # A program is built for each width of block, so ask for few widths.
-    width = size if size <= _WIDEST else _BLOCK
-    if problem.cost.differentiation != "exact":
-        width = count
-    if count == size == width:
-        product = problem.curvature(x, directions, gauss_newton)
-    else:
-        whole = np.zeros((size, -(-count // width) * width))
-        whole[free, :count] = directions
-        blocks = np.hsplit(whole, whole.shape[1] // width)
-        products = [problem.curvature(x, block, gauss_newton) for block in blocks]
-        product = np.hstack(products)[free, :count]
+    exact = problem.cost.differentiation == "exact"
+    width = next((width for width in _WIDTHS if count <= width), _WIDTHS[-1]) if exact else count
+    whole = np.zeros((size, -(-count // width) * width))
+    whole[free, :count] = directions
+    blocks = np.hsplit(whole, whole.shape[1] // width)
+    product = np.hstack([problem.curvature(x, block, gauss_newton) for block in blocks])[
+        free, :count
+    ]
     return _finite(product)
 
 
@@ -162,5 +166,5 @@ def _refine(
     coupling = vectors[:, strong].T @ product
     shift = coupling / values[strong, None]
     block = vectors[:, weak].T @ product - coupling.T @ shift
-    values[weak], turn = np.linalg.eigh((block + block.T) / 2)
+    values[weak], turn = np.linalg.eigh(_finite(block + block.T) / 2)
     vectors[:, weak] = (vectors[:, weak] - vectors[:, strong] @ shift) @ turn

@@ -1,4 +1,4 @@
-"""The search for a lower point within a trust region, which is measured in the parameters' sizes."""
+"""The search for a lower point in a trust region, measured in the parameters' own sizes."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ def begin(problem: Problem, point: Point, radius: float) -> State:
     return {
         "radius": radius,
         "widest": math.inf,
+        "unsized": not problem.start.all(),
         "limits": np.where(problem.start == 0, np.inf, problem.sizes(point.x)),
         "ceiling": point.value,
     }
@@ -89,7 +90,8 @@ def _sizes(problem: Problem, point: Point, state: State, bowl: Bowl) -> np.ndarr
     natural = _NATURAL * math.sqrt(point.magnitude or bowl.decrease) / bowl.quadratic.scale
     limits = state["limits"] = np.maximum(state["limits"], own)
     sizes = np.maximum(own[free], np.minimum(natural, limits[free]))
-    limits[free] = np.where(problem.start[free] == 0, sizes, limits[free])
+    if state["unsized"]:
+        limits[free] = np.where(problem.start[free] == 0, sizes, limits[free])
     return sizes
 
 
@@ -100,7 +102,8 @@ def _gain(
     if not usable(problem, trial):
         return -math.inf
     gain = point.value - trial.value
-    if predicted < 30 * noise and gain > -3 * noise and trial.value <= ceiling:
+    hidden = (predicted < 30 * noise and gain > -3 * noise) or gain == 0 == point.value
+    if hidden and trial.value <= ceiling:
         # The values cannot resolve so small a change, but the slopes at both ends can.
         slopes = problem.slope(point) + problem.slope(trial)
         return -0.5 * float(slopes @ (trial.x - point.x))

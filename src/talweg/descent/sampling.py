@@ -1,4 +1,4 @@
-"""Samples of the rows whose weighted cost, and above all its curvature, is near that of them all."""
+"""Weighted samples of the rows, whose cost and curvature are near those of all rows."""
 
 from __future__ import annotations
 
@@ -73,6 +73,9 @@ def draw(problem: Problem, chances: np.ndarray) -> tuple[np.ndarray, np.ndarray]
 
 def restricted(problem: Problem, rows: np.ndarray, weights: np.ndarray) -> Problem:
     """The problem on a copy of some rows, each of which stands for `weights` rows."""
+    # A program is built for each number of rows, so fill up to one of few with rows of no weight.
+    spare = -len(rows) % (1 << max(len(rows).bit_length() - 3, 0))
+    rows, weights = np.pad(rows, (0, spare), "edge"), np.pad(weights, (0, spare))
     taken = problem.cost.setting.data.take(rows)
     data = Data(taken.tables, weights if taken.weights is None else weights * taken.weights)
     share = problem.share * len(rows) / problem.cost.rows

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from talweg.descent.bowl import move
-from talweg.descent.precision import precision, usable
+from talweg.descent.precision import usable
 from talweg.descent.problem import Point, Problem
 
 _SUFFICIENT = 1e-4  # the share of the slope's promise that a step must keep
@@ -19,17 +19,17 @@ def wolfe(
     rate: float,
     piece: tuple[np.ndarray, np.ndarray] | None,
     ceiling: float,
+    noise: float,
     flatter: float = 0.9,
 ) -> tuple[Point, float]:
     """A point along `direction` that is low enough, and flat enough, by the strong Wolfe rules.
 
-    Failing that, the lowest one found, which may be `point`. The path bends at the faces of `piece`.
-    Where rounding hides a change of value, the slopes decide, up to the value `ceiling`.
+    Failing that, the lowest one found, which may be `point`. The path bends at the faces of
+    `piece`. Where `noise` hides a change of value the slopes decide, up to the value `ceiling`.
     """
     gradient = problem.slope(point)
     pull = 0.0 if piece is None else np.nan_to_num(gradient - point.gradient)  # of the l1 term
     first = float(gradient @ direction)
-    noise = 16 * precision(problem).value * point.magnitude
     best, low, low_slope = point, 0.0, first
     high = high_value = high_slope = math.inf
     for _ in range(_TRIALS):
@@ -43,7 +43,8 @@ def wolfe(
             slope = float(np.where(x == straight, trial.gradient + pull, 0.0) @ direction)
             expected = min(float(gradient @ (x - point.x)), 0.0)
         lower = trial.value < min(point.value + _SUFFICIENT * expected, best.value)
-        if -expected < 10 * noise and trial.value <= min(point.value + noise, ceiling):
+        hidden = -expected < 10 * noise or trial.value == point.value
+        if hidden and trial.value <= min(point.value + noise, ceiling):
             lower = flatter * first <= slope <= -flatter * first and (x != point.x).any()
             if slope < flatter * first and high == math.inf:
                 rate *= 10

@@ -4,7 +4,7 @@
 curvature at every kink, and tends to the true one as the widths tend to zero.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from talweg import graph
 from talweg.backends.interpreter import evaluate
 from talweg.graph import Kind, Node
 from talweg.graph import elementwise as e
+from talweg.graph.views import View
 from talweg.objective.cost import Cost
 from talweg.objective.traced import TracedCost
 
@@ -100,8 +101,8 @@ class Smoothing:
             return same + width * e.log(graph.sum_(terms, node.detail))
         return same
 
-    def _lift_steps(self):  # type: ignore[no-untyped-def]
-        """A rule that turns `r * (tau - (r < 0))` into a choice between `r·tau` and `r·(tau − 1)`."""
+    def _lift_steps(self) -> Callable[[Node], Node]:
+        """A rule that turns `r * (tau - (r < 0))` into a choice of `r·tau` or `r·(tau − 1)`."""
         moving = set(self._cost.formula.parameters)
 
         def is_step(node: Node) -> bool:
@@ -116,16 +117,15 @@ class Smoothing:
                 return node
             if node.operation is e.cast and node.inputs[0].kind is Kind.BOOL:
                 node = e.select(node.inputs[0], *[graph.constant(k, node.kind) for k in (1, 0)])
-            elif isinstance(node.operation, e.Elementwise) and node.operation is not e.select:
-                if step := next(filter(is_step, node.inputs), None):
-                    sides = [
-                        node.operation.rebuild(
-                            node, [side if x is step else x for x in node.inputs]
-                        )
-                        for side in step.inputs[1:]
-                    ]
-                    moving.update(side for side in sides if not moving.isdisjoint(side.inputs))
-                    node = e.select(step.inputs[0], *sides)
+            elif node.operation is e.sign:
+                node = e.select(rule(node.inputs[0] > 0), 1.0, -1.0)
+            elif (step := next(filter(is_step, node.inputs), None)) and _spreads(node):
+                sides = [
+                    node.operation.rebuild(node, [side if x is step else x for x in node.inputs])
+                    for side in step.inputs[1:]
+                ]
+                moving.update(side for side in sides if not moving.isdisjoint(side.inputs))
+                node = e.select(step.inputs[0], *sides)
             moving.add(node)
             return node
 
@@ -162,6 +162,11 @@ class Smoothing:
         return sides
 
 
+def _spreads(node: Node) -> bool:
+    """Whether `node` can be applied to each side of a choice, instead of to its outcome."""
+    return isinstance(node.operation, e.Elementwise) and node.operation is not e.select
+
+
 def _extreme(a: Node, b: Node, side: int, width: Node) -> Node:
     """(a + b ± √((a − b)² + width²)) / 2, written so that nothing cancels or meets an infinity."""
     difference = side * (a - b)
@@ -176,8 +181,13 @@ def _is_sum_of_squares(node: Node) -> bool:
     terms = [node]
     while terms:
         term = terms.pop()
-        if term.operation in (e.add, graph.sum_, graph.reshape):
-            terms.extend(term.inputs)
+        if term.operation in (e.add, graph.sum_) or isinstance(term.operation, View):
+            terms.extend(x for x in term.inputs if x.inputs)
+        elif (
+            term.operation in (e.multiply, e.divide)
+            and len(rest := [x for x in term.inputs if x.inputs]) == 1
+        ):
+            terms.extend(rest)
         elif term.operation is not e.square and not (
             term.operation in (e.multiply, graph.contract) and term.inputs[0] is term.inputs[1]
         ):

@@ -9,9 +9,9 @@ from talweg import graph
 from talweg.backends import choice
 from talweg.backends.interpreter import evaluate
 from talweg.graph import elementwise as e
+from talweg.graph.sparse import is_sparse
 from talweg.graph.views import View
 from talweg.objective.cost import Cost
-from talweg.graph.sparse import is_sparse
 from talweg.objective.formula import Formula
 from talweg.objective.traced import TracedCost
 

@@ -1,0 +1,156 @@
+"""Verdicts and notes on small costs whose shapes are known."""
+
+import numpy as np
+import pytest
+
+import talweg as tw
+
+pytestmark = pytest.mark.filterwarnings("ignore::talweg.ConvergenceWarning")
+
+random = np.random.default_rng(0)
+X = np.c_[np.ones(120), random.normal(size=(120, 2))]
+SEPARATED = X @ [0.3, 1, -1] > 0
+MIXED = random.logistic(size=120) < X @ [0.3, 1, -1]
+RARE = np.arange(120) < 4
+
+
+def logistic(w, x, y):
+    return np.logaddexp(0, x @ w) - y * (x @ w)
+
+
+def hinge(w, x, y):
+    return np.maximum(0, 1 - (2 * y - 1) * (x @ w))
+
+
+@pytest.mark.parametrize("method", ["auto", "newton", "lbfgs"])
+@pytest.mark.parametrize(
+    ("cost", "start", "words"),
+    [
+        (lambda w: w, 1.0, "without limit as w grows"),
+        (lambda w: -(w**2), 0.0, "without limit"),
+        (lambda w: w**3, 1.0, "without limit"),
+        (lambda w: -np.log(w), 1.0, "without limit"),
+        (lambda w: w[0] + w[1] ** 2, [0, 1], "without limit as w[0] grows"),
+        (lambda w: (w[0] - w[1]) ** 2 - w[0] - w[1], [0, 1], "w[0] and w[1] grow"),
+        (lambda w: np.exp(-w), 0.0, "towards 0 as w grows"),
+        (lambda w: 1 + 1 / w, 1.0, "towards 1 as w grows"),
+    ],
+)
+def test_costs_without_a_minimum(cost, start, words, method):
+    result = tw.minimize(cost, start, method=method)
+    assert result.status == "unbounded" and words in result.message
+
+
+@pytest.mark.parametrize("method", ["auto", "lbfgs"])
+@pytest.mark.parametrize(
+    ("column", "words"), [(RARE, "as w[3] grows"), (~RARE, "as w[0] and w[3] grow")]
+)
+def test_a_separated_category_is_named(column, words, method):
+    result = tw.minimize(logistic, np.zeros(4), (np.c_[X, column], MIXED | RARE), method=method)
+    assert result.status == "unbounded" and words in result.message
+
+
+@pytest.mark.parametrize("remedy", [{"l2": 1e-8}, {"l1": 1e-4}, {"lower": -10, "upper": 10}])
+def test_separation_has_a_minimum_with_a_penalty_or_bounds(remedy):
+    assert tw.minimize(logistic, np.zeros(3), (X, SEPARATED)).status == "unbounded"
+    assert tw.minimize(logistic, np.zeros(3), (X, SEPARATED), **remedy).converged
+
+
+@pytest.mark.parametrize("power", [1, 2])
+def test_a_hinge_that_reaches_zero_is_a_minimum(power):
+    result = tw.minimize(lambda w, x, y: hinge(w, x, y) ** power, np.zeros(3), (X, SEPARATED))
+    assert result.converged and result.cost < 1e-20
+
+
+@pytest.mark.parametrize(
+    ("cost", "start", "lowest"),
+    [
+        (np.cos, 0.0, -1),
+        (lambda w: (w[0] * w[1] - 1) ** 2, [0, 0], 0),
+        (lambda w: (w[0] * w[1] * w[2] - 1) ** 2, [0, 0, 0], 0),
+        (lambda w: 1 - np.exp(-(w**2)), 7.0, 0),
+        (lambda w: np.sum(w**2) - 2 * w[0] ** 2 + w[0] ** 4 + 1, np.zeros(1000), 0.75),
+    ],
+)
+def test_saddles_and_plateaus_are_named_and_left(cost, start, lowest):
+    still = tw.minimize(cost, start, max_iter=0)
+    assert not still.converged and ("saddle" in still.message or "plateau" in still.message)
+    result = tw.minimize(cost, start)
+    assert result.converged and result.cost == pytest.approx(lowest, abs=1e-9)
+
+
+@pytest.mark.parametrize("method", ["auto", "lbfgs"])
+@pytest.mark.parametrize(
+    ("cost", "start", "minimiser"),
+    [
+        (lambda w: w**4, 1.0, 0),
+        (lambda w: 1 - np.cos(w), 1.0, 0),
+        (lambda w: np.sqrt(1 + (w - 1e9) ** 2), 0.0, 1e9),
+        (lambda w: np.cosh(w - 3), 300.0, 3),
+    ],
+)
+def test_awkward_minima_are_not_failures(cost, start, minimiser, method):
+    result = tw.minimize(cost, start, method=method)
+    assert result.converged and result.params == pytest.approx(minimiser, abs=1e-4, rel=1e-9)
+
+
+def test_infinite_curvature_does_not_hide_a_slope():
+    result = tw.minimize(lambda w: np.sum(w * np.log(w)), [5, 1e-30], lower=1e-30)
+    np.testing.assert_allclose(result.params, np.exp(-1), rtol=1e-7)
+
+
+def test_a_curved_valley_to_infinity_is_not_a_minimum():
+    result = tw.minimize(
+        lambda w: 1 + (w[0] * w[1] - 1) ** 2 + w[1], [1, 1], lower=[-np.inf, 1e-300]
+    )
+    assert result.status == "unbounded" and "w[0]" in result.message
+
+
+def test_a_bound_next_to_the_point_does_not_hide_a_decrease():
+    def cost(w):
+        return 1 + 1e4 * (w[0] - w[1] + 1e-5) ** 2 + 1e-2 * (w[0] - 5) ** 2
+
+    assert not tw.minimize(cost, [0.0, 0.0], lower=0, max_iter=0, tol=1e-3).converged
+
+
+@pytest.mark.parametrize(
+    ("cost", "start", "arguments", "note"),
+    [
+        (
+            lambda w: (w[0] - 1) ** 2,
+            [0, 0, 5],
+            {},
+            "Without effect on the cost here: w[1] and w[2].",
+        ),
+        (
+            lambda w: (w[0] + w[2] - 1) ** 2 + w[1] ** 2 + 1,
+            [0, 1, 0],
+            {},
+            "w[0] and w[2] can change",
+        ),
+        (lambda w: (w[0] * w[1] - 2) ** 2 + 1, [1, 3], {}, "not unique"),
+        (lambda w: -(w @ [1, 2, 3]) / np.sqrt(w**2 @ [1, 5, 2]), [3, 1, 2], {}, "not unique"),
+        (lambda w: (w["a"] + 1) ** 2, {"a": 3}, {"lower": 0}, "On its lower bound: a."),
+        (lambda w: -w[0] - w[1], [0, 0], {"upper": 2}, "On their upper bound: w[0] and w[1]."),
+    ],
+)
+def test_notes(cost, start, arguments, note):
+    result = tw.minimize(cost, start, **arguments)
+    assert result.converged and len(result.notes) == 1 and note in result.notes[0]
+
+
+def test_a_plain_minimum_has_no_notes():
+    assert not tw.minimize(logistic, np.zeros(3), (X, MIXED)).notes
+
+
+def test_a_large_problem_that_is_plainly_unsolved_is_judged_in_two_passes():
+    target = np.random.default_rng(1).normal(size=5000)
+    result = tw.minimize(
+        lambda w, k, y: (w[k] - y) ** 2,
+        np.ones(5000),
+        (np.arange(5000), target),
+        max_iter=0,
+        method="sgd",
+        learning_rate=0.1,
+    )
+    assert result.status == "budget" and result.evaluations <= 3

@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+
+import talweg as tw
+from talweg.objective.smoothing import Smoothing
+from talweg.objective.structure import is_piecewise_linear, is_quadratic, split_l1
+
+X = np.array([0.3, -1.2, 2.0])
+
+
+def cost_of(function):
+    return tw.compile(function, X).cost
+
+
+@pytest.mark.parametrize(
+    ("function", "quadratic", "piecewise_linear"),
+    [
+        (lambda w: np.sum((w / 3 - X) ** 2) + w[0] * w[1], True, False),
+        (lambda w: (w[0] * w[1]) ** 2, False, False),
+        (lambda w: np.exp(w[0]), False, False),
+        (lambda w: np.abs(w - 1).max(), False, True),
+        (lambda w: np.maximum(w[0], 0) ** 2, False, False),
+        (lambda w: np.where(w[0] > 1, w[1] ** 2, w[2]), False, False),
+    ],
+)
+def test_degree(function, quadratic, piecewise_linear):
+    cost = cost_of(function)
+    assert (is_quadratic(cost), is_piecewise_linear(cost)) == (quadratic, piecewise_linear)
+
+
+def test_an_l1_term_is_taken_out():
+    data, weights = np.arange(4.0), np.array([1, 2, 0, 2])
+    cost = tw.compile(
+        lambda w, y: (w[0] - y) ** 2 + 0.5 * np.sum([1, 3] * np.abs(w[1:])),
+        X,
+        data,
+        sample_weight=weights,
+        reduction="sum",
+    ).cost
+    rest, l1 = split_l1(cost)
+    np.testing.assert_allclose(l1, [0, 2.5, 7.5])
+    assert rest.value(X) == pytest.approx(weights @ (X[0] - data) ** 2)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda w: np.abs(w).sum() ** 2,
+        lambda w: w[0] * abs(w[1]),
+        lambda w: w @ w - abs(w[0]),
+        lambda w: abs(w[0]) + np.floor(abs(w[0])),
+    ],
+)
+def test_other_uses_of_an_absolute_value_stay(function):
+    assert split_l1(cost_of(function)) is None
+
+
+def test_rounding_follows_its_formula_on_and_off_the_kink():
+    rounded = Smoothing(cost_of(lambda w: np.maximum(w, 2.0).sum())).at(np.array([0.5]))
+    root = np.hypot(X - 2, 0.5)
+    assert rounded.value(X) == pytest.approx(np.sum(X + 2 + root) / 2)
+    np.testing.assert_allclose(rounded.curvature(X, np.eye(3)), np.diag(0.125 / root**3))
+
+
+def test_a_smooth_branch_is_no_kink():
+    assert not Smoothing(cost_of(lambda w: np.where(w > 1, 2 * w - 1, w**2).sum()))
