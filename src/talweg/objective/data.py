@@ -60,7 +60,7 @@ class Data:
         )
 
     def row(self, position: int) -> tuple[Any, ...]:
-        """A copy of one row of each table, as the user's function takes it: sparse ones as reals."""
+        """A copy of one row of each table, for the user's function: sparse ones as reals."""
         return tuple(
             table[position].copy()
             if isinstance(table, np.ndarray)
