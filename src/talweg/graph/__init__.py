@@ -13,7 +13,7 @@ from talweg.graph.node import (
     rewrite,
     walk,
 )
-from talweg.graph.reductions import Labels, contract, max_, sum_
+from talweg.graph.reductions import Labels, contract, max_, spread, sum_
 from talweg.graph.transforms import batch, gradient, pull_back, unguarded
 from talweg.graph.views import (
     assemble,
@@ -32,5 +32,5 @@ __all__ = [
     "Kind", "Labels", "Node", "Operation", "Shape", "assemble", "batch", "broadcast",
     "concatenate", "constant", "contract", "dependents", "elementwise", "full", "gather",
     "gradient", "leaf", "max_", "move_axis", "pull_back", "reshape", "rewrite", "routines",
-    "scatter", "slice_", "stack", "sum_", "transpose", "unguarded", "uniform", "walk",
+    "scatter", "slice_", "spread", "stack", "sum_", "transpose", "unguarded", "uniform", "walk",
 ]  # fmt: skip

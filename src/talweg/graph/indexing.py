@@ -41,10 +41,12 @@ class Gather(Operation):
     name = "gather"
 
     def __call__(self, table: Node, *indices: Node) -> Node:
-        if 0 in table.shape[: len(indices)]:
-            raise IndexError("an empty array has no elements to index")
         common = np.broadcast_shapes(*[index.shape for index in indices])
         shape = common + table.shape[len(indices) :]
+        if 0 in shape:
+            return full(shape, 0, table.kind)
+        if not table.size:
+            raise IndexError("an empty array has no elements to index")
         if (value := uniform(table)) is not None:
             return full(shape, value, table.kind)
         return make(

@@ -14,6 +14,7 @@ from talweg.graph.node import OPERATORS, Kind, Node, Operation, Shape, make
 from talweg.graph.views import broadcast, full, reshape, transpose, uniform
 
 Axes = tuple[int, ...]  # sorted and non-negative
+_MOST_FACTORS = 16
 
 
 def _without(shape: Shape, axes: Axes) -> Shape:
@@ -24,6 +25,15 @@ def _restore(x: Node, node: Node) -> Node:
     """`x`, shaped like the reduction `node`, with the reduced axes back at length one."""
     shape = node.inputs[0].shape
     return reshape(x, tuple(1 if axis in node.detail else n for axis, n in enumerate(shape)))
+
+
+def _is_long_product(x: Node) -> bool:
+    """Whether a loop has made `x`. Taking its factors out of a sum would recurse once for each."""
+    for _ in range(_MOST_FACTORS):
+        if x.operation not in (multiply, chain, negative, reshape):
+            return False
+        x = max(x.inputs, key=lambda factor: factor.size)
+    return True
 
 
 class Sum(Operation):
@@ -39,7 +49,7 @@ class Sum(Operation):
             return full(shape, value * count if x.size else 0, x.kind)
         if x.operation is negative:
             return -self(x.inputs[0], axes)
-        if x.operation in (multiply, chain) and x.kind is Kind.REAL:
+        if x.operation in (multiply, chain) and x.kind is Kind.REAL and not _is_long_product(x):
             return reshape(self._of_product(x, axes), shape)
         return make(self, (x,), shape, x.kind, axes)
 
@@ -117,7 +127,7 @@ class Contract(Operation):
         left, right, result = ("".join(renamed.get(k, "") for k in own) for own in labels[:3])
         if len(kept) == len(result):
             product = chain if guarded else multiply
-            return reshape(product(_spread(a, left, result), _spread(b, right, result)), shape)
+            return reshape(product(spread(a, left, result), spread(b, right, result)), shape)
         core = tuple(length for length in shape if length != 1)
         node = make(self, (a, b), core, Kind.REAL, Labels(left, right, result, guarded))
         return reshape(node, shape)
@@ -151,7 +161,7 @@ class Contract(Operation):
         return self(inputs[0], inputs[1], Labels(left, right, result + new, guarded))
 
 
-def _spread(x: Node, labels: str, result: str) -> Node:
+def spread(x: Node, labels: str, result: str) -> Node:
     """`x` arranged to broadcast against an array with the axes `result`."""
     if not labels:
         return x

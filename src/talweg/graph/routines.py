@@ -24,13 +24,15 @@ class Routine(Operation):
         meaning: Callable[[Any], Any],
         pullback: Callable[[Node, Node, Node], Node] | None = None,
         dropped: int = 0,  # how many leading axes the result lacks
-        result: Kind = Kind.REAL,
+        least: Kind = Kind.REAL,  # the input is promoted to at least this kind
+        result: Kind | None = None,  # that of the input, by default
     ) -> None:
         self.name, self.meaning, self.pullback = name, meaning, pullback
-        self.dropped, self.result = dropped, result
+        self.dropped, self.least, self.result = dropped, least, result
 
     def __call__(self, x: Node) -> Node:
-        return make(self, (cast(x, Kind.REAL),), x.shape[self.dropped :], self.result)
+        x = cast(x, max(x.kind, self.least))
+        return make(self, (x,), x.shape[self.dropped :], self.result or x.kind)
 
     def function(self, node: Node, real: np.dtype) -> Callable[..., Any]:
         return self.meaning
@@ -116,6 +118,8 @@ eigenvalues: Routine = Routine("eigenvalues", _eigenvalues, _pull_eigenvalues, d
 eigenvectors: Routine = Routine("eigenvectors", _factorising(lambda a: np.linalg.eigh(a)[1]),
                                 _pull_eigenvectors)
 cumsum: Routine = Routine("cumsum", lambda x: x.cumsum(axis=0),
-                          lambda y, x, adjoint: _reverse(cumsum(_reverse(adjoint))))
-argsort = Routine("argsort", lambda x: x.argsort(axis=0, kind="stable"), result=Kind.INTEGER)
+                          lambda y, x, adjoint: _reverse(cumsum(_reverse(adjoint))),
+                          least=Kind.INTEGER)
+argsort = Routine("argsort", lambda x: x.argsort(axis=0, kind="stable"),
+                  least=Kind.INTEGER, result=Kind.INTEGER)
 # fmt: on

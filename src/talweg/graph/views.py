@@ -159,12 +159,16 @@ class Slice(View):
 
     def _element(self, x: Node, element: Any) -> Node:
         """One element of an assembled array, straight from the parts that hold it."""
-        result = constant(0, x.kind)
-        for part, window in zip(x.inputs, x.detail[1], strict=True):
-            pairs = list(zip(element, window, strict=True))
-            if all(at == span if isinstance(span, int) else at in span for at, span in pairs):
-                inner = tuple(span.index(at) for at, span in pairs if isinstance(span, range))
-                result = OPERATORS["add" if x.kind else "logical_or"](result, self(part, inner))
+        result, places = constant(0, x.kind), [(x, element)]
+        for array, place in places:  # the list grows, since a part may be assembled itself
+            if array.operation is not assemble:
+                result = OPERATORS["add" if x.kind else "logical_or"](result, self(array, place))
+                continue
+            for part, window in zip(array.inputs, array.detail[1], strict=True):
+                pairs = list(zip(place, window, strict=True))
+                if all(at == span if isinstance(span, int) else at in span for at, span in pairs):
+                    inner = tuple(span.index(at) for at, span in pairs if isinstance(span, range))
+                    places.append((part, inner))
         return result
 
     def function(self, node: Node, real: np.dtype) -> Callable[..., Any]:

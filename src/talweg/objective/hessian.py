@@ -6,8 +6,8 @@ C be the row's small Hessian by its channels. The block of the Hessian by two pr
 is then Σ a·C·aᵀ: one matrix product, however long the formula between them.
 """
 
-import math
 from functools import lru_cache
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,8 @@ from talweg.graph.sparse import is_sparse
 from talweg.objective import squares
 from talweg.objective.formula import Formula
 
+_MOST_PREDICTORS = 32  # each pair of them has a product of its own
+
 
 class Channel(NamedTuple):
     node: Node  # as the cost has it
@@ -28,7 +30,10 @@ class Channel(NamedTuple):
 
 @lru_cache(maxsize=128)
 def channels(formula: Formula, cost: Node) -> tuple[Channel, ...]:
-    """Those of `cost`, a function of `formula.x`. Empty where a row reads only part of a table."""
+    """Those of `cost`, a function of `formula.x`, with the predictors first.
+
+    Empty where a row reads only part of a table, or where there are too many.
+    """
     order = graph.walk([cost])
     moving, per_row = graph.dependents(order, [formula.x]), graph.dependents(order, formula.data)
     found: dict[Node, Channel] = {}
@@ -46,9 +51,11 @@ def channels(formula: Formula, cost: Node) -> tuple[Channel, ...]:
                 found[node] = Channel(node, matrix, other)
             else:
                 found[each] = Channel(each, each)
-    if sum(channel.shared.size for channel in found.values()) > 4 * formula.x.size + 16:
+    predictors = [channel for channel in found.values() if channel.features]
+    size = sum(channel.shared.size for channel in found.values())
+    if size > 4 * formula.x.size + 16 or len(predictors) > _MOST_PREDICTORS:
         return ()
-    return tuple(found.values())
+    return (*predictors, *[channel for channel in found.values() if not channel.features])
 
 
 def hessian_times(formula: Formula, cost: Node, tile: int, direction: Node) -> Node:
@@ -69,13 +76,15 @@ def _by_channels(formula: Formula, cost: Node, tile: int) -> tuple[Node, Node]:
     found = channels(formula, cost)
     slopes, local = _local_derivatives(formula, cost, tile)
     features = [formula.batched([a], tile)[0] if a else None for _, _, a in found]
-    outer, inner = (
-        _spans([each.shared.size for each in found]),
-        _spans([c.node.size for c in found]),
-    )
+    rows = _spans([each.shared.size for each in found])
+    # A column of blocks for each predictor, and one for all the other channels together.
+    predictors = [each for each in found if each.features]
+    rest = [sum(each.node.size for each in found[len(predictors) :])] * (not features[-1])
+    columns = _spans([each.shared.size for each in predictors] + rest)
+    inner = _spans([each.node.size for each in predictors] + rest)
     parts, windows = [], []
     for i, a in enumerate(features):
-        for j, b in enumerate(features):
+        for j, b in enumerate(features[: len(columns)]):
             if b and (not a or j < i):
                 continue  # the transpose of another block
             block = graph.slice_(local[i], (*map(range, local[i].shape[:-1]), inner[j]))
@@ -83,18 +92,18 @@ def _by_channels(formula: Formula, cost: Node, tile: int) -> tuple[Node, Node]:
                 block = _between(a, block, b, list(formula.tiles(tile).values()))
             elif a:
                 block = graph.contract(a, block, Labels("at", "ptq", "apq", True))
-            block = elementwise.total(graph.reshape(block, (len(outer[i]), len(outer[j]))))
+            block = elementwise.total(graph.reshape(block, (len(rows[i]), len(columns[j]))))
             parts.append(block)
-            windows.append((outer[i], outer[j]))
+            windows.append((rows[i], columns[j]))
             if a and i != j:
                 parts.append(graph.transpose(block, (1, 0)))
-                windows.append((outer[j], outer[i]))
+                windows.append((columns[j], rows[i]))
     sums = [
         graph.contract(a, slope, Labels("at", "pt", "ap", True)) if a else slope
         for a, slope in zip(features, slopes, strict=True)
     ]
     flat = [graph.reshape(elementwise.total(each), (each.size,)) for each in sums]
-    return graph.concatenate(flat), graph.assemble(parts, (outer[-1].stop,) * 2, windows)
+    return graph.concatenate(flat), graph.assemble(parts, (rows[-1].stop,) * 2, windows)
 
 
 def _between(a: Node, local: Node, b: Node, rows: list[Node]) -> Node:
@@ -146,10 +155,10 @@ def _local_derivatives(formula: Formula, cost: Node, tile: int) -> tuple[list[No
 
 
 def _spans(sizes: list[int]) -> list[range]:
-    return [range(sum(sizes[:k]), sum(sizes[: k + 1])) for k in range(len(sizes))]
+    return [range(stop - size, stop) for size, stop in zip(sizes, accumulate(sizes), strict=True)]
 
 
 def widest(found: tuple[Channel, ...]) -> int:
     """The most elements that one row takes in the products with its features."""
     outputs = max(each.node.size if each.features else 0 for each in found)
-    return outputs * max(math.prod(each.shared.shape) if each.features else 0 for each in found)
+    return outputs * max(each.shared.size if each.features else 0 for each in found)

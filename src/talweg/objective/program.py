@@ -44,7 +44,8 @@ def function(
     inputs: Sequence[Node], outputs: Sequence[Node], real: np.dtype, calls: int
 ) -> Callable[..., list[Any]]:
     """A graph without sums over rows, on the back end that suits it."""
-    nodes = [node for node in walk(outputs, stop=set(inputs)) if node.inputs and node not in inputs]
+    given = set(inputs)
+    nodes = [node for node in walk(outputs, stop=given) if node.inputs and node not in given]
     if not choice.worth_compiling(nodes, 1, calls):
         interpreter = Interpreter(inputs, outputs, real)
         return serial_blas()(interpreter) if _has_large_product(nodes) else interpreter

@@ -62,7 +62,9 @@ def plan(formula: Formula, quantity: Quantity, rows: int, density: float, calls:
     if formula.dense or not choice.worth_compiling(nodes, repeats, calls):
         # A tile has at least as much work as adding its sums, and enough rows for BLAS.
         most = min(max(_INTERPRETED_TILE // temporary, 256, sums * spread // 16), 16384)
-        most = max(1, min(most, _LARGEST_TILE // width))
+        # The backward sweep keeps the arrays of the forward one, and a long loop has many.
+        kept = spread * sum(node.size for node in formula.per_row if node in moving)
+        most = max(1, min(most, _LARGEST_TILE // max(width, kept // 4 if quantity.order else 0)))
         return Plan(False, math.ceil(rows / math.ceil(rows / most)))
     if quantity.order == 2 or any(
         n.operation is graph.contract and n.size > 1 for n in formula.per_row

@@ -136,6 +136,8 @@ class _Body:
         operation, source = node.operation, node.inputs[0]
         if operation is elementwise.cast:
             return convert(operands[0], self.storage.element(node.kind))
+        if node in self.nest.rounded:
+            return self.code.binary("fmul", operands[0], operands[-1])
         if operation is graph.contract:
             return INSTRUCTIONS["chain" if node.detail.guarded else "multiply"](*operands)
         if operation is COPY or not isinstance(operation, elementwise.Elementwise):

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from talweg import graph
 from talweg.backends.loop import Loop
 from talweg.backends.native.access import Access, Task, regroups, tasks
-from talweg.graph import Node, elementwise
+from talweg.graph import Kind, Node, elementwise
 from talweg.graph.elementwise import Elementwise
 from talweg.graph.node import make
 from talweg.graph.sparse import SparseProduct, columns_times
@@ -20,12 +20,19 @@ from talweg.graph.views import View
 
 COPY = Elementwise("copy", lambda x: x)  # its detail is its purpose: C_ORDER, or its target
 C_ORDER = "C order"
+_MOST_TERMS = 256  # of an update that is multiplied out; shared terms can double at every level
+
+# Operations that jump, or whose domain ends, and the arithmetic that carries a last bit to them.
+_ABRUPT = {"less", "less_equal", "equal", "maximum", "minimum", "sign", "cast", "floor", "rint"}
+_ABRUPT |= {"floor_divide", "remainder", "sqrt", "power", "arcsin", "arccos", "arccosh"}
+_ARITHMETIC = {"add", "subtract", "negative", "multiply", "square", "divide", "absolute", "sum"}
 
 
 @dataclass
 class Nest:
     tasks: list[Task]
     stored: set[Node] = field(default_factory=set)
+    rounded: set[Node] = field(default_factory=set)  # products that no addition may absorb
 
     @property
     def domain(self) -> tuple[int, ...]:
@@ -93,6 +100,7 @@ def schedule(loop: Loop) -> Schedule:
                 nests.append(Nest(tasks(node)))
             targets[node] = node.detail
     _mark_stored(nests, list(targets))
+    _mark_rounded(nests)
     return Schedule(nests, targets)
 
 
@@ -101,7 +109,9 @@ def _sparse_terms(leaf: Node, update: Node) -> list[Node]:
     terms: list[Node] = []
     kept = 0
     pending = [(update, graph.constant(1.0))]
-    while pending:
+    for _ in range(_MOST_TERMS):
+        if not pending:
+            return terms if kept == 1 else []
         node, factor = pending.pop()
         operation, inputs = node.operation, node.inputs
         if node.shape != leaf.shape or leaf.size == 1:
@@ -124,7 +134,7 @@ def _sparse_terms(leaf: Node, update: Node) -> list[Node]:
             terms.append(operation.rebuild(node, scaled))
         else:
             return []
-    return terms if kept == 1 else []
+    return []
 
 
 def _is_still_needed(leaf: Node, nests: Sequence[Nest]) -> bool:
@@ -198,3 +208,18 @@ def _mark_stored(nests: Sequence[Nest], outputs: Sequence[Node]) -> None:
                     home[operand.node].stored.add(operand.node)
     for node in outputs:
         home[node].stored.add(node)
+
+
+def _mark_rounded(nests: Sequence[Nest]) -> None:
+    """A fused multiply-add does not round its product, so `a*w - b*w` is not zero for a == b.
+
+    Where that last bit could decide a comparison, a bin or a root, we round as NumPy does.
+    """
+    delicate: set[Node] = set()
+    for nest in reversed(nests):
+        for task in reversed(nest.tasks):
+            node, name = task.node, task.node.operation.name
+            if name in _ABRUPT or (node in delicate and name in _ARITHMETIC):
+                delicate.update(operand.node for operand in task.operands)
+            if node in delicate and node.kind is Kind.REAL and name in ("multiply", "square"):
+                nest.rounded.add(node)

@@ -74,12 +74,22 @@ def isinf(x: Node) -> Node:
     return e.equal(e.absolute(x), math.inf)
 
 
+def floor(x: Node) -> Node:
+    """Integers stay as they are, since a real cannot hold a large one."""
+    return e.floor(x) if x.kind is REAL else x
+
+
 def ceil(x: Node) -> Node:
-    return -e.floor(-x)
+    return -floor(-x)
 
 
 def trunc(x: Node) -> Node:
-    return e.select(x < 0, ceil(x), e.floor(x))
+    return e.select(x < 0, ceil(x), floor(x))
+
+
+def _fmod(a: Node, b: Node) -> Node:
+    rest = e.remainder(e.absolute(a), e.absolute(b))
+    return e.select(a < 0, -rest, rest)
 
 
 def _sinc(x: Node) -> Node:
@@ -106,6 +116,8 @@ def clip(
 
 @rule("round around", form="elementwise")
 def _round(a: Node, decimals: int = 0) -> Node:
+    if a.kind is not REAL and decimals >= 0:
+        return a
     return e.cast(e.rint(a * 10.0**decimals) / 10.0**decimals, a.kind)
 
 
@@ -155,7 +167,7 @@ def astype(x: Node, dtype: np.dtype, copy: bool = True) -> Node:
 
 
 _SAME_NAME = """subtract negative divide floor_divide remainder absolute square sqrt cbrt exp expm1
-    log log1p sin cos tan arcsin arccos arctan arctan2 sinh cosh tanh arcsinh arccosh arctanh floor
+    log log1p sin cos tan arcsin arccos arctan arctan2 sinh cosh tanh arcsinh arccosh arctanh
     rint less less_equal equal"""
 _NUMPY: dict[str, Callable[..., Node]] = {name: getattr(e, name) for name in _SAME_NAME.split()} | {
     "add": _or_logical(e.add, e.logical_or),
@@ -173,9 +185,10 @@ _NUMPY: dict[str, Callable[..., Node]] = {name: getattr(e, name) for name in _SA
     "copysign": lambda x, y: e.select((y < 0) | (1 / y < 0), -1.0, 1.0) * e.absolute(x),
     "heaviside": lambda x, at_zero: e.select(e.equal(x, 0), at_zero, real(x > 0)),
     "reciprocal": lambda x: 1 / x,
+    "floor": floor,
     "ceil": ceil,
     "trunc fix": trunc,
-    "fmod": lambda a, b: a - b * trunc(a / b),
+    "fmod": _fmod,
     "exp2": lambda x: e.power(2.0, x),
     "log2": lambda x: e.log(x) / math.log(2),
     "log10": lambda x: e.log(x) / math.log(10),

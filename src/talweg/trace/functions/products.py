@@ -26,8 +26,12 @@ def contract(a: Node, b: Node, left: str, right: str, result: str) -> Node:
             raise ValueError(f"the shapes {a.shape} and {b.shape} do not align")
     if a is b and left == right and not result:
         return e.cast(graph.sum_(e.square(a)), a.kind)
-    product = graph.contract(a, b, Labels(left, right, result))
-    return e.cast(product, max(a.kind, b.kind))
+    kind = max(a.kind, b.kind)
+    if kind is Kind.INTEGER:  # a contraction is real, and would round large integers
+        axes = "".join(dict.fromkeys(result + left + right))
+        products = graph.spread(a, left, axes) * graph.spread(b, right, axes)
+        return graph.sum_(products, tuple(range(len(result), len(axes))))
+    return e.cast(graph.contract(a, b, Labels(left, right, result)), kind)
 
 
 def _sparse_product(matrix: Any, x: Node) -> Node:
@@ -136,7 +140,7 @@ def _einsum(subscripts: str, *operands: Node, optimize: bool = False) -> Node:
         (own.replace("...", batch[len(batch) - x.ndim + len(own) - 3 :]), x) for own, x in terms
     ]
     lengths = {k: n for own, x in terms for k, n in zip(own, x.shape, strict=True) if n != 1}
-    labels, product = "", graph.constant(1)
+    labels, product = "", graph.constant(True)
     for position, (own, x) in enumerate(terms):
         if len(set(own)) < len(own):  # a diagonal
             unique = "".join(dict.fromkeys(own))

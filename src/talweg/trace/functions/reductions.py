@@ -239,13 +239,15 @@ def _places(x: Node) -> Node:
 
 @rule("argmax")
 def _argmax(a: Node, axis: int | None = None) -> Node:
-    x = real(flat(a) if axis is None else graph.move_axis(a, axis, 0))
-    return min_(e.select(e.equal(x, max_(x, 0)), _places(x), x.shape[0] - 1), 0)
+    """The first of the largest elements. As in NumPy, NaN is larger than any number."""
+    x = flat(a) if axis is None else graph.move_axis(a, axis, 0)
+    wins = e.equal(x, max_(x, 0)) | ~e.equal(x, x)
+    return min_(e.select(wins, _places(x), x.shape[0] - 1), 0)
 
 
 @rule("argmin")
 def _argmin(a: Node, axis: int | None = None) -> Node:
-    return _argmax(-real(a), axis)
+    return _argmax(-a, axis)
 
 
 @rule("argsort")
