@@ -215,6 +215,15 @@ def test_many_parameters_in_very_different_units():
     np.testing.assert_allclose(result.params * unit, target, atol=1e-3)
 
 
+def test_a_timestamp_among_many_columns():
+    random = np.random.default_rng(0)
+    clean = np.c_[np.ones(1500), np.arange(1500), random.normal(size=(1500, 550))]
+    y = clean[:, 1] / 1500 + random.normal(size=1500)
+    result = tw.minimize(squared, np.zeros(552), (clean + 1.6e9 * (np.arange(552) == 1), y))
+    assert result.converged
+    assert result.cost == pytest.approx(np.linalg.lstsq(clean, y)[1][0] / 1500, rel=1e-7)
+
+
 def test_hundreds_of_raw_columns():
     random = np.random.default_rng(0)
     clean = np.c_[np.ones(600), random.normal(size=(600, 149)) + 10 ** random.uniform(0, 3, 149)]

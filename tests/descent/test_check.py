@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import optimize
 
 import talweg as tw
 
@@ -54,6 +55,21 @@ def test_a_separated_category_is_named(column, words, method):
 def test_separation_has_a_minimum_with_a_penalty_or_bounds(remedy):
     assert tw.minimize(logistic, np.zeros(3), (X, SEPARATED)).status == "unbounded"
     assert tw.minimize(logistic, np.zeros(3), (X, SEPARATED), **remedy).converged
+
+
+@pytest.mark.parametrize("method", ["auto", "lbfgs"])
+def test_separation_is_found_exactly_when_a_linear_programme_finds_it(method):
+    def cancelling(w, x, y):  # ends as rounding error, since its two terms are summed apart
+        return np.logaddexp(0, x @ w) - (y * x) @ w
+
+    for seed in range(60):
+        random = np.random.default_rng(seed)
+        x = np.c_[np.ones(15), random.normal(size=(15, 2)).round(seed % 3) + 50 * (seed % 2)]
+        y = 3 * (x[:, 1] - x[:, 2]) > random.logistic(size=15)
+        signed = x * (2 * y - 1)[:, None]
+        best = optimize.linprog(-signed.sum(axis=0), -signed, np.zeros(15), bounds=(-1, 1))
+        result = tw.minimize(cancelling, np.zeros(3), (x, y), method=method)
+        assert result.status == ("unbounded" if best.fun < -1e-9 else "converged"), seed
 
 
 @pytest.mark.parametrize("power", [1, 2])

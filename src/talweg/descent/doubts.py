@@ -47,7 +47,7 @@ def investigate(
     x, magnitude, sizes = point.x, point.magnitude, problem.sizes(point.x)
     faint = local.inert | (local.scale * sizes <= 1e-3 * math.sqrt(magnitude))
     moves = np.abs(local.step) > 1e-3 * np.abs(x)
-    small = local.decrease <= tolerance * magnitude > 0
+    small = 0 < local.decrease <= tolerance * magnitude
     plain = local.valley is None and not (local.doubts or (faint | moves).any())
     if plain and small:
         return Findings(None)
@@ -58,6 +58,8 @@ def investigate(
     margin = max(TOLERANCE, precision(problem).tolerance) * magnitude + noise
     gain = margin + tolerance * magnitude + 4 * local.decrease * stationary
     prober = Prober(problem, point, sizes, margin, gain)
+    if not small and prober.has_vanished():
+        return Findings(_unbounded(problem, np.abs(x) > 0.01 * sizes, 0.0))
     # Where the cost itself has all but vanished, only its rise further out shows a minimum.
     outward = not small and x.any() and prober.value(x, 1.0) <= point.value + margin
     if plain and not outward:

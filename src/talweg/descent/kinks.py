@@ -102,7 +102,7 @@ class Rounded:
             point = _snap(problem, state, centre, _lower(problem, point, end), gap + aim)
             slack = gap + max(state["decrease"], 0)
             # Narrower kinks are too stiff for L-BFGS to know how much it has left to gain.
-            tight = slack <= max(aim, 3 * gap * exact_fit) and (dense or state["width"] >= 1e-5)
+            tight = slack <= max(aim, 3 * gap * exact_fit) and (dense or state["width"] >= 1e-3)
             if tight and true.value - point.value <= 4 * slack + aim:
                 problem.cache["certificate"] = Certificate(point.x, slack, rounded, centre)
             return Step(point, step.rate, Claim.STUCK)

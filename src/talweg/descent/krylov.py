@@ -62,19 +62,20 @@ def solve(
     slope: np.ndarray,
     inverse: np.ndarray,
     enough: float,
+    negligible: float,
     steps: range,
 ) -> Solution:
     """Newton's step by conjugate gradients, preconditioned by the diagonal `inverse`.
 
     Parameters where that is zero stay put. The predicted decrease only grows, so the search ends
-    when it passes `enough`, or when the residual is so small that it hardly could any more.
+    when it passes `enough`, or when the residual's squared length is `negligible`.
     `steps` holds the least and the most products to take.
     """
     step, residual, decrease = np.zeros(len(x)), -slope, 0.0
     direction = inverse * residual
     left = first = float(residual @ direction)
     for count in range(steps.stop):
-        if left <= 1e-20 * first or (count >= steps.start and left <= 1e-4 * enough):
+        if left <= 1e-20 * first or (count >= steps.start and left <= negligible):
             break
         product = times(problem, x, direction)
         curvature = float(direction @ product)

@@ -142,7 +142,7 @@ def _settled(problem: Problem, point: Point, state: State, bowl: Bowl, noise: fl
     if decrease <= tolerance * point.magnitude or decrease <= noise:
         # Past the tolerance, go on only while each step brings new digits.
         state["extra"] += 1
-        slows = state["extra"] > 1 and decrease > 0.2 * state["decrease"]
+        slows = state["extra"] > 3 and decrease > 0.2 * state["decrease"]
         most = 6 if work(problem) < 10 * COSTLY else state["exact_in"] > 0
         if slows or state["extra"] > most or decrease <= tolerance**2 * point.magnitude:
             return True

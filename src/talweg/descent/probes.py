@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -121,6 +121,23 @@ class Prober:
         back = Ray(direction, ray.lowest, last=ray.last, wall=0.0, height=point.value)
         return self._tapers(back, ray.lowest)
 
+    def has_vanished(self) -> bool:
+        """Whether the cost tapers to nothing on the way out from the origin through the point.
+
+        What is left of such a cost is rounding error, so only the origin can give it a scale.
+        """
+        x = self.point.x
+        if not (x.any() and self._open(x)):
+            return False
+        origin = self.value(x, -1)
+        if not self.point.magnitude <= 1e-11 * origin < math.inf or not origin:
+            return False
+        if not all(abs(self.value(x, length)) <= 1e-9 * origin for length in (1, 7)):
+            return False
+        self.found = Ray(x, 0.0)
+        inward = replace(self, point=self.point._replace(x=0 * x), margin=1e-8 * origin)
+        return inward._tapers(Ray(x, 0.0, last=1.0, wall=0.0, height=origin), 0.0)
+
     def follow(self, direction: np.ndarray, length: float, reach: float = _REACH) -> Ray:
         ray, growth = Ray(direction, self.point.value), 4.0
         horizon = _HORIZON * max(1.0, float(np.abs(self.problem.start).max()))
@@ -192,7 +209,7 @@ class Prober:
         rise = ray.height - limit
         low = max(self.margin * (rise > 100 * self.margin), 1e-9 * rise if rise < math.inf else 0)
         low = min(low, 1e-6 * self.problem.evaluate(self.problem.start).magnitude) or low
-        for _ in range(60):
+        for _ in range(100):
             if ray.height - limit <= 100 * low:
                 break
             self._bisect(ray, limit + low, 1)

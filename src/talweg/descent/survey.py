@@ -113,11 +113,15 @@ def _by_products(problem: Problem, point: Point, tolerance: float) -> Survey:
     span = float(np.sum(np.square(scale * problem.sizes(x)), where=free & ~inert))
     enough = max(tolerance * point.magnitude, tolerance**2 * span, rounding(problem, point, spread))
     slope = np.where(free, problem.slope(point), 0.0)
-    step, decrease, downward = krylov.solve(problem, x, slope, inverse, enough, _PRODUCTS)
+    # A residual r can hide a decrease of r²/λ, so it must be far below what counts.
+    negligible = enough * min(tolerance**0.7, 1e-4)
+    step, decrease, downward = krylov.solve(
+        problem, x, slope, inverse, enough, negligible, _PRODUCTS
+    )
     if downward is None and decrease <= enough:
         # A saddle hides from the gradient, but not from a random vector.
         random = np.random.default_rng(problem.seed).standard_normal(len(x)) * scale * ~inert
-        downward = krylov.solve(problem, x, random, inverse, math.inf, range(12, 12)).downward
+        downward = krylov.solve(problem, x, random, inverse, math.inf, 0, range(12)).downward
     doubts = []
     if downward is not None:
         doubts.append((downward, float(downward @ krylov.times(problem, x, downward))))

@@ -32,8 +32,8 @@ class Smoothing:
             self._sample = cost.subset(np.linspace(0, cost.rows - 1, _ROWS).astype(int))
         (true,) = graph.rewrite([cost.formula.cost], rule=self._lift_steps())
         order = graph.walk([true])
-        moving = graph.dependents(order, cost.formula.parameters)
-        self._sides = self._recognise([node for node in order if node in moving], moving)
+        moving = self._moving = graph.dependents(order, cost.formula.parameters)
+        self._sides = self._recognise([node for node in order if node in moving])
         new: dict[Node, Node] = {}
         for node in order:
             if node in moving and node.inputs:
@@ -85,7 +85,7 @@ class Smoothing:
             return same
         if operation is e.absolute:
             return e.sqrt(e.square(inputs[0]) + e.square(self._width(old[0])))
-        if operation is e.sqrt and _is_sum_of_squares(old[0]):
+        if operation is e.sqrt and _is_sum_of_squares(old[0], self._moving):
             return e.sqrt(inputs[0] + e.square(self._width(node)))
         if operation in (e.maximum, e.minimum):
             side = 1 if operation is e.maximum else -1
@@ -131,14 +131,18 @@ class Smoothing:
 
         return rule
 
-    def _recognise(self, nodes: list[Node], moving: set[Node]) -> dict[Node, int]:
+    def _recognise(self, nodes: list[Node]) -> dict[Node, int]:
         """The branches that are a maximum (1) or a minimum (−1) of their two sides.
 
         `where(u > 0, a, b)` is one if a − b is a fixed multiple of u. That is tried at two points.
         """
         branches, parts = [], []
         for node in nodes:
-            if node.operation is e.select and node.kind is Kind.REAL and node.inputs[0] in moving:
+            if (
+                node.operation is e.select
+                and node.kind is Kind.REAL
+                and node.inputs[0] in self._moving
+            ):
                 (condition, yes, no), sign = node.inputs, 1.0
                 if condition.operation is e.logical_not:
                     condition, sign = condition.inputs[0], -1.0
@@ -177,19 +181,17 @@ def _extreme(a: Node, b: Node, side: int, width: Node) -> Node:
     )
 
 
-def _is_sum_of_squares(node: Node) -> bool:
+def _is_sum_of_squares(node: Node, moving: set[Node]) -> bool:
+    """Whether the root of `node` is a norm, which has a kink at zero."""
     terms = [node]
     while terms:
         term = terms.pop()
-        if term.operation in (e.add, graph.sum_) or isinstance(term.operation, View):
-            terms.extend(x for x in term.inputs if x.inputs)
-        elif (
-            term.operation in (e.multiply, e.divide)
-            and len(rest := [x for x in term.inputs if x.inputs]) == 1
-        ):
-            terms.extend(rest)
-        elif term.operation is not e.square and not (
-            term.operation in (e.multiply, graph.contract) and term.inputs[0] is term.inputs[1]
-        ):
+        operation, varying = term.operation, [each for each in term.inputs if each in moving]
+        product = operation in (e.multiply, graph.contract)
+        if operation is e.square or (product and term.inputs[0] is term.inputs[1]):
+            continue
+        scaled = (product or operation is e.divide) and len(varying) == 1
+        if not (scaled or operation in (e.add, graph.sum_) or isinstance(operation, View)):
             return False
+        terms.extend(varying)
     return True
