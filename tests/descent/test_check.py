@@ -33,6 +33,7 @@ def hinge(w, x, y):
         (lambda w: -np.log(w), 1.0, "without limit"),
         (lambda w: w[0] + w[1] ** 2, [0, 1], "without limit as w[0] grows"),
         (lambda w: (w[0] - w[1]) ** 2 - w[0] - w[1], [0, 1], "w[0] and w[1] grow"),
+        (lambda w: w[0] + abs(w[1] - 1), [0, 0], "without limit as w[0] grows"),
         (lambda w: np.exp(-w), 0.0, "towards 0 as w grows"),
         (lambda w: 1 + 1 / w, 1.0, "towards 1 as w grows"),
     ],
@@ -153,6 +154,12 @@ def test_a_bound_next_to_the_point_does_not_hide_a_decrease():
 def test_notes(cost, start, arguments, note):
     result = tw.minimize(cost, start, **arguments)
     assert result.converged and len(result.notes) == 1 and note in result.notes[0]
+
+
+def test_a_wrong_gradient_is_not_believed():
+    right = tw.minimize(lambda w: (w - 1) ** 2 + 1, 5.0, gradient=lambda w: 2 * w - 2)
+    wrong = tw.minimize(lambda w: (w - 1) ** 2 + 1, 5.0, gradient=lambda w: 2 * w)
+    assert right.converged and wrong.status == "stalled" and "`gradient`" in wrong.message
 
 
 def test_a_plain_minimum_has_no_notes():

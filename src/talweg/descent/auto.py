@@ -114,13 +114,15 @@ def _retry(problem: Problem, step: Step, state: State) -> Point | None:
     One long step can carry a parameter to where it no longer matters, or to where it only
     matters together with another. The cost then falls for ever, slowly, away from the minimum.
     """
-    point, last = step.point, problem.cache.get("hessian")
+    point, free = step.point, state["free"]
     due = state["decrease"] < 0.01 * point.magnitude if step.claim else not state["steps"] % 50
-    if not due or state["retried"] or last is None or not last.values.size:
+    if not due or state["retried"] or not free.size:
         return None
-    x, start = np.abs(point.x[last.free]), np.abs(problem.start[last.free])
-    grown = (x > 100 * start) & (last.values.min() < 1e-4)
-    faint = (x != start) & (last.scale * np.maximum(x, start) <= 1e-3 * math.sqrt(point.magnitude))
+    x, start = np.abs(point.x[free]), np.abs(problem.start[free])
+    grown = (x > 100 * start) & (state["values"].min() < 1e-4)
+    faint = (x != start) & (
+        state["scale"] * np.maximum(x, start) <= 1e-3 * math.sqrt(point.magnitude)
+    )
     lost = ((grown | faint) & (start > 0)).any()
     if not lost or is_quadratic(problem.cost) or work(problem) > COSTLY:
         return None

@@ -46,6 +46,15 @@ def judge(problem: Problem, point: Point, tolerance: float) -> Verdict:
 
     local = survey(problem, point, tolerance)
     passes, reason = _rule(problem, point, tolerance, local)
+    if (
+        passes
+        and problem.cost.differentiation == "user"
+        and _belied(problem, point, tolerance, local)
+    ):
+        return Verdict(
+            Status.STALLED,
+            "the given gradient vanishes here, but the cost still falls. Check `gradient`.",
+        )
     findings = investigate(problem, point, tolerance, local, passes)
     if passes or findings.verdict:
         return _conclude(problem, point, findings, reason)
@@ -76,8 +85,8 @@ def _rule(problem: Problem, point: Point, tolerance: float, local: Survey) -> tu
         relative = float(np.max(np.abs(local.step) / sizes, where=local.step != 0, initial=0))
     else:
         scale = np.where(np.isfinite(local.scale) & ~local.inert, local.scale, 0.0)
-        moved = max(np.linalg.norm(scale * local.step), math.sqrt(2 * local.decrease))
-        relative = float(moved / np.linalg.norm(scale * sizes))
+        moved = max(float(np.linalg.norm(scale * local.step)), math.sqrt(2 * local.decrease))
+        relative = float(np.divide(moved, np.linalg.norm(scale * sizes)))
     if relative <= tolerance:
         return True, (
             f"the Newton step changes the parameters by {relative:.2g} of their size, "
@@ -91,6 +100,15 @@ def _rule(problem: Problem, point: Point, tolerance: float, local: Survey) -> tu
     return False, f"{predicted}, above {limit}."
 
 
+def _belied(problem: Problem, point: Point, tolerance: float, local: Survey) -> bool:
+    """Whether a short move, one way or the other, gains far more than the curvature allows."""
+    random = np.random.default_rng(problem.seed).standard_normal(len(point.x))
+    move = 1e-3 * math.sqrt(point.magnitude / len(random)) * random / local.scale * ~local.inert
+    lowest = min(problem.value(problem.project(point.x + each)) for each in (move, -move))
+    allowed = max(tolerance, 1e-5) * point.magnitude + rounding(problem, point, local.spread)
+    return bool(point.value - lowest > allowed + 4 * local.decrease)
+
+
 def _slides(problem: Problem, point: Point, tolerance: float) -> Verdict | None:
     """The verdict if one step down the gradient shows that this is no minimum."""
     slope, threshold = problem.slope(point), max(tolerance, 1e-7) * point.magnitude
@@ -101,7 +119,7 @@ def _slides(problem: Problem, point: Point, tolerance: float) -> Verdict | None:
     # The step must be too long for the rule on steps, too.
     rate = max(
         2.5 * threshold / steepness,
-        2 * tolerance / float(np.max(np.abs(slope) / (sizes + sizes.mean()))),
+        2 * tolerance / float((np.abs(slope) / (sizes + sizes.mean())).max()),
     )
     prober = Prober(problem, point, np.where(sizes > 0, sizes, 1.0), 1e-10 * point.magnitude, 0)
     decrease = point.value - prober.value(slope, -rate)
@@ -130,6 +148,12 @@ def _at_kinks(problem: Problem, point: Point, tolerance: float) -> Verdict:
             break
     decrease, certificate = point.value - reached.value, problem.cache.get("certificate")
     near = (np.abs(reached.x - point.x) <= tolerance * problem.sizes(point.x)).all()
+    sizes = problem.sizes(reached.x)
+    prober = Prober(
+        problem, reached, np.where(sizes > 0, sizes, 1.0), TOLERANCE * point.magnitude, 0
+    )
+    if patient and (verdict := runaway(prober, [reached.x, reached.x - point.x])):
+        return verdict
     if decrease > threshold and not near:
         return Verdict(
             Status.STALLED,

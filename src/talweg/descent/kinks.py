@@ -211,7 +211,7 @@ def _distances(problem: Problem, point: Point) -> np.ndarray:
 
 def _predict(problem: Problem, centre: Point, state: State, factor: float) -> np.ndarray:
     """Where the centre will be when the width is `factor` times as large, to first order."""
-    if not is_dense(problem):
+    if not is_dense(problem):  # by the secant: the last width was about ten times this one
         return problem.project(centre.x + 0.11 * (1 - factor) * (centre.x - state["former"]))
     rounded, nudge = _rounded(problem, state), precision(problem).value ** 0.2
     cost = smoothing(problem).at((1 - nudge) * state["width"] * state["distances"])
@@ -235,6 +235,4 @@ def _snap(problem: Problem, state: State, centre: Point, point: Point, slack: fl
         return point
     snapped = problem.evaluate(problem.project(np.where(near, 0.0, point.x)))
     noise = 4 * precision(problem).value * point.magnitude
-    return (
-        snapped if snapped.value <= point.value + noise and math.isfinite(snapped.value) else point
-    )
+    return snapped if -math.inf < snapped.value <= point.value + noise else point

@@ -49,6 +49,7 @@ class Newton:
 
     def advance(self, problem: Problem, point: Point, state: State, limit: int) -> Step:
         quadratic = _curvature(problem, point, state)
+        state.update(free=quadratic.free, scale=quadratic.scale, values=quadratic.values)
         bowl = quadratic.bowl(problem, point)
         if not bowl.decrease > 0:
             state["decrease"] = 0.0
