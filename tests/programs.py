@@ -184,8 +184,11 @@ def draw_steps(rng, given, count):
             for _ in range(2)
         ]
         name, k = names[rng.integers(len(names))], int(rng.integers(10))
+        a, b = (given[at] if at >= 0 else made[~at] for at in pair)
+        if np.size(a) * np.size(b) > 2_000_000:
+            continue
         try:
-            value = ALL[name](*[given[at] if at >= 0 else made[~at] for at in pair], k)
+            value = ALL[name](a, b, k)
         except (ValueError, TypeError, IndexError, ZeroDivisionError):
             continue
         if np.size(value) <= 600 and np.ndim(value) <= 4 and np.isfinite(value).all():
