@@ -1,11 +1,22 @@
 """Runs a graph with NumPy, one call for each node. This defines what a graph means."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from talweg.graph import Node, walk
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """Allocate and free one large block, untouched.
+
+    glibc hands freed memory back to the system once it exceeds twice the largest block freed so
+    far. Without this, every tile's arrays would be paged in anew, which is slower than their use.
+    """
+    np.empty(30 << 20, np.uint8)
 
 
 class Interpreter:
@@ -14,6 +25,8 @@ class Interpreter:
     def __init__(self, inputs: Sequence[Node], outputs: Sequence[Node], real: np.dtype) -> None:
         slots = {node: slot for slot, node in enumerate(inputs)}
         order = [node for node in walk(outputs, stop=slots) if node not in slots]
+        if any(node.size > 4096 for node in order):
+            _keep_freed_memory()
         last_use = {each: node for node in order for each in node.inputs}
         kept = set(outputs)
         self._memory: list[Any] = []

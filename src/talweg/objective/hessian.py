@@ -111,6 +111,9 @@ def _between(a: Node, local: Node, b: Node, rows: list[Node]) -> Node:
     outputs, tile, others = local.shape
     (whole,) = all_live([local], tile)
     if whole in graph.dependents(graph.walk([whole]), rows):
+        if a.shape[0] < outputs * others:  # of the two ways to pair the factors, the smaller
+            pairs = graph.contract(a, b, Labels("at", "bt", "abt"))
+            return graph.contract(pairs, local, Labels("abt", "ptq", "apbq", True))
         scaled = graph.contract(local, b, Labels("ptq", "bt", "ptbq", True))
         return graph.contract(a, scaled, Labels("at", "ptbq", "apbq", True))
     # Least squares has one C for all rows, which leaves a product that BLAS knows as symmetric.
@@ -160,5 +163,5 @@ def _spans(sizes: list[int]) -> list[range]:
 
 def widest(found: tuple[Channel, ...]) -> int:
     """The most elements that one row takes in the products with its features."""
-    outputs = max(each.node.size if each.features else 0 for each in found)
-    return outputs * max(each.shared.size if each.features else 0 for each in found)
+    shapes = [each.shared.shape for each in found if each.features] or [(0, 0)]
+    return max(features * min(features, outputs**2) for features, outputs in shapes)

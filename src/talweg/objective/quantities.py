@@ -17,6 +17,7 @@ from talweg.objective.program import Program, WholeProgram, function
 
 _INTERPRETED_TILE = 1 << 17  # elements in the widest array of a tile: it stays in the L2 cache
 _NATIVE_TILE = 1 << 11  # the same, for the L1 cache
+_MOST_IN_CACHE = 128  # parameters, beyond which BLAS sums their Hessian faster than our code does
 _LARGEST_TILE = 1 << 23
 
 
@@ -59,9 +60,11 @@ def plan(formula: Formula, quantity: Quantity, rows: int, density: float, calls:
     # Each order of derivative adds about the value's work, and the last does so for each direction.
     repeats = rows * density * (1 + spread / 3 if quantity.order == 2 else 1)
     nodes = formula.per_row * (quantity.order + 1)
-    if formula.dense or not choice.worth_compiling(nodes, repeats, calls):
+    for_blas = quantity.by_channels and formula.x.size > _MOST_IN_CACHE
+    if formula.dense or for_blas or not choice.worth_compiling(nodes, repeats, calls):
         # A tile has at least as much work as adding its sums, and enough rows for BLAS.
-        most = min(max(_INTERPRETED_TILE // temporary, 256, sums * spread // 16), 16384)
+        least = max(1024 if for_blas else 256, sums * spread // 16)
+        most = min(max(_INTERPRETED_TILE // temporary, least), 16384)
         # The backward sweep keeps the arrays of the forward one, and a long loop has many.
         kept = spread * sum(node.size for node in formula.per_row if node in moving)
         most = max(1, min(most, _LARGEST_TILE // max(width, kept // 4 if quantity.order else 0)))
