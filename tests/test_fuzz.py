@@ -151,7 +151,7 @@ def test_a_long_list_needs_no_deep_stack():
 
 def test_a_long_loop_over_many_rows_takes_little_memory():
     def cost(w, x):
-        for _ in range(1000):
+        for _ in range(2000):
             x = np.sin(x + w)
         return x
 
@@ -160,8 +160,8 @@ def test_a_long_loop_over_many_rows_takes_little_memory():
     gradient = interpreted.evaluate(np.zeros(1)).gradient
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert gradient == pytest.approx([1000])
-    assert peak < 100e6
+    assert gradient == pytest.approx([2000])
+    assert peak < 160e6  # one tile of all the rows would keep 256 MB
 
 
 def test_steps_on_a_table_that_a_loop_has_decayed():

@@ -141,7 +141,8 @@ def _local_derivatives(formula: Formula, cost: Node, tile: int) -> tuple[list[No
     slopes = graph.gradient(graph.sum_(formula.counted(opened, tile, per_row)), leaves)
     spans = _spans([hole.size for hole in holes])
     size = spans[-1].stop
-    direction, seeds = graph.leaf("direction of the channels", (size,)), {}
+    direction = graph.leaf("direction of the channels", (size,))
+    seeds: dict[Node, Node] = {}
     for slope, span in zip(slopes, spans, strict=True):
         part = graph.reshape(graph.slice_(direction, (span,)), (len(span), 1)[: slope.ndim])
         seeds[slope] = graph.broadcast(part, slope.shape) + seeds.get(slope, 0.0)
