@@ -58,6 +58,7 @@ class Buffer:
     row: Callable[[Value], Value] | None = (
         None  # for shuffled rows: the row at a last-axis position
     )
+    ahead: Any = 0  # for streamed rows: each vector load also prefetches this many bytes on
 
     def step(self, index: Sequence[Position], axis: int | None) -> int | None:
         """The bytes from one lane's element to the next, or None if that is not a constant."""
@@ -108,12 +109,15 @@ class Buffer:
     def load(self, index: Sequence[Position], point: Point, again: bool = False) -> Value:
         """A vector, or a scalar if all lanes read one element. `again` sees this nest's stores."""
         code, stored = self.pointer.code, element_type(self.dtype)
+        pieces = self._pieces(index, point)
         parts = [
             code.reload(pointer, stored, lanes)
             if again
             else code.load(pointer, stored, lanes, self.fixed)
-            for pointer, lanes in self._pieces(index, point)
+            for pointer, lanes in pieces
         ]
+        if self.ahead and pieces[0][1] > 1:
+            code.prefetch(pieces[0][0].offset(self.ahead))
         return convert(code.vector(parts), self.element, self.dtype.kind == "u")
 
     def store(self, index: Sequence[Position], point: Point, value: Value) -> None:

@@ -24,6 +24,7 @@ from talweg.graph import Kind
 
 _LINE = 64  # bytes of a cache line
 _AHEAD = 8  # shuffled rows are fetched at least this many rows before their turn
+_MOST_STREAMED = 1 << 16  # bytes of a tile; larger ones would push themselves out of the cache
 _MOST_FETCHED = 4096  # bytes of a row; after that the processor sees for itself where it goes
 
 
@@ -83,9 +84,13 @@ class Rows:
             elif self.order:
                 storage[node] = replace(table, row=row)
             else:
-                storage[node] = replace(
-                    table, pointer=table.pointer.offset(base * table.strides[-1])
+                # Prefetching keeps the memory busy while a tile is computed on.
+                stride, fits = table.strides[-1], node.size * table.dtype.itemsize <= _MOST_STREAMED
+                pointer, ahead = (
+                    table.pointer.offset(base * stride),
+                    stride * (2 * tile) if fits else 0,
                 )
+                storage[node] = replace(table, pointer=pointer, ahead=ahead)
         if self.order:
             code.loop(0, tile, 1, lambda k, _: self._fetch(low + k + max(tile, _AHEAD)))
 
