@@ -17,6 +17,7 @@ from talweg.descent.newton import MOST_PARAMETERS, Newton, solve
 from talweg.descent.precision import COSTLY, TOLERANCE, usable, work
 from talweg.descent.problem import Point, Problem
 from talweg.descent.quadratic import free_parameters, measure
+from talweg.descent.survey import affords_matrix
 from talweg.objective.structure import is_piecewise_linear, is_quadratic
 
 _FEW = 100  # parameters, up to which every iteration can afford a Hessian
@@ -80,7 +81,9 @@ def _turn(problem: Problem, point: Point, state: State, phase: Phase) -> State:
 
 
 def _main_phase(problem: Problem) -> Phase:
-    return Phase.NEWTON if len(problem.start) <= _FEW else Phase.QUASI
+    # A quadratic needs one Hessian, which the check would measure anyway.
+    few = len(problem.start) <= _FEW or (is_quadratic(problem.cost) and affords_matrix(problem))
+    return Phase.NEWTON if few else Phase.QUASI
 
 
 def _next_phase(problem: Problem, step: Step, state: State, phase: Phase) -> Phase:

@@ -8,6 +8,7 @@ import numpy as np
 
 from talweg.descent import kinks
 from talweg.descent.doubts import Findings, investigate, names, runaway
+from talweg.descent.lbfgs import LBFGS
 from talweg.descent.method import Claim
 from talweg.descent.precision import COSTLY, TOLERANCE, precision, rounding, usable, work
 from talweg.descent.probes import Prober
@@ -110,7 +111,7 @@ def _belied(problem: Problem, point: Point, tolerance: float, local: Survey) -> 
 
 
 def _slides(problem: Problem, point: Point, tolerance: float) -> Verdict | None:
-    """The verdict if one step down the gradient shows that this is no minimum."""
+    """The verdict if a step or a few down the gradient show that this is no minimum."""
     slope, threshold = problem.slope(point), max(tolerance, 1e-7) * point.magnitude
     steepness = float(slope @ slope)
     if not steepness or not threshold:
@@ -124,10 +125,21 @@ def _slides(problem: Problem, point: Point, tolerance: float) -> Verdict | None:
     prober = Prober(problem, point, np.where(sizes > 0, sizes, 1.0), 1e-10 * point.magnitude, 0)
     decrease = point.value - prober.value(slope, -rate)
     if not decrease > threshold:
-        return None
+        # The stiffest direction can hide the others from one step, but not from a few.
+        method, reached = LBFGS(), point
+        state = method.begin_with(problem, point, 0.0, np.full(len(slope), rate))
+        for _ in range(4 if tolerance > 1e-7 else 0):
+            reached = method.advance(problem, reached, state, 1).point
+            if (decrease := point.value - reached.value) > threshold:
+                break
+        if (
+            decrease <= threshold
+            or (np.abs(reached.x - point.x) <= tolerance * (sizes + sizes.mean())).all()
+        ):
+            return None
     return runaway(prober, [point.x, -slope][: 1 + (not problem.cost.rows)]) or Verdict(
         Status.STALLED,
-        f"one step down the gradient lowers the cost by {decrease:.2g}, "
+        f"going down the gradient lowers the cost by {decrease:.2g}, "
         f"above {_threshold(point, tolerance)}.",
     )
 

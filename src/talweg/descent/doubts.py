@@ -67,7 +67,9 @@ def investigate(
     step = _leading(local.step * moves, local.scale, sizes)
     if not small and (verdict := runaway(prober, [step, x * outward])):
         return Findings(verdict)
-    if not (stationary or local.whole):
+    if not stationary and (
+        not local.whole or (work(problem) > COSTLY and _step_gains(prober, local))
+    ):
         return Findings(None)
 
     lines = _own_lines(prober, local, faint)
@@ -77,6 +79,11 @@ def investigate(
         lines += [Line("step", step, local.bend), Line("step", x * outward, 0.0)]
         lines += [Line("step", x * faint * (faint.sum() > 1), together)]
     return _look_around(prober, local, lines, stationary)
+
+
+def _step_gains(prober: Prober, local: Survey) -> bool:
+    """Whether the Newton step itself leads on, so that there is no plateau to look beyond."""
+    return prober.value(local.step, 1.0) < prober.point.value - prober.gain
 
 
 def _look_around(prober: Prober, local: Survey, lines: list[Line], stationary: bool) -> Findings:

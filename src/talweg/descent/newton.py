@@ -132,7 +132,7 @@ def _curvature(problem: Problem, point: Point, state: State) -> Quadratic:
 def _far(problem: Problem, point: Point, state: State, bowl: Bowl) -> bool:
     """Whether the check would not yet take the point for a minimum."""
     wide, sizes = 1e3 * state["tolerance"], problem.sizes(point.x)[bowl.quadratic.free]
-    return bowl.decrease > wide * point.magnitude and bool(
+    return bowl.decrease > 1e-3 * point.magnitude and bool(
         (np.abs(bowl.newton) > wide * sizes).any()
     )
 

@@ -81,7 +81,8 @@ class Prober:
         direction, curvature = direction / unit, curvature / unit / unit
         first = math.sqrt(200 * self.margin / abs(curvature)) if curvature else math.inf
         if curvature > 0 and 0 < first < math.inf:
-            rise = self.value(direction, first) - self.point.value
+            slope = float(self.problem.slope(self.point) @ direction)
+            rise = self.value(direction, first) - self.point.value - slope * first
             if 60 * self.margin < rise < 150 * self.margin:
                 return Shape.FIRM
         # Along one parameter no rounding of the direction builds up, so a ray can go further.

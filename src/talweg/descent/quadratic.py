@@ -85,7 +85,7 @@ def measure(problem: Problem, point: Point, gauss_newton: bool = False) -> Quadr
     if not len(free):
         none = np.empty(0)
         return Quadratic(x, free, none, np.empty((0, 0)), none, none > 0, False)
-    if constant and len(x) <= 200:
+    if constant and len(x) <= 500:
         if "constant" not in problem.cache:
             problem.cache["constant"] = problem.hessian(x)
         hessian = problem.cache["constant"][free][:, free]
