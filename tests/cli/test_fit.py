@@ -92,6 +92,13 @@ def test_a_network_learns_a_curve_from_raw_columns(talweg):
     assert found["held_out_quality"]["r2"] > 0.98
 
 
+@pytest.mark.parametrize(("options", "status"), [("", 0), ("--max-iter 1", 1)])
+def test_a_network_that_trains_as_planned_succeeds(talweg, penguins, options, status):
+    run = talweg("fit", penguins, *f"--target sex --hidden 8 --json {options}".split())
+    assert (run.status, run.json["status"], run.json["converged"]) == (status, "budget", False)
+    assert ("planned epochs" in run.json["message"]) == (status == 0)
+
+
 def test_working_files_and_sparse_indicators_change_nothing(talweg, penguins, monkeypatch):
     arguments = "fit", penguins, "--target", "body_mass_g", "--json"
     expected = talweg(*arguments).json["params"]

@@ -43,6 +43,11 @@ def run(given: Given) -> int:
     content = findings.describe(result, model, dataset, given["errors"])
     content |= output.comparison(results)
     content["notes"] = notes + content["notes"]
+    if as_planned := _trained_as_planned(given, result):
+        content["message"] = (
+            f"budget: the network trained for its {result.iterations:,} planned epochs, to a point "
+            "that need not be a minimum. Judge it by --holdout; --max-iter sets the epochs."
+        )
     if given["out"] and result.status == "diverged":
         content["notes"].append(f"The fit diverged, so {given['out']} is not written.")
     elif given["out"]:
@@ -51,7 +56,15 @@ def run(given: Given) -> int:
     output.show(content, blocks, given["json"])
     title = given["formula"] or f"{model.target} in {source.path.name}"
     pictures.draw(given, title, content, blocks, results, names, (model, dataset))
-    return 0 if result.converged else output.NOT_CONVERGED
+    return 0 if result.converged or as_planned else output.NOT_CONVERGED
+
+
+def _trained_as_planned(given: Given, result: tw.Result) -> bool:
+    """Whether a network ran the epochs that `Learner` chose for it, and gained by them."""
+    planned = given["hidden"] and given["method"] in (None, "auto", "adam")
+    limited = given["max_iter"] is not None or given["max_time"] is not None
+    gained = result.status == "budget" and result.cost < result.history.cost[0]
+    return bool(planned and not limited and gained)
 
 
 def _check(given: Given) -> None:
