@@ -42,4 +42,4 @@ def test_without_matplotlib_the_message_says_what_to_install(tmp_path):
     command = [sys.executable, "-c", script, "minimize", "w^2", "--plot", tmp_path / "p.png"]
     run = subprocess.run(command, capture_output=True, text=True)
     assert (run.returncode, run.stdout) == (2, "")
-    assert "talweg[plot]" in run.stderr
+    assert "pip install matplotlib" in run.stderr

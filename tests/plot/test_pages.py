@@ -86,4 +86,4 @@ def test_a_run_without_steps_is_one_frame():
 def test_without_matplotlib_the_message_says_what_to_install():
     code = "import sys; sys.modules['matplotlib'] = None; import talweg.plot"
     run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert "pip install 'talweg[plot]'" in run.stderr
+    assert "pip install matplotlib" in run.stderr

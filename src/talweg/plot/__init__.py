@@ -3,7 +3,7 @@
 try:
     import matplotlib  # noqa: F401
 except ImportError as error:
-    raise ImportError("Pictures need Matplotlib: pip install 'talweg[plot]'") from error
+    raise ImportError("Pictures need Matplotlib: pip install matplotlib") from error
 
 from talweg.plot.animation import animate
 from talweg.plot.fits import confusion, fitted, model, residuals
