@@ -37,6 +37,14 @@ def test_an_index_is_checked_only_on_the_path_taken():
     assert flags == [True, False, False, False]
 
 
+@pytest.mark.parametrize("extreme", [max, min])
+@pytest.mark.parametrize("point", [[0.5, math.nan, 2], [math.nan, 0.5, 2], [2, 0.5, math.nan]])
+def test_the_builtin_extremes_treat_nan_as_python_does(extreme, point):
+    result = trace(lambda w: (extreme(*w), extreme(0.0, w[1])), W)
+    found = evaluate(result.outputs, {W: point} | result.captured)
+    np.testing.assert_equal(found, [extreme(*point), extreme(0.0, point[1])])
+
+
 def test_a_column_against_a_vector_is_noted():
     (note,) = trace(lambda w: np.sum(w - np.ones((3, 1))), W).notes
     assert "(3,) and (3, 1)" in note
@@ -76,6 +84,8 @@ def swallowing(w):
         (lambda w: w[0] + random.random(), "random()", "random draw"),
         (lambda w: np.linalg.pinv([w]).sum(), "pinv", "cannot differentiate pinv"),
         (lambda w: w[w > 0][0], "w[w > 0][0]", "computed mask"),
+        (lambda w: (100 * w).astype(np.uint8).sum(), "astype", "uint8 may wrap"),
+        (lambda w: np.int16(w[0]), "np.int16", "int16 may wrap"),
     ],
 )
 def test_failure_names_the_line_and_the_cause(function, source, cause):

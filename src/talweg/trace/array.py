@@ -55,9 +55,8 @@ def wrap(value: Any) -> Any:
         return value._make(map(wrap, value))
     name = kind.__name__
     if name in FLAVOURS or name in ("_iLocIndexer", "_LocIndexer", "memmap") or is_sparse(value):
-        return Array(
-            Storage(value), "matrix" if name.endswith("_matrix") else FLAVOURS.get(name, "")
-        )
+        flavour = "matrix" if name.endswith("_matrix") else FLAVOURS.get(name, "")
+        return Array(Storage(value), flavour)
     return value
 
 
@@ -207,10 +206,9 @@ class Array(Convertible):
         return self.round().astype(int) if digits is None else self.round(digits)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        rule = find(ufunc) if method == "__call__" else find_method(ufunc, method)
-        return apply(
-            ufunc if method == "__call__" else getattr(ufunc, method), rule, *inputs, **options
-        )
+        if method == "__call__":
+            return call(ufunc, *inputs, **options)
+        return apply(getattr(ufunc, method), find_method(ufunc, method), *inputs, **options)
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
         return apply(function._implementation, find(function), *arguments, **options)

@@ -98,10 +98,8 @@ class _Cutter(ast.NodeTransformer):
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
         inside, outer = list(_within(node.body)), self._declared
-        branches, uses_super = (
-            _has(node.body, ast.If),
-            "super" in [getattr(x, "id", "") for x in inside],
-        )
+        branches = _has(node.body, ast.If)
+        uses_super = any(getattr(each, "id", "") == "super" for each in inside)
         statements = [each for each in inside if isinstance(each, ast.Global | ast.Nonlocal)]
         declared = {name for each in statements for name in each.names}
         self._declared = None if uses_super or _has(node.body, *_BOUND_TO_SCOPE) else declared

@@ -47,7 +47,7 @@ class Cloner:
         if kind is np.ndarray:
             return wrap(value)
         if kind is types.FunctionType:
-            return libraries.foreign(value) if _is_librarys(value) else self.clone(value)
+            return libraries.foreign(value) if _is_from_library(value) else self.clone(value)
         if kind is types.ModuleType:
             return libraries.foreign(value) if is_library(value.__name__) else Proxy(value, self)
         if kind is list:
@@ -60,7 +60,7 @@ class Cloner:
             return mapping
         if isinstance(value, tuple):
             return getattr(kind, "_make", tuple)(map(self.stand_in, value))
-        if kind is types.MethodType and not _is_librarys(value.__func__):
+        if kind is types.MethodType and not _is_from_library(value.__func__):
             return kind(self.stand_in(value.__func__), self.stand_in(value.__self__))
         if kind is types.BuiltinFunctionType and type(value.__self__) in (list, *_MAPPINGS):
             return getattr(self.stand_in(value.__self__), value.__name__)
@@ -103,17 +103,17 @@ class Cloner:
                 contents = cell.cell_contents
             except ValueError:  # not assigned yet
                 continue
-            new = (
-                contents if isinstance(contents, type) and "__class__" in code.co_freevars else None
+            for_super = isinstance(contents, type) and "__class__" in code.co_freevars
+            self._made[id(cell)][1].cell_contents = (
+                contents if for_super else self.stand_in(contents)
             )
-            self._made[id(cell)][1].cell_contents = new or self.stand_in(contents)
         if function.__defaults__ or function.__kwdefaults__ or function.__dict__:
             parts = function.__defaults__, function.__kwdefaults__, function.__dict__
             clone.__defaults__, clone.__kwdefaults__, clone.__dict__ = self.stand_in(parts)
         return clone
 
 
-def _is_librarys(function: Any) -> bool:
+def _is_from_library(function: Any) -> bool:
     return is_library(getattr(function, "__globals__", {}).get("__name__"))
 
 

@@ -35,13 +35,9 @@ def window(key: Any, shape: Shape) -> Window | None:
     if not all(is_integer(part) or type(part) is slice or part is ... for part in parts):
         return None
     return tuple(
-        _span(part, length) if type(part) is slice else _within(part, length)
+        range(length)[part] if type(part) is slice else _within(part, length)
         for part, length in zip(_spelled_out(parts, shape), shape, strict=True)
     )
-
-
-def _span(part: slice, length: int) -> range:
-    return range(length)[part]
 
 
 def _axes_taken(part: Any) -> int:
@@ -65,18 +61,15 @@ def _spelled_out(parts: Any, shape: Shape) -> list[Any]:
 
 def _parts(key: Any) -> list[Any]:
     """Each part of the key as a slice, None, an ellipsis, an array or a node."""
-    return [
-        part
-        if part is None or part is ... or type(part) is slice
-        else _computed(part)
-        if is_symbolic(part)
-        else np.asarray(part, None if np.size(part) else int)
-        for part in (key if type(key) is tuple else (key,))
-    ]
+    return [_part(part) for part in (key if type(key) is tuple else (key,))]
 
 
-def _computed(part: Any) -> Node:
-    """The positions that `np.nonzero` finds index as their mask does."""
+def _part(part: Any) -> Any:
+    if part is None or part is ... or type(part) is slice:
+        return part
+    if not is_symbolic(part):
+        return np.asarray(part, None if np.size(part) else int)
+    # The positions that `np.nonzero` finds index as their mask does.
     if type(part) is Selection and part.values is graph.constant(np.arange(part.mask.size)):
         return part.mask
     return lift(part)
@@ -128,7 +121,7 @@ def read(x: Node, key: Any) -> Node | Selection:
             length = x.shape[len(spans)]
             if type(each) is not slice:
                 indices[len(shape)] = each
-            spans.append(_span(each, length) if type(each) is slice else range(length))
+            spans.append(range(length)[each] if type(each) is slice else range(length))
             shape.append(len(spans[-1]))
     x = graph.reshape(graph.slice_(x, tuple(spans)), tuple(shape))
     if not indices:

@@ -123,9 +123,8 @@ def _override(real: Any) -> Callable[..., Any] | None:
 def _written_in_python(function: Any) -> types.FunctionType | None:
     """Many NumPy functions are a few lines over others, and then trace like the user's own."""
     function = getattr(function, "__wrapped__", function)
-    if type(function) is types.FunctionType and function.__globals__["__name__"][:6] == "numpy.":
-        return function
-    return None
+    in_numpy = getattr(function, "__globals__", {}).get("__name__", "").startswith("numpy.")
+    return function if in_numpy and type(function) is types.FunctionType else None
 
 
 class Joiner(StandIn):
@@ -168,7 +167,8 @@ def _seed(seed: int) -> None:
 
 
 def _distribution_name(value: Any) -> str | None:
-    kind = type(getattr(value, "dist", value) if type(value).__name__[-7:] == "_frozen" else value)
+    frozen = type(value).__name__.endswith("_frozen")
+    kind = type(getattr(value, "dist", value) if frozen else value)
     if not kind.__module__.startswith("scipy.stats"):
         return None
     name = kind.__name__.removesuffix("_gen").removesuffix("_frozen")

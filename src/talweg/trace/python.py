@@ -27,13 +27,18 @@ def _conversion(real: type) -> Function:
 
 
 def _extreme(real: Callable[..., Any], pairwise: np.ufunc) -> Callable[..., Any]:
+    def keep(best: Any, item: Any) -> Any:
+        """Python keeps what it has unless the next item compares better, as NaN never does."""
+        better = call(pairwise, best, item)
+        return call(np.where, item == item, better, best)
+
     def extreme(*arguments: Any, **options: Any) -> Any:
         if len(arguments) == 1 and _is_traced(arguments[0]) and not options:
             return getattr(arguments[0], real.__name__)(axis=0)
         items = list(arguments[0]) if len(arguments) == 1 else arguments
         if "key" in options or not any(map(_is_traced, items)):
             return real(items, **options)
-        return functools.reduce(functools.partial(call, pairwise), items)
+        return functools.reduce(keep, items)
 
     return extreme
 

@@ -63,15 +63,14 @@ def _record(recording: Recording, function: Callable[..., Any], arguments: Any) 
         active.reset(token)
     if recording.failure:
         raise recording.failure
-    checks, notes = tuple(recording.checks), tuple(recording.notes.values())
     return Trace(
-        stabilised(outputs),
-        recording.captured,
-        checks,
-        notes,
-        outputs,
-        recording.raises,
-        recording.single,
+        outputs=stabilised(outputs),
+        captured=recording.captured,
+        checks=tuple(recording.checks),
+        notes=tuple(recording.notes.values()),
+        literal=outputs,
+        raises=recording.raises,
+        single=recording.single,
     )
 
 

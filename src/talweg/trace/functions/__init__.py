@@ -1,6 +1,6 @@
 """The rules: each function of NumPy, math and SciPy that traces, composed from the primitives."""
 
-from talweg.trace.functions import (
+from talweg.trace.functions import (  # noqa: F401 (importing them fills the table)
     algebra,
     arithmetic,
     complexes,
@@ -12,8 +12,3 @@ from talweg.trace.functions import (
     shapes,
     special,
 )
-
-__all__ = [
-    "algebra", "arithmetic", "complexes", "distributions", "filling", "products", "reductions",
-    "sequences", "shapes", "special",
-]  # fmt: skip

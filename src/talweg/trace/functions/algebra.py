@@ -29,7 +29,7 @@ def _on_matrices(routine: Callable[[Node], Node], a: Node) -> Node:
     return graph.transpose(result, (*range(own, result.ndim), *range(own)))
 
 
-def _flipped(a: Node) -> Node:
+def _transposed(a: Node) -> Node:
     return swapaxes(a, -1, -2)
 
 
@@ -70,14 +70,14 @@ def _solve(a: Node, b: Node, *, assume_a: str = "", check_finite: bool = True) -
 
 @rule("lstsq", "numpy.linalg")
 def _lstsq(a: Node, b: Node, rcond: float | None = None) -> tuple[Node, Node, None, None]:
-    solution = _solve(matmul(_flipped(a), a), matmul(_flipped(a), b))
+    solution = _solve(matmul(_transposed(a), a), matmul(_transposed(a), b))
     squares = sum_(e.square(matmul(a, solution) - b), 0)
     return solution, reshape(squares, (squares.size,)), None, None
 
 
 @rule("cholesky", "numpy.linalg")
 def cholesky(a: Node, *, upper: bool = False) -> Node:
-    return _flipped(cholesky(_flipped(a))) if upper else _on_matrices(routines.cholesky, a)
+    return _transposed(cholesky(_transposed(a))) if upper else _on_matrices(routines.cholesky, a)
 
 
 @rule("cholesky", "scipy.linalg")
@@ -95,7 +95,7 @@ def _solve_triangular(
     a: Node, b: Node, trans: int | str = 0, lower: bool = False, *, check_finite: bool = True
 ) -> Node:
     a = tril(a) if lower else triu(a)
-    return _solve(a if trans in (0, "N") else _flipped(a), b)
+    return _solve(a if trans in (0, "N") else _transposed(a), b)
 
 
 @rule("cho_solve", "scipy.linalg")
@@ -146,7 +146,7 @@ def _matrix_power(a: Node, n: int) -> Node:
 
 def _symmetric(a: Node) -> Node:
     """As NumPy reads it: from the lower triangle."""
-    return tril(a) + _flipped(tril(a, -1))
+    return tril(a) + _transposed(tril(a, -1))
 
 
 @rule("eigvalsh", "numpy.linalg")
@@ -197,11 +197,13 @@ def _cov(
     m: Node, y: Node | None = None, rowvar: bool = True, bias: bool = False, ddof: int | None = None
 ) -> Node:
     parts = [
-        reshape(x, (1, x.size)) if x.ndim < 2 else x if rowvar else _flipped(x) for x in (m, y) if x
+        reshape(x, (1, x.size)) if x.ndim < 2 else x if rowvar else _transposed(x)
+        for x in (m, y)
+        if x
     ]
     x = graph.concatenate(parts)
     x = x - mean(x, 1, keepdims=True)
-    result = matmul(x, _flipped(x)) / (x.shape[1] - (not bias if ddof is None else ddof))
+    result = matmul(x, _transposed(x)) / (x.shape[1] - (not bias if ddof is None else ddof))
     return result if result.size > 1 else reshape(result, ())
 
 

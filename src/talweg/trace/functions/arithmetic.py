@@ -11,7 +11,7 @@ import numpy as np
 
 from talweg.graph import Kind, Node, constant, full, reshape, uniform
 from talweg.graph import elementwise as e
-from talweg.trace.recording import active
+from talweg.trace.recording import active, refuse
 from talweg.trace.rules import Exponent, Rule, Selection, define, lift, rule
 
 BOOL, INTEGER, REAL = Kind
@@ -160,10 +160,13 @@ def _select(condlist: list[Node], choicelist: list[Node], default: Node | None =
 
 @rule("astype")
 def astype(x: Node, dtype: np.dtype, copy: bool = True) -> Node:
-    if np.dtype(dtype).kind not in "biufO":
-        raise TypeError(f"only real numbers are traced, not {np.dtype(dtype)}")
-    active.get().single |= np.dtype(dtype) == np.float32
-    return e.cast(x, Kind.of(np.dtype(dtype)))
+    dtype = np.dtype(dtype)
+    if dtype.kind not in "biufO":
+        raise TypeError(f"only real numbers are traced, not {dtype}")
+    if x.kind is not BOOL and (dtype.kind == "u" or dtype in (np.int8, np.int16, np.float16)):
+        refuse(f"a conversion to {dtype} may wrap or round", "Convert to int or float")
+    active.get().single |= dtype == np.float32
+    return e.cast(x, Kind.of(dtype))
 
 
 _SAME_NAME = """subtract negative divide floor_divide remainder absolute square sqrt cbrt exp expm1

@@ -78,10 +78,8 @@ def _faddeeva_above(z: Complex) -> Complex:
     Its coefficients are the Fourier coefficients of (L² + t²)·exp(-t²), with t = L·tan(θ/2).
     """
     terms = 40
-    length, angles = (
-        math.sqrt(terms / math.sqrt(2)),
-        np.linspace(0, math.pi, 81)[:-1] + math.pi / 160,
-    )
+    length = math.sqrt(terms / math.sqrt(2))
+    angles = (np.arange(2 * terms) + 0.5) * math.pi / (2 * terms)
     t = length * np.tan(angles / 2)
     samples = (length**2 + t**2) * np.exp(-(t**2))
     inverse = _reciprocal(Complex(length + z.imag, -z.real))

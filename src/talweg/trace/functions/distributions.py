@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from talweg.graph import Node, constant, reshape
+from talweg.graph import Kind, Node, constant, reshape
 from talweg.graph import elementwise as e
 from talweg.trace.functions.algebra import cholesky, inverse
 from talweg.trace.functions.products import matmul
@@ -191,17 +191,15 @@ DISTRIBUTIONS: dict[str, Family] = {
 def distribution_rule(name: str, method: str) -> Rule | None:
     family, plain = DISTRIBUTIONS[name], method.removeprefix("log")
     density = family.log_density
-    formula = {"pdf": density, "pmf": density, "cdf": family.log_cdf, "sf": family.log_sf}.get(
-        plain
-    )
+    formulas = {"pdf": density, "pmf": density, "cdf": family.log_cdf, "sf": family.log_sf}
+    formula = formulas.get(plain)
     if formula is None:
         return None
 
     def evaluate(*arguments: Node, **options: Node) -> Node:
         point = "k" if family.form == "discrete" else "x"
-        given = (
-            dict(zip((point, *family.shapes, "loc", "scale"), arguments, strict=False)) | options
-        )
+        names = (point, *family.shapes, "loc", "scale")
+        given = dict(zip(names, arguments, strict=False)) | options
         x, shapes = given.pop(point), [given.pop(name) for name in family.shapes]
         loc, scale = given.pop("loc", constant(0)), given.pop("scale", constant(1))
         if given:
@@ -212,7 +210,7 @@ def distribution_rule(name: str, method: str) -> Rule | None:
         x = (x - loc) / scale if scale is not constant(1) else x - loc
         inside, valid = family.support(x, *shapes), family.valid(*shapes) & (scale > 0)
         if family.form == "discrete":
-            inside &= e.equal(e.floor(x), x) if x.kind > 1 else constant(True)
+            inside &= e.equal(e.floor(x), x) if x.kind is Kind.REAL else constant(True)
         value = formula(x, *shapes) - (e.log(scale) if plain == "pdf" else 0)
         value = e.select(inside, value, 0.0 if plain == "sf" else -math.inf)
         value = e.select(valid, value, math.nan)

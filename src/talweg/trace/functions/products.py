@@ -44,10 +44,6 @@ def _sparse_product(matrix: Any, x: Node) -> Node:
     return graph.scatter(terms, lift(entries.row), (matrix.shape[0], *x.shape[1:]))
 
 
-def _flipped(x: Node) -> Node:
-    return graph.move_axis(x, 0, -1)
-
-
 @rule("matmul")
 def matmul(a: Any, b: Any) -> Any:
     if type(a) is Selection:
@@ -57,7 +53,7 @@ def matmul(a: Any, b: Any) -> Any:
     if type(a) is not Node and is_sparse(a):
         return _sparse_product(a, lift(b))
     if type(b) is not Node and is_sparse(b):
-        return _flipped(_sparse_product(b.T, _flipped(lift(a))))
+        return graph.move_axis(_sparse_product(b.T, graph.move_axis(lift(a), 0, -1)), 0, -1)
     a, b = lift(a), lift(b)
     if a.ndim > 2 and b.ndim > 2:
         batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])

@@ -67,7 +67,6 @@ _sum = functools.lru_cache(maxsize=256)(graph.sum_)
 
 
 @rule("sum")
-@rule("fsum", "math")
 def sum_(a: Any, axis: Axis = None, dtype: type | None = None, *, keepdims: bool = False) -> Node:
     a = _each(lambda x: astype(x, np.dtype(dtype)), a) if dtype else a
     return reduce(_sum, a, axis, keepdims)
@@ -166,7 +165,6 @@ def _product(x: Node, axes: tuple[int, ...]) -> Node:
 
 
 @rule("prod")
-@rule("prod", "math")
 def prod(a: Any, axis: Axis = None, *, keepdims: bool = False) -> Node:
     return reduce(_product, a, axis, keepdims, 1)
 
@@ -270,9 +268,8 @@ def _quantile(a: Node, q: float, axis: int | None = None) -> Node:
     x = graph.move_axis(sort(a, axis), axis or 0, 0)
     position = np.asarray(q) * (x.shape[0] - 1)
     low, high = (part(x, near(position).astype(int)) for near in (np.floor, np.ceil))
-    return low + constant(np.reshape(position % 1, np.shape(q) + (1,) * (x.ndim - 1))) * (
-        high - low
-    )
+    share = np.reshape(position % 1, np.shape(q) + (1,) * (x.ndim - 1))
+    return low + constant(share) * (high - low)
 
 
 @rule("percentile")

@@ -7,7 +7,7 @@ import functools
 import numpy as np
 
 from talweg import graph
-from talweg.graph import Node, reshape
+from talweg.graph import Kind, Node, reshape
 from talweg.graph import elementwise as e
 from talweg.trace.functions.arithmetic import clip, real
 from talweg.trace.functions.products import matmul
@@ -27,7 +27,7 @@ def _diff(
     a = concatenate(parts, axis)
     for _ in range(n):
         later, earlier = part(a, _LATER, axis), part(a, _EARLIER, axis)
-        a = later - earlier if a.kind else ~e.equal(later, earlier)
+        a = ~e.equal(later, earlier) if a.kind is Kind.BOOL else later - earlier
     return a
 
 
