@@ -16,32 +16,17 @@ try:
     from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 except ImportError as error:
-    raise ImportError(
-        "talweg.estimators needs scikit-learn: pip install 'talweg[sklearn]'"
-    ) from error
+    raise ImportError("talweg.estimators needs scikit-learn: pip install scikit-learn") from error
 
 from talweg.models.learner import Learner
 from talweg.models.losses import choose_loss
 from talweg.models.predictors import PROBABILISTIC, log_probabilities, predictions
 from talweg.models.stopping import EarlyStopping
+from talweg.objective.inputs import is_lazy
 
 __all__ = ["Classifier", "Regressor"]
 
-_OPTIMISER = (
-    "method",
-    "learning_rate",
-    "batch_size",
-    "max_iter",
-    "max_time",
-    "tol",
-    "dtype",
-    "threads",
-)
-
-
-def _is_lazy(array: Any) -> bool:
-    """Dask collections go to the engine as they are, so that their rows stay on the workers."""
-    return hasattr(array, "__dask_graph__")
+_OPTIMISER = "method learning_rate batch_size max_iter max_time tol dtype threads"
 
 
 class _Estimator(BaseEstimator):
@@ -79,7 +64,7 @@ class _Estimator(BaseEstimator):
         return (X.to_dask_array(lengths=True) if is_frame else X).rechunk({1: -1})
 
     def _validate(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> tuple[Any, Any, Any]:
-        if _is_lazy(X):
+        if is_lazy(X):  # Dask's rows go to the engine as they are, and stay on the workers.
             from talweg.objective.loading import persisted
 
             X, y, sample_weight = persisted(X, y, sample_weight)
@@ -94,13 +79,9 @@ class _Estimator(BaseEstimator):
             )
         if sample_weight is None:
             return X, y, None
-        sample_weight = (
-            np.full(len(y), sample_weight)
-            if np.isscalar(sample_weight)
-            else np.asarray(sample_weight)
-        )
+        given = np.full(len(y), sample_weight) if np.isscalar(sample_weight) else sample_weight
         weight = check_array(
-            sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight"
+            np.asarray(given), ensure_2d=False, dtype=float, input_name="sample_weight"
         )
         if weight.shape != y.shape:
             raise ValueError(f"sample_weight has the shape {weight.shape}, and y has {y.shape}.")
@@ -115,7 +96,7 @@ class _Estimator(BaseEstimator):
         learner = Learner(loss, classes, hidden, self.activation, self.l1, self.l2)
         if (once or self.warm_start) and hasattr(self, "_learner"):
             learner.continue_from(self._learner)
-        options = {name: getattr(self, name) for name in _OPTIMISER}
+        options = {name: getattr(self, name) for name in _OPTIMISER.split()}
         seed = self.random_state
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31)
@@ -140,12 +121,10 @@ class _Estimator(BaseEstimator):
     def _apply(self, X: Any, finish: Callable[[np.ndarray], np.ndarray]) -> Any:
         """`finish` applied to the scores of the rows."""
         check_is_fitted(self)
-        if not _is_lazy(X):
-            return finish(
-                self._predictor.scores(validate_data(self, X, accept_sparse="csr", reset=False))
-            )
-        X = self._lazy_rows(X, reset=False)
         scores = self._predictor.scores
+        if not is_lazy(X):
+            return finish(scores(validate_data(self, X, accept_sparse="csr", reset=False)))
+        X = self._lazy_rows(X, reset=False)
         sample = finish(scores(np.zeros((0, X.shape[1]))))
         layout = (
             {"drop_axis": 1} if sample.ndim == 1 else {"chunks": (X.chunks[0], sample.shape[1])}
@@ -308,6 +287,4 @@ class Classifier(ClassifierMixin, _Estimator):
 
 def _keep(arguments: dict[str, Any]) -> None:
     """Store a constructor's arguments unchanged, as scikit-learn requires."""
-    vars(arguments["self"]).update(
-        {name: value for name, value in arguments.items() if name != "self"}
-    )
+    vars(arguments.pop("self")).update(arguments)

@@ -52,7 +52,7 @@ def minimize(
     shared: dict[str, Any] = {"l1": l1, "l2": l2, **options.bounds(given, names)}
     with warnings.catch_warnings(action="ignore", category=tw.ConvergenceWarning):
         results = {
-            rate: tw.minimize(lambda w: parsed(w), point, **shared, **settings)
+            rate: tw.minimize(parsed, point, **shared, **settings)
             for rate, settings in options.runs(given).items()
         }
     result = results[output.best(results)]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -58,23 +59,12 @@ Report = Annotated[
     Path | None, output("Write a page with the verdict and pictures to this HTML file.")
 ]
 
-_PASSED_ON = (
-    "method",
-    "max_iter",
-    "max_time",
-    "tol",
-    "starts",
-    "seed",
-    "threads",
-    "checkpoint",
-    "batch_size",
-    "dtype",
-)
+_PASSED_ON = "method max_iter max_time tol starts seed threads checkpoint batch_size dtype"
 
 
 def runs(given: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     """The arguments for `talweg.minimize` among a command's options, for each rate asked for."""
-    shared = {name: given[name] for name in _PASSED_ON if given.get(name) is not None}
+    shared = {name: given[name] for name in _PASSED_ON.split() if given.get(name) is not None}
     if not given.get("shuffle", True):
         shared["shuffle"] = False
     rates = [rate.strip() for rate in (given["learning_rate"] or "auto").split(",")]
@@ -88,11 +78,9 @@ def runs(given: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
 
 
 def _number(option: str, text: str) -> float:
-    try:
+    with suppress(ValueError):
         if not math.isnan(number := float(text.replace("−", "-"))):
             return number
-    except ValueError:
-        pass
     raise ValueError(f"{option} needs a number, not {text!r}.")
 
 

@@ -35,12 +35,8 @@ def save(model: Model, path: Path) -> None:
         "features": [asdict(feature) for feature in model.features],
     }
     if isinstance(predictor := model.predictor, Curve):
-        params = {name: float(value) for name, value in predictor.params.items()}
-        content |= {
-            "formula": predictor.expression.text,
-            "inputs": predictor.inputs,
-            "params": params,
-        }
+        content |= {"formula": predictor.expression.text, "inputs": predictor.inputs}
+        content["params"] = {name: float(value) for name, value in predictor.params.items()}
     else:
         layers = [{"weights": w.tolist(), "bias": b.tolist()} for w, b in predictor.layers]
         content |= {"activation": predictor.activation, "layers": layers}
@@ -112,11 +108,8 @@ def _model(content: dict[str, Any]) -> Model:
         expression, inputs = parse_formula(content["formula"])[1], content["inputs"]
         params = {name: float(_finite(value)) for name, value in content["params"].items()}
         fits = _list_of(inputs, str) and len(inputs) == width and not classes
-        named = (
-            set(expression.names) - {*params, *CONSTANTS}
-            <= set(inputs)
-            <= set(expression.names) - set(params)
-        )
+        free = set(expression.names) - set(params)
+        named = free - set(CONSTANTS) <= set(inputs) <= free
         _require(fits and named, "its formula does not fit its features")
         predictor = Curve(expression, inputs, params, loss == "poisson")
     else:

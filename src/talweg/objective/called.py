@@ -14,13 +14,13 @@ from talweg.objective.data import Data
 
 _BLOCK = 1 << 18  # elements in an array of per-row results
 _FEW = 100  # parameters whose scales are worth measuring, though the gradient is given
-_REAL = np.dtype(float)
+FLOAT64 = np.dtype(float)
 
 
 def row_of(data: Data, position: int) -> list[Any]:
     """One row of each table, in the types that its graph computes with."""
     return [
-        part.astype(Kind.of(part.dtype).dtype(_REAL), copy=False) for part in data.row(position)
+        part.astype(Kind.of(part.dtype).dtype(FLOAT64), copy=False) for part in data.row(position)
     ]
 
 

@@ -54,10 +54,6 @@ def _fall_back(function: Callable[..., Any], setting: Setting, reason: str, exac
     return CalledCost(setting, function, (note,))
 
 
-def _start(setting: Setting) -> np.ndarray:
-    return _bounded(setting.parameters.start, setting)
-
-
 def _bounded(x: np.ndarray, setting: Setting) -> np.ndarray:
     x = x if setting.lower is None else np.maximum(x, setting.lower)
     return x if setting.upper is None else np.minimum(x, setting.upper)
@@ -65,7 +61,7 @@ def _bounded(x: np.ndarray, setting: Setting) -> np.ndarray:
 
 def _try_out(function: Callable[..., Any], setting: Setting) -> None:
     """Call the function at the start, so that what is wrong with it shows at once."""
-    data, x = setting.data, _start(setting)
+    data, x = setting.data, _bounded(setting.parameters.start, setting)
     row = row_of(data, sample_rows(data, (0.0,))[0]) if data else ()
     with np.errstate(all="ignore"):
         try:
@@ -106,7 +102,7 @@ class VerifiedCost(TracedCost):
             function, traced, setting, None if found else self.captured, by_rows
         )
         # A start is often all zeros, which hides most terms: so also compare at a point near it.
-        start = _start(setting)
+        start = _bounded(setting.parameters.start, setting)
         nudge = np.sin(np.arange(1.0, start.size + 1)) * 0.005 + 0.01
         near = _bounded(start + nudge * np.where(start, start, 1), setting)
         if not (self._comparison.check(near, (0.5, 1.0)) and heavy):

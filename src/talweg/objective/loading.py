@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import dask
 import numpy as np
 
-from talweg.objective import data as local
-from talweg.objective.data import Data
+from talweg.objective import inputs
+from talweg.objective.data import Data, joined
 from talweg.objective.partitions import Outline, Partitioned
-from talweg.objective.workers import Place, active_place
+from talweg.objective.workers import active_place
 
 
 class _Block(NamedTuple):
@@ -21,7 +21,7 @@ class _Block(NamedTuple):
 
 def load(given: Mapping[str, Any], sample_weight: Any) -> Partitioned:
     """`given` holds the tables by name. Those that are not Dask's are cut up and sent along."""
-    place, lazy = active_place(), [name for name in given if local.is_lazy(given[name])]
+    place, lazy = active_place(), [name for name in given if inputs.is_lazy(given[name])]
     *kept, sample_weight = persisted(*[given[name] for name in lazy], sample_weight)
     tasks = {name: _tasks(item, name) for name, item in zip(lazy, kept, strict=True)}
     handles = place.keep([task for own in tasks.values() for task in own])
@@ -29,31 +29,32 @@ def load(given: Mapping[str, Any], sample_weight: Any) -> Partitioned:
     pairs = zip(handles, found, strict=True)
     blocks = {name: list(itertools.islice(pairs, len(own))) for name, own in tasks.items()}
     for name in given.keys() - lazy:
-        table = local.as_table(given[name], name)
+        table = inputs.as_table(given[name], name)
         blocks[name] = [(table, _describe(table))]
     blocks = {name: blocks[name] for name in given}
 
     outlines = {name: _outline([block for _, block in own], name) for name, own in blocks.items()}
-    rows = local.common_rows(outlines)
-    weights = None if sample_weight is None else local.as_weights(sample_weight, rows)
+    rows = inputs.common_rows(outlines)
+    weights = None if sample_weight is None else inputs.as_weights(sample_weight, rows)
     largest = max(lazy, key=lambda name: outlines[name].size)  # this one does not move
     bounds = np.unique(_bounds(blocks[largest]))
-    empties = [local.joined([block.empty for _, block in own]) for own in blocks.values()]
+    empties = [joined([block.empty for _, block in own]) for own in blocks.values()]
     columns = [
         _cut(own, bounds, empty.dtype, name in lazy)
         for (name, own), empty in zip(blocks.items(), empties, strict=True)
     ]
     shares = [None] * (len(bounds) - 1) if weights is None else np.split(weights, bounds[1:-1])
+    partitions = zip(*columns, shares, strict=True)
     data = Partitioned(
         tuple(outlines.values()),
         weights,
         place=place,
-        handles=_partitions(place, [*columns, shares]),
+        handles=place.keep([dask.delayed(_partition)(*parts) for parts in partitions]),
         bounds=bounds,
         row_leaves=Data(tuple(empties)).leaves(),
     )
     for name, gaps in zip(given, zip(*data.map(Data.gaps), strict=True), strict=True):
-        local.refuse_gaps(name, zip(bounds, gaps, strict=False))
+        inputs.refuse_gaps(name, zip(bounds, gaps, strict=False))
     return data
 
 
@@ -67,7 +68,7 @@ def persisted(*items: Any) -> list[Any]:
         chosen = [
             k
             for k, item in enumerate(items)
-            if local.is_lazy(item) and hasattr(item, "numblocks") == arrays
+            if inputs.is_lazy(item) and hasattr(item, "numblocks") == arrays
         ]
         for k, item in zip(chosen, dask.persist(*[items[k] for k in chosen]), strict=True):
             kept[k] = item
@@ -79,15 +80,13 @@ def _tasks(item: Any, name: str) -> list[Any]:
     if not hasattr(item, "to_delayed") or not hasattr(item, "ndim"):
         raise TypeError(f"{name} must be a Dask array or data frame, not a {type(item).__name__}.")
     if not item.ndim:
-        local.as_table(0.0, name)  # raises
+        inputs.as_table(0.0, name)  # raises
     if hasattr(item, "numblocks"):
-        item = item.rechunk(
-            dict.fromkeys(np.flatnonzero(item.numblocks[1:] != np.int64(1)) + 1, -1)
-        )
+        item = item.rechunk({axis: -1 for axis in range(1, item.ndim) if item.numblocks[axis] != 1})
     blocks = item.to_delayed(optimize_graph=False)
     blocks = blocks.ravel() if isinstance(blocks, np.ndarray) else blocks
     return [
-        dask.delayed(local.as_table)(block, f"Partition {k} of {name}")
+        dask.delayed(inputs.as_table)(block, f"Partition {k} of {name}")
         for k, block in enumerate(blocks)
     ]
 
@@ -127,11 +126,7 @@ def _join(windows: Sequence[tuple[int, int]], dtype: np.dtype, *tables: Any) -> 
         table if not low and high >= table.shape[0] else table[low:high]
         for table, (low, high) in zip(tables, windows, strict=True)
     ]
-    return local.joined(parts).astype(dtype, copy=False)
-
-
-def _partitions(place: Place, columns: Sequence[Sequence[Any]]) -> list[Any]:
-    return place.keep([dask.delayed(_partition)(*parts) for parts in zip(*columns, strict=True)])
+    return joined(parts).astype(dtype, copy=False)
 
 
 def _partition(*parts: Any) -> tuple[Any, ...]:

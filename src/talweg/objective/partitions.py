@@ -95,9 +95,8 @@ class Partitioned(Data):
         starts = dict(zip(visits, itertools.accumulate(lengths, initial=0), strict=False))
         order = np.empty(self.rows, np.int64)
         for k, (low, high) in enumerate(itertools.pairwise(self.bounds)):
-            for turn, rows in enumerate(
-                np.split(low + random.permutation(high - low), ends[1:-1, k])
-            ):
+            shares = np.split(low + random.permutation(high - low), ends[1:-1, k])
+            for turn, rows in enumerate(shares):
                 order[starts[turn, k] :][: len(rows)] = rows
         return order
 

@@ -10,12 +10,10 @@ import numpy as np
 from talweg import graph
 from talweg.backends.interpreter import Interpreter
 from talweg.graph import Kind, Node, elementwise
-from talweg.objective.called import as_number, row_of
+from talweg.objective.called import FLOAT64, as_number, row_of
 from talweg.objective.cost import Cost, Setting
 from talweg.objective.data import Data
 from talweg.trace import Trace, Untraceable
-
-_REAL = np.dtype(float)
 
 
 def sample_rows(data: Data, fractions: tuple[float, ...]) -> list[int]:
@@ -26,7 +24,7 @@ def sample_rows(data: Data, fractions: tuple[float, ...]) -> list[int]:
 
 @functools.lru_cache(maxsize=128)
 def _value(cost: Node, leaves: tuple[Node, ...]) -> Interpreter:
-    return Interpreter(leaves, [graph.reshape(cost, ())], _REAL)
+    return Interpreter(leaves, [graph.reshape(cost, ())], FLOAT64)
 
 
 @functools.lru_cache(maxsize=32)
@@ -35,7 +33,7 @@ def _sensitivity(cost: Node, leaves: tuple[Node, ...]) -> Interpreter:
     cost = graph.reshape(elementwise.cast(cost, Kind.REAL), ())
     nodes = [node for node in graph.walk([cost]) if node.kind is Kind.REAL]
     terms = map(elementwise.chain, nodes, graph.gradient(cost, nodes))
-    return Interpreter(leaves, [graph.sum_(elementwise.absolute(term)) for term in terms], _REAL)
+    return Interpreter(leaves, [graph.sum_(elementwise.absolute(term)) for term in terms], FLOAT64)
 
 
 class Comparison:
@@ -56,8 +54,10 @@ class Comparison:
         self._by_rows = by_rows
         if captured is None:
             captured = traced.captured
-        elif setting.dtype != _REAL:
-            captured = {n: np.array(v, n.kind.dtype(_REAL))[()] for n, v in traced.captured.items()}
+        elif setting.dtype != FLOAT64:
+            captured = {
+                n: np.array(v, n.kind.dtype(FLOAT64))[()] for n, v in traced.captured.items()
+            }
         self._captured = captured
         rows = setting.data.leaves() if setting.data else ()
         self._graph = traced.literal[0], (*setting.parameters.leaves(), *rows, *captured)
@@ -86,7 +86,7 @@ class Comparison:
                 if abs(quick - expected) <= 1e-9 * abs(expected):
                     continue
                 captured = [
-                    np.asarray(v, n.kind.dtype(_REAL))[()] for n, v in self._captured.items()
+                    np.asarray(v, n.kind.dtype(FLOAT64))[()] for n, v in self._captured.items()
                 ]
                 values = (*blocks, *row, *captured)
                 found = float(_value(*self._graph)(*values)[0])

@@ -7,7 +7,9 @@ import pickle
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any, Protocol
+from typing import Any
+
+import dask
 
 from talweg.backends.loop import Loop
 from talweg.backends.threads import each
@@ -17,34 +19,17 @@ Calls = Mapping[int, tuple[Any, ...]]  # the further arguments, by the partition
 _GROUPS = ("fixed", "state", "updates", "rows", "records")
 
 
-class Place(Protocol):
-    def keep(self, tasks: Sequence[Any]) -> list[Any]:
-        """Compute Dask's delayed `tasks`, and return handles that stand for their results."""
-
-    def run(
-        self, function: Callable[..., Any], handles: Sequence[Any], calls: Calls, threads: int
-    ) -> list[Any]:
-        """One round: the results of `calls`, in their order."""
-
-
-def active_place() -> Place:
-    from dask.base import get_scheduler
-
-    client = getattr(get_scheduler(), "__self__", None)
-    return Cluster(client) if hasattr(client, "who_has") else Here()
-
-
 class Here:
     """The local scheduler loads the partitions, and our threads work on them."""
 
     def keep(self, tasks: Sequence[Any]) -> list[Any]:
-        import dask
-
+        """Compute Dask's delayed `tasks`, and return handles that stand for their results."""
         return list(dask.compute(*tasks))
 
     def run(
         self, function: Callable[..., Any], handles: Sequence[Any], calls: Calls, threads: int
     ) -> list[Any]:
+        """One round: the results of `calls`, in their order."""
         return each(lambda k: function(handles[k], *calls[k]), list(calls), threads)
 
 
@@ -59,8 +44,6 @@ class Cluster:
         self._homes: dict[Any, tuple[str, int]] = {}  # by key: a worker, and one of its threads
 
     def keep(self, tasks: Sequence[Any]) -> list[Any]:
-        import dask
-
         # Targets and weights are sent inside the tasks, so that a dead worker's can be sent again.
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 GB"}):
             return self._client.compute(list(tasks), optimize_graph=False)
@@ -86,9 +69,8 @@ class Cluster:
             for (worker, _), group in groups.items()
         ]
         results: dict[int, Any] = {}
-        for ((worker, _), group), (found, values) in zip(
-            groups.items(), self._client.gather(futures), strict=True
-        ):
+        replies = self._client.gather(futures)
+        for ((worker, _), group), (found, values) in zip(groups.items(), replies, strict=True):
             results.update(zip(group, values, strict=True))
             if found != worker:
                 self._homes = {}
@@ -110,6 +92,14 @@ class Cluster:
             if worker:
                 load[worker] += 1
         return homes
+
+
+Place = Here | Cluster
+
+
+def active_place() -> Place:
+    client = getattr(dask.base.get_scheduler(), "__self__", None)
+    return Cluster(client) if hasattr(client, "who_has") else Here()
 
 
 class _Sealed:

@@ -3,18 +3,9 @@
 from talweg.models.tables.columns import Column
 from talweg.models.tables.doubts import refuse_doubts
 from talweg.models.tables.formats import open_source
-from talweg.models.tables.names import name_key
 from talweg.models.tables.source import Dialect, Source, naming
 from talweg.models.tables.table import Table, read_table
 
 __all__ = [
-    "Column",
-    "Dialect",
-    "Source",
-    "Table",
-    "name_key",
-    "naming",
-    "open_source",
-    "read_table",
-    "refuse_doubts",
-]
+    "Column", "Dialect", "Source", "Table", "naming", "open_source", "read_table", "refuse_doubts",
+]  # fmt: skip

@@ -53,10 +53,8 @@ class Column:
         if values is None:
             values = self._from_text(self._as_text(cells), rows)
         if (infinite := np.isinf(values)).any():
-            first = int(infinite.argmax())
-            self.refuse(
-                rows[first], cells[first].as_py(), "is infinite. Correct or empty the cell."
-            )
+            at = int(infinite.argmax())
+            self.refuse(rows[at], cells[at].as_py(), "is infinite. Correct or empty the cell.")
         return values
 
     def _typed(self, cells: pa.Array) -> np.ndarray | None:
@@ -93,9 +91,8 @@ class Column:
         values = np.full(len(cells), np.nan)
         if not present.any():
             if self.kind is None:
-                self.placeholders |= not MISSING.issuperset(
-                    map(str.lower, arrays.distinct(trimmed)[0])
-                )
+                texts, _ = arrays.distinct(trimmed)
+                self.placeholders |= not MISSING.issuperset(map(str.lower, texts))
             return values
         written = arrays.select(trimmed, present)
         if self.kind is None:

@@ -30,7 +30,7 @@ from talweg.models.tables.source import (
 
 _HEAD_BYTES = 1 << 20
 _BLOCK_BYTES = 1 << 20
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252")
 
 
 def _split(head: str, delimiter: str) -> tuple[list[list[str]], list[int]]:
@@ -60,14 +60,14 @@ def _delimiter(head: str, expected: set[str]) -> str:
 def _encoding(start: bytes) -> str:
     import chardet
 
-    found = chardet.detect(start, include_encodings=_ENCODINGS, max_bytes=len(start))
-    return found["encoding"] or "utf-8"
+    found = chardet.detect(start, include_encodings=_ENCODINGS, max_bytes=_HEAD_BYTES)["encoding"]
+    return found if found and found != "ascii" else "utf-8"  # Later rows need not be ASCII.
 
 
 def open_text(path: Path, expected: set[str], dialect: Dialect) -> Source:
     with pa.input_stream(path) as stream:
         start = stream.read(_HEAD_BYTES)
-    codec = dialect.encoding or ("utf-8" if start.isascii() else _encoding(start))
+    codec = dialect.encoding or _encoding(start)
     try:
         head = start.decode(codec, "replace").removeprefix("\ufeff")
     except LookupError:

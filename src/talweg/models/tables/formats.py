@@ -41,7 +41,6 @@ def open_source(path: Path, expected: Collection[str], dialect: Dialect) -> Sour
 
 
 def _open_parquet(path: Path, expected: set[str], dialect: Dialect) -> Source:
-
     from pyarrow.parquet import ParquetFile
 
     file = ParquetFile(path, buffer_size=1 << 16, pre_buffer=False)

@@ -21,7 +21,6 @@ _CHOICES = {
 class Table:
     """Columns, and their values in blocks: one line of floats a column, then the row numbers."""
 
-    source: Source
     columns: list[Column]
     blocks: Spool
     rows: int
@@ -32,11 +31,9 @@ def read_table(source: Source, kinds: Mapping[str, str | None]) -> Table:
     """Read the named columns, each as its given kind or, for None, as the kind that it holds."""
     positions = [source.find(name) for name in kinds]
     stated = {"number": source.dialect.decimal, "date": source.dialect.dates}
-    columns = [
-        Column(source.names[at], kind) for at, kind in zip(positions, kinds.values(), strict=True)
-    ]
-    for column in columns:
-        column.allowed = {kind: reading for kind, reading in stated.items() if reading}
+    allowed = {kind: reading for kind, reading in stated.items() if reading}
+    pairs = zip(positions, kinds.values(), strict=True)
+    columns = [Column(source.names[at], kind, allowed) for at, kind in pairs]
     with naming(source.path):
         while True:  # A further pass is rare: late rows showed that earlier ones were misread.
             table = _read_once(source, positions, columns)
@@ -66,7 +63,7 @@ def _read_once(source: Source, positions: list[int], columns: list[Column]) -> T
             count, first, last = count + len(rows), first or rows[0], rows[-1]
     empty = last - first + 1 - count if count else 0
     notes = [f"{empty:,} empty row(s) between the others are skipped."] if empty else []
-    return Table(source, columns, spool, count, source.notes + notes)
+    return Table(columns, spool, count, source.notes + notes)
 
 
 def _settle(source: Source, columns: list[Column], inferred: list[bool]) -> list[Column] | None:
@@ -83,12 +80,9 @@ def _settle(source: Source, columns: list[Column], inferred: list[bool]) -> list
             fitting = column.readings
             if len(fitting) > 1:
                 fitting = [reading for reading in fitting if reading in proven]
-            if (
-                not fitting
-                and kind == "number"
-                and source.delimiter != ";"
-                and "." in column.doubt[1]
-            ):
+            # 1.234 has a decimal point, unless semicolons hint at a locale of decimal commas.
+            pointed = kind == "number" and "." in column.doubt[1] and source.delimiter != ";"
+            if not fitting and pointed:
                 fitting = ["point"]
             if len(fitting) != 1:
                 column.refuse(*column.doubt, _CHOICES[kind])
