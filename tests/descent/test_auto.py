@@ -264,3 +264,18 @@ def test_the_cost_is_never_called_outside_its_bounds(method):
     )
     assert result.converged and np.min(seen) >= 0 and np.max(seen) <= 1
     np.testing.assert_allclose(result.params, [0, 1, 0.5], atol=1e-5)
+
+
+def test_many_correlated_parameters_take_few_passes():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(8000, 20)).cumsum(axis=1) + 3
+    labels = np.argmax(X @ random.normal(size=(20, 25)) / 10 + random.gumbel(size=(8000, 25)), 1)
+
+    def cost(w, x, label):
+        return np.logaddexp.reduce(x @ w) - (x @ w)[label]
+
+    result = tw.minimize(cost, np.zeros((20, 25)), (X, labels), l2=1e-4)
+    chances = np.exp(X @ result.params)
+    errors = chances / chances.sum(axis=1, keepdims=True) - np.eye(25)[labels]
+    assert result.converged and result.iterations < 100
+    np.testing.assert_allclose(X.T @ errors / 8000 + 1e-4 * result.params, 0, atol=1e-5)

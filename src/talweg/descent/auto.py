@@ -40,12 +40,12 @@ class Auto:
         return 10_000
 
     def begin(self, problem: Problem, point: Point, tolerance: float) -> State:
-        state: State = {"goal": tolerance, "patience": 0, "retried": False}
+        state: State = {"goal": tolerance, "patience": 0, "retried": False, "preconditioned": 0}
         if is_piecewise_linear(problem.cost) and smoothing(problem):
             return _turn(problem, point, state, Phase.KINKS)
         if _starts_with_sample(problem) and np.array_equal(point.x, problem.start):
             return state | {"phase": int(Phase.SAMPLE)}
-        return _turn(problem, point, state, _main_phase(problem))
+        return _turn(problem, point, state, _main_phase(problem, point))
 
     def advance(self, problem: Problem, point: Point, state: State, limit: int) -> Step:
         phase = Phase(state["phase"])
@@ -58,6 +58,8 @@ class Auto:
                 return Step(other, step.rate)
             following = _next_phase(problem, step, state, phase)
             if following is phase:
+                if phase is Phase.QUASI and step.iterations and not step.claim:
+                    _precondition(problem, step.point, state)
                 return step
             _turn(problem, step.point, state, following)
             if phase is Phase.REFINE:  # this near the minimum, Gauss-Newton is only one more kernel
@@ -80,10 +82,11 @@ def _turn(problem: Problem, point: Point, state: State, phase: Phase) -> State:
     return state
 
 
-def _main_phase(problem: Problem) -> Phase:
+def _main_phase(problem: Problem, point: Point) -> Phase:
     # A quadratic needs one Hessian, which the check would measure anyway.
     few = len(problem.start) <= _FEW or (is_quadratic(problem.cost) and affords_matrix(problem))
-    return Phase.NEWTON if few else Phase.QUASI
+    cheap = not few and problem.cost.rows and problem.smooth and _price(problem, point) <= 20
+    return Phase.NEWTON if few or cheap else Phase.QUASI
 
 
 def _next_phase(problem: Problem, step: Step, state: State, phase: Phase) -> Phase:
@@ -138,15 +141,15 @@ def _retry(problem: Problem, step: Step, state: State) -> Point | None:
     return None
 
 
-def _price(problem: Problem, point: Point) -> float:
-    """About how many iterations of L-BFGS take as long as one of Newton's method."""
+def _price(problem: Problem, point: Point, share: float = 1.0) -> float:
+    """About how many L-BFGS iterations take as long as one of Newton's on a `share` of the rows."""
     free = len(free_parameters(problem, point))
     if problem.cost.differentiation != "exact":
         return free if len(point.x) <= 300 else math.inf
     if free > _MOST or len(point.x) > MOST_PARAMETERS:
         return math.inf
     one_pass = 3 * work(problem)
-    return 3 + (free * one_pass / 6 + free**3 / 2) / (one_pass + 100 * len(point.x) + 3e5)
+    return 3 + (share * free * one_pass / 6 + free**3 / 2) / (one_pass + 100 * len(point.x) + 3e5)
 
 
 def _starts_with_sample(problem: Problem) -> bool:
@@ -157,8 +160,7 @@ def _starts_with_sample(problem: Problem) -> bool:
 def _solve_sample(problem: Problem, point: Point, state: State) -> Step:
     """Go to the minimum of a sample, if that is lower on all rows too, and choose what follows."""
     count = sampling.sample_size(problem, 1)
-    drawn = sampling.draw(problem, sampling.even_chances(problem, count))
-    sample = sampling.restricted(problem, *drawn)
+    sample = _sample(problem, count)
     cost, setting = problem.cost, problem.cost.setting
     spare = setting.threads > 1 and setting.data.is_local and cost.differentiation == "exact"
     # Closer than its own noise, a sample says nothing about the whole.
@@ -166,15 +168,37 @@ def _solve_sample(problem: Problem, point: Point, state: State) -> Step:
         reached = solve(sample, sample.evaluate(point.x), 200, 0.5 / count)
     whole = problem.evaluate(reached.x)
     if not (whole.value < point.value and usable(problem, whole)):
-        _turn(problem, point, state, _main_phase(problem))
+        _turn(problem, point, state, _main_phase(problem, point))
         return Step(point, 0.0, iterations=0)
     if problem.smooth and len(point.x) > 4:
-        quadratic = measure(sample, reached)
-        basis, values = quadratic.basis, np.abs(quadratic.values)
-        known = (values > 1e-14) & ~quadratic.inert
-        inverse = (basis[:, known] / values[known]) @ basis[:, known].T
-        state.update(LBFGS().begin_with(problem, whole, state["goal"], inverse))
+        state.update(LBFGS().begin_with(problem, whole, state["goal"], _inverse(sample, reached)))
         state["phase"] = int(Phase.REFINE)
     else:
         _turn(problem, whole, state, Phase.NEWTON)
     return Step(whole, 1.0)
+
+
+def _sample(problem: Problem, count: int) -> Problem:
+    drawn = sampling.draw(problem, sampling.even_chances(problem, count))
+    return sampling.restricted(problem, *drawn)
+
+
+def _inverse(problem: Problem, point: Point) -> np.ndarray:
+    """Of the Hessian, with negative curvature taken as positive and level directions left out."""
+    quadratic = measure(problem, point)
+    basis, values = quadratic.basis, np.abs(quadratic.values)
+    known = (values > 1e-14) & ~quadratic.inert
+    return (basis[:, known] / values[known]) @ basis[:, known].T
+
+
+def _precondition(problem: Problem, point: Point, state: State) -> None:
+    """Give a slow L-BFGS run a sample's Hessian, once it has spent what that takes."""
+    size, steps = len(point.x), state["steps"]
+    count = max(2000, 6 * size)
+    if steps % 10 or size > _MOST or problem.cost.rows < 2 * count or not problem.smooth:
+        return
+    share = count / problem.cost.rows
+    if steps >= max(_price(problem, point, share) / 2, 3 * state["preconditioned"]):
+        sample = _sample(problem, count)
+        inverse = _inverse(sample, sample.evaluate(point.x))
+        state.update(inverse=inverse, pairs=0, preconditioned=steps)
