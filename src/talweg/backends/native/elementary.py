@@ -106,7 +106,7 @@ def _log_deficit(f: Value) -> Value:
 
 
 def _split_log(x: Value) -> tuple[Value, Value, Value]:
-    """k, f and a small c with x = 2ᵏ(1 + f) and log(x) = k·ln 2 + f − c, for a positive normal x."""
+    """k, f and a small c with x = 2ᵏ(1 + f) and log(x) = k·ln 2 + f − c, for a normal x > 0."""
     form = _FORMATS[x.element]
     bits = x.convert("bitcast", form.bits)
     lowest = x.code.constant(math.sqrt(0.5), x.element).convert("bitcast", form.bits)
