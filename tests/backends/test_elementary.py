@@ -72,7 +72,8 @@ def test_gamma_functions():
     x = arguments(np.float64)
     assert_within_ulps(native(e.gammaln, x), special.gammaln, [x], 8, floor=8.0)
     assert_within_ulps(native(lambda x: e.polygamma(x, 0), x), special.psi, [x], 8, floor=1.0)
-    x = x[~(x < 0) | ((x > -50) & (abs(x - np.rint(x)) > 0.1))]
+    x = x[~(x < -50)]
+    x = x[~(x < 0) | (abs(np.modf(x)[0] + 0.5) < 0.4)]  # away from the poles
     trigamma = native(lambda x: e.polygamma(x, 1), x[x != 0])
     assert_within_ulps(trigamma, lambda x: special.polygamma(1, x), [x[x != 0]], 32)
 
