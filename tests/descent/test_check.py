@@ -177,3 +177,41 @@ def test_a_large_problem_that_is_plainly_unsolved_is_judged_in_two_passes():
         learning_rate=0.1,
     )
     assert result.status == "budget" and result.evaluations <= 3
+
+
+@pytest.mark.parametrize("cost", [lambda w: 3 * np.sum(w), lambda w: w[0] + w[1] ** 2])
+def test_an_endless_fall_from_a_cost_of_zero(cost):
+    assert tw.minimize(cost, [0, 0]).status == "unbounded"
+
+
+def test_one_column_in_two_units_is_not_unique_rather_than_unbounded():
+    for seed in range(40):
+        random = np.random.default_rng(seed)
+        column = random.normal(size=60)
+        x = np.c_[np.ones(60), 1e-2 * column, 1e-4 * column]
+        result = tw.minimize(logistic, np.zeros(3), (x, column > random.logistic(size=60)))
+        assert result.converged and "not unique" in result.notes[0], seed
+
+
+@pytest.mark.parametrize(
+    "loss", [lambda z: np.linalg.norm(z - 1), lambda z: np.sum(np.maximum(0, 1 - z) ** 2)]
+)
+def test_an_exact_fit_with_parameters_to_spare_is_a_minimum(loss):
+    for seed in range(30):
+        random = np.random.default_rng(seed)
+        x = (random.normal(size=(8, 12)) + 100 * (seed % 2)) * 10.0 ** random.integers(-4, 5, 12)
+        result = tw.minimize(lambda w, x=x: loss(x @ w), np.zeros(12))
+        assert result.converged and result.cost < 1e-9, seed
+
+
+@pytest.mark.parametrize("remedy", [{"l2": 1e-14}, {"lower": -100, "upper": 100}])
+def test_a_minimum_far_below_the_terms_that_cancel(remedy):
+    for seed in range(15):
+        x = np.random.default_rng(seed).normal(size=(20, 3))
+        assert tw.minimize(logistic, np.zeros(3), (x, x.sum(axis=1) > 0), **remedy).converged, seed
+
+
+@pytest.mark.parametrize("gradient", ["finite differences", lambda w: 4 * (w - 3) ** 3])
+def test_a_flat_minimum_without_exact_curvature(gradient):
+    result = tw.minimize(lambda w: (w - 3) ** 4, 0.0, gradient=gradient, max_iter=100)
+    assert result.converged and result.params == pytest.approx(3, abs=1e-4)

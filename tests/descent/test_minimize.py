@@ -218,3 +218,9 @@ def test_max_time_also_ends_a_slow_check(monkeypatch):
     monkeypatch.setattr(time, "monotonic", lambda: clock[0])
     result = tw.minimize(slow, np.zeros(3), gradient=np.sinh, max_time=0)
     assert result.status == "budget" and "before the point could be checked" in result.message
+
+
+def test_a_shrinking_rate_leaves_a_corner_that_batches_keep_landing_in():
+    options = {"learning_rate": "shrink", "batch_size": 1, "shuffle": False, "upper": 2}
+    result = tw.minimize(lambda w, y: (w - y) ** 2, 0.0, np.array([-1.0, 3.0]), **options)
+    assert result.converged and result.params == pytest.approx(1, abs=0.1)

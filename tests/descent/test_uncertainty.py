@@ -95,3 +95,22 @@ def test_the_summary_rounds_to_the_error_and_escapes_names():
     summary = result.summary("least_squares")
     assert summary.splitlines()[-1].split() == ["<b>", "4.500", "0.957"]
     assert "<td>&lt;b&gt;</td><td>4.500</td><td>0.957</td>" in summary._repr_html_()
+
+
+@pytest.mark.parametrize(
+    ("total", "whole"),
+    [
+        (lambda r: np.sum(r) / 2, True),
+        (lambda r: len(r) / 2 * np.mean(r), True),
+        (lambda r: np.mean(r / 2), False),
+        (lambda r: np.sum(r) / (2 * len(r)), False),
+        (lambda r: 1 / len(r) * np.sum(r), False),
+    ],
+)
+def test_a_mean_without_data_is_not_taken_for_a_likelihood(total, whole):
+    result = tw.minimize(lambda w: total((X @ w - Y) ** 2), START)
+    errors = result.standard_errors("likelihood")
+    if whole:
+        assert errors == pytest.approx(np.sqrt(np.diag(np.linalg.inv(X.T @ X))))
+    else:
+        assert np.isnan(errors).all() and "np.sum" in result.notes[-1]

@@ -10,7 +10,7 @@ from talweg.descent import kinks
 from talweg.descent.doubts import Findings, investigate, names, runaway
 from talweg.descent.lbfgs import LBFGS
 from talweg.descent.method import Claim
-from talweg.descent.precision import COSTLY, TOLERANCE, precision, rounding, usable, work
+from talweg.descent.precision import COSTLY, TOLERANCE, blurred, precision, rounding, usable, work
 from talweg.descent.probes import Prober
 from talweg.descent.problem import Point, Problem, Status, Verdict
 from talweg.descent.survey import Survey, affords_matrix, survey
@@ -98,7 +98,22 @@ def _rule(problem: Problem, point: Point, tolerance: float, local: Survey) -> tu
         noise += vanished  # an exact fit, as far as the gradient's error lets anyone tell
     if local.decrease <= noise:
         return True, f"{predicted}, within the cost's rounding error of {noise:.2g}."
+    if not concave and blurred(problem, point, local.step, slice(None)):
+        return True, f"{predicted}, which is less than finite differences can resolve."
+    if not concave and _drowned(problem, point, local):
+        return True, f"{predicted}, which is lost in the rounding of terms that cancel."
     return False, f"{predicted}, above {limit}."
+
+
+def _drowned(problem: Problem, point: Point, local: Survey) -> bool:
+    """Whether a smooth cost that has all but vanished is too coarse to show the decrease."""
+    if problem.cost.differentiation != "exact" or not local.decrease <= 1e-5 * point.magnitude:
+        return False
+    coarse = precision(problem).value * abs(problem.evaluate(problem.start).value)
+    if local.decrease > coarse or kinks.smoothing(problem):
+        return False
+    gain = point.value - problem.evaluate(problem.project(point.x + local.step)).value
+    return abs(gain - local.decrease) > 0.9 * local.decrease
 
 
 def _belied(problem: Problem, point: Point, tolerance: float, local: Survey) -> bool:
@@ -177,6 +192,11 @@ def _at_kinks(problem: Problem, point: Point, tolerance: float) -> Verdict:
         return judge(problem, reached, tolerance)
     if certificate and certificate.x is reached.x:
         return _certified(problem, point, tolerance, certificate)
+    # At the tip of a cone, as in an exact fit, rounding the parameters is all that is left.
+    noise = 100 * precision(problem).value * float(np.abs(point.gradient) @ np.abs(point.x))
+    if max(point.magnitude, decrease) <= noise:
+        reason = f"the cost is zero within its rounding error of {noise:.2g}, and falls no further."
+        return _conclude(problem, point, Findings(None), reason)
     return Verdict(
         Status.STALLED,
         "no lower point was found, but kinks or noise in the cost hide whether this is a minimum.",

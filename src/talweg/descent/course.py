@@ -115,7 +115,9 @@ class Course:
             return False
         if run.status in (Status.STALLED, Status.BUDGET):
             trail = run.recorder.trail(run.entry())
-            if len(trail.cost) < 2 or (trail.params[-1] == trail.params[-2]).all():
+            # Batches at too high a rate can end every epoch in the same corner of the bounds.
+            before = 0 if self.plan.rows_per_step(run.problem.cost.rows) else -2
+            if len(trail.cost) < 2 or (trail.params[-1] == trail.params[before]).all():
                 return False
             return run.status is Status.STALLED or trail.cost[-1] >= trail.cost[0]
         return run.status is Status.DIVERGED

@@ -149,10 +149,14 @@ def _along_valley(prober: Prober, local: Survey) -> Verdict | None:
     direction = local.valley
     if direction is None or not grown.any() or is_quadratic(problem.cost) or work(problem) > COSTLY:
         return None
+    if point.magnitude <= prober.margin:  # nothing is left of the cost but rounding
+        return None
     growth = np.where(grown, direction / point.x, 0.0)
     lead = int(np.argmax(np.abs(growth)))
     if not abs(growth[lead]) > 0.1 * prober.unit(direction):
         return None
+    if prober.value(direction, -point.x[lead] / direction[lead]) <= point.value + prober.margin:
+        return None  # the valley is straight, and as low where the parameter is zero
     further = floor(problem, point, direction, lead, 4)
     if not (further.value <= point.value + prober.margin and further.x[lead] == 4 * point.x[lead]):
         return None

@@ -98,6 +98,8 @@ def minimize(
         require_fraction("tol", tol, zero=True)
     if callback is not None and not callable(callback):
         raise TypeError(f"callback must be a function, not {callback!r:.80}.")
+    if not isinstance(checkpoint, str | os.PathLike | None):
+        raise TypeError(f"checkpoint must be the path of a file, not {checkpoint!r:.80}.")
     if seed is None and checkpoint is not None:
         raise ValueError("A checkpoint can only be resumed with the same seed, so give one.")
     seed = int.from_bytes(os.urandom(8)) if seed is None else whole("seed", seed, 0)

@@ -10,7 +10,7 @@ import numpy as np
 from talweg.descent import region
 from talweg.descent.bowl import Bowl
 from talweg.descent.method import Claim, State, Step
-from talweg.descent.precision import COSTLY, TOLERANCE, precision, rounding, usable, work
+from talweg.descent.precision import COSTLY, TOLERANCE, blurred, precision, rounding, usable, work
 from talweg.descent.problem import Point, Problem
 from talweg.descent.quadratic import Quadratic, measure
 from talweg.objective.structure import is_quadratic
@@ -108,6 +108,7 @@ def may_run_away(point: Point, state: State) -> bool:
     That is now and then once the cost has lost its whole size, and always if far more.
     """
     steps, fall = state["steps"], state["ceiling"] - point.value
+    state["first_magnitude"] = state["first_magnitude"] or point.magnitude
     if steps >= 16 and not steps & (steps - 1):
         return bool(fall >= 0.999 * state["first_magnitude"])
     return bool(fall > 1e15 * state["first_magnitude"] > 0)
@@ -150,6 +151,8 @@ def _settled(problem: Problem, point: Point, state: State, bowl: Bowl, noise: fl
         # A Newton step doubles the digits. Gauss-Newton's does so only if the fit is exact.
         share = tolerance if state["exact_in"] else tolerance**0.6
         return bool((np.abs(bowl.newton) <= share * np.abs(point.x[free])).all())
+    if blurred(problem, point, bowl.newton, free):
+        return True
     if decrease < 0.01 * point.magnitude:
         return False
     sizes = np.maximum(np.abs(point.x), 1e-8 * np.abs(problem.start))

@@ -48,6 +48,18 @@ def rounding(problem: Problem, point: Point, spread: float) -> float:
     )
 
 
+def blurred(problem: Problem, point: Point, step: np.ndarray, free: np.ndarray | slice) -> bool:
+    """Whether the cost has vanished, and `step` is shorter than its differences can resolve.
+
+    Near a minimum like that of w⁴, their own length is all the curvature that they see.
+    """
+    if problem.cost.differentiation == "exact":
+        return False
+    sizes = problem.sizes(point.x)
+    short = np.abs(step) <= 1e-6 * np.where(problem.start == 0, sizes.max(), sizes)[free]
+    return bool(short.all() and point.magnitude <= 1e-20 * abs(problem.value(problem.start)))
+
+
 def stand_in_scale(problem: Problem, point: Point) -> np.ndarray:
     """√curvature for parameters that have none: that at which their size spans the cost's."""
     magnitude = point.magnitude or 1.0

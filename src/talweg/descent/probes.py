@@ -100,6 +100,8 @@ class Prober:
             return Shape.LEVEL if level else Shape.WALLED
         self.found = level[0]
         walled = rays[level[0] is rays[0]]
+        if walled.last >= 4 and walled.height <= self.point.value + 10 * self.margin:
+            return Shape.LEVEL  # rounding errors grow along a ray
         if not self._open(level[0].direction):
             return Shape.WALLED
         tapers = not self._ignores_scale(direction) and self._tapers(walled, level[0].lowest)
@@ -111,7 +113,7 @@ class Prober:
         if not (0 < unit < math.inf and self._open(direction)):
             return False
         direction = direction / unit
-        if not self.value(direction, _REACH) < point.value - 0.5 * point.magnitude:
+        if not self.value(direction, _REACH) < point.value - 0.5 * point.magnitude - self.margin:
             return False
         ray = self.found = self.follow(direction, 0.25)
         if ray.falling or ray.wall is not None:

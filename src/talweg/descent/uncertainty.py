@@ -65,6 +65,8 @@ def standard_errors(
     ]
     if kind == "least_squares" and not problem.cost.is_least_squares:
         notes.append("The cost is not seen to be a sum of squares, so its full Hessian was used.")
+    if kind == "likelihood" and not problem.cost.rows:
+        notes.append("The cost is taken as the whole negative log-likelihood: a sum, not a mean.")
     return errors, notes
 
 
@@ -78,6 +80,8 @@ def _obstacle(problem: Problem, status: Status, kind: str) -> str | None:
         return "the cost is linear between its kinks, so it has no curvature"
     if kind == "sandwich" and not cost.rows:
         return 'they need rows in data=. Try kind="likelihood" or "least_squares"'
+    if kind == "likelihood" and cost.setting.averaged:
+        return "the cost looks like a mean over rows. Write it with np.sum, or pass data="
     if kind == "least_squares" and not (cost.rows or cost.is_least_squares):
         return "the cost is not seen to be a sum of squares, and has no rows in data="
     return None

@@ -64,6 +64,7 @@ class Setting:
     upper: np.ndarray | None = None
     calls: int = 20  # the evaluations to expect, which decides what is worth compiling
     snapshot: bool = False  # whether captured arrays are copied even where they serve as rows
+    averaged: bool = False  # whether the cost itself takes a mean over rows that were found in it
 
 
 class Cost(ABC):
