@@ -177,3 +177,18 @@ def test_dask_rows_give_the_same_fit():
     assert list(model.feature_names_in_) == list(X)
     assert model.predict_proba(lazy[list(X)]).compute() == pytest.approx(expected.predict_proba(X))
     assert list(model.predict(lazy[list(X)]).compute()) == list(expected.predict(X))
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1e6])
+def test_a_network_with_the_users_loss_takes_a_raw_target(unit):
+    x = np.linspace(-1, 1, 200)[:, None]
+    y = unit * (5 + x[:, 0] ** 2)
+    model = Regressor(lambda prediction, y: ((prediction - y) / unit) ** 2, hidden=16).fit(x, y)
+    assert model.score(x, y) > 0.98
+
+
+def test_a_network_with_the_users_loss_may_predict_a_logarithm():
+    x = np.linspace(-1, 1, 200)[:, None]
+    logarithm = 3 + x[:, 0] ** 2
+    model = Regressor(lambda score, y: np.exp(score) - y * score, hidden=16)
+    assert model.fit(x, np.exp(logarithm)).predict(x) == pytest.approx(logarithm, rel=0.1)

@@ -91,7 +91,8 @@ class _Estimator(BaseEstimator):
 
     def _learn(self, X: Any, y: np.ndarray, weight: Any, classes: int, once: bool) -> Self:
         shape = {name: getattr(self, name) for name in ("delta", "quantile") if hasattr(self, name)}
-        hidden = (self.hidden,) if isinstance(self.hidden, Integral) else tuple(self.hidden or ())
+        single = isinstance(self.hidden, Integral | str)
+        hidden = (self.hidden,) if single else tuple(self.hidden or ())
         loss = choose_loss(self.loss, classes, **shape)
         learner = Learner(loss, classes, hidden, self.activation, self.l1, self.l2)
         if (once or self.warm_start) and hasattr(self, "_learner"):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
@@ -153,12 +154,7 @@ class Learner:
         shapes = [*pairwise((x.shape[1], *self.hidden)), ((x.shape[1], *self.hidden)[-1], *outputs)]
         if (count := sum(map(math.prod, shapes))) > MAX_PARAMETERS:
             raise ValueError(f"The model has {count:,} weights; the limit is {MAX_PARAMETERS:,}.")
-        middle, spread = 0.0, 1.0
-        if self.loss.name == "poisson":
-            middle = math.log(moments(y[:, None], sample_weight)[0][0] or 1.0)
-        elif self.hidden and not self.classes and self.loss.name != "custom":
-            mean, deviation, _ = moments(y[:, None], sample_weight)
-            middle, spread = float(mean[0]), float(deviation[0]) or 1.0
+        middle, spread = self._output_scale(y, sample_weight)
         if not self.hidden:
             self.params = {"weights": np.zeros(shapes[0]), "bias": np.full(outputs, middle)[()]}
             return
@@ -168,6 +164,20 @@ class Learner:
             limit = math.sqrt(6 / (shape[0] + math.prod(shape[1:])))  # Glorot and Bengio, 2010
             self.params[weights] = random.uniform(-limit, limit, shape)
             self.params[bias] = random.uniform(-limit, limit, shape[1:])[()]
+
+    def _output_scale(self, y: np.ndarray, sample_weight: Any) -> tuple[float, float]:
+        """About where the scores must lie, and how widely."""
+        if self.classes or not (self.hidden or self.loss.name == "poisson"):
+            return 0.0, 1.0
+        mean, deviation, _ = (each[0] for each in moments(y[:, None], sample_weight))
+        if self.loss.name == "poisson":
+            return math.log(mean or 1.0), 1.0
+        # A score is in the units of y if the loss is least where they are equal.
+        with np.errstate(all="ignore"), suppress(ArithmeticError, ValueError):
+            at, *beside = (self.loss.function(mean + k * deviation, mean) for k in (0, -0.01, 0.01))
+            if at <= min(beside) and np.isfinite(at):
+                return float(mean), float(deviation) or 1.0
+        return 0.0, 1.0
 
     def _network_options(self, rows: int, options: dict[str, Any]) -> dict[str, Any]:
         """Adam on mini-batches, for a set number of epochs over which the rate falls to zero."""
