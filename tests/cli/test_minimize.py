@@ -1,4 +1,8 @@
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from talweg.models.expression import FUNCTIONS
 
 
 def test_the_table_of_steps(talweg):
@@ -58,7 +62,32 @@ def test_divergence_and_compared_rates(talweg):
         (["x + 9^9^9"], "start"),
     ],
 )
+@pytest.mark.filterwarnings("error")
 def test_bad_input(talweg, arguments, message):
     run = talweg("minimize", *arguments)
     assert (run.status, run.out) == (2, "")
     assert message in run.err
+
+
+TERMS = st.recursive(
+    st.sampled_from(["x", "y", "0", "2", "1e308", "1e-320"]),
+    lambda terms: (
+        st.builds("({}{}{})".format, terms, st.sampled_from("+-*/^,"), terms)
+        | st.builds("{}({})".format, st.sampled_from(list(FUNCTIONS)), terms)
+    ),
+    max_leaves=8,
+)
+
+
+@pytest.mark.filterwarnings("error")
+def test_any_expression_gets_a_verdict_or_one_message(talweg):
+    @settings(derandomize=True, max_examples=100, deadline=None)
+    @given(TERMS)
+    def check(text):
+        run = talweg("minimize", f"x + {text}", "--start", 0.7, "--json")
+        if run.status == 2:
+            assert run.err.startswith("error: ") and not run.out
+        else:
+            assert run.json["converged"] == (run.status == 0) and not run.err
+
+    check()

@@ -56,7 +56,8 @@ def _record(recording: Recording, function: Callable[..., Any], arguments: Any) 
 
     token = active.set(recording)
     try:
-        outputs = outputs_of(run)
+        with np.errstate(all="ignore"):  # as whenever the function is called
+            outputs = outputs_of(run)
     except Exception as error:
         raise recording.failure or _explained(error) from None
     finally:
