@@ -54,7 +54,7 @@ def as_table(item: Any, name: str) -> Any:
     if sparse and sparse.issparse(item):
         return _sparse_table(sparse.csr_array(item), name)
     if "numpy.ma" in sys.modules and np.ma.isMaskedArray(item):
-        item = item.astype(float).filled(np.nan) if np.ma.is_masked(item) else item.data
+        item = np.ma.filled(item.astype(float), np.nan) if np.ma.is_masked(item) else item.data
     if hasattr(item, "iloc") and item.ndim == 2 and _is_mixed(list(item.dtypes)):
         return item.to_numpy(float, na_value=np.nan)  # NumPy would make an object of each number
     try:

@@ -6,6 +6,7 @@ from talweg.trace.functions import (  # noqa: F401 (importing them fills the tab
     complexes,
     distributions,
     filling,
+    ordering,
     products,
     reductions,
     sequences,

@@ -1,4 +1,4 @@
-"""Sums, moments, extremes, running totals and order."""
+"""Sums, moments, extremes and running totals."""
 
 from __future__ import annotations
 
@@ -11,14 +11,14 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from talweg import graph
-from talweg.graph import Kind, Node, constant, reshape, routines
+from talweg.graph import Kind, Node, reshape, routines
 from talweg.graph import elementwise as e
-from talweg.trace.functions.arithmetic import astype, isclose, isnan, logaddexp, real, truth
+from talweg.trace.functions.arithmetic import astype, isclose, isnan, logaddexp, truth
 from talweg.trace.indexing import read
 from talweg.trace.rules import Selection, define, lift, rule
 
 Axis: TypeAlias = int | tuple[int, ...] | None
-_SHORT = 16  # along an axis of up to this length, compositions beat the interpreted routines
+SHORT = 16  # along an axis of up to this length, compositions beat the interpreted routines
 
 
 def flat(x: Node) -> Node:
@@ -169,7 +169,7 @@ def prod(a: Any, axis: Axis = None, *, keepdims: bool = False) -> Node:
     return reduce(_product, a, axis, keepdims, 1)
 
 
-def _along(function: Callable[[Node], Node], a: Node, axis: int | None) -> Node:
+def along(function: Callable[[Node], Node], a: Node, axis: int | None) -> Node:
     """Apply a function of the first axis along another, or along the flattened array."""
     if axis is None:
         return function(flat(a))
@@ -188,14 +188,14 @@ def _scan(operation: Callable[[Node, Node], Node], x: Node) -> Node:
 @rule("cumsum")
 def cumsum(a: Node, axis: int | None = None) -> Node:
     def running(x: Node) -> Node:
-        return _scan(e.add, x) if x.shape[0] <= _SHORT else routines.cumsum(x)
+        return _scan(e.add, x) if x.shape[0] <= SHORT else routines.cumsum(x)
 
-    return e.cast(_along(running, a, axis), max(a.kind, Kind.INTEGER))
+    return e.cast(along(running, a, axis), max(a.kind, Kind.INTEGER))
 
 
 @rule("cumprod")
 def _cumprod(a: Node, axis: int | None = None) -> Node:
-    return _along(functools.partial(_scan, e.multiply), a, axis)
+    return along(functools.partial(_scan, e.multiply), a, axis)
 
 
 def _define_ufunc_methods(name: str, operation: Any, reduction: Callable[..., Node]) -> None:
@@ -203,7 +203,7 @@ def _define_ufunc_methods(name: str, operation: Any, reduction: Callable[..., No
         return reduction(array, axis, keepdims=keepdims)
 
     def accumulate(array: Node, axis: int = 0) -> Node:
-        return _along(functools.partial(_scan, operation), array, axis)
+        return along(functools.partial(_scan, operation), array, axis)
 
     define("numpy", f"{name}.reduce", reduce_)
     define("numpy", f"{name}.accumulate", accumulate)
@@ -228,74 +228,3 @@ _define_ufunc_methods("multiply", e.multiply, prod)
 _define_ufunc_methods("maximum", e.maximum, max_)
 _define_ufunc_methods("minimum", e.minimum, min_)
 _define_ufunc_methods("logaddexp", logaddexp, logsumexp)
-
-
-def _places(x: Node) -> Node:
-    """0, 1, 2, ... along the first axis, to broadcast against `x`."""
-    return constant(np.arange(x.shape[0]).reshape(-1, *[1] * (x.ndim - 1)))
-
-
-@rule("argmax")
-def _argmax(a: Node, axis: int | None = None) -> Node:
-    """The first of the largest elements. As in NumPy, NaN is larger than any number."""
-    x = flat(a) if axis is None else graph.move_axis(a, axis, 0)
-    wins = e.equal(x, max_(x, 0)) | ~e.equal(x, x)
-    return min_(e.select(wins, _places(x), x.shape[0] - 1), 0)
-
-
-@rule("argmin")
-def _argmin(a: Node, axis: int | None = None) -> Node:
-    return _argmax(-a, axis)
-
-
-@rule("argsort")
-def _argsort(a: Node, axis: int | None = -1, kind: str | None = None) -> Node:
-    return _along(routines.argsort, a, axis)
-
-
-@rule("sort")
-@rule("sort", "method", form="in place")
-def sort(a: Node, axis: int | None = -1, kind: str | None = None) -> Node:
-    def ordered(x: Node) -> Node:
-        others = np.indices(x.shape, sparse=True)[1:]
-        return graph.gather(x, routines.argsort(x), *map(constant, others))
-
-    return _along(ordered, a, axis)
-
-
-@rule("quantile")
-def _quantile(a: Node, q: float, axis: int | None = None) -> Node:
-    x = graph.move_axis(sort(a, axis), axis or 0, 0)
-    position = np.asarray(q) * (x.shape[0] - 1)
-    low, high = (part(x, near(position).astype(int)) for near in (np.floor, np.ceil))
-    share = np.reshape(position % 1, np.shape(q) + (1,) * (x.ndim - 1))
-    return low + constant(share) * (high - low)
-
-
-@rule("percentile")
-def _percentile(a: Node, q: float, axis: int | None = None) -> Node:
-    return _quantile(a, np.divide(q, 100), axis)
-
-
-@rule("median")
-def _median(a: Node, axis: int | None = None) -> Node:
-    return _quantile(a, 0.5, axis)
-
-
-@rule("searchsorted")
-def searchsorted(a: Node, v: Node, side: str = "left") -> Node:
-    length, before = a.size, e.less if side == "left" else e.less_equal
-    if length <= _SHORT:
-        return sum_(before(reshape(a, (length, *[1] * v.ndim)), v), 0)
-    count = graph.full(v.shape, 0, Kind.INTEGER)
-    for bit in reversed(range(length.bit_length())):  # a binary search, from the highest bit
-        trial = count + 2**bit
-        count = e.select((trial <= length) & before(graph.gather(a, trial - 1), v), trial, count)
-    return count
-
-
-@rule("digitize")
-def _digitize(x: Node, bins: Node, right: bool = False) -> Node:
-    rising = searchsorted(bins, x, "left" if right else "right")
-    falling = searchsorted(-real(bins), -real(x), "right" if right else "left")
-    return e.select(part(bins, 0) <= part(bins, -1), rising, falling)

@@ -10,8 +10,9 @@ from talweg import graph
 from talweg.graph import Kind, Node, reshape
 from talweg.graph import elementwise as e
 from talweg.trace.functions.arithmetic import clip, real
+from talweg.trace.functions.ordering import searchsorted
 from talweg.trace.functions.products import matmul
-from talweg.trace.functions.reductions import cumsum, flat, part, searchsorted, sum_
+from talweg.trace.functions.reductions import cumsum, flat, part, sum_
 from talweg.trace.functions.shapes import concatenate
 from talweg.trace.rules import define, rule
 
