@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import optimize
+from scipy import optimize, special, stats
 
 import talweg as tw
 
@@ -215,3 +215,64 @@ def test_a_minimum_far_below_the_terms_that_cancel(remedy):
 def test_a_flat_minimum_without_exact_curvature(gradient):
     result = tw.minimize(lambda w: (w - 3) ** 4, 0.0, gradient=gradient, max_iter=100)
     assert result.converged and result.params == pytest.approx(3, abs=1e-4)
+
+
+@pytest.mark.parametrize("options", [{"method": "sgd"}, {"method": "adam", "batch_size": 8}])
+def test_a_loose_tolerance_does_not_hide_a_separated_category(options):
+    result = tw.minimize(logistic, np.zeros(4), (np.c_[X, RARE], MIXED | RARE), **options)
+    assert result.status == "unbounded" and "w[3]" in result.message
+
+
+def test_a_collapsing_scale_is_not_a_minimum():
+    def normal(w, x):
+        return np.log(w[1]) + 0.5 * ((x - w[0]) / w[1]) ** 2
+
+    assert not tw.minimize(normal, [0, 1], np.full(9, 2.0)).converged
+
+
+def test_degrees_of_freedom_that_grow_until_the_cost_loses_its_digits():
+    def student(w, x):
+        scale = special.gammaln(w / 2) - special.gammaln((w + 1) / 2) + np.log(w) / 2
+        return scale + (w + 1) / 2 * np.log1p(x * x / w)
+
+    assert tw.minimize(student, 3.0, np.linspace(-1, 1, 200)).status == "unbounded"
+
+
+def test_a_peak_that_leaves_for_infinity_is_not_a_minimum():
+    def peak(w, x):
+        return w[0] / (1 + ((x - w[1]) / w[2]) ** 2)
+
+    x = np.linspace(0.2, 10, 200)
+    data = x, peak([4, 5, 1], x)
+    result = tw.minimize(lambda w, x, y: (peak(w, x) - y) ** 2, [2.4, 10.5, 0.8], data)
+    assert not result.converged or result.cost < 1e-20
+
+
+@pytest.mark.parametrize("options", [{"method": "newton"}, {"dtype": np.float32}])
+def test_hinge_losses_reach_the_minimum_of_their_linear_programme(options):
+    for seed in range(12):
+        random = np.random.default_rng(seed)
+        x = np.c_[np.ones(40), random.normal(size=(40, 3))]
+        y = x[:, 1] > random.logistic(size=40)
+        sides = -np.c_[x * (2 * y - 1)[:, None], np.eye(40)]
+        bounds = [(None, None)] * 4 + [(0, None)] * 40
+        best = optimize.linprog([0] * 4 + [1 / 40] * 40, sides, -np.ones(40), bounds=bounds)
+        result = tw.minimize(hinge, np.zeros(4), (x, y), max_iter=500, **options)
+        assert result.converged and result.cost == pytest.approx(best.fun, rel=2e-4), seed
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1e3, 1e5, 1e9])
+@pytest.mark.parametrize(
+    ("cost", "family"),
+    [
+        (lambda w, y: np.log(w[1]) + 0.5 * ((y - w[0]) / w[1]) ** 2, stats.norm),
+        (lambda w, y: w[1] + 0.5 * ((y - w[0]) * np.exp(-w[1])) ** 2, stats.norm),
+        (lambda w, y: -stats.logistic.logpdf(y, w[0], w[1]), stats.logistic),
+    ],
+)
+def test_location_and_scale_are_found_from_a_start_in_other_units(cost, family, unit):
+    for spread in (0.01, 0.1, 1):
+        y = np.exp(spread * X[:, 1])
+        result = tw.minimize(cost, [1, 1], unit * y, max_iter=300)
+        assert result.converged, spread
+        assert result.params[0] == pytest.approx(unit * family.fit(y)[0], rel=1e-4)

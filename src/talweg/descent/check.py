@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from talweg.descent import kinks
-from talweg.descent.doubts import Findings, investigate, names, runaway
+from talweg.descent.doubts import Findings, drifts, investigate, names, runaway
 from talweg.descent.lbfgs import LBFGS
 from talweg.descent.method import Claim
+from talweg.descent.newton import solve
 from talweg.descent.precision import COSTLY, TOLERANCE, blurred, precision, rounding, usable, work
 from talweg.descent.probes import Prober
 from talweg.descent.problem import Point, Problem, Status, Verdict
 from talweg.descent.survey import Survey, affords_matrix, survey
-from talweg.objective.structure import is_piecewise_linear
+from talweg.objective.structure import is_piecewise_linear, is_quadratic
 
 __all__ = ["TOLERANCE", "judge"]
 
@@ -54,9 +56,13 @@ def judge(problem: Problem, point: Point, tolerance: float) -> Verdict:
     ):
         return Verdict(
             Status.STALLED,
-            "the given gradient vanishes here, but the cost still falls. Check `gradient`.",
+            "the given gradient vanishes here, but the cost still falls.",
         )
     findings = investigate(problem, point, tolerance, local, passes)
+    if not findings.verdict and (verdict := drifts(problem, point, local, passes)):
+        return verdict
+    if passes and tolerance > 1e-5 and (verdict := _unbounded_beyond(problem, point, local)):
+        return verdict
     if passes or findings.verdict:
         return _conclude(problem, point, findings, reason)
     if not kinks.smoothing(problem):
@@ -80,7 +86,7 @@ def _rule(problem: Problem, point: Point, tolerance: float, local: Survey) -> tu
     limit = _threshold(point, tolerance)
     if local.decrease <= threshold:
         return True, f"{predicted}, within {limit}."
-    concave = any(curvature < -precision(problem).weakness for _, curvature in local.doubts)
+    concave = local.is_concave(problem)
     sizes = np.abs(point.x) if concave else problem.sizes(point.x)
     if local.whole:
         relative = float(np.max(np.abs(local.step) / sizes, where=local.step != 0, initial=0))
@@ -93,14 +99,16 @@ def _rule(problem: Problem, point: Point, tolerance: float, local: Survey) -> tu
             f"the Newton step changes the parameters by {relative:.2g} of their size, "
             f"within tol={tolerance:.2g}."
         )
+    if concave:
+        return False, f"{predicted}, above {limit}."
     noise = rounding(problem, point, local.spread)
     if point.magnitude <= (vanished := (10 * precision(problem).gradient) ** 2 * local.spread):
         noise += vanished  # an exact fit, as far as the gradient's error lets anyone tell
     if local.decrease <= noise:
         return True, f"{predicted}, within the cost's rounding error of {noise:.2g}."
-    if not concave and blurred(problem, point, local.step, slice(None)):
+    if blurred(problem, point, local.step, slice(None)):
         return True, f"{predicted}, which is less than finite differences can resolve."
-    if not concave and _drowned(problem, point, local):
+    if _drowned(problem, point, local):
         return True, f"{predicted}, which is lost in the rounding of terms that cancel."
     return False, f"{predicted}, above {limit}."
 
@@ -112,8 +120,17 @@ def _drowned(problem: Problem, point: Point, local: Survey) -> bool:
     coarse = precision(problem).value * abs(problem.evaluate(problem.start).value)
     if local.decrease > coarse or kinks.smoothing(problem):
         return False
-    gain = point.value - problem.evaluate(problem.project(point.x + local.step)).value
-    return abs(gain - local.decrease) > 0.9 * local.decrease
+    return local.miss(problem, point) > 0.5 * local.decrease
+
+
+def _unbounded_beyond(problem: Problem, point: Point, local: Survey) -> Verdict | None:
+    """A loose tolerance is met on the way to infinity, too. Where it is cheap, go on and see."""
+    cheap = work(problem) <= COSTLY and len(point.x) <= 100
+    if not cheap or is_quadratic(problem.cost) or not (local.step / point.x > 0.02).any():
+        return None
+    problem = replace(problem)  # with a cache of its own
+    verdict = judge(problem, solve(problem, point, 50), TOLERANCE)
+    return verdict if verdict.status is Status.UNBOUNDED else None
 
 
 def _belied(problem: Problem, point: Point, tolerance: float, local: Survey) -> bool:
@@ -161,7 +178,7 @@ def _slides(problem: Problem, point: Point, tolerance: float) -> Verdict | None:
 
 def _at_kinks(problem: Problem, point: Point, tolerance: float) -> Verdict:
     """The subgradient form: no lower point is found with the kinks rounded ever more finely."""
-    dense = kinks.is_dense(problem)
+    dense, tolerance = kinks.is_dense(problem), kinks.attainable(problem, tolerance)
     iterations = _KINK_WORK / (work(problem) * (len(point.x) if dense else 1))
     # If the whole way is affordable, a method that is stuck on a kink can go on from its end.
     patient = iterations >= 100
@@ -208,8 +225,8 @@ def _certified(
 ) -> Verdict:
     local = survey(certificate.problem, certificate.centre, tolerance)
     local = local._replace(step=np.zeros(len(point.x)), decrease=certificate.gap, spread=0.0)
-    threshold = tolerance * point.magnitude
-    limit = _threshold(point, tolerance)
+    tolerance = kinks.attainable(problem, tolerance)
+    threshold, limit = tolerance * point.magnitude, _threshold(point, tolerance)
     reason = (
         f"with its kinks rounded the cost can fall by another {certificate.gap:.2g}, within "
         f"{limit if certificate.gap <= threshold else 'its rounding error'}."

@@ -12,7 +12,7 @@ from talweg.descent.probes import Prober, Shape
 from talweg.descent.problem import Point, Problem, Status, Verdict
 from talweg.descent.survey import Survey
 from talweg.descent.valleys import floor
-from talweg.objective.structure import is_quadratic
+from talweg.objective.structure import is_piecewise_linear, is_quadratic
 
 _MOST_ALONE = 12  # parameters with little effect that are moved one at a time
 _MOST_NAMES = 8
@@ -149,8 +149,8 @@ def _along_valley(prober: Prober, local: Survey) -> Verdict | None:
     direction = local.valley
     if direction is None or not grown.any() or is_quadratic(problem.cost) or work(problem) > COSTLY:
         return None
-    if point.magnitude <= prober.margin:  # nothing is left of the cost but rounding
-        return None
+    if point.magnitude <= prober.margin or is_piecewise_linear(problem.cost):
+        return None  # nothing is left of the cost but rounding, or its valleys are straight
     growth = np.where(grown, direction / point.x, 0.0)
     lead = int(np.argmax(np.abs(growth)))
     if not abs(growth[lead]) > 0.1 * prober.unit(direction):
@@ -158,13 +158,35 @@ def _along_valley(prober: Prober, local: Survey) -> Verdict | None:
     if prober.value(direction, -point.x[lead] / direction[lead]) <= point.value + prober.margin:
         return None  # the valley is straight, and as low where the parameter is zero
     further = floor(problem, point, direction, lead, 4)
-    if not (further.value <= point.value + prober.margin and further.x[lead] == 4 * point.x[lead]):
+    level = point.value + prober.margin
+    if not (further.value <= level and further.x[lead] == 4 * point.x[lead]):
         return None
     if further.value < point.value - prober.gain:
         return _lower(prober, further, "the floor of a curved valley")
-    if floor(problem, point, direction, lead, 1 / 64).value <= point.value + prober.margin:
+    if floor(problem, point, direction, lead, 1 / 64).value <= level:
         return None
     return _unbounded(problem, np.abs(further.x) > 1.5 * np.abs(point.x), further.value)
+
+
+def drifts(problem: Problem, point: Point, local: Survey, stationary: bool) -> Verdict | None:
+    """The verdict if parameters have grown ten-thousandfold, and the cost has flattened out with
+    no bowl around them: it curves down, or draws them on for a gain that it cannot show."""
+    x = point.x
+    grown = (np.abs(x) > 1e4 * np.abs(problem.start)) & (problem.start != 0)
+    if problem.lower is not None:
+        grown &= np.isinf(np.where(x > 0, problem.upper, problem.lower))
+    if not (grown.any() and local.decrease <= 1e-6 * point.magnitude):
+        return None
+    if is_quadratic(problem.cost) or is_piecewise_linear(problem.cost):
+        return None
+    miss = local.miss(problem, point)
+    if local.is_concave(problem):
+        grown &= min(curvature for _, curvature in local.doubts) > -1e-3  # so along a valley
+    else:
+        grown &= (local.step / x > 0.01) & (miss > 0.5 * local.decrease and not stationary)
+    if not (grown.any() and miss <= 1e-5 * point.magnitude):
+        return None
+    return _unbounded(problem, grown, point.value)
 
 
 def _leading(direction: np.ndarray, scale: np.ndarray, sizes: np.ndarray) -> np.ndarray:

@@ -44,6 +44,11 @@ def is_dense(problem: Problem) -> bool:
     return len(problem.start) <= (2000 if is_piecewise_linear(problem.cost) else 500)
 
 
+def attainable(problem: Problem, tolerance: float) -> float:
+    """The tolerance on kinks, whose rounded width must stay well above the arithmetic's error."""
+    return max(tolerance, 1e3 * precision(problem).value)
+
+
 def smoothing(problem: Problem) -> Smoothing:
     if "smoothing" not in problem.cache:
         problem.cache["smoothing"] = Smoothing(problem.cost)
@@ -66,7 +71,7 @@ class Rounded:
 
     def begin(self, problem: Problem, point: Point, tolerance: float) -> State:
         state: State = {
-            "aim": max(tolerance or TOLERANCE, precision(problem).tolerance),
+            "aim": attainable(problem, tolerance or TOLERANCE),
             "distances": _distances(problem, point),
             "width": self.width,
             "former": point.x,  # the centre at the last width

@@ -18,6 +18,11 @@ from talweg.descent.precision import precision
 from talweg.descent.problem import Point, Problem, Status, Verdict
 
 INTERRUPTED = Verdict(Status.STOPPED, "by a keyboard interrupt.")
+_SUSPECTS = {
+    "exact": "try another start or bounds, or raise tol if the cost loses digits here.",
+    "user": "compare `gradient` with the cost's own, or leave it out.",
+    "finite differences": "finite differences cannot pass a kink, a jump or noise in the cost.",
+}
 
 
 class Iterate(NamedTuple):
@@ -102,9 +107,8 @@ def descend(run: Run, method: Method, terms: Terms, watch: Callable[[Run, float]
                 run.state = _fresh(problem, method, verdict.escape, terms)
                 step = Step(verdict.escape, 1.0 if math.isnan(run.rate) else run.rate)
             elif run.claim is Claim.STUCK:
-                return Verdict(
-                    Status.STALLED, sentences(verdict.message, run.remark), verdict.notes
-                )
+                advice = run.remark or _SUSPECTS[problem.cost.differentiation]
+                return Verdict(Status.STALLED, sentences(verdict.message, advice), verdict.notes)
             else:
                 run.state["refusals"] += 1
                 run.claim = None

@@ -13,7 +13,7 @@ from talweg.descent.method import Claim, State, Step
 from talweg.descent.precision import COSTLY, TOLERANCE, blurred, precision, rounding, usable, work
 from talweg.descent.problem import Point, Problem
 from talweg.descent.quadratic import Quadratic, measure
-from talweg.objective.structure import is_quadratic
+from talweg.objective.structure import is_piecewise_linear, is_quadratic
 
 MOST_PARAMETERS = 5000  # the matrices then take about a gigabyte
 _TRIALS = 40
@@ -75,7 +75,8 @@ class Newton:
                 reached, rate = further, 2.0
         steps = state["steps"] = state["steps"] + 1
         if not steps % 100:
-            if state["milestone"] - reached.value <= 1e-8 * reached.magnitude:
+            idle = state["milestone"] - reached.value <= 1e-8 * reached.magnitude
+            if idle or is_piecewise_linear(problem.cost):  # the check goes on along the kinks
                 return Step(reached, rate, Claim.STUCK)
             state["milestone"] = reached.value
         done = settled or (may_run_away(reached, state) and _far(problem, point, state, bowl))
@@ -127,7 +128,11 @@ def _curvature(problem: Problem, point: Point, state: State) -> Quadratic:
         if not quadratic.values.size or quadratic.values.min() > -1e-13:
             return quadratic
         state["exact_in"] = 4
-    return measure(problem, point, gauss_newton=True)
+    quadratic = measure(problem, point, gauss_newton=True)
+    if quadratic.values.min(initial=0) < -1e-3:  # from terms beside the squares, such as a log σ
+        state["exact_in"] = -1
+        return measure(problem, point)
+    return quadratic
 
 
 def _far(problem: Problem, point: Point, state: State, bowl: Bowl) -> bool:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from talweg.descent.problem import Point, Problem
+from talweg.objective.structure import is_piecewise_linear
 
 _REACH = 16  # a ray is level if nothing has changed within this many of the parameters' sizes
 _HORIZON = 1e24  # a cost that still falls this far beyond the start has no minimum
@@ -137,6 +138,10 @@ class Prober:
             return False
         if not all(abs(self.value(x, length)) <= 1e-9 * origin for length in (1, 7)):
             return False
+        far = self.problem.evaluate(self.place(x, 7))
+        rise = far.value - self.value(x, 6.9)
+        if abs(0.1 * float(far.gradient @ x) - rise) < 0.05 * rise:  # no rounding is that smooth
+            return False
         self.found = Ray(x, 0.0)
         inward = replace(self, point=self.point._replace(x=0 * x), margin=1e-8 * origin)
         return inward._tapers(Ray(x, 0.0, last=1.0, wall=0.0, height=origin), 0.0)
@@ -209,6 +214,8 @@ class Prober:
         From a point with excess e and slope s, a hinge to the power k is level after k·e/s. An
         exponential has only fallen by a factor of exp(k) there.
         """
+        if is_piecewise_linear(self.problem.cost):
+            return False
         rise = ray.height - limit
         low = max(self.margin * (rise > 100 * self.margin), 1e-9 * rise if rise < math.inf else 0)
         low = min(low, 1e-6 * self.problem.evaluate(self.problem.start).magnitude) or low

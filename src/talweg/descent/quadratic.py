@@ -117,8 +117,10 @@ def _decompose(problem: Problem, point: Point, free: np.ndarray, hessian: np.nda
     if not entries.dot(entries) <= 2 * count * count:  # so it is indefinite, hollow or not finite
         hessian = _finite(hessian)
         scale, inert = np.sqrt(np.abs(hessian.diagonal())), np.asarray(~hessian.any(axis=0))
-        if not scale.all():
-            scale = np.where(scale > 0, scale, stand_in_scale(problem, point)[free])
+        # A diagonal entry that is dwarfed by its row says as little about units as a zero does.
+        stand_in = stand_in_scale(problem, point)[free]
+        coupling = np.abs(hessian / np.maximum(scale, stand_in)[:, None]).max(axis=0)
+        scale = np.where(scale > 1e-6 * np.minimum(coupling, stand_in), scale, stand_in)
         scale *= np.sqrt(np.maximum(np.abs(hessian / scale / scale[:, None]).max(axis=0), 1))
         matrix = _finite(hessian / scale / scale[:, None])
         if inert.any():

@@ -31,6 +31,15 @@ class Survey(NamedTuple):
     whole: bool  # whether the whole Hessian was seen
     valley: np.ndarray | None = None  # its weakest direction, if that is much the weakest
 
+    def is_concave(self, problem: Problem) -> bool:
+        """Whether some curvature is negative by more than its error."""
+        return any(curvature < -precision(problem).weakness for _, curvature in self.doubts)
+
+    def miss(self, problem: Problem, point: Point) -> float:
+        """By how much the step's gain differs from the prediction."""
+        gain = point.value - problem.evaluate(problem.project(point.x + self.step)).value
+        return abs(gain - self.decrease)
+
 
 def affords_matrix(problem: Problem) -> bool:
     """Whether the Hessian takes little time, or no more than the products that would replace it."""
