@@ -31,6 +31,7 @@ def hinge(w, x, y):
         (lambda w: -(w**2), 0.0, "without limit"),
         (lambda w: w**3, 1.0, "without limit"),
         (lambda w: -np.log(w), 1.0, "without limit"),
+        (np.log, 1.0, "without limit"),
         (lambda w: w[0] + w[1] ** 2, [0, 1], "without limit as w[0] grows"),
         (lambda w: (w[0] - w[1]) ** 2 - w[0] - w[1], [0, 1], "w[0] and w[1] grow"),
         (lambda w: w[0] + abs(w[1] - 1), [0, 0], "without limit as w[0] grows"),
@@ -227,7 +228,8 @@ def test_a_collapsing_scale_is_not_a_minimum():
     def normal(w, x):
         return np.log(w[1]) + 0.5 * ((x - w[0]) / w[1]) ** 2
 
-    assert not tw.minimize(normal, [0, 1], np.full(9, 2.0)).converged
+    result = tw.minimize(normal, [0, 1], np.full(9, 2.0))
+    assert result.status == "unbounded" and "w[1] goes to zero" in result.message
 
 
 def test_degrees_of_freedom_that_grow_until_the_cost_loses_its_digits():

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from talweg.descent import kinks
-from talweg.descent.doubts import Findings, drifts, investigate, names, runaway
+from talweg.descent.doubts import Findings, collapses, drifts, investigate, names, runaway
 from talweg.descent.lbfgs import LBFGS
 from talweg.descent.method import Claim
 from talweg.descent.newton import solve
@@ -58,6 +58,8 @@ def judge(problem: Problem, point: Point, tolerance: float) -> Verdict:
             Status.STALLED,
             "the given gradient vanishes here, but the cost still falls.",
         )
+    if not passes and (verdict := collapses(problem, point)):
+        return verdict
     findings = investigate(problem, point, tolerance, local, passes)
     if not findings.verdict and (verdict := drifts(problem, point, local, passes)):
         return verdict

@@ -173,7 +173,7 @@ def drifts(problem: Problem, point: Point, local: Survey, stationary: bool) -> V
     no bowl around them: it curves down, or draws them on for a gain that it cannot show."""
     x = point.x
     grown = (np.abs(x) > 1e4 * np.abs(problem.start)) & (problem.start != 0)
-    if problem.lower is not None:
+    if problem.lower is not None and problem.upper is not None:
         grown &= np.isinf(np.where(x > 0, problem.upper, problem.lower))
     if not (grown.any() and local.decrease <= 1e-6 * point.magnitude):
         return None
@@ -187,6 +187,24 @@ def drifts(problem: Problem, point: Point, local: Survey, stationary: bool) -> V
     if not (grown.any() and miss <= 1e-5 * point.magnitude):
         return None
     return _unbounded(problem, grown, point.value)
+
+
+def collapses(problem: Problem, point: Point) -> Verdict | None:
+    """The verdict if parameters have all but vanished, and the cost falls like their logarithm."""
+    x = point.x
+    shrunk = (np.abs(x) < 1e-8 * np.abs(problem.start)) & (point.gradient * x > 0)
+    if not shrunk.any():
+        return None
+    far, farther = (
+        problem.value(problem.project(np.where(shrunk, k * x, x))) for k in (1e-9, 1e-18)
+    )
+    if not far - farther >= 0.9 * (point.value - far) > 1e-6 * point.magnitude:
+        return None
+    return Verdict(
+        Status.UNBOUNDED,
+        f"the cost falls without limit as {names(problem, shrunk)} "
+        f"{'goes' if shrunk.sum() == 1 else 'go'} to zero, so there is no minimum. Set bounds.",
+    )
 
 
 def _leading(direction: np.ndarray, scale: np.ndarray, sizes: np.ndarray) -> np.ndarray:

@@ -142,7 +142,8 @@ class Problem:
         if self.smooth:
             return None
         x, slope = point.x, self.slope(point)
-        low, high = (-np.inf, np.inf) if self.lower is None else (self.lower, self.upper)
+        low: float | np.ndarray = -np.inf if self.lower is None else self.lower
+        high: float | np.ndarray = np.inf if self.upper is None else self.upper
         held = (slope == 0) & (point.gradient != 0) & ((x <= low) | (x >= high))
         if self.l1 is not None:
             side = np.where(self.l1 > 0, np.where(x == 0, -slope, x), np.nan)
