@@ -6,11 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from talweg.backends.threads import each
 from talweg.descent.problem import Problem
 from talweg.objective import Data
 
 _ENOUGH = 50  # rows of a sample in which a column should be other than zero
-_PIECE = 1 << 15  # rows looked through at a time
+_PIECE = 1 << 13  # rows looked through at a time
 
 
 def sample_size(problem: Problem, saving: int) -> int:
@@ -32,25 +33,30 @@ def even_chances(problem: Problem, count: int) -> np.ndarray:
             boosts.append(np.zeros(1))
     if not any(boost.any() for boost in boosts):
         return np.broadcast_to(min(count / rows, 1), rows)
+    threads = problem.cost.setting.threads if data.is_local else 1
     chances, start = np.full(rows, count / rows), 0
-    for length, positions, factors in data.map(_rare_rows, boosts):
+    for length, positions, factors in data.map(_rare_rows, boosts, threads):
         chances[start + positions] *= factors
         start += length
     return np.minimum(chances, 1, out=chances)
 
 
-def _rare_rows(data: Data, boosts: list[np.ndarray]) -> tuple[int, np.ndarray, np.ndarray]:
+def _rare_rows(
+    data: Data, boosts: list[np.ndarray], threads: int
+) -> tuple[int, np.ndarray, np.ndarray]:
     """The number of rows, those that are not zero in a boosted column, and their total boosts."""
-    factors = np.zeros(data.rows)
-    for table, boost in zip(data.tables, boosts, strict=True):
-        if len(rare := np.flatnonzero(boost)):
-            for start in range(0, data.rows, _PIECE):
-                piece = table[start : start + _PIECE]
-                factors[start : start + _PIECE] += (
-                    piece.reshape(len(piece), -1)[:, rare] != 0
-                ) @ boost[rare]
-    positions = np.flatnonzero(factors)
-    return data.rows, positions, factors[positions]
+
+    def search(start: int) -> tuple[np.ndarray, np.ndarray]:
+        factors = np.zeros(min(_PIECE, data.rows - start))
+        for table, boost in zip(data.tables, boosts, strict=True):
+            if len(rare := np.flatnonzero(boost)):
+                piece = table[start : start + _PIECE].reshape(len(factors), -1)
+                factors += (piece[:, rare] != 0) @ boost[rare]
+        positions = np.flatnonzero(factors)
+        return start + positions, factors[positions]
+
+    positions, factors = zip(*each(search, range(0, data.rows, _PIECE), threads), strict=True)
+    return data.rows, np.concatenate(positions), np.concatenate(factors)
 
 
 def draw(problem: Problem, chances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

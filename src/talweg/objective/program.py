@@ -20,6 +20,7 @@ from talweg.graph.elementwise import share, total
 from talweg.objective.data import Data
 
 _CHUNK_WORK = 2e6  # a chunk of rows is worth a call from Python, and another thread
+_NATIVE_GAIN = 4  # how much more work native code does in the same time
 _MOST_CHUNKS = 256
 _THREADED_PRODUCT = 100_000  # multiplications below which BLAS stays on one thread anyway
 
@@ -120,6 +121,7 @@ class Program:
             assert data
             # Every chunk has sums of its own, which must stay a small part of its work.
             least = max(_CHUNK_WORK, 100 * sum(node.size for node in loop.state))
+            least *= _NATIVE_GAIN if self._native else 1
             most = int(min(max(data.density * work * data.rows / least, 1), _MOST_CHUNKS))
             chunks = 1 << (most.bit_length() - 1)
             fixed = _contiguous(prepare(*values))

@@ -68,6 +68,10 @@ def _loop(step: _Step, lazy: bool, recorded: bool, guarded: bool) -> Loop:
         names = dict(zip((step.gradient, *step.state), (gradients[k], *state), strict=True))
         for array, old, new in zip(arrays, state, graph.rewrite(step.rule, names), strict=True):
             array[old] = graph.broadcast(elementwise.cast(new, Kind.REAL), old.shape)
+            if old not in (w, array[old]):
+                # A momentum that decays would stay subnormal for ever, and those are slow.
+                faint = elementwise.absolute(array[old]) < float(np.finfo(formula.real).tiny)
+                array[old] = elementwise.select(faint, 0, array[old])
     updates = {_COUNT: _COUNT + 1} | {old: new for each in arrays for old, new in each.items()}
     updates |= shrunk
     outputs = [*updates.values(), *((value, *leaves, *gradients) if recorded else ())]

@@ -9,6 +9,7 @@ import numpy as np
 
 from talweg import graph
 from talweg.backends.interpreter import Interpreter
+from talweg.backends.threads import rehearsing
 from talweg.graph import Kind, Node, elementwise
 from talweg.objective.called import FLOAT64, as_number, row_of
 from talweg.objective.cost import Cost, Setting
@@ -52,6 +53,7 @@ class Comparison:
     ) -> None:
         self._function, self._setting, self._traced = function, setting, traced
         self._by_rows = by_rows
+        self._spare = by_rows is not None and setting.threads > 1  # a core to compile it on
         if captured is None:
             captured = traced.captured
         elif setting.dtype != FLOAT64:
@@ -72,10 +74,9 @@ class Comparison:
         blocks = w.values() if isinstance(w, dict) else [w]
         for position in sample_rows(data, fractions) if data else [0]:
             row = row_of(data, position) if data else []
-            quick = self._by_rows.evaluate(x).value if self._by_rows else math.nan
             copies = [part.copy() if part.ndim else part for part in row]
             try:
-                with np.errstate(all="ignore"):
+                with np.errstate(all="ignore"), rehearsing(lambda: self._quick(x), self._spare):
                     expected = as_number(self._function(unflatten(x.copy()), *copies))
             except Exception as error:
                 if strict and not isinstance(error, OverflowError):
@@ -83,7 +84,7 @@ class Comparison:
                 continue
             if math.isfinite(expected):
                 compared = True
-                if abs(quick - expected) <= 1e-9 * abs(expected):
+                if abs(self._quick(x) - expected) <= 1e-9 * abs(expected):
                     continue
                 captured = [
                     np.asarray(v, n.kind.dtype(FLOAT64))[()] for n, v in self._captured.items()
@@ -93,6 +94,9 @@ class Comparison:
                 if not self._agrees(found, expected, values):
                     raise self._difference(found, expected)
         return compared
+
+    def _quick(self, x: np.ndarray) -> float:
+        return self._by_rows.evaluate(x).value if self._by_rows else math.nan
 
     def _agrees(self, found: float, expected: float, values: tuple[Any, ...]) -> bool:
         difference, rounding = abs(found - expected), 1e-6 if self._traced.single else 1e-12
