@@ -279,3 +279,19 @@ def test_many_correlated_parameters_take_few_passes():
     errors = chances / chances.sum(axis=1, keepdims=True) - np.eye(25)[labels]
     assert result.converged and result.iterations < 100
     np.testing.assert_allclose(X.T @ errors / 8000 + 1e-4 * result.params, 0, atol=1e-5)
+
+
+@pytest.mark.parametrize("rows", [100, 100_000])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_noisy_decay_from_a_rate_that_is_far_too_high(seed, rows):
+    random = np.random.default_rng(seed)
+    t = random.uniform(40, 80, rows)
+    y = 900 * np.exp(-0.05 * t) + 300 + random.normal(0, 8, rows)
+    expected, _ = optimize.curve_fit(
+        lambda t, a, b, c: a * np.exp(-b * t) + c, t, y, [900, 0.05, 300]
+    )
+    result = tw.minimize(
+        lambda w, t, y: (w[0] * np.exp(-w[1] * t) + w[2] - y) ** 2, [1, 1, 1], (t, y)
+    )
+    assert result.converged
+    np.testing.assert_allclose(result.params, expected, rtol=1e-3)

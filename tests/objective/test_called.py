@@ -96,3 +96,8 @@ def test_a_line_against_timestamps_is_found_by_differences():
 def test_a_plateau_has_no_curvature_from_beyond_its_edge():
     objective = tw.compile(lambda w: 1 + np.exp(-60 * w), 1.0, gradient=DIFFERENCES)
     assert objective.hessian(1.0) == pytest.approx(0, abs=1e-6)
+
+
+def test_a_maximum_in_a_corner_is_not_held_there_by_rounding():
+    options = {"lower": 0, "upper": 1, "gradient": "finite differences"}
+    assert tw.minimize(lambda w: -np.sum(w**2), [0.0, 0.0], **options).cost == -2

@@ -14,9 +14,10 @@ from talweg.descent.kinks import Rounded, smoothing
 from talweg.descent.lbfgs import LBFGS
 from talweg.descent.method import Claim, Method, State, Step
 from talweg.descent.newton import MOST_PARAMETERS, Newton, solve
-from talweg.descent.precision import COSTLY, TOLERANCE, usable, work
+from talweg.descent.precision import TOLERANCE, usable, work
 from talweg.descent.problem import Point, Problem
 from talweg.descent.quadratic import free_parameters, measure
+from talweg.descent.retries import retry
 from talweg.descent.survey import affords_matrix
 from talweg.objective.structure import is_piecewise_linear, is_quadratic
 
@@ -53,7 +54,7 @@ class Auto:
             step = _solve_sample(problem, point, state)
         else:
             step = _METHODS[phase].advance(problem, point, state, limit)
-            if phase is Phase.NEWTON and (other := _retry(problem, step, state)):
+            if phase is Phase.NEWTON and (other := retry(problem, step, state)):
                 _turn(problem, other, state, phase)
                 return Step(other, step.rate)
             following = _next_phase(problem, step, state, phase)
@@ -114,33 +115,6 @@ def _next_phase(problem: Problem, step: Step, state: State, phase: Phase) -> Pha
     return Phase.KINKS if stuck and not settled and smoothing(problem) else phase
 
 
-def _retry(problem: Problem, step: Step, state: State) -> Point | None:
-    """A lower point from the start again, with shorter steps, if this run has lost a parameter.
-
-    One long step can carry a parameter to where it no longer matters, or to where it only
-    matters together with another. The cost then falls for ever, slowly, away from the minimum.
-    """
-    point, free = step.point, state["free"]
-    due = state["decrease"] < 0.01 * point.magnitude if step.claim else not state["steps"] % 50
-    if not due or state["retried"] or not free.size:
-        return None
-    x, start = np.abs(point.x[free]), np.abs(problem.start[free])
-    grown = (x > 100 * start) & (state["values"].min() < 1e-4)
-    faint = (x != start) & (
-        state["scale"] * np.maximum(x, start) <= 1e-3 * math.sqrt(point.magnitude)
-    )
-    lost = ((grown | faint) & (start > 0)).any()
-    if not lost or is_quadratic(problem.cost) or work(problem) > COSTLY:
-        return None
-    state["retried"] = True
-    first = problem.evaluate(problem.start)
-    for widest in (0.3, 0.1):
-        other = solve(problem, first, 300, widest=widest)
-        if other.value < point.value - 1e-3 * point.magnitude:
-            return other
-    return None
-
-
 def _price(problem: Problem, point: Point, share: float = 1.0) -> float:
     """About how many L-BFGS iterations take as long as one of Newton's on a `share` of the rows."""
     free = len(free_parameters(problem, point))
@@ -160,7 +134,7 @@ def _starts_with_sample(problem: Problem) -> bool:
 def _solve_sample(problem: Problem, point: Point, state: State) -> Step:
     """Go to the minimum of a sample, if that is lower on all rows too, and choose what follows."""
     count = sampling.sample_size(problem, 1)
-    sample = _sample(problem, count)
+    sample = sampling.sample(problem, count)
     cost, setting = problem.cost, problem.cost.setting
     spare = setting.threads > 1 and setting.data.is_local and cost.differentiation == "exact"
     # Closer than its own noise, a sample says nothing about the whole.
@@ -176,11 +150,6 @@ def _solve_sample(problem: Problem, point: Point, state: State) -> Step:
     else:
         _turn(problem, whole, state, Phase.NEWTON)
     return Step(whole, 1.0)
-
-
-def _sample(problem: Problem, count: int) -> Problem:
-    drawn = sampling.draw(problem, sampling.even_chances(problem, count))
-    return sampling.restricted(problem, *drawn)
 
 
 def _inverse(problem: Problem, point: Point) -> np.ndarray:
@@ -199,6 +168,6 @@ def _precondition(problem: Problem, point: Point, state: State) -> None:
         return
     share = count / problem.cost.rows
     if steps >= max(_price(problem, point, share) / 2, 3 * state["preconditioned"]):
-        sample = _sample(problem, count)
+        sample = sampling.sample(problem, count)
         inverse = _inverse(sample, sample.evaluate(point.x))
         state.update(inverse=inverse, pairs=0, preconditioned=steps)

@@ -86,3 +86,8 @@ def restricted(problem: Problem, rows: np.ndarray, weights: np.ndarray) -> Probl
     data = Data(taken.tables, weights if taken.weights is None else weights * taken.weights)
     share = problem.share * len(rows) / problem.cost.rows
     return replace(problem, cost=problem.cost.changed(data=data), share=share)
+
+
+def sample(problem: Problem, count: int) -> Problem:
+    """The problem on about `count` of its rows."""
+    return restricted(problem, *draw(problem, even_chances(problem, count)))

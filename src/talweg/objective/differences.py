@@ -42,6 +42,7 @@ def _parabola(
         secants.append((function(point) - value) / offset)
     half_curvature = (secants[1] - secants[0]) / (b - a)
     derivative = secants[0] - a * half_curvature
+    derivative = derivative * (abs(derivative) > 1e-13 * abs(secants[0]))  # else it is rounding
     return Slope(derivative, abs(2 * half_curvature * step * step), abs(derivative * step), scale)
 
 
