@@ -359,27 +359,56 @@ def rmsprop_batch_1024():
     return robust(512_000, 21, "rmsprop", 1e-3, 1024, lambda optax: optax.rmsprop(1e-3))
 
 
-def factorisation(*settings):
-    def cost(w, user, item, rating, xp=np):
-        return (xp.sum(w["users"][user] * w["items"][item], axis=-1) - rating) ** 2
+def factorisation(w, user, item, rating, xp=np):
+    return (xp.sum(w["users"][user] * w["items"][item], axis=-1) - rating) ** 2
 
+
+def ratings(rows=204_800):
+    """A start and the data."""
     truth, start = (
         {"users": random.normal(0, s, (2000, 12)), "items": random.normal(0, s, (700, 12))}
         for s in (0.5, 0.1)
     )
-    user, item = random.integers(2000, size=204_800), random.integers(700, size=204_800)
+    user, item = random.integers(2000, size=rows), random.integers(700, size=rows)
     rating = np.sum(truth["users"][user] * truth["items"][item], axis=1)
-    return descent(cost, start, (user, item, rating + random.normal(0, 0.5, len(user))), *settings)
+    return start, (user, item, rating + random.normal(0, 0.5, rows))
 
 
 @workload(slack=0.1)
 def factorisation_sgd_batch_1():
-    return factorisation("sgd", 0.02, 1, lambda optax: optax.sgd(0.02))
+    """JAX gets updates by hand that touch two rows; its own gradient would be a dense table."""
+    start, data = ratings()
+
+    def with_jax():
+        jax, _ = jax_float64()
+
+        def step(w, row):
+            user, item, rating = row
+            u, v = w["users"][user], w["items"][item]
+            pull = 0.04 * (rating - u @ v)
+            return {
+                "users": w["users"].at[user].add(pull * v),
+                "items": w["items"].at[item].add(pull * u),
+            }, None
+
+        epoch = jax.jit(lambda w, rows: jax.lax.scan(step, w, rows)[0])
+
+        def run():
+            w = start
+            for _ in range(epochs.EPOCHS):
+                order = random.permutation(len(data[0]))
+                w = epoch(w, [column[order] for column in data])
+            return jax.tree.map(np.asarray, w)
+
+        return run
+
+    judge, contenders = descent(factorisation, start, data, "sgd", 0.02, 1, None)
+    return judge, contenders | {"JAX": with_jax}
 
 
 @workload(slack=0.1)
 def factorisation_adam_batch_512():
-    return factorisation("adam", 0.01, 512, lambda optax: optax.adam(0.01))
+    return descent(factorisation, *ratings(), "adam", 0.01, 512, lambda optax: optax.adam(0.01))
 
 
 def command(frame, options, script):

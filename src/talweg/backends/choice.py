@@ -13,7 +13,7 @@ from talweg.graph.routines import Routine
 from talweg.graph.views import View
 
 _CALL = 2_500  # calling NumPy once
-_COMPILE, _COMPILE_NODE = 60e6, 1.5e6  # starting LLVM, and compiling one node
+_COMPILE, _COMPILE_NODE = 120e6, 2e6  # starting LLVM, and compiling one node
 _SLOW = {"exp", "expm1", "log", "log1p", "tanh", "sin", "cos", "power", "softplus", "sigmoid"}
 _SLOWER = {"gammaln", "polygamma", "erf", "erfc", "log_ndtr"}
 

@@ -15,6 +15,8 @@ from talweg.graph.views import broadcast, long_axis_last, reshape, unbroadcast, 
 
 BOOL, INTEGER, REAL = Kind
 _FLOAT64 = np.dtype(float)
+BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)  # B₂, B₄, ...
+ASYMPTOTIC = 10  # from here on, the gamma functions' series in those numbers are exact to rounding
 
 
 class Elementwise(Operation):
@@ -134,12 +136,28 @@ class Polygamma(Elementwise):
     """The derivative of log Γ of order `order + 1`."""
 
     def __call__(self, x: Operand, order: int) -> Node:  # type: ignore[override]
-        return self._make(_promote([x], REAL), REAL, order)
+        (x,) = _promote([x], REAL)
+        return _trigamma(x) if order == 1 else self._make([x], REAL, order)
 
     def function(self, node: Node, real: np.dtype) -> Callable[..., Any]:
         if node.detail == 0:
             return _special("psi")
         return lambda x: _special("polygamma")(node.detail, x).astype(real)
+
+
+def _trigamma(x: Node) -> Node:
+    """Composed, as every Hessian of a count model needs it and SciPy's is ten times slower.
+
+    ψ′(x) = Σ 1/(x + j)², whose tail is a series in Bernoulli's numbers. A negative x is reflected:
+    ψ′(x) + ψ′(1 − x) = π² / sin²(πx).
+    """
+    size = select(x < 0, 1.0 - x, x)
+    inverse, series = 1.0 / (size + ASYMPTOTIC), constant(0.0)
+    for number in reversed(BERNOULLI):
+        series = (series + number) * square(inverse)
+    tail = inverse * (1.0 + 0.5 * inverse + series)
+    value = sum((1.0 / square(size + j) for j in reversed(range(ASYMPTOTIC))), tail)
+    return select(x < 0, square(math.pi / sin(math.pi * (x - floor(x)))) - value, value)
 
 
 def _special(name: str) -> Callable[..., Any]:

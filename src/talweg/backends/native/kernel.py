@@ -140,6 +140,7 @@ class Writer:
             write_nest(nest, self.machine, storage)
             for node in spent:
                 storage.release(node)
+        self.rows.close(low, storage)
         new = {target: node for node, target in targets.items()}
         numbers = [storage[new.get(node, node)].load([], Point({})) for node in self.numbers]
         # After a recorded step, the next slot is overwritten until its own step has come.

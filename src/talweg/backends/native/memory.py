@@ -58,7 +58,8 @@ class Buffer:
     row: Callable[[Value], Value] | None = (
         None  # for shuffled rows: the row at a last-axis position
     )
-    ahead: Any = 0  # for streamed rows: each vector load also prefetches this many bytes on
+    later: "Buffer | None" = None  # rows still to come: each vector load prefetches its twin there
+    prefetched: bool = False  # whether any load has done so
 
     def step(self, index: Sequence[Position], axis: int | None) -> int | None:
         """The bytes from one lane's element to the next, or None if that is not a constant."""
@@ -116,8 +117,9 @@ class Buffer:
             else code.load(pointer, stored, lanes, self.fixed)
             for pointer, lanes in pieces
         ]
-        if self.ahead and pieces[0][1] > 1:
-            code.prefetch(pieces[0][0].offset(self.ahead))
+        if self.later and pieces[0][1] > 1:
+            code.prefetch(self.later.address(index, point))
+            self.prefetched = True
         return convert(code.vector(parts), self.element, self.dtype.kind == "u")
 
     def store(self, index: Sequence[Position], point: Point, value: Value) -> None:

@@ -24,6 +24,7 @@ from talweg.graph import Kind
 
 _LINE = 64  # bytes of a cache line
 _AHEAD = 8  # shuffled rows are fetched at least this many rows before their turn
+_SPREAD = 32  # from this batch size on, loads prefetch the shuffled row that is so far ahead
 _MOST_STREAMED = 1 << 16  # bytes of a tile; larger ones would push themselves out of the cache
 _MOST_FETCHED = 4096  # bytes of a row; after that the processor sees for itself where it goes
 
@@ -81,32 +82,41 @@ class Rows:
         for node, (table, *sparse) in zip(self.loop.rows, self.tables, strict=True):
             if sparse:
                 storage[node] = SparseRows(table, sparse[0], sparse[1], row, node.shape[0])
-            elif self.order:
+                continue
+            # Prefetching keeps the memory busy while a tile is computed on.
+            if self.order:
                 storage[node] = replace(table, row=row)
+                if tile >= _SPREAD:
+                    storage[node].later = replace(
+                        table, row=lambda at: self._later(base + at + _SPREAD)
+                    )
             else:
-                # Prefetching keeps the memory busy while a tile is computed on.
-                stride, fits = table.strides[-1], node.size * table.dtype.itemsize <= _MOST_STREAMED
-                pointer, ahead = (
-                    table.pointer.offset(base * stride),
-                    stride * (2 * tile) if fits else 0,
-                )
-                storage[node] = replace(table, pointer=pointer, ahead=ahead)
-        if self.order:
-            code.loop(0, tile, 1, lambda k, _: self._fetch(low + k + max(tile, _AHEAD)))
+                stride = table.strides[-1]
+                here = storage[node] = replace(table, pointer=table.pointer.offset(base * stride))
+                if node.size * table.dtype.itemsize <= _MOST_STREAMED:
+                    here.later = replace(here, pointer=here.pointer.offset(stride * (2 * tile)))
 
-    def _fetch(self, position: Value) -> list[Value]:
-        """Start loading the row at a later position in the order."""
+    def close(self, low: Value, storage: Storage) -> None:
+        """Start loading the shuffled rows of a later step, unless the nests have done so."""
+        if self.order:
+            tile, ahead = self.loop.tile, max(self.loop.tile, _AHEAD)
+            low.code.loop(0, tile, 1, lambda k, _: self._fetch(low + k + ahead, storage))
+
+    def _later(self, position: Value) -> Value:
+        return self._row(position.code.intrinsic("smin", position, self.length - 1))
+
+    def _fetch(self, position: Value, storage: Storage) -> list[Value]:
         code = position.code
-        row = self._row(code.intrinsic("smin", position, self.length - 1))
+        row = self._later(position)
         for node, (table, *sparse) in zip(self.loop.rows, self.tables, strict=True):
             if sparse:
-                later = self._row(code.intrinsic("smin", position + _AHEAD, self.length - 1))
+                later = self._later(position + _AHEAD)
                 code.prefetch(table.pointer.offset(later * table.strides[0]))
                 start, stop = entry(table, row), entry(table, row, 1)
                 for array in sparse:
                     stride = array.strides[0]
                     _fetch_bytes(array.pointer.offset(start * stride), (stop - start) * stride)
-            else:
+            elif not storage[node].prefetched:
                 packed = strides(node.shape[:-1], table.dtype.itemsize) == table.strides[:-1]
                 size = (node.size // self.loop.tile if packed else 1) * table.dtype.itemsize
                 _fetch_bytes(table.pointer.offset(row * table.strides[-1]), size)

@@ -7,23 +7,21 @@ import numpy as np
 
 from talweg.backends.native.elementary import absolute, exp, log1p, log_of_normal, polynomial
 from talweg.backends.native.ir import Value
-from talweg.backends.native.library import in_double, library, or_library
-
-_BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)  # B₂, B₄, ...
-_ASYMPTOTIC = 10  # from here on, the series in those numbers are exact to rounding
+from talweg.backends.native.library import in_double, or_library
+from talweg.graph.elementwise import ASYMPTOTIC, BERNOULLI
 
 
 def _shift(x: Value) -> tuple[Value, Value, Value]:
     """z ≥ 10 and, with P = x(x + 1)···(z − 1) so that Γ(z) = P·Γ(x), P and its derivative."""
-    code, small = x.code, x < _ASYMPTOTIC
+    code, small = x.code, x < ASYMPTOTIC
     # (x + j)(x + 9 − j) = t + j(9 − j), for t = x(x + 9)
-    t = x * (x + (_ASYMPTOTIC - 1))
+    t = x * (x + (ASYMPTOTIC - 1))
     product, slope = t, code.match(x, 1.0)[1]
-    for j in range(1, _ASYMPTOTIC // 2):
-        factor = t + j * (_ASYMPTOTIC - 1 - j)
+    for j in range(1, ASYMPTOTIC // 2):
+        factor = t + j * (ASYMPTOTIC - 1 - j)
         product, slope = product * factor, slope * factor + product
-    slope = slope * (x * 2 + (_ASYMPTOTIC - 1))
-    z = code.select(small, x + _ASYMPTOTIC, x)
+    slope = slope * (x * 2 + (ASYMPTOTIC - 1))
+    z = code.select(small, x + ASYMPTOTIC, x)
     return z, code.select(small, product, 1), code.select(small, slope, 0)
 
 
@@ -36,7 +34,7 @@ def gammaln(x: Value) -> Value:
     """Stirling's series. Near the zeros at 1 and 2 the error is absolute: about 1e-14."""
     z, product, _ = _shift(x)
     inverse = 1 / z
-    terms = [b / ((2 * n + 2) * (2 * n + 1)) for n, b in enumerate(_BERNOULLI)]
+    terms = [b / ((2 * n + 2) * (2 * n + 1)) for n, b in enumerate(BERNOULLI)]
     series = inverse * polynomial(inverse * inverse, terms) + 0.5 * math.log(2 * math.pi)
     usual = (z - 0.5) * log_of_normal(z) - z - log_of_normal(product) + series
     return or_library("gammaln", _outside_series(x), usual, x)
@@ -46,34 +44,16 @@ def gammaln(x: Value) -> Value:
 def _digamma(x: Value) -> Value:
     z, product, slope = _shift(x)
     inverse = 1 / z
-    terms = [b / (2 * n + 2) for n, b in enumerate(_BERNOULLI)]
+    terms = [b / (2 * n + 2) for n, b in enumerate(BERNOULLI)]
     series = inverse * inverse * polynomial(inverse * inverse, terms) + inverse * 0.5
     usual = log_of_normal(z) - series - slope / product
     return or_library("psi", _outside_series(x), usual, x)
 
 
-@in_double
-def _trigamma(x: Value) -> Value:
-    """A negative x is reflected: ψ′(x) + ψ′(1 − x) = π² / sin²(πx)."""
-    code = x.code
-    size = code.select(x < 0, 1 - x, x)
-    small, steps = size < _ASYMPTOTIC, [1 / (size + j) for j in range(_ASYMPTOTIC)]
-    inverse = 1 / code.select(small, size + _ASYMPTOTIC, size)
-    square = inverse * inverse
-    series = inverse + square * (inverse * polynomial(square, _BERNOULLI) + 0.5)
-    usual = series + code.select(small, sum((step * step for step in steps), square * 0), 0)
-
-    def reflected() -> Value:
-        ratio = math.pi / library("sin")((code.pinned(x) - code.intrinsic("floor", x)) * math.pi)
-        return ratio * ratio - usual
-
-    return code.unless(x < 0, usual, reflected)
-
-
 def polygamma(x: Value, order: int) -> Value:
-    if order > 1:
+    if order:
         raise NotImplementedError("polygamma")
-    return _trigamma(x) if order else _digamma(x)
+    return _digamma(x)
 
 
 @cache
