@@ -25,31 +25,36 @@ def _scikit_learn(X, y, rate, l2=0.0):
 
 
 def with_jax(cost, start, data, optimiser, batch):
-    """One compiled scan an epoch. NumPy shuffles, as it does that faster than JAX."""
+    """One compiled scan an epoch, which picks each batch's rows or reads a shuffled copy.
+
+    NumPy shuffles, as it does that faster than JAX.
+    """
     import optax
 
     jax, jnp = jax_float64()
     slope = jax.grad(lambda w, *rows: jnp.mean(cost(w, *rows, xp=jnp)))
 
+    def step(carried, rows):
+        update, state = optimiser.update(slope(carried[0], *rows), carried[1])
+        return (optax.apply_updates(carried[0], update), state), None
+
     @jax.jit
-    def epoch(w, state, order, *data):
-        def step(carried, rows):
-            update, state = optimiser.update(
-                slope(carried[0], *[a[rows] for a in data]), carried[1]
-            )
-            return (optax.apply_updates(carried[0], update), state), None
+    def picking(carried, order, *data):
+        return jax.lax.scan(lambda c, rows: step(c, [a[rows] for a in data]), carried, order)[0]
 
-        return jax.lax.scan(step, (w, state), order)[0]
+    @jax.jit
+    def copying(carried, order, *data):
+        return jax.lax.scan(step, carried, [a[order] for a in data])[0]
 
-    arrays, w0 = jax.tree.map(jnp.asarray, (data, start))
+    arrays, first = jax.tree.map(jnp.asarray, (data, start))
 
-    def run():
-        random, w, state = np.random.default_rng(0), w0, optimiser.init(w0)
+    def run(epoch):
+        random, carried = np.random.default_rng(0), (first, optimiser.init(first))
         for _ in range(EPOCHS):
-            w, state = epoch(w, state, random.permutation(len(data[0])).reshape(-1, batch), *arrays)
-        return jax.tree.map(np.asarray, w)
+            carried = epoch(carried, random.permutation(len(data[0])).reshape(-1, batch), *arrays)
+        return jax.tree.map(np.asarray, carried[0])
 
-    return run
+    return {"JAX": lambda: run(picking), "JAX on a copy": lambda: run(copying)}
 
 
 def _as_good_as(cost, data, reference, slack):
@@ -66,7 +71,7 @@ def sgd_row():
     contenders = {
         "talweg": with_talweg(logistic, start, data, method="sgd", learning_rate=rate),
         "scikit-learn": _scikit_learn(*data, rate),
-        "JAX": with_jax(logistic, start, data, optax.sgd(rate), 1),
+        **with_jax(logistic, start, data, optax.sgd(rate), 1),
     }
     is_right = _as_good_as(logistic, data, contenders["scikit-learn"](), 1e-3)
     return warm(contenders, is_right, rounds=3, per=EPOCHS)
@@ -89,7 +94,7 @@ def minibatch_row():
 
     contenders = {
         "talweg": with_talweg(logistic, start, data, batch_size=32, learning_rate=rate),
-        "JAX": with_jax(logistic, start, data, optax.sgd(rate), 32),
+        **with_jax(logistic, start, data, optax.sgd(rate), 32),
     }
     is_right = _as_good_as(logistic, data, contenders["JAX"](), 1e-3)
     race = warm(contenders, is_right, rounds=3, per=EPOCHS)
@@ -147,7 +152,7 @@ def _network(cost, widths, data, batch):
     options = {"method": "adam", "learning_rate": 1e-3, "batch_size": batch, "dtype": np.float32}
     contenders = {
         "talweg": with_talweg(cost, start, data, **options),
-        "JAX": with_jax(cost, start, data, optax.adam(1e-3), batch),
+        **with_jax(cost, start, data, optax.adam(1e-3), batch),
     }
     steps, (X, y) = len(data[0]) // batch, map(torch.from_numpy, data)
 

@@ -321,14 +321,15 @@ def poisson_integer_frame_300k_by_9():
 def descent(cost, start, data, method, rate, batch, optimiser):
     """Ten epochs of one update rule. `optimiser(optax)` is the same rule."""
 
-    def with_jax():
+    def with_jax(name):
         import optax
 
-        return epochs.with_jax(cost, start, data, optimiser(optax), batch)
+        return epochs.with_jax(cost, start, data, optimiser(optax), batch)[name]
 
     options = {"method": method, "learning_rate": rate, "batch_size": batch}
     ours = partial(epochs.with_talweg, cost, start, data, **options)
-    return lambda w: np.mean(cost(w, *data)), {"talweg": ours, "JAX": with_jax}
+    peers = {name: partial(with_jax, name) for name in ("JAX", "JAX on a copy")}
+    return lambda w: np.mean(cost(w, *data)), {"talweg": ours, **peers}
 
 
 def robust(rows, columns, *settings):
@@ -376,34 +377,30 @@ def ratings(rows=204_800):
 
 @workload(slack=0.1)
 def factorisation_sgd_batch_1():
-    """JAX gets updates by hand that touch two rows; its own gradient would be a dense table."""
+    """JAX gets one table and its updates by hand: any other form copies the tables at every step."""
     start, data = ratings()
+    pairs, split = np.c_[data[0], data[1] + len(start["users"])], len(start["users"])
 
     def with_jax():
         jax, _ = jax_float64()
 
-        def step(w, row):
-            user, item, rating = row
-            u, v = w["users"][user], w["items"][item]
-            pull = 0.04 * (rating - u @ v)
-            return {
-                "users": w["users"].at[user].add(pull * v),
-                "items": w["items"].at[item].add(pull * u),
-            }, None
+        def step(table, row):
+            both = table[row[0]]
+            return table.at[row[0]].add(0.04 * (row[1] - both[0] @ both[1]) * both[::-1]), None
 
-        epoch = jax.jit(lambda w, rows: jax.lax.scan(step, w, rows)[0])
+        epoch = jax.jit(lambda table, rows: jax.lax.scan(step, table, rows)[0])
 
         def run():
-            w = start
+            table = np.vstack([start["users"], start["items"]])
             for _ in range(epochs.EPOCHS):
-                order = random.permutation(len(data[0]))
-                w = epoch(w, [column[order] for column in data])
-            return jax.tree.map(np.asarray, w)
+                order = random.permutation(len(pairs))
+                table = epoch(table, (pairs[order], data[2][order]))
+            return dict(zip(start, np.split(np.asarray(table), [split]), strict=True))
 
         return run
 
     judge, contenders = descent(factorisation, start, data, "sgd", 0.02, 1, None)
-    return judge, contenders | {"JAX": with_jax}
+    return judge, {"talweg": contenders["talweg"], "JAX": with_jax}
 
 
 @workload(slack=0.1)

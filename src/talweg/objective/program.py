@@ -21,6 +21,7 @@ from talweg.objective.data import Data
 
 _CHUNK_WORK = 2e6  # a chunk of rows is worth a call from Python, and another thread
 _NATIVE_GAIN = 4  # how much more work native code does in the same time
+_THREADED_CALL = 20_000  # work in an average NumPy call; shorter ones only fight for the GIL
 _MOST_CHUNKS = 256
 _THREADED_PRODUCT = 100_000  # multiplications below which BLAS stays on one thread anyway
 
@@ -81,6 +82,7 @@ class _Pass(NamedTuple):
     loop: Loop
     work: float  # for each row
     uses_blas: bool
+    threaded: bool
 
 
 class Program:
@@ -110,14 +112,14 @@ class Program:
             ]
             loop = _loop(hoisted, parts, real, accumulate=True, rows=tuple(rows), tile=tile)
             prepare = function(known, without_markers_below(hoisted, known), real, calls)
-            self._passes.append(
-                _Pass(prepare, loop, choice.work(inside) / tile, _has_large_product(list(inside)))
-            )
+            work, uses_blas = choice.work(inside), not native and _has_large_product(list(inside))
+            threaded = native or work > _THREADED_CALL * len(inside)
+            self._passes.append(_Pass(prepare, loop, work / tile, uses_blas, threaded))
             known = known + sums
         self._finish = function(known, without_markers_below(outputs, known), real, calls)
 
     def __call__(self, values: list[Any], data: Data | None, threads: int) -> list[Any]:
-        for prepare, loop, work, uses_blas in self._passes:
+        for prepare, loop, work, uses_blas, threaded in self._passes:
             assert data
             # Every chunk has sums of its own, which must stay a small part of its work.
             least = max(_CHUNK_WORK, 100 * sum(node.size for node in loop.state))
@@ -125,8 +127,8 @@ class Program:
             most = int(min(max(data.density * work * data.rows / least, 1), _MOST_CHUNKS))
             chunks = 1 << (most.bit_length() - 1)
             fixed = _contiguous(prepare(*values))
-            with serial_blas() if uses_blas and not self._native else nullcontext():
-                sums = data.sum(loop, fixed, self._native, chunks, threads)
+            with serial_blas() if uses_blas else nullcontext():
+                sums = data.sum(loop, fixed, self._native, chunks, threads if threaded else 1)
             values = values + [each[()] for each in sums]
         return self._finish(*values)
 

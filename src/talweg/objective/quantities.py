@@ -15,7 +15,7 @@ from talweg.objective import hessian, squares
 from talweg.objective.formula import SCALE, Formula
 from talweg.objective.program import Program, WholeProgram, function
 
-_INTERPRETED_TILE = 1 << 17  # elements in the widest array of a tile: it stays in the L2 cache
+_INTERPRETED_TILE = 1 << 18  # elements in the widest array of a tile: it stays in the cache
 _NATIVE_TILE = 1 << 11  # the same, for the L1 cache
 _MOST_IN_CACHE = 128  # parameters, beyond which BLAS sums their Hessian faster than our code does
 _LARGEST_TILE = 1 << 23
@@ -28,6 +28,11 @@ class Quantity(NamedTuple):
     directions: int = 0
     gauss_newton: bool = False
     by_channels: bool = False  # sum the whole Hessian over the rows first, and multiply after
+
+    @property
+    def rarity(self) -> int:
+        """About how many gradients a run takes for each of these."""
+        return 1 if self.order == 1 else 2 if self.directions == 1 else 8 if self.order else 4
 
 
 class Plan(NamedTuple):
@@ -56,7 +61,8 @@ def plan(formula: Formula, quantity: Quantity, rows: int, density: float, calls:
     moving = graph.dependents(graph.walk([formula.cost]), formula.parameters)
     computed = max([1] + [node.size for node in formula.per_row if node in moving])
     width = max(width, computed * spread)
-    temporary = width if quantity.order == 2 else max(computed, width // 3)  # tables are not copied
+    # The tables themselves are only read, unless the Hessian scales a copy.
+    temporary = width if quantity.by_channels else max(computed * spread, width // 3)
     # Each order of derivative adds about the value's work, and the last does so for each direction.
     repeats = rows * density * (1 + spread / 3 if quantity.order == 2 else 1)
     nodes = formula.per_row * (quantity.order + 1)

@@ -21,7 +21,6 @@ from talweg.trace import Trace
 _LARGEST_BATCH = 1 << 18  # elements in a batch's widest array; larger ones are worth threads
 _FEW_ELEMENTS = 2000  # rows times parameters, up to which the shortest Hessian program is best
 _MOST_BY_CHANNELS = 3000  # parameters
-_RARITY = 4, 1, 8  # gradients that a run takes for each value, gradient and curvature
 _BLOCK = 1 << 18  # elements in the widest array of per-row results
 
 
@@ -79,7 +78,7 @@ class TracedCost(Cost):
 
     def _plan(self, quantity: Quantity) -> tuple[Plan, int]:
         """How a quantity is run, and how often it is expected."""
-        data, calls = self.setting.data, self.setting.calls // _RARITY[quantity.order]
+        data, calls = self.setting.data, self.setting.calls // quantity.rarity
         if not data:
             return Plan(False, 0), calls
         return quantities.plan(self.formula, quantity, data.rows, data.density, calls), calls
