@@ -377,7 +377,7 @@ def ratings(rows=204_800):
 
 @workload(slack=0.1)
 def factorisation_sgd_batch_1():
-    """JAX gets one table and its updates by hand: any other form copies the tables at every step."""
+    """JAX gets one table and its updates by hand, or it copies the tables at every step."""
     start, data = ratings()
     pairs, split = np.c_[data[0], data[1] + len(start["users"])], len(start["users"])
 
