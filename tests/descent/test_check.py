@@ -232,12 +232,14 @@ def test_a_collapsing_scale_is_not_a_minimum():
     assert result.status == "unbounded" and "w[1] goes to zero" in result.message
 
 
-def test_degrees_of_freedom_that_grow_until_the_cost_loses_its_digits():
+@pytest.mark.parametrize("rows", [200, 333])
+@pytest.mark.parametrize("start", [1.0, 3.0, 7.0])
+def test_degrees_of_freedom_that_grow_until_the_cost_loses_its_digits(start, rows):
     def student(w, x):
         scale = special.gammaln(w / 2) - special.gammaln((w + 1) / 2) + np.log(w) / 2
         return scale + (w + 1) / 2 * np.log1p(x * x / w)
 
-    assert tw.minimize(student, 3.0, np.linspace(-1, 1, 200)).status == "unbounded"
+    assert tw.minimize(student, start, np.linspace(-1, 1, rows)).status == "unbounded"
 
 
 def test_a_peak_that_leaves_for_infinity_is_not_a_minimum():

@@ -175,9 +175,11 @@ def drifts(problem: Problem, point: Point, local: Survey, stationary: bool) -> V
     grown = (np.abs(x) > 1e4 * np.abs(problem.start)) & (problem.start != 0)
     if problem.lower is not None and problem.upper is not None:
         grown &= np.isinf(np.where(x > 0, problem.upper, problem.lower))
-    if not (grown.any() and local.decrease <= 1e-6 * point.magnitude):
+    if not grown.any() or is_quadratic(problem.cost) or is_piecewise_linear(problem.cost):
         return None
-    if is_quadratic(problem.cost) or is_piecewise_linear(problem.cost):
+    if _drowned(problem, point, grown):
+        return _unbounded(problem, grown, point.value)
+    if not local.decrease <= 1e-6 * point.magnitude:
         return None
     miss = local.miss(problem, point)
     if local.is_concave(problem):
@@ -187,6 +189,17 @@ def drifts(problem: Problem, point: Point, local: Survey, stationary: bool) -> V
     if not (grown.any() and miss <= 1e-5 * point.magnitude):
         return None
     return _unbounded(problem, grown, point.value)
+
+
+def _drowned(problem: Problem, point: Point, grown: np.ndarray) -> bool:
+    """Whether the `grown` parameters have almost no effect left, but have cost the value digits."""
+
+    def change(factor: float) -> float:
+        x = problem.project(np.where(grown, factor * point.x, point.x))
+        return abs(problem.evaluate(x).value - point.value) / (point.magnitude or 1.0)
+
+    noise = max(1e-11, 1e4 * precision(problem).value)
+    return change(0.1) <= 1e-5 and any(change(1 + k * 1e-9) > noise for k in range(1, 9))
 
 
 def collapses(problem: Problem, point: Point) -> Verdict | None:
