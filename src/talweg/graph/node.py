@@ -106,14 +106,20 @@ class Node:
     __and__, __or__ = _operator("logical_and"), _operator("logical_or")
 
 
+def fork_safe_lock() -> threading.RLock:
+    """A lock that is held across a fork, so that the child never finds what it guards in use."""
+    lock = threading.RLock()
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(
+            before=lock.acquire,
+            after_in_parent=lock.release,
+            after_in_child=lock._at_fork_reinit,  # type: ignore[attr-defined]
+        )
+    return lock
+
+
 _nodes: weakref.WeakValueDictionary[Hashable, Node] = weakref.WeakValueDictionary()
-_lock = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_lock.acquire,
-        after_in_parent=_lock.release,
-        after_in_child=_lock._at_fork_reinit,  # type: ignore[attr-defined]
-    )
+_lock = fork_safe_lock()
 
 
 def make(

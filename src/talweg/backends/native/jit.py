@@ -1,8 +1,6 @@
 """Turns a kernel's IR into machine code, and keeps the most recently used."""
 
 import ctypes
-import os
-import threading
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
@@ -12,14 +10,9 @@ from talweg.backends.loop import Loop
 from talweg.backends.native.kernel import Kernel, Writer
 from talweg.backends.native.rows import Layout
 from talweg.backends.native.tiling import Machine
+from talweg.graph.node import fork_safe_lock
 
-_lock = threading.RLock()  # held across a fork, so that the child never finds LLVM in mid-call
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_lock.acquire,
-        after_in_parent=_lock.release,
-        after_in_child=_lock._at_fork_reinit,  # type: ignore[attr-defined]
-    )
+_lock = fork_safe_lock()  # around every call into LLVM
 
 
 class Processor(NamedTuple):
