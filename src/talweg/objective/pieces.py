@@ -4,6 +4,7 @@
 only indexed can be updated just where a batch touched it.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ class Piece(NamedTuple):
         return vector[self.start : self.start + self.leaf.size].reshape(self.leaf.shape)
 
 
+@lru_cache(maxsize=64)
 def split(formula: Formula) -> tuple[Node, tuple[Piece, ...]]:
     """The cost as a function of its pieces, and the pieces, which cover the flat vector."""
     order = graph.walk([formula.cost])

@@ -102,9 +102,6 @@ def _compiles(loop: Loop, steps: float) -> bool:
     return choice.worth_compiling(nodes, 1, steps, overhead=20)
 
 
-_split = lru_cache(maxsize=64)(split)
-
-
 class TracedStepper:
     """The `Stepper` of a traced cost, for batches of `size` rows."""
 
@@ -126,7 +123,7 @@ class TracedStepper:
         """Trace the rule: on numbers if it is elementwise, as it then applies to any shape."""
         formula, l2 = self._formula, self._setting.l2
         if len(set(shapes)) == 1:
-            (cost, pieces), shapes = _split(formula), [()] * len(shapes)
+            (cost, pieces), shapes = split(formula), [()] * len(shapes)
         else:
             cost, pieces = formula.of_x([formula.cost])[0], (Piece(formula.x, 0),)
         gradient = graph.leaf("gradient", shapes[0])

@@ -37,14 +37,19 @@ class TracedCost(Cost):
             cost = (
                 elementwise.select(graph.max_(check.bad), np.nan, cost) if check.bad.size else cost
             )
-        self._define(cost, trace.captured)
+        self._define(cost, self._copies(trace.captured))
 
-    def _define(self, cost: Node, captured: Mapping[Node, Any]) -> None:
-        parameters, data, real = self.setting.parameters, self.setting.data, self.setting.dtype
-        self.captured = {
+    def _copies(self, captured: Mapping[Node, Any]) -> dict[Node, Any]:
+        real = self.setting.dtype
+        return {
             node: np.array(value, node.kind.dtype(real), order="C")[()]
             for node, value in captured.items()
         }
+
+    def _define(self, cost: Node, captured: dict[Node, Any]) -> None:
+        """`captured` holds `_copies`, which are never written, so that variants can share them."""
+        parameters, data, real = self.setting.parameters, self.setting.data, self.setting.dtype
+        self.captured = captured
         weighted = data is not None and data.weights is not None
         leaves = tuple(parameters.leaves()), data.leaves() if data else ()
         self.formula = formula(cost, *leaves, tuple(captured), weighted, real)
@@ -53,7 +58,7 @@ class TracedCost(Cost):
     def variant(self, cost: Node, captured: Mapping[Node, Any] | None = None) -> Self:
         """Another graph of the same leaves, and of further or changed `captured` ones."""
         other = copy.copy(self)
-        other._define(cost, {**self.captured, **(captured or {})})
+        other._define(cost, self.captured | self._copies(captured or {}))
         return other
 
     def changed(self, **changes: Any) -> Self:
