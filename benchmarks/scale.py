@@ -88,7 +88,7 @@ class Traffic:
     """Counts the rounds of fits on a cluster, and the bytes of their arguments and results."""
 
     def __enter__(self):
-        from talweg.objective.workers import Cluster
+        from talweg.data.dask.workers import Cluster
 
         self.rounds, self.bytes, self._run = 0, 0, Cluster.run
 
@@ -102,7 +102,7 @@ class Traffic:
         return self
 
     def __exit__(self, *_):
-        from talweg.objective.workers import Cluster
+        from talweg.data.dask.workers import Cluster
 
         Cluster.run = self._run
 

@@ -18,11 +18,11 @@ try:
 except ImportError as error:
     raise ImportError("talweg.estimators needs scikit-learn: pip install scikit-learn") from error
 
+from talweg.data.validation import is_lazy
 from talweg.models.learner import Learner
 from talweg.models.losses import choose_loss
 from talweg.models.predictors import PROBABILISTIC, log_probabilities, predictions
 from talweg.models.stopping import EarlyStopping
-from talweg.objective.inputs import is_lazy
 
 __all__ = ["Classifier", "Regressor"]
 
@@ -65,7 +65,7 @@ class _Estimator(BaseEstimator):
 
     def _validate(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> tuple[Any, Any, Any]:
         if is_lazy(X):  # Dask's rows go to the engine as they are, and stay on the workers.
-            from talweg.objective.loading import persisted
+            from talweg.data.dask.loading import persisted
 
             X, y, sample_weight = persisted(X, y, sample_weight)
             X = self._lazy_rows(X, reset)

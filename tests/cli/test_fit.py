@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 
-from talweg.models import encoding, spool
-from talweg.models.tables import delimited
+from talweg.models import encoding
+from talweg.tables import delimited, spool
 
 
 def renamed(series):

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import talweg as tw
-from talweg.objective.smoothing import Smoothing
-from talweg.objective.structure import is_piecewise_linear, is_quadratic, split_l1
+from talweg.objective.rewrites.smoothing import Smoothing
+from talweg.objective.rewrites.structure import is_piecewise_linear, is_quadratic, split_l1
 
 X = np.array([0.3, -1.2, 2.0])
 

@@ -10,7 +10,7 @@ from talweg.descent.summary import MOST_ROWS, rounded
 from talweg.models.dataset import Dataset
 from talweg.models.model import Model
 from talweg.models.predictors import Curve
-from talweg.models.tables.readings import EPOCH
+from talweg.tables.readings import EPOCH
 
 _MOST_ERRORS = 2_000  # Standard errors need a matrix with this many rows and columns.
 _MEASURES = {

@@ -14,7 +14,7 @@ from talweg.models.learner import Learner, fit_curve
 from talweg.models.losses import CLASSIFICATION, REGRESSION, choose_loss
 from talweg.models.model import Model
 from talweg.models.predictors import Curve, Layers
-from talweg.models.tables import Dialect, Source, naming, open_source, read_table, refuse_doubts
+from talweg.tables import Dialect, Source, naming, open_source, read_table, refuse_doubts
 
 Given = Mapping[str, Any]  # The command's options, by name.
 

@@ -43,7 +43,7 @@ def predict(
     """Print a saved model's prediction for each row of a table, as CSV."""
     from talweg.models import storage
     from talweg.models.predictors import PROBABILISTIC
-    from talweg.models.tables import Dialect, open_source, read_table
+    from talweg.tables import Dialect, open_source, read_table
 
     options.check_outputs([model_file, file], out)
     model = storage.load(model_file)

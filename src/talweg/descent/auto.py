@@ -19,7 +19,7 @@ from talweg.descent.problem import Point, Problem
 from talweg.descent.quadratic import free_parameters, measure
 from talweg.descent.retries import retry
 from talweg.descent.survey import affords_matrix
-from talweg.objective.structure import is_piecewise_linear, is_quadratic
+from talweg.objective.rewrites.structure import is_piecewise_linear, is_quadratic
 
 _FEW = 100  # parameters, up to which every iteration can afford a Hessian
 _MOST = 2000  # free parameters, up to which a slow run turns to Newton's method

@@ -16,7 +16,7 @@ from talweg.descent.precision import COSTLY, TOLERANCE, blurred, precision, roun
 from talweg.descent.probes import Prober
 from talweg.descent.problem import Point, Problem, Status, Verdict
 from talweg.descent.survey import Survey, affords_matrix, survey
-from talweg.objective.structure import is_piecewise_linear, is_quadratic
+from talweg.objective.rewrites.structure import is_piecewise_linear, is_quadratic
 
 __all__ = ["TOLERANCE", "judge"]
 

@@ -12,7 +12,7 @@ from talweg.descent.probes import Prober, Shape
 from talweg.descent.problem import Point, Problem, Status, Verdict
 from talweg.descent.survey import Survey
 from talweg.descent.valleys import floor
-from talweg.objective.structure import is_piecewise_linear, is_quadratic
+from talweg.objective.rewrites.structure import is_piecewise_linear, is_quadratic
 
 _MOST_ALONE = 12  # parameters with little effect that are moved one at a time
 _MOST_NAMES = 8

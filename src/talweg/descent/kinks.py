@@ -16,8 +16,8 @@ from talweg.descent.precision import TOLERANCE, precision, rounding, usable
 from talweg.descent.problem import Point, Problem
 from talweg.descent.quadratic import Quadratic, measure
 from talweg.descent.wolfe import wolfe
-from talweg.objective.smoothing import Smoothing
-from talweg.objective.structure import is_piecewise_linear, split_l1
+from talweg.objective.rewrites.smoothing import Smoothing
+from talweg.objective.rewrites.structure import is_piecewise_linear, split_l1
 
 _CENTRED = 0.01  # a width is done with when less than this share of its gap is left to gain
 _STAGE = 40, 400  # the most iterations at one width: of Newton's method, and of L-BFGS

@@ -7,7 +7,7 @@ import numpy as np
 
 from talweg.descent.precision import stand_in_scale
 from talweg.descent.problem import Point, Problem
-from talweg.objective.structure import is_quadratic
+from talweg.objective.rewrites.structure import is_quadratic
 
 _ROUNDS = 10
 

@@ -13,7 +13,7 @@ from talweg.descent.method import Claim, State, Step
 from talweg.descent.precision import COSTLY, TOLERANCE, blurred, precision, rounding, usable, work
 from talweg.descent.problem import Point, Problem
 from talweg.descent.quadratic import Quadratic, measure
-from talweg.objective.structure import is_piecewise_linear, is_quadratic
+from talweg.objective.rewrites.structure import is_piecewise_linear, is_quadratic
 
 MOST_PARAMETERS = 5000  # the matrices then take about a gigabyte
 _TRIALS = 40

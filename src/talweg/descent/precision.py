@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from talweg.descent.problem import Point, Problem
-from talweg.objective.structure import effort
+from talweg.objective.rewrites.structure import effort
 
 TOLERANCE = 1e-10  # of the check, for full-batch methods
 COSTLY = 300_000  # work in a pass, from which the check spares passes

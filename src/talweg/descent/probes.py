@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from talweg.descent.problem import Point, Problem
-from talweg.objective.structure import is_piecewise_linear
+from talweg.objective.rewrites.structure import is_piecewise_linear
 
 _REACH = 16  # a ray is level if nothing has changed within this many of the parameters' sizes
 _HORIZON = 1e24  # a cost that still falls this far beyond the start has no minimum

@@ -10,7 +10,7 @@ import numpy as np
 from talweg.descent.bowl import Bowl
 from talweg.descent.precision import precision, stand_in_scale
 from talweg.descent.problem import Point, Problem
-from talweg.objective.structure import is_quadratic
+from talweg.objective.rewrites.structure import is_quadratic
 
 _WIDTHS = 1, 4, 16, 64  # of a block of directions
 

@@ -15,7 +15,7 @@ from talweg.descent.method import State, Step
 from talweg.descent.newton import solve
 from talweg.descent.precision import COSTLY, usable, work
 from talweg.descent.problem import Point, Problem
-from talweg.objective.structure import is_quadratic
+from talweg.objective.rewrites.structure import is_quadratic
 
 _FACTORS = 0.1, 0.01, 1e-3, 1e-4, 10, 100  # by which the starts of lost parameters may be off
 _MOST_RESCALED = 20  # parameters in the problem

@@ -11,8 +11,8 @@ from talweg.descent.doubts import names
 from talweg.descent.precision import precision
 from talweg.descent.problem import Point, Problem, Status, Tally
 from talweg.descent.quadratic import measure
-from talweg.objective.squares import count_residuals
-from talweg.objective.structure import is_piecewise_linear, is_quadratic
+from talweg.objective.rewrites.squares import count_residuals
+from talweg.objective.rewrites.structure import is_piecewise_linear, is_quadratic
 
 KINDS = ("sandwich", "likelihood", "least_squares")
 MOST_PARAMETERS = 5000

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from talweg.backends.choice import multiplications, work, worth_compiling
+from talweg.backends.cost_model import multiplications, work, worth_compiling
 from talweg.backends.threads import each
 from talweg.descent.method import UNDERWAY, State
 from talweg.descent.problem import Point, Problem, Tally, shrink
@@ -18,9 +18,9 @@ from talweg.descent.rules import GD, Rule
 from talweg.descent.shuffling import row_order
 from talweg.graph import contract, walk
 from talweg.objective import Records, Stepper
-from talweg.objective.formula import sparse_products
-from talweg.objective.pieces import split
-from talweg.objective.stepping import TracedStepper
+from talweg.objective.programs.formula import sparse_products
+from talweg.objective.programs.pieces import split
+from talweg.objective.programs.stepping import TracedStepper
 
 CALL_WORK = 3e9  # operations in one compiled call: under a second, so that Ctrl-C is heard
 OVERLAP_WORK = 3e6  # in an epoch, from which it is worth a thread

@@ -10,8 +10,8 @@ import numpy as np
 
 from talweg.models.encoding import Design, Feature, Recoder
 from talweg.models.losses import CLASSIFICATION
-from talweg.models.spool import Rows
-from talweg.models.tables import Column, Table
+from talweg.tables import Column, Table
+from talweg.tables.spool import Rows
 
 MAX_CLASSES = 1_000
 

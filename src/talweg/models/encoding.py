@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from talweg.models.spool import Rows
-from talweg.models.tables import Column
-from talweg.models.tables.names import label_key
+from talweg.tables import Column
+from talweg.tables.names import label_key
+from talweg.tables.spool import Rows
 
 _DENSE_ZEROS = 200  # In a row. With more, or with fewer in very many rows, sparse rows are quicker.
 

@@ -17,7 +17,7 @@ from talweg.models.predictors import (
     log_probabilities,
     predictions,
 )
-from talweg.models.tables import Table
+from talweg.tables import Table
 
 
 @dataclass

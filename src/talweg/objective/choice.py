@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from talweg.objective.called import CalledCost, UserCost, as_number, row_of
+from talweg.objective.black_box import CalledCost, UserCost, as_number, row_of
 from talweg.objective.cost import Cost, Evaluation, Setting
-from talweg.objective.rows import find_rows
+from talweg.objective.rewrites.rows import find_rows
 from talweg.objective.traced import TracedCost
 from talweg.objective.verification import Comparison, sample_rows
 from talweg.trace import Trace, Untraceable, trace

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from talweg.objective.data import Data
+from talweg.data.table import Data
 from talweg.objective.parameters import Parameters
 
 _MOST_DIRECTIONS = 128  # columns of a Hessian that one pass gives

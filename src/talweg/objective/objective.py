@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from talweg.backends.threads import usable_cores
+from talweg.data.validation import read
 from talweg.objective.choice import choose
 from talweg.objective.cost import Cost, Setting
-from talweg.objective.inputs import read
 from talweg.objective.parameters import Parameters
 
 _LARGEST_HESSIAN = 20_000  # parameters; the matrix then takes 3.2 GB

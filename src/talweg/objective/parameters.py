@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from talweg.data.validation import numbers
 from talweg.graph import Node, Shape, leaf
 
 
@@ -16,17 +17,6 @@ class Block(NamedTuple):
     shape: Shape
     start: int
     stop: int
-
-
-def numbers(value: Any, what: str) -> np.ndarray:
-    """`value` as float64, or an error that names it."""
-    try:
-        array = np.asarray(value)
-        if array.dtype.kind in "biuf" or (array.dtype.kind == "O" and None not in array.flat):
-            return array.astype(float, copy=False)
-    except (TypeError, ValueError):
-        pass
-    raise TypeError(f"{what} must be a number or an array of real numbers, not {value!r:.80}.")
 
 
 class Parameters:

@@ -10,12 +10,12 @@ import numpy as np
 from talweg import graph
 from talweg.backends.interpreter import evaluate
 from talweg.graph import Kind, Node, elementwise
-from talweg.objective import quantities
 from talweg.objective.cost import Cost, Evaluation, Rule, Setting, Stepper
-from talweg.objective.formula import WEIGHT, formula
-from talweg.objective.hessian import channels
-from talweg.objective.quantities import GRADIENT, VALUE, Plan, Quantity
-from talweg.objective.stepping import TracedStepper
+from talweg.objective.programs import quantities
+from talweg.objective.programs.formula import WEIGHT, formula
+from talweg.objective.programs.hessian import channels
+from talweg.objective.programs.quantities import GRADIENT, VALUE, Plan, Quantity
+from talweg.objective.programs.stepping import TracedStepper
 from talweg.trace import Trace
 
 _LARGEST_BATCH = 1 << 18  # elements in a batch's widest array; larger ones are worth threads

@@ -10,10 +10,10 @@ import numpy as np
 from talweg import graph
 from talweg.backends.interpreter import Interpreter
 from talweg.backends.threads import rehearsing
+from talweg.data.table import Data
 from talweg.graph import Kind, Node, elementwise
-from talweg.objective.called import FLOAT64, as_number, row_of
+from talweg.objective.black_box import FLOAT64, as_number, row_of
 from talweg.objective.cost import Cost, Setting
-from talweg.objective.data import Data
 from talweg.trace import Trace, Untraceable
 
 

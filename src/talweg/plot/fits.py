@@ -43,7 +43,7 @@ def fitted(model: Any, x: Any, y: Any, ax: Axes | None = None) -> Axes:
 
 def model(model: "Model", sample: "Sample", ax: Axes | None = None, title: str = "") -> Axes:
     """As `fitted`, for a model of `talweg fit` and its encoded rows."""
-    from talweg.models.tables.readings import EPOCH
+    from talweg.tables.readings import EPOCH
 
     def predict(x: Any) -> np.ndarray:
         with np.errstate(all="ignore"):

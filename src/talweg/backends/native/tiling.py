@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from talweg.backends.choice import is_slow
+from talweg.backends.cost_model import is_slow
 from talweg.backends.native.access import Access, Task
 from talweg.backends.native.ir import Code, Value
 from talweg.backends.native.memory import Point

@@ -16,8 +16,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, open_csv
 
-from talweg.models.tables import arrays
-from talweg.models.tables.source import (
+from talweg.tables import arrays
+from talweg.tables.source import (
     HEAD_ROWS,
     Block,
     Dialect,

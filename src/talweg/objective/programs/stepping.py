@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from talweg import graph
-from talweg.backends import choice
+from talweg.backends import cost_model
 from talweg.backends.loop import RATE, ROW_COUNT, Loop, Span, aligned
+from talweg.data.table import Data
 from talweg.graph import Kind, Node, Shape, elementwise
 from talweg.objective.cost import Records, Rule, Setting
-from talweg.objective.data import Data
-from talweg.objective.formula import SCALE, Formula
-from talweg.objective.pieces import Piece, split
-from talweg.objective.program import without_markers
+from talweg.objective.programs.formula import SCALE, Formula
+from talweg.objective.programs.pieces import Piece, split
+from talweg.objective.programs.program import without_markers
 from talweg.trace import trace
 
 _COUNT = graph.leaf("count", (), Kind.INTEGER)
@@ -99,7 +99,7 @@ def _scale(cost: Node, factors: dict[Node, Node]) -> Node:
 @lru_cache(maxsize=64)
 def _compiles(loop: Loop, steps: float) -> bool:
     nodes = [node for node in graph.walk(loop.updates) if node.inputs]
-    return choice.worth_compiling(nodes, 1, steps, overhead=20)
+    return cost_model.worth_compiling(nodes, 1, steps, overhead=20)
 
 
 class TracedStepper:

@@ -11,7 +11,7 @@ from talweg.backends.loop import live
 from talweg.graph import Node, elementwise
 from talweg.graph.elementwise import select, share, total
 from talweg.graph.sparse import densify, is_sparse, rows_times
-from talweg.objective import squares
+from talweg.objective.rewrites import squares
 
 SCALE = graph.leaf("scale")
 WEIGHT = graph.leaf("weight")

@@ -6,13 +6,13 @@ from functools import lru_cache
 import numpy as np
 
 from talweg import graph
-from talweg.backends import choice
+from talweg.backends import cost_model
 from talweg.backends.interpreter import evaluate
 from talweg.graph import elementwise as e
 from talweg.graph.sparse import is_sparse
 from talweg.graph.views import View
 from talweg.objective.cost import Cost
-from talweg.objective.formula import Formula
+from talweg.objective.programs.formula import Formula
 from talweg.objective.traced import TracedCost
 
 _SUMS = (e.add, e.subtract, e.negative, graph.sum_, graph.assemble, graph.routines.cumsum)
@@ -67,7 +67,9 @@ def effort(cost: TracedCost) -> tuple[float, float]:
 @lru_cache(maxsize=128)
 def _effort(formula: Formula) -> tuple[float, float]:
     dense = [node for node in formula.per_row if not any(map(is_sparse, node.inputs))]
-    return choice.work(dense), choice.work(set(graph.walk([formula.cost])) - set(formula.per_row))
+    return cost_model.work(dense), cost_model.work(
+        set(graph.walk([formula.cost])) - set(formula.per_row)
+    )
 
 
 def split_l1(cost: Cost) -> tuple[Cost, np.ndarray] | None:

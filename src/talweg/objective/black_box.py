@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from talweg.backends import deadline
+from talweg.data.table import Data
 from talweg.graph import Kind
-from talweg.objective import differences
+from talweg.objective import finite_differences
 from talweg.objective.cost import Cost, Evaluation, Setting
-from talweg.objective.data import Data
 
 _BLOCK = 1 << 18  # elements in an array of per-row results
 _FEW = 100  # parameters whose scales are worth measuring, though the gradient is given
@@ -114,17 +114,19 @@ class CalledCost(Cost):
         costs = self._costs(x)
         return self._total(costs), self._total(abs(costs))
 
-    def _box(self) -> differences.Box:
+    def _box(self) -> finite_differences.Box:
         setting, size = self.setting, self.setting.parameters.size
         lower = np.full(size, -np.inf) if setting.lower is None else setting.lower
         return lower, np.full(size, np.inf) if setting.upper is None else setting.upper
 
-    def _slopes(self, x: np.ndarray, value: float, magnitude: float) -> list[differences.Slope]:
+    def _slopes(
+        self, x: np.ndarray, value: float, magnitude: float
+    ) -> list[finite_differences.Slope]:
         start, box = self.setting.parameters.start, self._box()
         if self._first is None:
             self._first = np.nan_to_num(self._value_and_magnitude(start.clip(*box))[1], posinf=0)
         return [
-            differences.slope(self._value, x, k, value, magnitude, self._first, scale, box)
+            finite_differences.slope(self._value, x, k, value, magnitude, self._first, scale, box)
             for k, scale in enumerate(self._sizes(x).tolist())
         ]
 
@@ -146,12 +148,12 @@ class CalledCost(Cost):
     def _curvature(self, x: np.ndarray, directions: np.ndarray, gauss_newton: bool) -> np.ndarray:
         scales, box = self._scales(x), self._box()
         if 4 * directions.shape[1] >= x.size:  # then the whole matrix takes fewer calls
-            return differences.hessian(self._value, x, scales, box) @ directions
+            return finite_differences.hessian(self._value, x, scales, box) @ directions
 
         def gradient(point: np.ndarray) -> np.ndarray:
-            return differences.gradient(self._value, point, scales, box)
+            return finite_differences.gradient(self._value, point, scales, box)
 
-        return differences.along(gradient, x, directions, scales, box)
+        return finite_differences.along(gradient, x, directions, scales, box)
 
     def row_costs(self, x: np.ndarray) -> Iterator[np.ndarray]:
         return (piece._costs(x) for piece in self._pieces(_BLOCK))
@@ -163,7 +165,7 @@ class CalledCost(Cost):
     def scores(self, x: np.ndarray) -> Iterator[np.ndarray]:
         scales = self._scales(x)
         for piece in self._pieces(_BLOCK // x.size):
-            yield differences.gradient(piece._costs, x, scales, self._box()).T
+            yield finite_differences.gradient(piece._costs, x, scales, self._box()).T
 
 
 class UserCost(CalledCost):
@@ -195,7 +197,7 @@ class UserCost(CalledCost):
     def _curvature(self, x: np.ndarray, directions: np.ndarray, gauss_newton: bool) -> np.ndarray:
         sizes = self._sizes(x)
         scales = self._scales(x) if x.size <= _FEW else np.maximum(sizes, np.median(sizes))
-        return differences.along(self._gradient, x, directions, scales / 20, self._box())
+        return finite_differences.along(self._gradient, x, directions, scales / 20, self._box())
 
     def scores(self, x: np.ndarray) -> Iterator[np.ndarray]:
         for piece in self._pieces(_BLOCK // x.size):

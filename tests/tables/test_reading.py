@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from talweg.models.tables import Dialect, delimited, naming, open_source, read_table, refuse_doubts
+from talweg.tables import Dialect, delimited, naming, open_source, read_table, refuse_doubts
 
 CLEAN = "y,size,town\n1.5,1200,Köln\n2.25,30,São Tomé\n-3,4,Köln\n"
 VALUES = {"y": [1.5, 2.25, -3], "size": [1200, 30, 4], "town": ["Köln", "São Tomé", "Köln"]}

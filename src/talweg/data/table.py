@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from talweg.backends.choice import runner
+from talweg.backends.cost_model import runner
 from talweg.backends.loop import Loop, Span
 from talweg.backends.threads import each
 from talweg.graph import Kind, Node, leaf

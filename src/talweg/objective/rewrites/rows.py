@@ -15,11 +15,11 @@ import numpy as np
 
 from talweg import graph
 from talweg.backends.interpreter import evaluate
+from talweg.data.table import Data
 from talweg.graph import Kind, Labels, Node, routines
 from talweg.graph import elementwise as e
 from talweg.graph.views import View
 from talweg.objective.cost import Setting
-from talweg.objective.data import Data
 from talweg.trace import Trace
 
 _SHARE = graph.leaf("share of one row")  # 1/M

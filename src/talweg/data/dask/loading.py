@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import dask
 import numpy as np
 
-from talweg.objective import inputs
-from talweg.objective.data import Data, joined
-from talweg.objective.partitions import Outline, Partitioned
-from talweg.objective.workers import active_place
+from talweg.data import validation
+from talweg.data.dask.partitions import Outline, Partitioned
+from talweg.data.dask.workers import active_place
+from talweg.data.table import Data, joined
 
 
 class _Block(NamedTuple):
@@ -21,7 +21,7 @@ class _Block(NamedTuple):
 
 def load(given: Mapping[str, Any], sample_weight: Any) -> Partitioned:
     """`given` holds the tables by name. Those that are not Dask's are cut up and sent along."""
-    place, lazy = active_place(), [name for name in given if inputs.is_lazy(given[name])]
+    place, lazy = active_place(), [name for name in given if validation.is_lazy(given[name])]
     *kept, sample_weight = persisted(*[given[name] for name in lazy], sample_weight)
     tasks = {name: _tasks(item, name) for name, item in zip(lazy, kept, strict=True)}
     handles = place.keep([task for own in tasks.values() for task in own])
@@ -29,13 +29,13 @@ def load(given: Mapping[str, Any], sample_weight: Any) -> Partitioned:
     pairs = zip(handles, found, strict=True)
     blocks = {name: list(itertools.islice(pairs, len(own))) for name, own in tasks.items()}
     for name in given.keys() - lazy:
-        table = inputs.as_table(given[name], name)
+        table = validation.as_table(given[name], name)
         blocks[name] = [(table, _describe(table))]
     blocks = {name: blocks[name] for name in given}
 
     outlines = {name: _outline([block for _, block in own], name) for name, own in blocks.items()}
-    rows = inputs.common_rows(outlines)
-    weights = None if sample_weight is None else inputs.as_weights(sample_weight, rows)
+    rows = validation.common_rows(outlines)
+    weights = None if sample_weight is None else validation.as_weights(sample_weight, rows)
     largest = max(lazy, key=lambda name: outlines[name].size)  # this one does not move
     bounds = np.unique(_bounds(blocks[largest]))
     empties = [joined([block.empty for _, block in own]) for own in blocks.values()]
@@ -54,7 +54,7 @@ def load(given: Mapping[str, Any], sample_weight: Any) -> Partitioned:
         row_leaves=Data(tuple(empties)).leaves(),
     )
     for name, gaps in zip(given, zip(*data.map(Data.gaps), strict=True), strict=True):
-        inputs.refuse_gaps(name, zip(bounds, gaps, strict=False))
+        validation.refuse_gaps(name, zip(bounds, gaps, strict=False))
     return data
 
 
@@ -68,7 +68,7 @@ def persisted(*items: Any) -> list[Any]:
         chosen = [
             k
             for k, item in enumerate(items)
-            if inputs.is_lazy(item) and hasattr(item, "numblocks") == arrays
+            if validation.is_lazy(item) and hasattr(item, "numblocks") == arrays
         ]
         for k, item in zip(chosen, dask.persist(*[items[k] for k in chosen]), strict=True):
             kept[k] = item
@@ -80,13 +80,13 @@ def _tasks(item: Any, name: str) -> list[Any]:
     if not hasattr(item, "to_delayed") or not hasattr(item, "ndim"):
         raise TypeError(f"{name} must be a Dask array or data frame, not a {type(item).__name__}.")
     if not item.ndim:
-        inputs.as_table(0.0, name)  # raises
+        validation.as_table(0.0, name)  # raises
     if hasattr(item, "numblocks"):
         item = item.rechunk({axis: -1 for axis in range(1, item.ndim) if item.numblocks[axis] != 1})
     blocks = item.to_delayed(optimize_graph=False)
     blocks = blocks.ravel() if isinstance(blocks, np.ndarray) else blocks
     return [
-        dask.delayed(inputs.as_table)(block, f"Partition {k} of {name}")
+        dask.delayed(validation.as_table)(block, f"Partition {k} of {name}")
         for k, block in enumerate(blocks)
     ]
 

@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from talweg.models.tables import arrays
-from talweg.models.tables.names import name_key, tidy
+from talweg.tables import arrays
+from talweg.tables.names import name_key, tidy
 
 HEAD_ROWS = 200  # The header must be among this many rows.
 MAX_COLUMNS = 20_000

@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from talweg.models.tables import arrays
-from talweg.models.tables.names import label
-from talweg.models.tables.readings import MISSING, MISSING_NUMBER, READINGS, days, kind_of
+from talweg.tables import arrays
+from talweg.tables.names import label
+from talweg.tables.readings import MISSING, MISSING_NUMBER, READINGS, days, kind_of
 
 MAX_CATEGORIES = 100_000
 _SAMPLE = 200

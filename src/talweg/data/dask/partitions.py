@@ -10,9 +10,9 @@ import numpy as np
 
 from talweg.backends.loop import Loop, Span
 from talweg.backends.threads import serial_blas
+from talweg.data.dask.workers import Calls, Here, Place, packed, unpacked
+from talweg.data.table import Data, added, joined
 from talweg.graph import Node
-from talweg.objective.data import Data, added, joined
-from talweg.objective.workers import Calls, Here, Place, packed, unpacked
 
 _TURNS = 8  # the most visits to a partition in a shuffled epoch
 _TURN = 4096  # rows that are worth a visit

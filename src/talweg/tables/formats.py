@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from talweg.models.tables import arrays
-from talweg.models.tables.delimited import open_text
-from talweg.models.tables.names import name_key
-from talweg.models.tables.readings import MISSING
-from talweg.models.tables.source import (
+from talweg.tables import arrays
+from talweg.tables.delimited import open_text
+from talweg.tables.names import name_key
+from talweg.tables.readings import MISSING
+from talweg.tables.source import (
     HEAD_ROWS,
     Block,
     Dialect,

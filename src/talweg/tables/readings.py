@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from talweg.models.tables.arrays import contains, distinct, flags, floats, swap
+from talweg.tables.arrays import contains, distinct, flags, floats, swap
 
 EPOCH = datetime(1899, 12, 30)  # So a date is the number that spreadsheets store for it.
 MISSING = frozenset(

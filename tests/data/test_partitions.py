@@ -17,9 +17,9 @@ from sklearn.linear_model import LogisticRegression
 import talweg as tw
 from talweg import graph
 from talweg.backends.loop import Loop
+from talweg.data.dask.workers import packed, unpacked
 from talweg.estimators import Classifier, Regressor
 from talweg.graph.node import OPERATIONS
-from talweg.objective.workers import packed, unpacked
 
 random = np.random.default_rng(0)
 ROWS = 3000

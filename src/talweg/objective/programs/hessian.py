@@ -16,8 +16,8 @@ from talweg import graph
 from talweg.backends.loop import all_live, live
 from talweg.graph import Labels, Node, elementwise
 from talweg.graph.sparse import is_sparse
-from talweg.objective import squares
-from talweg.objective.formula import Formula
+from talweg.objective.programs.formula import Formula
+from talweg.objective.rewrites import squares
 
 _MOST_PREDICTORS = 32  # each pair of them has a product of its own
 

@@ -9,11 +9,12 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from talweg import graph
-from talweg.backends import choice
+from talweg.backends import cost_model
 from talweg.graph import Node
-from talweg.objective import hessian, squares
-from talweg.objective.formula import SCALE, Formula
-from talweg.objective.program import Program, WholeProgram, function
+from talweg.objective.programs import hessian
+from talweg.objective.programs.formula import SCALE, Formula
+from talweg.objective.programs.program import Program, WholeProgram, function
+from talweg.objective.rewrites import squares
 
 _INTERPRETED_TILE = 1 << 18  # elements in the widest array of a tile: it stays in the cache
 _NATIVE_TILE = 1 << 11  # the same, for the L1 cache
@@ -67,7 +68,7 @@ def plan(formula: Formula, quantity: Quantity, rows: int, density: float, calls:
     repeats = rows * density * (1 + spread / 3 if quantity.order == 2 else 1)
     nodes = formula.per_row * (quantity.order + 1)
     for_blas = quantity.by_channels and formula.x.size > _MOST_IN_CACHE
-    if formula.dense or for_blas or not choice.worth_compiling(nodes, repeats, calls):
+    if formula.dense or for_blas or not cost_model.worth_compiling(nodes, repeats, calls):
         # A tile has at least as much work as adding its sums, and enough rows for BLAS.
         least = max(1024 if for_blas else 256, sums * spread // 16)
         most = min(max(_INTERPRETED_TILE // temporary, least), 16384)

@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from talweg import graph
-from talweg.backends import choice
+from talweg.backends import cost_model
 from talweg.backends.interpreter import Interpreter
 from talweg.backends.loop import Loop, Span, live, rows_last
 from talweg.backends.threads import serial_blas
+from talweg.data.table import Data
 from talweg.graph import Kind, Node, walk
 from talweg.graph.elementwise import share, total
-from talweg.objective.data import Data
 
 _CHUNK_WORK = 2e6  # a chunk of rows is worth a call from Python, and another thread
 _NATIVE_GAIN = 4  # how much more work native code does in the same time
@@ -37,7 +37,7 @@ def without_markers(outputs: Sequence[Node], replacements: Any = None) -> list[N
 
 def _has_large_product(nodes: Sequence[Node]) -> bool:
     return any(
-        node.operation is graph.contract and choice.multiplications(node) > _THREADED_PRODUCT
+        node.operation is graph.contract and cost_model.multiplications(node) > _THREADED_PRODUCT
         for node in nodes
     )
 
@@ -48,14 +48,14 @@ def function(
     """A graph without sums over rows, on the back end that suits it."""
     given = set(inputs)
     nodes = [node for node in walk(outputs, stop=given) if node.inputs and node not in given]
-    if not choice.worth_compiling(nodes, 1, calls):
+    if not cost_model.worth_compiling(nodes, 1, calls):
         interpreter = Interpreter(inputs, outputs, real)
         return serial_blas()(interpreter) if _has_large_product(nodes) else interpreter
     loop = _loop(inputs, outputs, real, accumulate=False)
 
     def compiled(*values: Any) -> list[Any]:
         results = [np.empty(node.shape, node.kind.dtype(real)) for node in outputs]
-        choice.runner(loop, (), False, True)(_contiguous(values), (), results, Span())
+        cost_model.runner(loop, (), False, True)(_contiguous(values), (), results, Span())
         return [result[()] for result in results]
 
     return compiled
@@ -112,7 +112,10 @@ class Program:
             ]
             loop = _loop(hoisted, parts, real, accumulate=True, rows=tuple(rows), tile=tile)
             prepare = function(known, without_markers_below(hoisted, known), real, calls)
-            work, uses_blas = choice.work(inside), not native and _has_large_product(list(inside))
+            work, uses_blas = (
+                cost_model.work(inside),
+                not native and _has_large_product(list(inside)),
+            )
             threaded = native or work > _THREADED_CALL * len(inside)
             self._passes.append(_Pass(prepare, loop, work / tile, uses_blas, threaded))
             known = known + sums

@@ -11,7 +11,7 @@ import numpy as np
 
 from talweg import graph
 from talweg.graph import Node
-from talweg.objective.formula import Formula, sparse_products
+from talweg.objective.programs.formula import Formula, sparse_products
 
 _MOST_PIECES = 32  # of one vector
 

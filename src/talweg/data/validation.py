@@ -6,8 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from talweg.objective.data import Data, Gaps, merged_gaps
-from talweg.objective.parameters import numbers
+from talweg.data.table import Data, Gaps, merged_gaps
+
+
+def numbers(value: Any, what: str) -> np.ndarray:
+    """`value` as float64, or an error that names it."""
+    try:
+        array = np.asarray(value)
+        if array.dtype.kind in "biuf" or (array.dtype.kind == "O" and None not in array.flat):
+            return array.astype(float, copy=False)
+    except (TypeError, ValueError):
+        pass
+    raise TypeError(f"{what} must be a number or an array of real numbers, not {value!r:.80}.")
 
 
 def is_lazy(item: Any) -> bool:
@@ -27,7 +37,7 @@ def read(data: Any, sample_weight: Any, threads: int) -> Data:
     if not given:
         raise ValueError("data is an empty tuple. Leave it out if the cost needs no data.")
     if any(map(is_lazy, given.values())):
-        from talweg.objective.loading import load
+        from talweg.data.dask.loading import load
 
         return load(given, sample_weight)
     tables = {name: as_table(item, name) for name, item in given.items()}

@@ -5,9 +5,9 @@ from collections.abc import Collection
 
 import numpy as np
 
-from talweg.models.tables.columns import Column
-from talweg.models.tables.names import label_key
-from talweg.models.tables.table import Table
+from talweg.tables.columns import Column
+from talweg.tables.names import label_key
+from talweg.tables.table import Table
 
 _TOTAL = re.compile(r"(?i)((grand|sub)[- ]?)?(totals?|totale|totaal|sum|summe|gesamt)\W*")
 _TOTALS_ROW = "looks like part of a totals row, which is no observation. Delete the row."

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from talweg.models.spool import Spool
-from talweg.models.tables.columns import Column
-from talweg.models.tables.readings import kind_of
-from talweg.models.tables.source import Block, Source, naming
+from talweg.tables.columns import Column
+from talweg.tables.readings import kind_of
+from talweg.tables.source import Block, Source, naming
+from talweg.tables.spool import Spool
 
 _CHOICES = {
     "number": "can be read in two ways. Give --decimal point or --decimal comma.",

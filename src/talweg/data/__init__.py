@@ -1,0 +1,1 @@
+"""The user's rows: checked, read in place, sampled and shuffled."""

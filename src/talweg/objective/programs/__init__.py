@@ -1,0 +1,1 @@
+"""From a cost's graph to the programs that give its value, derivatives and steps."""

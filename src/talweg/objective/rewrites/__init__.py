@@ -1,0 +1,1 @@
+"""What a cost's graph shows about it, and the graphs that follow from that."""
