@@ -16,8 +16,8 @@ import numpy as np
 
 from talweg.trace import libraries, python
 from talweg.trace.array import PLAIN, Array, StandIn, unwrap, wrap
-from talweg.trace.blocks import KEYED, MERGED
-from talweg.trace.merging import merged
+from talweg.trace.control_flow.blocks import KEYED, MERGED
+from talweg.trace.control_flow.merging import merged
 from talweg.trace.recording import Recording, is_library
 
 _BUILTINS = vars(builtins) | python.OVERRIDES | {MERGED: merged, KEYED: python.keyed}

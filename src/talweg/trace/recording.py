@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from talweg.graph import Kind, Node, constant, leaf, uniform
-from talweg.trace.blocks import in_blocks
+from talweg.trace.control_flow.blocks import in_blocks
 
 _LIBRARIES = sys.stdlib_module_names | {
     "numpy", "scipy", "pandas", "polars", "sklearn", "statsmodels", "matplotlib", "sympy",

@@ -10,7 +10,7 @@ import numpy as np
 from talweg.graph import Node
 from talweg.trace.array import unwrap, wrap
 from talweg.trace.cloning import Cloner
-from talweg.trace.paths import outputs_of
+from talweg.trace.control_flow.paths import outputs_of
 from talweg.trace.recording import IndexCheck, Recording, Untraceable, active, locate
 from talweg.trace.rules import lift
 from talweg.trace.stable import stabilised

@@ -9,7 +9,7 @@ import numpy as np
 from talweg.graph import Node
 from talweg.graph.elementwise import select
 from talweg.trace.array import PLAIN, Array, unwrap, wrap
-from talweg.trace.paths import explore
+from talweg.trace.control_flow.paths import explore
 from talweg.trace.recording import Untraceable, active
 from talweg.trace.rules import lift
 from talweg.trace.storage import Storage
