@@ -85,6 +85,15 @@ def read(path):
     return table.T, rows[:, 1:].squeeze(), y
 
 
+def files(folder):
+    return [path for path in sorted(folder.glob("*.dat")) if path.stem in MODELS]
+
+
+def fit(name, start, x, y):
+    model = MODELS[name]
+    return tw.minimize(lambda b, x, y: (model(b, x) - y) ** 2, start, (x, y))
+
+
 def digits(found, certified):
     error = np.max(np.abs(found - certified) / np.abs(certified))
     return float(np.clip(-np.log10(max(error, 1e-11)), 0, 11)) if np.isfinite(error) else 0.0
@@ -94,7 +103,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     folder = parser.parse_args().folder
-    paths = [path for path in sorted(folder.glob("*.dat")) if path.stem in MODELS]
+    paths = files(folder)
     if not paths:
         parser.error(f"{folder} holds none of NIST's nonlinear regression files.")
     warnings.simplefilter("ignore", tw.ConvergenceWarning)
@@ -102,10 +111,9 @@ def main():
     scores = []
     for path in paths:
         (*starts, certified, errors), x, y = read(path)
-        model = MODELS[path.stem]
         for number, start in enumerate(starts, 1):
             began = time.perf_counter()
-            result = tw.minimize(lambda b, x, y, f=model: (f(b, x) - y) ** 2, start, (x, y))
+            result = fit(path.stem, start, x, y)
             elapsed = 1e3 * (time.perf_counter() - began)
             scores.append(digits(result.params, certified))
             print(

@@ -1,0 +1,1 @@
+"""Scores the solver and its verdict, through the public interface alone."""
