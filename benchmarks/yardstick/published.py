@@ -18,12 +18,19 @@ ZERO = 1e-12
 def cutest_runs(size, folder, ipopt=False):
     """The folder's script builds, runs and judges each problem. Its table is only read."""
     script = load(folder / "cutest" / "cutest.py")
-    script.ca.load_nlpsol("ipopt")
+    if ipopt:
+        script.ca.load_nlpsol("ipopt")
     outcomes = {
         "solved": Outcome.SOLVED,
         "modest": Outcome.FALSE_FAILURE,
         "FALSE": Outcome.FALSE_SUCCESS,
     }
+
+    def ipopt_seconds(row):
+        """As among the script's peers: IPOPT is given the expression, and makes its derivatives."""
+        problem = script.Problem(row["problem"], row["argument"])
+        problem.exact("fg")
+        return timed(problem.solve, "IPOPT", problem.x0, problem.lo, problem.hi)[1]
 
     def run(row):
         best, ends = script.measure(row, ["talweg"])
@@ -32,8 +39,7 @@ def cutest_runs(size, folder, ipopt=False):
         outcome = outcomes.get(end["outcome"], Outcome.FAILED)
         score = Score(outcome, end["evaluations"], end["seconds"], remark)
         if ipopt and end["gap"] <= script.TOL and row["IPOPT"] in ("solved", "modest"):
-            peer = script.measure(row, ["IPOPT"])[1]["IPOPT"]
-            score.figures["time/IPOPT"] = end["seconds"] / peer["seconds"]
+            score.figures["time/IPOPT"] = end["seconds"] / ipopt_seconds(row)
         return score
 
     with (folder / "cutest" / "cutest.csv").open() as file:
