@@ -92,6 +92,31 @@ def test_a_batch_is_its_members(name):
             np.testing.assert_allclose(batched[..., k], single, atol=1e-13)
 
 
+def obeys_superposition(node, group):
+    leaves = [
+        graph.leaf(k, x.shape, max(x.kind, Kind.INTEGER) if k in group else x.kind)
+        for k, x in enumerate(node.inputs)
+    ]
+    output, random = node.operation.rebuild(node, leaves), np.random.default_rng(0)
+    held = evaluate(node.inputs, {X: POINT})
+    unit = 0.37 if node.inputs[group[0]].kind is Kind.REAL else 1
+    a, b = ({k: unit * random.integers(-9, 9, leaves[k].shape) for k in group} for _ in range(2))
+
+    def at(moved):
+        return evaluate([output], {x: moved.get(k, held[k]) for k, x in enumerate(leaves)})[0]
+
+    return np.allclose(at({k: 2 * a[k] - 3 * b[k] for k in group}), 2 * at(a) - 3 * at(b))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_an_operation_is_linear_just_where_it_says(name):
+    for node in graph.walk([CASES[name](X)]):
+        groups = node.operation.linear_groups(node)
+        assert all(obeys_superposition(node, group) for group in groups), node
+        if not groups and node.kind is Kind.REAL and node.inputs and node.size > 1:
+            assert not obeys_superposition(node, range(len(node.inputs))), node
+
+
 def test_the_checker_catches_a_wrong_rule(monkeypatch):
     monkeypatch.setattr(e.tanh, "partials", (lambda y, x: 1.0 - y,))
     with pytest.raises(AssertionError):

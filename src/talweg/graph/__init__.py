@@ -4,6 +4,7 @@ from talweg.graph import elementwise, routines
 from talweg.graph.indexing import gather, scatter
 from talweg.graph.node import (
     Kind,
+    Linear,
     Node,
     Operation,
     Shape,
@@ -29,7 +30,7 @@ from talweg.graph.views import (
 )
 
 __all__ = [
-    "Kind", "Labels", "Node", "Operation", "Shape", "assemble", "batch", "broadcast",
+    "Kind", "Labels", "Linear", "Node", "Operation", "Shape", "assemble", "batch", "broadcast",
     "concatenate", "constant", "contract", "dependents", "elementwise", "full", "gather",
     "gradient", "leaf", "max_", "move_axis", "pull_back", "reshape", "rewrite", "routines",
     "scatter", "slice_", "spread", "stack", "sum_", "transpose", "unguarded", "uniform", "walk",

@@ -10,7 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from talweg.graph.node import OPERATORS, Kind, Node, Operand, Operation, Shape, constant, make
+from talweg.graph.node import (
+    OPERATORS,
+    Kind,
+    Linear,
+    Node,
+    Operand,
+    Operation,
+    Shape,
+    constant,
+    make,
+)
 from talweg.graph.views import broadcast, long_axis_last, reshape, unbroadcast, uniform
 
 BOOL, INTEGER, REAL = Kind
@@ -30,9 +40,10 @@ class Elementwise(Operation):
         least: Kind = REAL,  # operands are promoted to at least this kind
         result: Kind | None = None,  # that of the operands, by default
         simplify: Callable[..., Node | None] | None = None,
+        linear: Linear = Linear.NONE,
     ) -> None:
         self.name, self.meaning, self.partials = name, meaning, partials
-        self.least, self.result, self.simplify = least, result, simplify
+        self.least, self.result, self.simplify, self.linear = least, result, simplify, linear
         OPERATORS[name] = self
 
     def __call__(self, *operands: Operand) -> Node:
@@ -93,6 +104,9 @@ class Cast(Elementwise):
         if x.kind is kind:
             return x
         return ~equal(x, 0) if kind is BOOL else self._make([x], kind, kind)
+
+    def linear_groups(self, node: Node) -> list[range]:
+        return [range(1)] if node.kind is REAL else []
 
     def function(self, node: Node, real: np.dtype) -> Callable[..., Any]:
         return operator.methodcaller("astype", node.kind.dtype(real))
@@ -252,9 +266,9 @@ _ERF_SLOPE, _LOG_NORMAL_PEAK = 2 / math.sqrt(math.pi), -0.5 * math.log(2 * math.
 
 # fmt: off
 cast = Cast("cast", np.asarray)
-select = Select("select", np.where, simplify=_simplify_select)
-share = Marker("share", operator.pos, least=BOOL, simplify=_simplify_marker)
-total = Marker("total", operator.pos, simplify=_simplify_marker)
+select = Select("select", np.where, simplify=_simplify_select, linear=Linear.REST)
+share = Marker("share", operator.pos, least=BOOL, simplify=_simplify_marker, linear=Linear.ALL)
+total = Marker("total", operator.pos, simplify=_simplify_marker, linear=Linear.ALL)
 
 less = Elementwise("less", operator.lt, least=INTEGER, result=BOOL)
 less_equal = Elementwise("less_equal", operator.le, least=INTEGER, result=BOOL)
@@ -264,17 +278,18 @@ logical_and = Elementwise("logical_and", operator.and_, least=BOOL, simplify=_si
 logical_or = Elementwise("logical_or", operator.or_, least=BOOL, simplify=_simplify_logic(False))
 logical_not = Elementwise("logical_not", operator.invert, least=BOOL)
 
-add = Elementwise("add", operator.add, _one, _one, least=INTEGER, simplify=_simplify_add)
+add = Elementwise("add", operator.add, _one, _one, least=INTEGER, simplify=_simplify_add,
+                  linear=Linear.ALL)
 subtract = Elementwise("subtract", operator.sub, _one, _minus_one, least=INTEGER,
-                       simplify=_simplify_subtract)
+                       simplify=_simplify_subtract, linear=Linear.ALL)
 negative = Elementwise("negative", operator.neg, _minus_one, least=INTEGER,
-                       simplify=_simplify_negative)
+                       simplify=_simplify_negative, linear=Linear.ALL)
 multiply = Elementwise("multiply", operator.mul, *_factors, least=INTEGER,
-                       simplify=_simplify_multiply)
+                       simplify=_simplify_multiply, linear=Linear.EACH)
 # The product of the chain rule: a zero factor wins over NaN and infinity.
-chain = Elementwise("chain", _chain, *_factors, simplify=_simplify_chain)
-divide = Elementwise("divide", operator.truediv,
-                     lambda _, a, b: 1.0 / b, lambda y, a, b: -chain(y, 1.0 / b))
+chain = Elementwise("chain", _chain, *_factors, simplify=_simplify_chain, linear=Linear.EACH)
+divide = Elementwise("divide", operator.truediv, lambda _, a, b: 1.0 / b,
+                     lambda y, a, b: -chain(y, 1.0 / b), linear=Linear.FIRST)
 floor_divide = Elementwise("floor_divide", operator.floordiv, least=INTEGER)
 remainder = Elementwise("remainder", operator.mod, _one, lambda _, a, b: -floor_divide(a, b),
                         least=INTEGER)

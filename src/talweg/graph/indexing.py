@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from talweg.graph.elementwise import equal, maximum, minimum, select
-from talweg.graph.node import Kind, Node, Operation, Shape, constant, make
+from talweg.graph.node import Kind, Linear, Node, Operation, Shape, constant, make
 from talweg.graph.reductions import sum_
 from talweg.graph.views import broadcast, full, move_axis, reshape, uniform, widen
 
@@ -39,6 +39,7 @@ class Gather(Operation):
     """`table[i, j, ...]`, for integer nodes that broadcast together."""
 
     name = "gather"
+    linear = Linear.FIRST
 
     def __call__(self, table: Node, *indices: Node) -> Node:
         common = np.broadcast_shapes(*[index.shape for index in indices])
@@ -79,6 +80,7 @@ class Scatter(Operation):
     """`np.add.at` into zeros of a given shape. Arguments: the values, the indices, the shape."""
 
     name = "scatter"
+    linear = Linear.FIRST
 
     def __call__(self, values: Node, *rest: Any) -> Node:
         *indices, shape = rest

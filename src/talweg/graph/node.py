@@ -31,10 +31,21 @@ class Kind(enum.IntEnum):
         return (np.dtype(bool), np.dtype(np.int64), real)[self]
 
 
+class Linear(enum.Enum):
+    """The groups of an operation's inputs in which it is linear while its other inputs are held."""
+
+    NONE = ()
+    ALL = (slice(None),)  # a sum
+    EACH = (slice(0, 1), slice(1, 2))  # a product
+    FIRST = (slice(0, 1),)  # a quotient, or a table and its indices
+    REST = (slice(1, None),)  # a condition and its choices
+
+
 class Operation:
     """A primitive. Calling it builds a node, simplified where that changes no value."""
 
     name = ""  # unique, so that another process finds the same operation by it
+    linear = Linear.NONE
 
     def __new__(cls, *arguments: Any, **options: Any) -> Self:
         OPERATIONS.append(operation := super().__new__(cls))
@@ -46,6 +57,10 @@ class Operation:
     def rebuild(self, node: Node, inputs: Sequence[Node]) -> Node:
         """The same operation on other inputs of the same shapes."""
         return self(*inputs) if node.detail is None else self(*inputs, node.detail)
+
+    def linear_groups(self, node: Node) -> list[range]:
+        """`linear`, as positions among the inputs of `node`."""
+        return [range(len(node.inputs))[group] for group in self.linear.value]
 
     def function(self, node: Node, real: np.dtype) -> Callable[..., Any]:
         """The meaning of `node`: a NumPy function of its inputs' values, which it leaves alone."""
@@ -86,6 +101,12 @@ class Node:
     @property
     def ndim(self) -> int:
         return len(self.shape)
+
+    def linear_group(self, varying: Container[Node]) -> range | None:
+        """The group of inputs in which this node is linear, and outside which none is `varying`."""
+        places = [k for k, each in enumerate(self.inputs) if each in varying]
+        groups = self.operation.linear_groups(self)
+        return next((group for group in groups if all(k in group for k in places)), None)
 
     def __repr__(self) -> str:
         detail = "" if self.detail is None else f" {self.detail}"

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from talweg.graph.elementwise import cast, chain, equal, multiply, negative, select
-from talweg.graph.node import OPERATORS, Kind, Node, Operation, Shape, make
+from talweg.graph.node import OPERATORS, Kind, Linear, Node, Operation, Shape, make
 from talweg.graph.views import broadcast, full, reshape, transpose, uniform
 
 Axes = tuple[int, ...]  # sorted and non-negative
@@ -38,6 +38,7 @@ def _is_long_product(x: Node) -> bool:
 
 class Sum(Operation):
     name = "sum"
+    linear = Linear.ALL
 
     def __call__(self, x: Node, axes: Axes | None = None) -> Node:
         axes = tuple(range(x.ndim)) if axes is None else axes
@@ -106,6 +107,7 @@ class Contract(Operation):
     """`np.einsum` of two operands. Axes with one letter have one length."""
 
     name = "contract"
+    linear = Linear.EACH
 
     def __call__(self, a: Node, b: Node, labels: Labels) -> Node:
         left, right, result, guarded = labels

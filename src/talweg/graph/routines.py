@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from talweg.graph.elementwise import cast, chain, select
-from talweg.graph.node import Kind, Node, Operation, constant, make
+from talweg.graph.node import Kind, Linear, Node, Operation, constant, make
 from talweg.graph.reductions import Labels, contract
 from talweg.graph.views import reshape, slice_, transpose
 
@@ -26,9 +26,10 @@ class Routine(Operation):
         dropped: int = 0,  # how many leading axes the result lacks
         least: Kind = Kind.REAL,  # the input is promoted to at least this kind
         result: Kind | None = None,  # that of the input, by default
+        linear: Linear = Linear.NONE,
     ) -> None:
         self.name, self.meaning, self.pullback = name, meaning, pullback
-        self.dropped, self.least, self.result = dropped, least, result
+        self.dropped, self.least, self.result, self.linear = dropped, least, result, linear
 
     def __call__(self, x: Node) -> Node:
         x = cast(x, max(x.kind, self.least))
@@ -119,7 +120,7 @@ eigenvectors: Routine = Routine("eigenvectors", _factorising(lambda a: np.linalg
                                 _pull_eigenvectors)
 cumsum: Routine = Routine("cumsum", lambda x: x.cumsum(axis=0),
                           lambda y, x, adjoint: _reverse(cumsum(_reverse(adjoint))),
-                          least=Kind.INTEGER)
+                          least=Kind.INTEGER, linear=Linear.ALL)
 argsort = Routine("argsort", lambda x: x.argsort(axis=0, kind="stable"),
                   least=Kind.INTEGER, result=Kind.INTEGER)
 # fmt: on

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from talweg.graph.node import Kind, Node, Operation, leaf, make
+from talweg.graph.node import Kind, Linear, Node, Operation, leaf, make
 from talweg.graph.routines import Routine
 from talweg.graph.views import full, uniform
 
@@ -19,6 +19,8 @@ class SparseProduct(Operation):
 
     A zero that is not stored contributes nothing, whatever it meets.
     """
+
+    linear = Linear.EACH
 
     def __init__(self, name: str, transposed: bool) -> None:
         self.name, self.transposed = name, transposed

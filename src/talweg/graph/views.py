@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from talweg.graph.node import OPERATORS, Kind, Node, Operation, Shape, constant, make
+from talweg.graph.node import OPERATORS, Kind, Linear, Node, Operation, Shape, constant, make
 
 Window: TypeAlias = tuple[int | range, ...]  # one entry an axis, in bounds; an int drops its axis
 
@@ -55,6 +55,8 @@ def long_axis_last(allocate: Any, node: Node, real: np.dtype) -> Callable[[], np
 
 class View(Operation):
     """An operation whose result has the elements of its one input, elsewhere."""
+
+    linear = Linear.ALL
 
     def _make(self, x: Node, shape: Shape, detail: Any) -> Node:
         if (value := uniform(x)) is not None:
@@ -185,6 +187,7 @@ class Assemble(Operation):
     """Zeros, with each part added into its window. Parts have their windows' shapes."""
 
     name = "assemble"
+    linear = Linear.ALL
 
     def __call__(self, parts: Sequence[Node], shape: Shape, windows: Sequence[Window]) -> Node:
         kind = max(part.kind for part in parts)

@@ -16,14 +16,12 @@ import numpy as np
 from talweg import graph
 from talweg.backends.interpreter import evaluate
 from talweg.data.table import Data
-from talweg.graph import Kind, Labels, Node, routines
+from talweg.graph import Labels, Linear, Node, routines
 from talweg.graph import elementwise as e
-from talweg.graph.views import View
 from talweg.objective.cost import Setting
 from talweg.trace import Trace
 
 _SHARE = graph.leaf("share of one row")  # 1/M
-_ADDITIVE = (e.add, e.subtract, e.negative, graph.sum_, graph.assemble)
 
 
 class _Entangled(Exception):
@@ -262,23 +260,19 @@ class _Search:
     def _linear(self, node: Node) -> Node:
         """What one row adds to a linear function of sums."""
         operation, inputs = node.operation, node.inputs
-        summed = [each in self.term for each in inputs]
-        if self.rows in node.shape or not self.row.keys().isdisjoint(inputs):
+        group = node.linear_group(self.term)
+        if not group or self.rows in node.shape or not self.row.keys().isdisjoint(inputs):
             raise _Entangled
-        if operation in _ADDITIVE or isinstance(operation, View) or node.detail is Kind.REAL:
-            return operation.rebuild(node, [self._addend(each) for each in inputs])
-        if operation is e.select and not summed[0]:
-            return e.select(self._shared(inputs[0]), *map(self._addend, inputs[1:]))
-        if operation in (e.multiply, graph.contract) and not all(summed):
-            self.factors += [x for x in inputs if x.size == 1 and x not in self.moving]
-            return operation.rebuild(node, [self.term.get(x) or self._shared(x) for x in inputs])
-        if operation is e.divide and not summed[1]:
+        if operation is e.divide:
             inverse = 1.0 / inputs[1]
             self.factors += [inverse] * (inverse.size == 1 and inputs[1] not in self.moving)
             return self.term[inputs[0]] * (
                 inverse if inputs[1] in self.moving else self._input(inverse)
             )
-        raise _Entangled
+        if operation.linear is Linear.EACH:
+            self.factors += [x for x in inputs if x.size == 1 and x not in self.moving]
+        parts = [self._addend(x) if k in group else self._shared(x) for k, x in enumerate(inputs)]
+        return operation.rebuild(node, parts)
 
     def _addend(self, node: Node) -> Node:
         if node in self.term:

@@ -7,12 +7,9 @@ is marked, the cost is differentiated as usual, and the marked values are then s
 from collections.abc import Sequence
 
 from talweg import graph
-from talweg.graph import Node, elementwise
-from talweg.graph.views import View
+from talweg.graph import Linear, Node, elementwise
 
 _MARK = graph.leaf("mark of a residual")
-_SUMS = (elementwise.add, elementwise.subtract, elementwise.negative, graph.sum_, graph.assemble)
-_PRODUCTS = (elementwise.multiply, graph.contract)
 
 
 def mark_residuals(cost: Node, parameters: Sequence[Node], rows: Sequence[Node]) -> Node | None:
@@ -27,17 +24,12 @@ def mark_residuals(cost: Node, parameters: Sequence[Node], rows: Sequence[Node])
         if node not in terms or node not in moving or (rows and node not in per_row):
             continue
         operation, inputs = node.operation, node.inputs
-        varying = [each for each in inputs if each in moving]
-        if operation is elementwise.square or (operation in _PRODUCTS and inputs[0] is inputs[1]):
-            squares.append(node)
-        elif (
-            operation in _SUMS
-            or isinstance(operation, View)
-            or (operation in _PRODUCTS and len(varying) == 1)
-            or (operation is elementwise.divide and inputs[1] not in moving)
-            or (operation is elementwise.select and inputs[0] not in moving)
+        if operation is elementwise.square or (
+            operation.linear is Linear.EACH and inputs[0] is inputs[1]
         ):
-            terms.update(varying)
+            squares.append(node)
+        elif node.linear_group(moving):
+            terms.update(inputs)
         else:
             return None
     marked = {

@@ -15,9 +15,6 @@ from talweg.objective.cost import Cost
 from talweg.objective.programs.formula import Formula
 from talweg.objective.traced import TracedCost
 
-_SUMS = (e.add, e.subtract, e.negative, graph.sum_, graph.assemble, graph.routines.cumsum)
-_PRODUCTS = (e.multiply, e.chain, graph.contract)
-_CHOICES = (e.select, graph.gather, graph.scatter)
 _KINKS = (e.absolute, e.maximum, e.minimum, graph.max_)
 _STEPS = (e.less, e.less_equal, e.equal, e.sign)
 
@@ -45,16 +42,15 @@ def _shape(formula: Formula) -> tuple[float, bool]:
         pieces = pieces or operation in _KINKS
         if operation in _STEPS or node.kind is not graph.Kind.REAL or not any(inputs):
             pieces, degree = True, 0.0
-        elif operation in (*_SUMS, *_CHOICES, *_KINKS) or isinstance(operation, View):
+        elif operation in _KINKS:
             degree = max(inputs)
-        elif operation in _PRODUCTS:
-            degree = sum(inputs)
         elif operation is e.square:
             degree = 2 * inputs[0]
-        elif operation is e.divide and not inputs[1]:
-            degree = inputs[0]
         else:
-            return math.inf, pieces
+            groups = operation.linear_groups(node)
+            if any(inputs[k] for k in set(range(len(inputs))).difference(*groups)):
+                return math.inf, pieces
+            degree = sum(max(inputs[k] for k in group) for group in groups)
         degrees[node] = degree
     return degrees.get(formula.cost, 0), pieces
 
@@ -94,11 +90,9 @@ def _split(formula: Formula) -> tuple[graph.Node, graph.Node] | None:
     varying = graph.dependents(
         graph.walk(slopes), [*formula.parameters, *formula.data, *holes.values()]
     )
-    users = graph.dependents(graph.walk([opened]), holes.values()) - set(holes.values())
-    linear = (*_SUMS, *_PRODUCTS, e.divide)
-    if not varying.isdisjoint(slopes) or not all(
-        node.operation in linear or isinstance(node.operation, View) for node in users
-    ):
+    users = graph.dependents(graph.walk([opened]), holes.values())
+    linear = all(node.linear_group(users) for node in users if node.inputs)
+    if not (linear and varying.isdisjoint(slopes)):
         return None
     (rest,) = graph.rewrite([formula.cost], {node: graph.full(node.shape, 0) for node in terms})
     seeds = {node.inputs[0]: slope for node, slope in zip(terms, slopes, strict=True)}
