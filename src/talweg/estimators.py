@@ -18,7 +18,8 @@ try:
 except ImportError as error:
     raise ImportError("talweg.estimators needs scikit-learn: pip install scikit-learn") from error
 
-from talweg.data.validation import is_lazy
+from talweg.data.missing import unmasked
+from talweg.data.validation import in_memory, is_lazy
 from talweg.models.learner import Learner
 from talweg.models.losses import choose_loss
 from talweg.models.predictors import PROBABILISTIC, log_probabilities, predictions
@@ -35,6 +36,7 @@ class _Estimator(BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        tags.target_tags.positive_only = self.loss == "poisson"
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -61,7 +63,9 @@ class _Estimator(BaseEstimator):
     def _lazy_rows(self, X: Any, reset: bool) -> Any:
         is_frame = hasattr(X, "to_dask_array")
         validate_data(self, X._meta if is_frame else X, skip_check_array=True, reset=reset)
-        return (X.to_dask_array(lengths=True) if is_frame else X).rechunk({1: -1})
+        if is_frame:
+            return X.to_dask_array(lengths=True).rechunk({1: -1})
+        return X.rechunk({1: -1}).map_blocks(unmasked, "A partition of X", meta=X._meta)
 
     def _validate(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> tuple[Any, Any, Any]:
         if is_lazy(X):  # Dask's rows go to the engine as they are, and stay on the workers.
@@ -70,19 +74,19 @@ class _Estimator(BaseEstimator):
             X, y, sample_weight = persisted(X, y, sample_weight)
             X = self._lazy_rows(X, reset)
             # One number a row fits in memory where the rows do not.
-            y = column_or_1d(np.asarray(y), warn=True)
+            y = column_or_1d(in_memory(y, "y"), warn=True)
             dtype = "numeric" if self._numeric_target else None
             y = check_array(y, ensure_2d=False, dtype=dtype, input_name="y")
         else:
+            X, y = unmasked(X, "X"), in_memory(y, "y")
             X, y = validate_data(
                 self, X, y, accept_sparse="csr", reset=reset, y_numeric=self._numeric_target
             )
         if sample_weight is None:
             return X, y, None
         given = np.full(len(y), sample_weight) if np.isscalar(sample_weight) else sample_weight
-        weight = check_array(
-            np.asarray(given), ensure_2d=False, dtype=float, input_name="sample_weight"
-        )
+        given = np.asarray(in_memory(given, "sample_weight"))
+        weight = check_array(given, ensure_2d=False, dtype=float, input_name="sample_weight")
         if weight.shape != y.shape:
             raise ValueError(f"sample_weight has the shape {weight.shape}, and y has {y.shape}.")
         if weight.min() < 0 or not weight.any():
@@ -124,7 +128,8 @@ class _Estimator(BaseEstimator):
         check_is_fitted(self)
         scores = self._predictor.scores
         if not is_lazy(X):
-            return finish(scores(validate_data(self, X, accept_sparse="csr", reset=False)))
+            X = validate_data(self, unmasked(X, "X"), accept_sparse="csr", reset=False)
+            return finish(scores(X))
         X = self._lazy_rows(X, reset=False)
         sample = finish(scores(np.zeros((0, X.shape[1]))))
         layout = (

@@ -153,7 +153,7 @@ def test_lazy_l2_gives_the_textbook_iterates(batch, steps):
         ),
         ({"data": (pd.DataFrame({"a": [1, "x"]}), [1, 2])}, TypeError, "'x' in row 1, column 'a'"),
         ({"data": [np.ones(3), np.ones(3)]}, TypeError, "Pass a tuple"),
-        ({"data": (np.ones(2) * 1j, [1, 2])}, TypeError, "real numbers"),
+        ({"data": (np.ones(2, "m8[s]"), [1, 2])}, TypeError, "must hold numbers"),
         ({"sample_weight": [1, -1]}, ValueError, "-1.0 in row 1"),
         ({"sample_weight": [0, 0]}, ValueError, "weight .* zero"),
         ({"sample_weight": [1]}, ValueError, "each of the 2 rows"),

@@ -11,6 +11,7 @@ from talweg.backends.cost_model import runner
 from talweg.backends.loop import Loop, Span
 from talweg.backends.threads import each
 from talweg.graph import Kind, Node, leaf
+from talweg.graph.pairs import pair_leaf, paired
 from talweg.graph.sparse import sparse_leaf
 
 _SCAN = 1 << 20  # elements looked through for NaN at a time
@@ -35,8 +36,9 @@ class Data:
 
     @property
     def columns(self) -> tuple[Any, ...]:
-        """What a loop reads: the tables, then the weights if there are any."""
-        return self.tables if self.weights is None else (*self.tables, self.weights)
+        """What a loop reads: the tables, complex ones as pairs, then the weights if any."""
+        tables = tuple(map(paired, self.tables))
+        return tables if self.weights is None else (*tables, self.weights)
 
     @property
     def total_weight(self) -> float:
@@ -50,12 +52,7 @@ class Data:
 
     def leaves(self) -> tuple[Node, ...]:
         """One row of each table."""
-        return tuple(
-            leaf(("data", k), table.shape[1:], Kind.of(table.dtype))
-            if isinstance(table, np.ndarray)
-            else sparse_leaf(k, table.shape[1])
-            for k, table in enumerate(self.tables)
-        )
+        return tuple(_leaf(k, table) for k, table in enumerate(self.tables))
 
     def row(self, position: int) -> tuple[Any, ...]:
         """A copy of one row of each table, for the user's function: sparse ones as reals."""
@@ -81,7 +78,7 @@ class Data:
 
     def gaps(self, threads: int = 1) -> list[Gaps]:
         """For each table, the rows that count and hold NaN."""
-        return [_gaps(table, self.weights, threads) for table in self.tables]
+        return [_gaps(paired(table), self.weights, threads) for table in self.tables]
 
     def run(
         self, loop: Loop, fixed: Sequence[Any], state: Sequence[Any], span: Span, native: bool
@@ -109,6 +106,14 @@ class Data:
             return sums
 
         return added(each(chunk, range(0, rows, length), threads))
+
+
+def _leaf(position: int, table: Any) -> Node:
+    if not isinstance(table, np.ndarray):
+        return sparse_leaf(position, table.shape[1])
+    if table.dtype.kind == "c":
+        return pair_leaf(position, table.shape[1:])
+    return leaf(("data", position), table.shape[1:], Kind.of(table.dtype))
 
 
 def added(parts: Sequence[Sequence[np.ndarray]]) -> list[np.ndarray]:

@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from talweg.data.missing import mask_of, refusal, unmasked
 from talweg.data.table import Data, Gaps, merged_gaps
 
 
 def numbers(value: Any, what: str) -> np.ndarray:
     """`value` as float64, or an error that names it."""
+    value = in_memory(value, what)
     try:
         array = np.asarray(value)
         if array.dtype.kind in "biuf" or (array.dtype.kind == "O" and None not in array.flat):
@@ -22,6 +24,11 @@ def numbers(value: Any, what: str) -> np.ndarray:
 
 def is_lazy(item: Any) -> bool:
     return hasattr(item, "__dask_graph__")
+
+
+def in_memory(value: Any, what: str) -> Any:
+    """`value`, computed if it is Dask's. A masked element is an error."""
+    return unmasked(value.compute() if is_lazy(value) else value, what)
 
 
 def read(data: Any, sample_weight: Any, threads: int) -> Data:
@@ -45,7 +52,7 @@ def read(data: Any, sample_weight: Any, threads: int) -> Data:
     weights = None if sample_weight is None else as_weights(sample_weight, rows)
     whole = Data(tuple(tables.values()), weights)
     for name, gaps in zip(tables, whole.gaps(threads), strict=True):
-        refuse_gaps(name, [(0, gaps)])
+        refuse_gaps(name, given[name], [(0, gaps)])
     return whole
 
 
@@ -63,18 +70,20 @@ def as_table(item: Any, name: str) -> Any:
     sparse = sys.modules.get("scipy.sparse")
     if sparse and sparse.issparse(item):
         return _sparse_table(sparse.csr_array(item), name)
-    if "numpy.ma" in sys.modules and np.ma.isMaskedArray(item):
-        item = np.ma.filled(item.astype(float), np.nan) if np.ma.is_masked(item) else item.data
     if hasattr(item, "iloc") and item.ndim == 2 and _is_mixed(list(item.dtypes)):
         return item.to_numpy(float, na_value=np.nan)  # NumPy would make an object of each number
     try:
-        table = np.asarray(item)
+        table, mask = np.asarray(item), mask_of(item)
     except ValueError as error:
         raise ValueError(f"{name} has rows of different lengths.") from error
+    if mask is not None:  # as gaps, which rows of weight zero may have
+        table = np.where(
+            mask, np.nan, table if table.dtype.kind in "biufc" else table.astype(object)
+        )
     if table.dtype.kind in "OUS" and table.ndim:
         table = _convert(item, table, name)
-    if table.dtype.kind not in "biuf":
-        raise TypeError(f"{name} must hold real numbers, not {table.dtype}.")
+    if table.dtype.kind not in "biufc":
+        raise TypeError(f"{name} must hold numbers, not {table.dtype}.")
     if not table.ndim:
         raise ValueError(
             f"{name} is a single number, with no rows. Let the cost capture it from outside."
@@ -96,7 +105,7 @@ def _convert(item: Any, table: np.ndarray, name: str) -> np.ndarray:
     wrong = tuple(
         kind
         for kind in kinds - missing
-        if issubclass(kind, str | bytes) or not hasattr(kind, "__float__")
+        if issubclass(kind, str | bytes) or not (hasattr(kind, "__float__") or _is_complex(kind))
     )
     if wrong:
         place = next(k for k, value in enumerate(table.flat) if isinstance(value, wrong))
@@ -110,7 +119,11 @@ def _convert(item: Any, table: np.ndarray, name: str) -> np.ndarray:
         )
     if missing:
         table = np.where(np.vectorize(lambda value: type(value) in missing)(table), np.nan, table)
-    return table.astype(float)
+    return table.astype(complex if any(map(_is_complex, kinds)) else float)
+
+
+def _is_complex(kind: type) -> bool:
+    return issubclass(kind, complex | np.complexfloating)
 
 
 def _sparse_table(table: Any, name: str) -> Any:
@@ -141,9 +154,10 @@ def as_weights(sample_weight: Any, rows: int) -> np.ndarray:
     return weights
 
 
-def refuse_gaps(name: str, parts: Iterable[tuple[int, Gaps]]) -> None:
-    """`parts` are the gaps in stretches of a table, each with the row where it starts."""
+def refuse_gaps(name: str, item: Any, parts: Iterable[tuple[int, Gaps]]) -> None:
+    """`parts` are the gaps in stretches of the table `item`, each with the row where it starts."""
     rows, first = merged_gaps(parts)
     if rows:
-        count = "1 row" if rows == 1 else f"{rows} rows"
-        raise ValueError(f"{name} is NaN in row {first} ({count} in all). Drop or fill those rows.")
+        sample = getattr(item, "_meta", item)  # Dask's has the type of its partitions
+        masked = isinstance(sample, np.ma.MaskedArray) or mask_of(sample) is not None
+        raise refusal(name, "masked or NaN" if masked else "NaN", first, rows)

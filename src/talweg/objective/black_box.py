@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from talweg.backends import deadline
+from talweg.data.missing import mask_of
 from talweg.data.table import Data
 from talweg.graph import Kind
 from talweg.objective import finite_differences
@@ -20,7 +21,8 @@ FLOAT64 = np.dtype(float)
 def row_of(data: Data, position: int) -> list[Any]:
     """One row of each table, in the types that its graph computes with."""
     return [
-        part.astype(Kind.of(part.dtype).dtype(FLOAT64), copy=False) for part in data.row(position)
+        part.astype(complex if part.dtype.kind == "c" else Kind.of(part.dtype).dtype(FLOAT64))
+        for part in data.row(position)
     ]
 
 
@@ -32,7 +34,7 @@ def as_number(result: Any) -> float:
             f"The cost must return one number, but returns a tuple of {len(result)}. "
             "A gradient goes in a function of its own, given as gradient=."
         )
-    array = np.asarray(result)
+    array = np.asanyarray(result)
     if array.size != 1:
         raise ValueError(
             f"The cost must return one number (a scalar), but returns an array of shape "
@@ -41,7 +43,7 @@ def as_number(result: Any) -> float:
     if array.dtype.kind not in "biuf" and not hasattr(array.item(), "__float__"):
         advice = " Is a return statement missing?" if result is None else ""
         raise TypeError(f"The cost must return one real number, not {result!r:.80}.{advice}")
-    return float(array.item())
+    return float(array.item()) if mask_of(array) is None else math.nan
 
 
 def _is_outside_domain(error: Exception) -> bool:

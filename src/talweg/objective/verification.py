@@ -12,6 +12,7 @@ from talweg.backends.interpreter import Interpreter
 from talweg.backends.threads import rehearsing
 from talweg.data.table import Data
 from talweg.graph import Kind, Node, elementwise
+from talweg.graph.pairs import paired
 from talweg.objective.black_box import FLOAT64, as_number, row_of
 from talweg.objective.cost import Cost, Setting
 from talweg.trace import Trace, Untraceable
@@ -89,7 +90,7 @@ class Comparison:
                 captured = [
                     np.asarray(v, n.kind.dtype(FLOAT64))[()] for n, v in self._captured.items()
                 ]
-                values = (*blocks, *row, *captured)
+                values = (*blocks, *map(paired, row), *captured)
                 found = float(_value(*self._graph)(*values)[0])
                 if not self._agrees(found, expected, values):
                     raise self._difference(found, expected)

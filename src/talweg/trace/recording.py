@@ -171,7 +171,7 @@ def is_sparse(value: Any) -> bool:
 
 
 def _numeric(value: Any) -> np.ndarray:
-    if type(value).__name__ == "MaskedArray":
+    if isinstance(value, np.ndarray) and hasattr(value, "mask"):
         refuse("a masked array has its own arithmetic", "Use a plain array")
     array = value.toarray() if is_sparse(value) else np.asarray(value)
     if array.dtype == object and value is not None:

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from talweg.graph import Node
+from talweg.graph.pairs import is_pair_leaf, unpaired
 from talweg.trace.array import unwrap, wrap
 from talweg.trace.cloning import Cloner
 from talweg.trace.control_flow.paths import outputs_of
 from talweg.trace.recording import IndexCheck, Recording, Untraceable, active, locate
-from talweg.trace.rules import lift
+from talweg.trace.rules import Complex, lift
 from talweg.trace.stable import stabilised
 
 
@@ -42,10 +43,14 @@ def trace(function: Callable[..., Any], *arguments: Node | Mapping[Any, Node]) -
     return _record(Recording(recording.budget + 10_000, blocks=True), function, arguments)
 
 
+def _argument(node: Node) -> Any:
+    return wrap(Complex(*unpaired(node)) if is_pair_leaf(node) else node)
+
+
 def _record(recording: Recording, function: Callable[..., Any], arguments: Any) -> Trace:
     def run() -> list[Node]:
         values = [
-            wrap(each) if isinstance(each, Node) else {key: wrap(n) for key, n in each.items()}
+            _argument(each) if isinstance(each, Node) else {key: wrap(n) for key, n in each.items()}
             for each in arguments
         ]
         recording.cloner = Cloner(recording)

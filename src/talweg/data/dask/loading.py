@@ -54,7 +54,7 @@ def load(given: Mapping[str, Any], sample_weight: Any) -> Partitioned:
         row_leaves=Data(tuple(empties)).leaves(),
     )
     for name, gaps in zip(given, zip(*data.map(Data.gaps), strict=True), strict=True):
-        validation.refuse_gaps(name, zip(bounds, gaps, strict=False))
+        validation.refuse_gaps(name, given[name], zip(bounds, gaps, strict=False))
     return data
 
 

@@ -63,10 +63,9 @@ class Partitioned(Data):
         order = np.argsort(rows, kind="stable")
         groups = np.split(rows[order], np.searchsorted(rows[order], self.bounds[1:-1]))
         calls = {k: (group - self.bounds[k],) for k, group in enumerate(groups) if len(group)}
-        columns = zip(*[part.columns for part in self._round(Data.take, calls)], strict=True)
-        fetched = [joined(parts) for parts in columns]
-        weights = None if self.weights is None else fetched.pop()
-        data = Data(tuple(fetched), weights)
+        parts = zip(*[part.tables for part in self._round(Data.take, calls)], strict=True)
+        weights = None if self.weights is None else self.weights[rows[order]]
+        data = Data(tuple(map(joined, parts)), weights)
         return data if (rows[1:] >= rows[:-1]).all() else data.take(np.argsort(order))
 
     def row(self, position: int) -> tuple[Any, ...]:
