@@ -85,11 +85,27 @@ def test_helpers_follow_a_change_of_affinity():
         os.sched_setaffinity(0, allowed)
 
 
-def test_a_containers_quota_is_rounded_up(tmp_path):
-    (tmp_path / "some").write_text("150000 100000\n")
-    (tmp_path / "none").write_text("max 100000\n")
-    assert threads._quota(tmp_path / "some") == 2
-    assert threads._quota(tmp_path / "none") == sys.maxsize
+V1 = {"cpu/cpu.cfs_quota_us": "250000", "cpu/cpu.cfs_period_us": "100000"}
+
+
+@pytest.mark.parametrize(
+    ("groups", "files", "cores"),
+    [
+        ("0::/", {"cpu.max": "150000 100000"}, 2),
+        ("0::/", {"cpu.max": "max 100000"}, sys.maxsize),
+        ("0::/a/b", {"a/cpu.max": "400000 100000", "a/b/cpu.max": "max 100000"}, 4),
+        ("3:cpuset:/\n2:cpu,cpuacct:/docker/1f\n0::/", V1, 3),
+        ("2:cpu:/", V1 | {"cpu/cpu.cfs_quota_us": "-1"}, sys.maxsize),
+        ("2:cpu:/a", V1 | {"cpu/a/cpu.cfs_quota_us": "5", "cpu/a/cpu.cfs_period_us": "10"}, 1),
+        (None, {}, sys.maxsize),
+    ],
+)
+def test_the_tightest_quota_is_rounded_up(tmp_path, groups, files, cores):
+    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in (files | {"proc/self/cgroup": groups} if groups else {}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert threads._quota(tmp_path) == cores
 
 
 def test_a_pass_is_given_up_at_the_deadline():

@@ -54,7 +54,11 @@ def worth_compiling(
         return False
     products = sum(multiplications(node) / 8 for node in nodes if node.operation is contract)
     saved = (work(nodes) - products) * repeats + _CALL * (len(nodes) + overhead)
-    return saved * calls > _COMPILE + _COMPILE_NODE * len(nodes) * (1 + len(nodes) / 1000)
+    if not saved * calls > _COMPILE + _COMPILE_NODE * len(nodes) * (1 + len(nodes) / 1000):
+        return False
+    from talweg.backends.native import jit
+
+    return jit.is_allowed()
 
 
 def runner(loop: Loop, tables: Sequence[Any], ordered: bool, native: bool) -> Runner:

@@ -28,13 +28,25 @@ def _affinity() -> frozenset[int]:
 
 
 @cache
-def _quota(path: str = "/sys/fs/cgroup/cpu.max") -> int:
-    try:
-        with open(path) as file:
-            allowed, period = map(int, file.read().split())
-    except (OSError, ValueError):  # no such control, or "max"
-        return sys.maxsize
-    return -(-allowed // period)
+def _quota(root: str = "/") -> int:
+    """The tightest CPU quota of this process's control groups and those above them, in cores."""
+    from pathlib import Path
+
+    quotas, mount = [sys.maxsize], Path(root, "sys/fs/cgroup")
+    with suppress(OSError):  # not Linux
+        for line in Path(root, "proc/self/cgroup").read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            if controllers and "cpu" not in controllers.split(","):
+                continue
+            # Only version 1 names controllers. A container may see its own group as the top one.
+            names = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
+            top, group = mount / "cpu" if controllers else mount, Path(path.lstrip("/"))
+            for folder in (group, *group.parents):
+                with suppress(OSError, ValueError):  # no such control, or "max"
+                    text = " ".join((top / folder / name).read_text() for name in names)
+                    allowed, period = map(int, text.split())
+                    quotas += [-(-allowed // period)] if allowed > 0 else []
+    return min(quotas)
 
 
 @lru_cache(maxsize=1)

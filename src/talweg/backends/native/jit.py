@@ -42,6 +42,17 @@ def host() -> Processor:
     return Processor(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
 
 
+@cache
+def is_allowed() -> bool:
+    """Whether the system grants executable memory. Without it, calling a kernel would crash."""
+    with _lock:
+        try:
+            llvm.check_jit_execution()
+        except OSError:
+            return False
+    return True
+
+
 def module(kernel: Kernel, context: Any) -> Any:
     parsed = llvm.parse_assembly(
         f"define void @kernel(ptr %arguments) #0 {{\n{kernel.text}\nret void\n}}\n"
@@ -77,6 +88,8 @@ class _MachineCode:
 @lru_cache(maxsize=64)
 def compiled(loop: Loop, tables: tuple[tuple[Layout, ...], ...], ordered: bool) -> Kernel | None:
     """None if the loop holds something that only the interpreter can do."""
+    if not is_allowed():  # a Dask worker may differ from the process that made the plan
+        return None
     with _lock:
         try:
             kernel = Writer(loop, tables, ordered, host().machine(loop)).kernel
