@@ -1,28 +1,18 @@
-"""A time after which long work is given up. It belongs to the thread that sets it."""
+"""The deadline of running a cost, beside that of building its graphs."""
 
-import math
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 
-_deadline = ContextVar("deadline", default=math.inf)
+from talweg.graph.deadline import Deadline, OutOfTime, building
 
+__all__ = ["OutOfTime", "building", "check", "running", "until"]
 
-class OutOfTime(BaseException):
-    """Like Ctrl-C, this passes through the handlers of ordinary errors."""
+running = Deadline("running")
+check = running.check
 
 
 @contextmanager
 def until(moment: float) -> Iterator[None]:
-    """`moment` is on the monotonic clock."""
-    token = _deadline.set(moment)
-    try:
+    """Give up all long work after `moment`, which is on the monotonic clock."""
+    with building.until(moment), running.until(moment):
         yield
-    finally:
-        _deadline.reset(token)
-
-
-def check() -> None:
-    if time.monotonic() > _deadline.get():
-        raise OutOfTime

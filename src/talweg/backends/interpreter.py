@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from talweg.graph import Node, walk
+from talweg.graph.deadline import building
 
 
 @cache
@@ -33,6 +34,7 @@ class Interpreter:
         self._steps = []
         free: list[int] = []  # reusing a slot releases its array while it is still in the cache
         for node in order:
+            building.check()
             function = node.operation.function(node, real)
             arguments = [slots[each] for each in node.inputs]
             for each in dict.fromkeys(node.inputs):

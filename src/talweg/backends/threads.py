@@ -6,6 +6,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from contextvars import copy_context
 from functools import cache, lru_cache
 from typing import Any, TypeVar
 
@@ -92,7 +93,8 @@ def rehearsing(function: Callable[[], object], wanted: bool) -> Iterator[None]:
     helper = None
     if wanted:
         with suppress(RuntimeError):
-            helper = _pool(_affinity()).submit(deadline.until(-math.inf)(function))
+            rehearsal = deadline.running.until(-math.inf)(function)
+            helper = _pool(_affinity()).submit(copy_context().run, rehearsal)
     yield
     if helper and not helper.cancel():
         helper.exception()

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from talweg.backends.deadline import building
 from talweg.backends.threads import serial_blas
 from talweg.descent import starts
 from talweg.descent.loop import Run, Terms, begin, descend
@@ -36,6 +37,7 @@ class Course:
     count: int
     notes: list[str]
     bar: Bar
+    ready_by: float  # when building the first derivatives is given up, with `OutOfTime`
     checkpoint: Checkpoint | None = None
     runs: list[Run] = dataclasses.field(default_factory=list)
 
@@ -55,7 +57,8 @@ class Course:
 
     def _run_all(self, path: str | os.PathLike[str] | None) -> None:
         runs = self.runs
-        points = [starts.first_point(self.problem, x, k) for k, x in enumerate(self.given)]
+        with building.until(self.ready_by):
+            points = [starts.first_point(self.problem, x, k) for k, x in enumerate(self.given)]
         if path is not None:
             from talweg.descent.checkpoint import Checkpoint, identify
 

@@ -47,8 +47,13 @@ class Terms(NamedTuple):
     resumable: bool = False  # whether the state is saved, so that no step may be cut short
 
     def last_moment(self) -> float:
-        """When work that begins now is given up: a tenth of `max_time` late, or half a second."""
-        return max(self.deadline, time.monotonic()) + max((self.max_time or 0) / 10, 0.5)
+        """When work that begins now is given up."""
+        return max(self.deadline, time.monotonic()) + grace(self.max_time)
+
+
+def grace(max_time: float | None) -> float:
+    """How late work may end: a tenth of `max_time`, or half a second."""
+    return max((max_time or 0) / 10, 0.5)
 
 
 @dataclass

@@ -12,11 +12,12 @@ from typing import Any
 
 import numpy as np
 
+from talweg.backends.deadline import OutOfTime, building
 from talweg.descent.arguments import require_fraction, require_number, whole
 from talweg.descent.check import TOLERANCE
 from talweg.descent.course import Course
 from talweg.descent.kinks import with_l1_apart
-from talweg.descent.loop import Iterate, Terms
+from talweg.descent.loop import Iterate, Terms, grace
 from talweg.descent.plan import Continued, plan
 from talweg.descent.problem import Problem, Status, Tally
 from talweg.descent.progress import Bar
@@ -116,26 +117,42 @@ def minimize(
             )
         given = inside
         parameters.start = given[0]
-    objective = build(
-        cost,
-        parameters,
-        data,
-        sample_weight=sample_weight,
-        reduction=reduction,
-        l1=l1,
-        l2=l2,
-        gradient=gradient,
-        dtype=dtype,
-        threads=threads,
-        lower=lower,
-        upper=upper,
-        calls=chosen.evaluations() * count,
-    )
+    deadline = math.inf if max_time is None else began + max_time
+    # A call that gave up before it reached its checkpoint would never get any further.
+    ready_by = deadline + grace(max_time) if checkpoint is None else math.inf
+
+    def unstarted() -> Result:
+        """Without data, the function itself still tells the cost."""
+        value = math.nan
+        if data is None:
+            called = build(cost, parameters, l1=l1, l2=l2, gradient="finite differences")
+            value = called.value(parameters.unflatten(given[0]))
+        return Result.unstarted(parameters, value, max_time, notes)
+
+    try:
+        with building.until(ready_by):
+            objective = build(
+                cost,
+                parameters,
+                data,
+                sample_weight=sample_weight,
+                reduction=reduction,
+                l1=l1,
+                l2=l2,
+                gradient=gradient,
+                dtype=dtype,
+                threads=threads,
+                lower=lower,
+                upper=upper,
+                calls=chosen.evaluations() * count,
+            )
+    except OutOfTime:
+        return unstarted()
     batch = chosen.rows_per_step(objective.cost.rows)
     terms = Terms(
         max_iter,
         max_time,
-        math.inf if max_time is None else began + max_time,
+        deadline,
         float(tol or (BATCHED_TOLERANCE if batch else TOLERANCE)),
         exhaustive=tol == 0,
         escapes=chosen.rate is None,
@@ -145,11 +162,14 @@ def minimize(
     smooth: Cost | None = objective.cost
     while smooth:
         problem = Problem(objective, smooth, given[0], objective.l1, lower, upper, Tally(), seed)
-        if chosen.rate is None:
-            problem = with_l1_apart(problem)
         bar = Bar(terms, count, "epoch" if batch else "step", progress is None or bool(progress))
-        course = Course(problem, chosen, terms, given, count, notes, bar)
-        result = course.follow(checkpoint)
+        try:
+            with building.until(ready_by):
+                problem = with_l1_apart(problem) if chosen.rate is None else problem
+            course = Course(problem, chosen, terms, given, count, notes, bar, ready_by)
+            result = course.follow(checkpoint)
+        except OutOfTime:
+            return unstarted()
         # If the trace proves wrong where the run ended, start again on the function itself.
         wild = result.status in (Status.DIVERGED, Status.UNBOUNDED)
         smooth, checkpoint = None if wild else smooth.fallback_at(result._point.x), None

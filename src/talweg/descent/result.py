@@ -68,6 +68,30 @@ class Result:
             problem,
         )
 
+    @classmethod
+    def unstarted(
+        cls, parameters: Parameters, value: float, max_time: float | None, notes: list[str]
+    ) -> Result:
+        """The start, where time ran out before the gradient could be computed."""
+        x, unknown = parameters.start, np.full(parameters.size, np.nan)
+        trail = parameters.unflatten(x[None].copy())
+        return cls(
+            parameters.unflatten(x.copy()),
+            value,
+            parameters.unflatten(unknown.copy()),
+            Status.BUDGET,
+            f"budget: max_time={max_time:g} ran out while the cost was being traced and "
+            "differentiated, so this is still the start. Raise max_time.",
+            notes,
+            0,
+            0,
+            History(np.array([0]), np.array([value]), trail, *np.full((2, 1), np.nan)),
+            parameters,
+            Point(x, value, unknown, abs(value)),
+            None,
+            _errors=dict.fromkeys(uncertainty.KINDS, unknown),
+        )
+
     @property
     def converged(self) -> bool:
         return self.status is Status.CONVERGED

@@ -12,6 +12,8 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 
+from talweg.graph.deadline import building
+
 Shape: TypeAlias = tuple[int, ...]
 Operand: TypeAlias = "Node | float"
 
@@ -152,6 +154,7 @@ def make(
     key = (operation, inputs, shape, kind, identity)
     node = _nodes.get(key)
     if node is None:
+        building.check()
         node = Node()
         node.operation, node.inputs, node.detail = operation, inputs, detail
         node.shape, node.size, node.kind = shape, math.prod(shape), kind
@@ -191,6 +194,7 @@ constant = Constant()
 
 def walk(outputs: Iterable[Node], stop: Container[Node] = ()) -> list[Node]:
     """Each node under `outputs` once, inputs first. Nodes in `stop` are listed but not entered."""
+    building.check()
     order: list[Node] = []
     seen: set[Node] = set()
     stack = [(node, False) for node in reversed(list(outputs))]

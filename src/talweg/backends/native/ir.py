@@ -13,6 +13,8 @@ from typing import TypeAlias
 
 import numpy as np
 
+from talweg.graph.deadline import building
+
 Operand: TypeAlias = "Value | float"
 REALS = ("double", "float")
 SUFFIXES = {"double": "f64", "float": "f32"}  # in the names of intrinsics
@@ -147,6 +149,7 @@ class Code:
     def _write(self, key: Hashable, text: str, element: str, lanes: int, depth: int) -> Value:
         block = self._blocks[depth]
         if (value := block.known.get(key)) is None:
+            building.check()
             value = block.known[key] = Value(
                 self, f"%v{next(self._numbers)}", element, lanes, depth
             )

@@ -22,6 +22,7 @@ from talweg.objective.cost import Setting
 from talweg.trace import Trace
 
 _SHARE = graph.leaf("share of one row")  # 1/M
+_MOST_LENGTHS = 8  # each takes a walk to try, and a loop over ragged groups brings one for each
 
 
 class _Entangled(Exception):
@@ -41,7 +42,7 @@ def find_rows(setting: Setting, traced: Trace) -> tuple[Setting, Trace] | None:
     if setting.data or not all(_never(check.bad, values) for check in traced.checks):
         return None
     lengths = {n for node in values for n in node.shape if n > parameters.size}
-    for rows in sorted(lengths, reverse=True):
+    for rows in sorted(lengths, reverse=True)[:_MOST_LENGTHS]:
         counters = frozenset(node for node, value in values.items() if _counts(value, rows))
         if split := _split(traced.outputs[0], tuple(parameters.leaves()), rows, counters):
             tables = [
