@@ -121,9 +121,17 @@ class TracedCost(Cost):
         self, x: np.ndarray, directions: np.ndarray, gauss_newton: bool, by_channels: bool = False
     ) -> np.ndarray:
         gauss_newton = gauss_newton and self.is_least_squares
-        quantity = Quantity(2, directions.shape[1], gauss_newton, by_channels)
-        inputs = [*self._inputs(x), directions.astype(self.setting.dtype, copy=False)]
-        return np.array(self._run(quantity, inputs)[0], float)
+        count = directions.shape[1]
+        width = quantities.block_width(self.formula, count, by_channels)
+        quantity, inputs = Quantity(2, width, gauss_newton, by_channels), self._inputs(x)
+        directions = directions.astype(self.setting.dtype, copy=False)
+        if width == count:
+            return np.array(self._run(quantity, [*inputs, directions])[0], float)
+        products = np.empty(directions.shape)
+        for start in (*range(0, count - width, width), count - width):  # the last may overlap
+            block = np.s_[:, start : start + width]
+            products[block] = self._run(quantity, [*inputs, directions[block]])[0]
+        return products
 
     def _hessian(self, x: np.ndarray, gauss_newton: bool) -> np.ndarray:
         if self.rows * len(x) > _FEW_ELEMENTS and len(x) <= _MOST_BY_CHANNELS:

@@ -20,6 +20,7 @@ _INTERPRETED_TILE = 1 << 18  # elements in the widest array of a tile: it stays 
 _NATIVE_TILE = 1 << 11  # the same, for the L1 cache
 _MOST_IN_CACHE = 128  # parameters, beyond which BLAS sums their Hessian faster than our code does
 _LARGEST_TILE = 1 << 23
+_COPIES = 8  # a short formula has this many arrays as long as its inputs, and is left in one block
 
 
 class Quantity(NamedTuple):
@@ -49,6 +50,21 @@ def flat_cost(formula: Formula, gauss_newton: bool) -> Node:
     cost = formula.marked if gauss_newton else formula.cost
     assert cost
     return formula.of_x([cost])[0]
+
+
+@lru_cache(maxsize=256)
+def block_width(formula: Formula, directions: int, by_channels: bool) -> int:
+    """How many of these directions one product takes, in blocks of one width.
+
+    A tile bounds the arrays over rows. It cannot cut what one row or all rows compute, nor a cost
+    without rows, and each direction takes a copy of those arrays. So all copies together are kept
+    to the size of a tile, or to a few times that of the product and of the captured arrays.
+    """
+    moving = graph.dependents(graph.walk([formula.cost]), formula.parameters)
+    kept = sum(node.size for node in moving.difference(formula.per_row if by_channels else ()))
+    given = formula.x.size * directions + sum(node.size for node in formula.captured)
+    most = max(1, max(_LARGEST_TILE, _COPIES * given) // kept)
+    return directions if directions <= most else math.ceil(directions / -(-directions // most))
 
 
 @lru_cache(maxsize=1024)
