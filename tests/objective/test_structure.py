@@ -28,6 +28,30 @@ def test_degree(function, quadratic, piecewise_linear):
     assert (is_quadratic(cost), is_piecewise_linear(cost)) == (quadratic, piecewise_linear)
 
 
+@pytest.mark.parametrize(
+    ("function", "expected"),
+    [
+        (lambda w: np.sum(np.sin(w) ** 2), True),
+        (lambda w: -np.sum(-0.5 * np.sin(w) ** 2), True),
+        (lambda w: np.sum((np.sin(w) ** 2)[[0, 0, 2]]), True),
+        (lambda w: np.sin(w[0]) ** 2 - w[1] ** 2, False),
+        (lambda w: X @ np.sin(w) ** 2, False),
+        (lambda w: 1 / np.sum(w**2), False),
+    ],
+)
+def test_least_squares_adds_its_squares(function, expected):
+    assert cost_of(function).is_least_squares is expected
+
+
+def test_a_valley_with_a_subtracted_square_is_crossed():
+    def hat(w):
+        a, b = (w[0] - 1) ** 2, (w[1] - w[0] ** 2) ** 2
+        return -2 * a + 1e5 * (a + 1e4 * b - 0.02) ** 2
+
+    result = tw.minimize(hat, [0.86, 0.72])
+    assert result.converged and result.cost == pytest.approx(-0.04001)  # b = 0, a = 0.02001
+
+
 def test_an_l1_term_is_taken_out():
     data, weights = np.arange(4.0), np.array([1, 2, 0, 2])
     cost = tw.compile(

@@ -54,6 +54,7 @@ class TracedCost(Cost):
         leaves = tuple(parameters.leaves()), data.leaves() if data else ()
         self.formula = formula(cost, *leaves, tuple(captured), weighted, real)
         self._programs: dict[tuple[Quantity, bool], Any] = {}
+        self._adds_squares: bool | None = None  # until it is asked for
 
     def variant(self, cost: Node, captured: Mapping[Node, Any] | None = None) -> Self:
         """Another graph of the same leaves, and of further or changed `captured` ones."""
@@ -71,7 +72,13 @@ class TracedCost(Cost):
 
     @property
     def is_least_squares(self) -> bool:  # type: ignore[override]
-        return self.formula.marked is not None
+        """A square that is subtracted leaves Gauss-Newton's matrix no model of the cost."""
+        if self._adds_squares is None:
+            self._adds_squares = self.formula.marked is not None and not any(
+                (weight < 0).any()
+                for weight in self.formula.weights_of_squares(*self.captured.values())
+            )
+        return self._adds_squares
 
     @property
     def _is_remote(self) -> bool:

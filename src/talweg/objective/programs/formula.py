@@ -7,6 +7,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from talweg import graph
+from talweg.backends.interpreter import Interpreter
 from talweg.backends.loop import live
 from talweg.graph import Node, elementwise
 from talweg.graph.elementwise import select, share, total
@@ -44,6 +45,13 @@ class Formula:
     def marked(self) -> Node | None:
         """The cost with its residuals marked, if it is a sum of squares."""
         return squares.mark_residuals(self.cost, self.parameters, self.data)
+
+    @cached_property
+    def weights_of_squares(self) -> Interpreter:
+        """From the captured values to the factors of the marked squares that all rows share."""
+        assert self.marked
+        weights = squares.fixed_weights(self.marked, (*self.parameters, *self.data))
+        return Interpreter(self.captured, weights, self.real)
 
     @cached_property
     def dense(self) -> list[int]:

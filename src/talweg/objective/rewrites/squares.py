@@ -39,6 +39,15 @@ def mark_residuals(cost: Node, parameters: Sequence[Node], rows: Sequence[Node])
     return graph.rewrite([cost], marked)[0] if marked else None
 
 
+def fixed_weights(marked: Node, varying: Sequence[Node]) -> list[Node]:
+    """The factors of a marked cost's squares, except those that depend on what is `varying`."""
+    order = graph.walk([marked])
+    residuals = {node for node in order if _MARK in node.inputs}
+    weights = graph.gradient(marked, [n for n in order if not residuals.isdisjoint(n.inputs)])
+    unknown = graph.dependents(graph.walk(weights), varying)
+    return [node for node in weights if node not in unknown]
+
+
 def zero_residuals(nodes: Sequence[Node]) -> list[Node]:
     """Derivatives of a marked cost, as if every residual were zero."""
 
