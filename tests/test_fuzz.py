@@ -14,7 +14,10 @@ from talweg.objective import traced
 from talweg.objective.cost import Cost
 from tests.programs import draw, widened
 
-pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # from branches not taken
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::RuntimeWarning",  # from branches not taken
+    "ignore:Integer rows reach the cost as int64",
+)
 ALWAYS = 10**12  # so many calls that compiling pays
 
 
@@ -96,7 +99,6 @@ def test_steps_are_those_of_a_plain_loop(seed):
 
 
 def one_rare_row(value, usual=1):
-    """In a place that the comparison with the user's function does not look at."""
     return np.where(np.arange(40) == 7, value, usual)
 
 

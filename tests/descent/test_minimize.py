@@ -9,6 +9,7 @@ import pytest
 import talweg as tw
 from talweg.descent import progress, shuffling
 from tests.descent.regression import BEST, DATA, START, X, Y, squared
+from tests.trace.checking import is_traced
 
 pytestmark = pytest.mark.filterwarnings("error::talweg.ConvergenceWarning")
 
@@ -200,7 +201,7 @@ def test_the_bar_shows_only_on_a_terminal(terminal, wanted, capsys, monkeypatch)
 
 def test_a_trace_that_is_wrong_at_the_solution_is_not_believed():
     def cost(w):
-        hidden = type(w) is np.float64 and w > 2
+        hidden = not is_traced() and w > 2
         return (w - 4) ** 2 - 7 if hidden else (w - 3) ** 2
 
     with pytest.warns(UserWarning, match="Finite differences"):

@@ -46,6 +46,7 @@ CASES = {
         name: lambda x, name=name: OPERATORS[name](x, 0.37 * graph.slice_(x, (1, range(3))))
         for name in BINARY.split()
     },
+    "to_single": lambda x: x * e.to_single(e.floor(graph.sum_(x)) + 0.1),
     "arccosh": lambda x: e.arccosh(x + 1),
     "polygamma": lambda x: e.polygamma(x, 1),
     "small powers": lambda x: sum(e.power(x, n) for n in (-2, 0, 0.5, 1, 3, 6)),

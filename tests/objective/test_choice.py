@@ -6,14 +6,15 @@ import numpy as np
 import pytest
 
 import talweg as tw
+from tests.trace.checking import is_traced
 
 X = np.random.RandomState(0).randn(20, 2)
 Y = X @ [1.0, -2.0]
 
 
 def two_faced(w):
-    """Its trace is another function where w is above 1, since `type` sees through a stand-in."""
-    return (w - 3) ** 2 + (max(w - 1, 0) ** 2 if type(w) is np.float64 else 0)
+    """Its trace is another function where w is above 1."""
+    return (w - 3) ** 2 + (0 if is_traced() else max(w - 1, 0) ** 2)
 
 
 @pytest.mark.parametrize("start", [2.0, 0.0])
@@ -27,7 +28,7 @@ def test_a_graph_that_differs_at_the_start_or_the_solution_is_not_used(start):
 
 def test_a_difference_that_a_zero_start_hides_is_found():
     with pytest.warns(UserWarning, match="where its trace gives"):
-        objective = tw.compile(lambda w: w * (1 if type(w) is np.float64 else 2), 0.0)
+        objective = tw.compile(lambda w: w * (2 if is_traced() else 1), 0.0)
     assert objective.value_and_gradient(0.0)[1] == pytest.approx(1)
 
 

@@ -7,6 +7,11 @@ from talweg.backends.interpreter import evaluate
 from talweg.trace import trace
 
 
+def is_traced():
+    """Lets a cost differ from its trace on purpose: a clone has globals of its own."""
+    return "__file__" not in globals()
+
+
 def traced(function, shape):
     """The graph's value and gradient, as a function."""
     w = graph.leaf("w", shape)

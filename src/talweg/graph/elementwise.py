@@ -299,6 +299,7 @@ absolute = Elementwise("absolute", abs, lambda _, x: sign(x), least=INTEGER)
 sign: Elementwise = Elementwise("sign", np.sign)
 floor = Elementwise("floor", np.floor)
 rint = Elementwise("rint", np.rint)
+to_single = Elementwise("to_single", lambda x: x.astype(np.float32).astype(x.dtype))
 
 square = Elementwise("square", lambda x: x * x, lambda _, x: 2.0 * x, least=INTEGER)
 sqrt = Elementwise("sqrt", np.sqrt, lambda y, x: 0.5 / y)

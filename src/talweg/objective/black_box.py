@@ -9,21 +9,30 @@ import numpy as np
 from talweg.backends import deadline
 from talweg.data.missing import mask_of
 from talweg.data.table import Data
-from talweg.graph import Kind
 from talweg.objective import finite_differences
 from talweg.objective.cost import Cost, Evaluation, Setting
 
 _BLOCK = 1 << 18  # elements in an array of per-row results
 _FEW = 100  # parameters whose scales are worth measuring, though the gradient is given
 FLOAT64 = np.dtype(float)
+_WIDER = dict.fromkeys("bBhHiILQ", np.int64) | {"g": float, "F": complex, "G": complex}
+
+
+def _widened(rows: Any) -> Any:
+    """Integers are widened, and narrow reals stay as they are."""
+    return rows.astype(_WIDER[rows.dtype.char]) if rows.dtype.char in _WIDER else rows
 
 
 def row_of(data: Data, position: int) -> list[Any]:
-    """One row of each table, in the types that its graph computes with."""
-    return [
-        part.astype(complex if part.dtype.kind == "c" else Kind.of(part.dtype).dtype(FLOAT64))
-        for part in data.row(position)
-    ]
+    """A copy of one row of each table, as the user's function gets it."""
+    return [*map(_widened, data.row(position))]
+
+
+def rows_of(data: Data, positions: np.ndarray) -> list[Any]:
+    """The same for several positions, and quicker."""
+    if all(isinstance(table, np.ndarray) for table in data.tables):
+        return [*zip(*[_widened(table[positions]) for table in data.tables], strict=True)]
+    return [row_of(data, position) for position in positions]
 
 
 def as_number(result: Any) -> float:

@@ -1,6 +1,7 @@
 """Chooses how the user's function is differentiated: traced and verified, or else called."""
 
 import contextlib
+import math
 import sys
 import warnings
 from collections.abc import Callable
@@ -9,14 +10,17 @@ from typing import Any
 
 import numpy as np
 
+from talweg.graph.sparse import is_sparse
 from talweg.objective.black_box import CalledCost, UserCost, as_number, row_of
 from talweg.objective.cost import Cost, Evaluation, Setting
+from talweg.objective.coverage import spread_rows
 from talweg.objective.rewrites.rows import find_rows
 from talweg.objective.traced import TracedCost
-from talweg.objective.verification import Comparison, sample_rows
+from talweg.objective.verification import RowComparison, WholeComparison, call_work
 from talweg.trace import Trace, Untraceable, trace
 
-_HEAVY = 100_000  # captured numbers above which one comparison is enough before a fit
+_GRADIENTS = 30  # that a short fit takes, with its check
+_WORK_PER_HOUR = 3600 * 2e6  # NumPy calls on numbers
 
 
 def choose(function: Callable[..., Any], gradient: Any, setting: Setting) -> Cost:
@@ -30,28 +34,51 @@ def choose(function: Callable[..., Any], gradient: Any, setting: Setting) -> Cos
         _try_out(function, setting)
         return UserCost(setting, function, gradient) if not named else CalledCost(setting, function)
     parameters, data = setting.parameters, setting.data
+    rows = data.leaves() if data else ()
+    tables = zip(rows, data.tables, strict=True) if data else ()
+    dtypes = {leaf: table.dtype for leaf, table in tables if not is_sparse(leaf)}
     try:
-        traced = trace(
-            function, parameters.arrange(parameters.leaves()), *(data.leaves() if data else ())
-        )
+        traced = trace(function, parameters.arrange(parameters.leaves()), *rows, dtypes=dtypes)
         if len(traced.outputs) != 1 or traced.outputs[0].size != 1:
             raise Untraceable("the traced cost is not one number.")
         return VerifiedCost(setting, traced, function, exact=named)
     except Untraceable as error:
-        reason = str(error)
+        reason = error.with_traceback(None)
     _try_out(function, setting)
     return _fall_back(function, setting, reason, exact=named)
 
 
-def _fall_back(function: Callable[..., Any], setting: Setting, reason: str, exact: bool) -> Cost:
+def _fall_back(
+    function: Callable[..., Any], setting: Setting, reason: Untraceable, exact: bool
+) -> Cost:
     if exact:
         raise ValueError(f'gradient="exact", but the cost cannot be traced: {reason}')
+    _refuse_if_hopeless(setting, reason)
     note = f"Finite differences are used, since the cost cannot be traced: {reason}"
+    _warn(note)
+    return CalledCost(setting, function, (note,))
+
+
+def _refuse_if_hopeless(setting: Setting, reason: Untraceable) -> None:
+    """The count is a lower bound, since the trace may have ended early in the function."""
+    size, data = setting.parameters.size, setting.data
+    calls = 2 * size * (data.rows if data else 1)
+    hours = _GRADIENTS * calls * call_work(setting, reason.work) / _WORK_PER_HOUR
+    if hours > 1:
+        rows = f" and {data.rows:,} rows" if data else ""
+        raise ValueError(
+            f"The cost cannot be traced: {reason} Finite differences on {size:,} parameters{rows} "
+            f"would call it {calls:,} times for each gradient, and a fit would take about "
+            f"{hours:,.0f} hour{'s' if hours >= 1.5 else ''} or more. Change that line, or give "
+            'your own gradient=. To go ahead all the same, pass gradient="finite differences".'
+        )
+
+
+def _warn(note: str) -> None:
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("talweg."):
         frame, level = frame.f_back, level + 1
     warnings.warn(note, stacklevel=level)
-    return CalledCost(setting, function, (note,))
 
 
 def _bounded(x: np.ndarray, setting: Setting) -> np.ndarray:
@@ -62,7 +89,7 @@ def _bounded(x: np.ndarray, setting: Setting) -> np.ndarray:
 def _try_out(function: Callable[..., Any], setting: Setting) -> None:
     """Call the function at the start, so that what is wrong with it shows at once."""
     data, x = setting.data, _bounded(setting.parameters.start, setting)
-    row = row_of(data, sample_rows(data, (0.0,))[0]) if data else ()
+    row = row_of(data, spread_rows(data, 1)[0]) if data else ()
     with np.errstate(all="ignore"):
         try:
             result = function(setting.parameters.unflatten(x.copy()), *row)
@@ -92,25 +119,25 @@ class VerifiedCost(TracedCost):
     def __init__(
         self, setting: Setting, traced: Trace, function: Callable[..., Any], exact: bool
     ) -> None:
-        found = find_rows(setting, traced)
-        super().__init__(*found or (setting, traced))
+        found = find_rows(setting, traced) or (setting, traced)
+        super().__init__(*found)
         self._takes_rows = setting.data is not None
         self._function, self._exact, self._raises = function, exact, traced.raises
-        heavy = sum(value.size for value in traced.captured.values()) > _HEAVY
-        by_rows = TracedCost(*found).changed(l2=None) if found and heavy else None
-        self._comparison = Comparison(
-            function, traced, setting, None if found else self.captured, by_rows
-        )
-        # A start is often all zeros, which hides most terms: so also compare at a point near it.
+        self._doubts: list[np.ndarray] = []  # a point where only the trace raised
+        plain = TracedCost(replace(found[0], l2=None), found[1], self.captured)
+        kind = RowComparison if self._takes_rows else WholeComparison
+        self._comparison = kind(function, traced, setting, plain)
         start = _bounded(setting.parameters.start, setting)
         nudge = np.sin(np.arange(1.0, start.size + 1)) * 0.005 + 0.01
         near = _bounded(start + nudge * np.where(start, start, 1), setting)
-        if not (self._comparison.check(near, (0.5, 1.0)) and heavy):
-            try:
-                self._comparison.check(start, (0.0,), strict=True)
-            except IndexError:
-                self.check_indices(start)
-                raise
+        try:
+            self._comparison.before(start, near, last=setting.snapshot)
+        except IndexError:
+            self.check_indices(start)
+            raise
+        for note in self._comparison.notes:
+            self.notes += (note,)
+            _warn(note)
 
     def _as_called(self) -> Setting:
         """The setting without the rows that were found in captured arrays."""
@@ -118,9 +145,10 @@ class VerifiedCost(TracedCost):
 
     def fallback_at(self, x: np.ndarray) -> Cost | None:
         try:
-            self._comparison.check(x, (0.25, 0.75))
+            for point in (x, *self._doubts):
+                self._comparison.check(point)
         except Untraceable as error:
-            return _fall_back(self._function, self._as_called(), str(error), self._exact)
+            return _fall_back(self._function, self._as_called(), error, self._exact)
         return None
 
     def _value(self, x: np.ndarray) -> float:
@@ -140,10 +168,14 @@ class VerifiedCost(TracedCost):
         if not self._raises.inputs or not np.isfinite(x).all():
             return
         called: Cost = CalledCost(self._as_called(), self._function)
+        whole = self._comparison
         if data := called.setting.data:
-            flags = np.concatenate([flags for (flags,) in self.by_row(x, [self._raises])])
+            (flags,) = self.at_rows(x, [self._raises])
             rows = np.flatnonzero(flags if data.weights is None else flags & (data.weights > 0))
             if not rows.size:
                 return
             called = called.subset(rows[:1])
-        called.value(x)
+        elif isinstance(whole, WholeComparison) and not whole.evaluate(self._raises, x)[0]:
+            return
+        if math.isfinite(called.value(x)):
+            self._doubts[:] = [x.copy()]

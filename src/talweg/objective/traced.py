@@ -1,6 +1,7 @@
 """A cost whose graph is known, with exact derivatives."""
 
 import copy
+import functools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
@@ -16,7 +17,7 @@ from talweg.objective.programs.formula import WEIGHT, formula
 from talweg.objective.programs.hessian import channels
 from talweg.objective.programs.quantities import GRADIENT, VALUE, Plan, Quantity
 from talweg.objective.programs.stepping import TracedStepper
-from talweg.trace import Trace
+from talweg.trace import IndexCheck, Trace
 
 _LARGEST_BATCH = 1 << 18  # elements in a batch's widest array; larger ones are worth threads
 _FEW_ELEMENTS = 2000  # rows times parameters, up to which the shortest Hessian program is best
@@ -24,20 +25,28 @@ _MOST_BY_CHANNELS = 3000  # parameters
 _BLOCK = 1 << 18  # elements in the widest array of per-row results
 
 
+@functools.lru_cache(maxsize=128)
+def checked_cost(output: Node, checks: tuple[IndexCheck, ...]) -> Node:
+    """A trace's output as one real number, which is NaN where an index is out of range."""
+    cost = graph.reshape(elementwise.cast(output, Kind.REAL), ())
+    for check in checks:
+        cost = elementwise.select(graph.max_(check.bad), np.nan, cost) if check.bad.size else cost
+    return cost
+
+
 class TracedCost(Cost):
     """`trace` is that of the cost on `setting.parameters.leaves()` and `setting.data.leaves()`."""
 
     differentiation = "exact"
 
-    def __init__(self, setting: Setting, trace: Trace) -> None:
+    def __init__(
+        self, setting: Setting, trace: Trace, copies: dict[Node, Any] | None = None
+    ) -> None:
+        """`copies` is `captured` of another cost of this trace, to be shared."""
         super().__init__(setting)
         self.notes, self._checks = trace.notes, trace.checks
-        cost = graph.reshape(elementwise.cast(trace.outputs[0], Kind.REAL), ())
-        for check in trace.checks:
-            cost = (
-                elementwise.select(graph.max_(check.bad), np.nan, cost) if check.bad.size else cost
-            )
-        self._define(cost, self._copies(trace.captured))
+        cost = checked_cost(trace.outputs[0], trace.checks)
+        self._define(cost, self._copies(trace.captured) if copies is None else copies)
 
     def _copies(self, captured: Mapping[Node, Any]) -> dict[Node, Any]:
         real = self.setting.dtype
@@ -153,7 +162,15 @@ class TracedCost(Cost):
         width = max(self.formula.width, *[node.size for node in nodes])
         for piece in self.setting.data.pieces(max(1, _BLOCK // width)):
             program = quantities.by_row(self.formula, tuple(nodes), piece.rows)
-            yield [np.moveaxis(each, -1, 0) for each in program(self._inputs(x), piece, 1)]
+            yield [
+                each.T if each.ndim < 3 else np.moveaxis(each, -1, 0)
+                for each in program(self._inputs(x), piece, 1)
+            ]
+
+    def at_rows(self, x: np.ndarray, nodes: Sequence[Node]) -> list[np.ndarray]:
+        """The same for all rows at once."""
+        first, *rest = self.by_row(x, nodes)
+        return [*map(np.concatenate, zip(first, *rest, strict=True))] if rest else first
 
     def row_costs(self, x: np.ndarray) -> Iterator[np.ndarray]:
         return (costs.astype(float) for (costs,) in self.by_row(x, [self.formula.cost]))

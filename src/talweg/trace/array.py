@@ -10,69 +10,51 @@ from typing import Any
 
 import numpy as np
 
-from talweg.graph import Node, reshape
-from talweg.trace import indexing
-from talweg.trace.conversions import Convertible
-from talweg.trace.frames import FLAVOURS, PANDAS_DEFAULTS
-from talweg.trace.recording import active, is_sparse, refuse
+from talweg.graph import Kind, Node, reshape
+from talweg.graph.elementwise import cast
+from talweg.trace import flavours, frames, subscripts
+from talweg.trace.aliasing import shared
+from talweg.trace.calls import Method, compute
+from talweg.trace.control_flow import exceptions
+from talweg.trace.conversions import PLAIN, Convertible, flavour_of, holds_symbolic, unwrap
+from talweg.trace.flavours import BOXED, EITHER, MATRIX, NARROW, PANDAS, PYTHON, Flavour
+from talweg.trace.recording import active, is_sparse, refusal, refuse
 from talweg.trace.rules import RULES, Complex, Rule, Selection, find, is_symbolic, lift
-from talweg.trace.storage import Storage, View
+from talweg.trace.storage import Alias, Storage, View
 
-PLAIN = frozenset({int, float, bool, str, type(None), np.float64, np.int64, np.bool_})
-
-
-class StandIn:
-    """Something that takes the place of `_real`, which is what libraries are given."""
-
-    _real: Any
+# These have no rule, and change their first argument.
+_CHANGING = {"put", "copyto", "putmask", "place", "put_along_axis", "at"}
+_CHANGING_METHODS = {"put", "partition", "resize", "insert", "pop", "update"}
 
 
-def unwrap(value: Any) -> Any:
-    """Nodes and real values, in place of arrays and stand-ins."""
+def wrap(value: Any, flavour: Flavour | None = None, labels: frames.Labels = ()) -> Any:
+    """`flavour` and `labels` are those of a computed value."""
     kind = type(value)
-    if kind is Array:
-        return value._storage.get()
-    if kind in PLAIN:
-        return value
-    if issubclass(kind, StandIn):
-        return value._real
-    if issubclass(kind, list | tuple):
-        return (list if issubclass(kind, list) else tuple)(map(unwrap, value))
-    if kind is np.ndarray and value.dtype == object and Array in map(type, value.flat):
-        return unwrap(value.tolist())
-    return value
-
-
-def wrap(value: Any) -> Any:
-    kind = type(value)
-    if kind in (Node, np.ndarray, Selection, Complex):
-        return Array(Storage(value))
+    if kind is Node or kind is Selection or kind is Complex:
+        array = Array(Storage(value), flavour, labels)
+        if flavour is PYTHON and active.get().habits.tests_identity and array.dtype == bool:
+            return bool(array)
+        return array
     if kind in PLAIN or kind is Array:
         return value
+    if kind is View or kind is Alias:
+        return Array(value, flavour or flavours.of_known(value.outline()))
     if kind is tuple or kind is list:
-        return kind(map(wrap, value))
+        return kind([wrap(each, flavour) for each in value])
     if isinstance(value, tuple) and hasattr(value, "_make"):
         return value._make(map(wrap, value))
-    name = kind.__name__
-    if name in FLAVOURS or name in ("_iLocIndexer", "_LocIndexer", "memmap") or is_sparse(value):
-        flavour = "matrix" if name.endswith("_matrix") else FLAVOURS.get(name, "")
+    flavour = flavours.of_known(value)
+    if kind in (np.ndarray, np.memmap) or flavour in (PANDAS, MATRIX) or is_sparse(value):
         return Array(Storage(value), flavour)
     return value
 
 
-def flavoured(result: Any, *sources: Any) -> Any:
-    """A computed result is a series, a frame or a matrix if one of its sources is."""
-    for source in sources:
-        if type(source) is Array and source._flavour and type(result) is Array:
-            dense = not is_sparse(source._storage.outline())
-            if dense and type(result._storage.outline()) is Node and result.shape:
-                result._flavour = source._flavour
-    return result
-
-
 def apply(real: Callable[..., Any], rule: Rule | None, /, *arguments: Any, **options: Any) -> Any:
     """Call a library's function on the user's behalf."""
-    active.get().spend()
+    recording = active.get()
+    recording.spend()
+    if type(real) is np.ufunc and len(arguments) == real.nin + 1:
+        arguments, options["out"] = arguments[:-1], arguments[-1]
     if options and (out := options.pop("out", None)) is not None:
         return _apply_into(out[0] if type(out) is tuple else out, real, rule, arguments, options)
     values = [unwrap(each) for each in arguments]
@@ -80,31 +62,35 @@ def apply(real: Callable[..., Any], rule: Rule | None, /, *arguments: Any, **opt
     if options:
         options = {name: unwrap(each) for name, each in options.items()}
         symbolic = symbolic or is_symbolic([*options.values()])
-    if rule is None:
+    if rule is None and holds_symbolic([values, options]):
+        name = getattr(real, "__name__", type(real).__name__)
+        refuse(f"talweg cannot differentiate {name}", "Write it with other NumPy functions")
+    source = arguments[0] if arguments else None
+    flavour, labels = None, ()
+    try:
+        if _changes(real, rule, source, options):
+            return _apply_in_place(real, rule if symbolic else None, source, values, options)
+        if symbolic and rule:
+            result, flavour, labels = compute(real, rule, arguments, values, options)
+        else:
+            result = real(*values, **options)
+            recording.work += 1
+    except Exception as error:
         if symbolic:
-            name = getattr(real, "__name__", type(real).__name__)
-            refuse(f"talweg cannot differentiate {name}", "Write it with other NumPy functions")
-        return wrap(real(*values, **options))
-    if rule.form == "in place":
-        return _apply_in_place(real, rule, symbolic, arguments[0], values, options)
-    result = (rule if symbolic else real)(*values, **options)
-    if rule.form == "view" and arguments and _is_view(result, arguments[0]):
-
-        def derive(parent: Storage) -> Any:
-            value = parent.get()
-            return (rule if type(value) is Node else real)(value, *values[1:], **options)
-
-        return Array(View(result, arguments[0]._storage, derive))
-    return flavoured(wrap(result), *arguments) if rule.form == "elementwise" else wrap(result)
+            recording.check_failure(error)
+        raise
+    if type(source) is Array and not (labels or (rule and rule.form == "elementwise")):
+        converted = symbolic and (flavour in NARROW) != (source._flavour in NARROW)
+        result = result if converted else shared(real, rule, source, result, values[1:], options)
+    return wrap(result, flavour, labels)
 
 
-def _is_view(result: Any, source: Any) -> bool:
-    if type(source) is not Array:
-        return False
-    value = source._storage.get()
-    if type(value) is Node:
-        return type(result) is Node and bool(value.shape) and result.kind is value.kind
-    return type(value) is type(result) is np.ndarray and np.may_share_memory(result, value)
+def _changes(real: Any, rule: Rule | None, target: Any, options: Any) -> bool:
+    if rule:
+        return rule.form == "in place" or bool(options.get("inplace"))
+    names = _CHANGING_METHODS if type(real) is Method else _CHANGING
+    changing = getattr(real, "__name__", "") in names or options.get("inplace")
+    return type(target) is Array and bool(changing)
 
 
 def _apply_into(out: Any, real: Any, rule: Rule | None, arguments: Any, options: Any) -> Any:
@@ -119,15 +105,16 @@ def _apply_into(out: Any, real: Any, rule: Rule | None, arguments: Any, options:
 
 
 def _apply_in_place(
-    real: Any, rule: Rule, symbolic: bool, target: Any, values: list[Any], options: Any
-) -> None:
+    real: Any, rule: Rule | None, target: Any, values: list[Any], options: Any
+) -> Any:
+    """By `rule`, or else on a copy of a known value."""
     if type(target) is not Array:
         refuse("an array that the trace did not create is changed in place", "Copy it first")
-    if symbolic:
-        result = rule(*values, **options)
-    else:
-        real(result := values[0].copy(), *values[1:], **options)
-    target._storage.set(result)
+    if rule:
+        return target._storage.set(rule(*values, **options))
+    returned = real(changed := values[0].copy(), *values[1:], **options)
+    target._storage.set(changed)
+    return wrap(returned)
 
 
 def call(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
@@ -147,27 +134,66 @@ def _operators(real: Callable[[Any, Any], Any], name: str) -> tuple[Any, Any, An
     def plain(self: Any, other: Any) -> Any:
         if other is None or type(other) is str:
             value = unwrap(self)
-            return NotImplemented if is_symbolic(value) else wrap(real(value, other))
-        if name == "matmul" or (name == "multiply" and _multiplies_matrices(self, other)):
-            return flavoured(apply(real, RULES["matmul"]["numpy"], self, other), self, other)
+            if not is_symbolic(value):
+                return wrap(real(value, other))
+            return _unmodelled(f"{name} with {other!r}")() if self.shape else NotImplemented
+        if name == "multiply" and type(other) not in PLAIN and type(self) not in PLAIN:
+            if _multiplies_matrices(self, other):
+                return apply(real, RULES["matmul"]["numpy"], self, other)
+            if _repeats(self, other) or _repeats(other, self):
+                refuse("a list is repeated a computed number of times", "Use a mask")
+        elif name == "power" and flavour_of(self) is MATRIX and holds_symbolic([self, other]):
+            refuse("a matrix is raised to a power", "Use np.linalg.matrix_power")
         return apply(real, RULES[name]["numpy"], self, other)
 
     def in_place(self: "Array", other: Any) -> Any:
         result, old = plain(self, other), self._storage.outline()
-        if type(old) not in (Node, np.ndarray) or not old.shape:
+        if is_sparse(old) or not is_mutable(self):
             return result
-        if result.shape != old.shape or result.dtype.kind == "f" != self.dtype.kind:
-            raise TypeError("the result of an in-place operation does not fit the array")
-        self._storage.set(unwrap(result))
+        if self._flavour is PANDAS:
+            self._axes = result._labels
+        elif not _fits(result, self):
+            error = TypeError("the result of an in-place operation does not fit the array")
+            active.get().check_failure(error)
+            raise error
+        self._storage.set(subscripts.fitted(self, unwrap(result)))
         return self
 
     return plain, lambda self, other: plain(other, self), in_place
 
 
+def is_mutable(array: "Array") -> bool:
+    value = array._storage.outline()
+    return type(value) is Selection or bool(value.shape) or array._flavour is BOXED
+
+
+def _fits(result: Any, array: "Array") -> bool:
+    selected = type(array._storage.outline()) is Selection
+    alike = type(unwrap(result)) is Selection if selected else result.shape == array.shape
+    return alike and np.can_cast(result.dtype, array.dtype, "same_kind")
+
+
 def _multiplies_matrices(a: Any, b: Any) -> bool:
     """For `np.matrix` and SciPy's sparse matrices, `*` is the matrix product."""
     arrays = type(a) is type(b) is Array
-    return arrays and "matrix" in (a._flavour, b._flavour) and bool(a.shape and b.shape)
+    return arrays and MATRIX in (a._flavour, b._flavour) and bool(a.shape and b.shape)
+
+
+def _repeats(sequence: Any, count: Any) -> bool:
+    if not issubclass(type(sequence), list | tuple):
+        return False
+    return not count.shape and count._flavour is not BOXED and count.dtype.kind in "bi"
+
+
+def _unmodelled(what: str, real: Callable[..., Any] | None = None) -> Callable[..., Any]:
+    """An operator that only known values have."""
+
+    def operate(*operands: Any) -> Any:
+        if real is None or holds_symbolic(operands):
+            refuse(f"talweg cannot differentiate {what}", "Write it with other NumPy functions")
+        return wrap(real(*unwrap(operands)))
+
+    return operate
 
 
 def _unary(real: Callable[[Any], Any], name: str) -> Callable[["Array"], Any]:
@@ -175,12 +201,9 @@ def _unary(real: Callable[[Any], Any], name: str) -> Callable[["Array"], Any]:
 
 
 class Array(Convertible):
-    __slots__ = ("_flavour",)
+    __slots__ = ()
     __hash__ = Convertible.__hash__
     __array_priority__ = __pandas_priority__ = 5000
-
-    def __init__(self, storage: Storage, flavour: str = "") -> None:
-        self._storage, self._flavour = storage, flavour
 
     __add__, __radd__, __iadd__ = _operators(operator.add, "add")
     __sub__, __rsub__, __isub__ = _operators(operator.sub, "subtract")
@@ -199,11 +222,26 @@ class Array(Convertible):
     __neg__, __pos__ = _unary(operator.neg, "negative"), _unary(operator.pos, "positive")
     __abs__, __invert__ = _unary(abs, "absolute"), _unary(operator.invert, "invert")
 
+    __lshift__, __rshift__ = _unmodelled("<<", operator.lshift), _unmodelled(">>", operator.rshift)
+    __rlshift__ = _unmodelled("<<", lambda self, other: other << self)
+    __rrshift__ = _unmodelled(">>", lambda self, other: other >> self)
+
     def __divmod__(self, other: Any) -> tuple[Any, Any]:
         return self // other, self % other
 
+    def __rdivmod__(self, other: Any) -> tuple[Any, Any]:
+        return other // self, other % self
+
     def __round__(self, digits: int | None = None) -> Any:
-        return self.round().astype(int) if digits is None else self.round(digits)
+        result = call(np.round, self, digits or 0)
+        if self._flavour is PANDAS or not holds_symbolic(self):
+            return result
+        if digits is None:
+            return as_python(result, int)
+        if self._flavour in (PYTHON, EITHER) and digits:
+            cause = "round() of a Python float goes by its exact decimal expansion"
+            active.get().inexact[unwrap(result)] = refusal(cause, "Use np.round")
+        return wrap(unwrap(result), self._flavour)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if method == "__call__":
@@ -213,17 +251,20 @@ class Array(Convertible):
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
         return apply(function._implementation, find(function), *arguments, **options)
 
-    def __getitem__(self, key: Any) -> Any:
-        active.get().spend()
-        storage, key = self._storage, unwrap(key)
-        result = storage.read(key)
-        if type(result) in (Node, np.ndarray) and result.shape and _is_basic(key):
-            result = Array(View(result, storage, lambda parent: parent.read(key), key))
-        return flavoured(wrap(result), self) if self._flavour else wrap(result)
+    def __getitem__(self, key: Any, indexer: str = "") -> Any:
+        return wrap(*self._subscript(subscripts.read, key, indexer))
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: Any, value: Any, indexer: str = "") -> None:
+        self._subscript(subscripts.write, key, value, indexer)
+
+    def _subscript(self, function: Callable[..., Any], *arguments: Any) -> Any:
         active.get().spend()
-        self._storage.write(unwrap(key), unwrap(value))
+        try:
+            return function(self, *arguments)
+        except Exception as error:
+            if not isinstance(error, IndexError) and holds_symbolic([self, *arguments]):
+                active.get().check_failure(error)
+            raise
 
     def __len__(self) -> int:
         if not self.shape:
@@ -232,16 +273,29 @@ class Array(Convertible):
 
     def __iter__(self) -> Iterator[Any]:
         value = self._storage.outline()
+        if self._flavour is PANDAS and len(self._labels) == 2:
+            return iter(self._labels[1])
+        if self._flavour is PANDAS and is_symbolic(value):
+            return iter(self.tolist())
         if is_symbolic(value) or (type(value) is np.ndarray and value.ndim > 1):
             return map(self.__getitem__, range(len(self)))
         return iter(unwrap(self))
 
     def __contains__(self, item: Any) -> bool:
-        value = unwrap(self)
-        return bool((self == item).any()) if is_symbolic([value, unwrap(item)]) else item in value
+        if self._flavour is not PANDAS:
+            among = self
+        elif type(self._storage.outline()) is Selection:
+            refuse("the labels of a selection by a computed mask are unknown", "Use np.where")
+        elif holds_symbolic(item):
+            among = wrap(np.asarray(self._labels[-1]))
+        else:
+            return unwrap(item) in self._labels[-1]
+        if holds_symbolic([among, item]):
+            return bool((among == item).any())
+        return unwrap(item) in unwrap(self)
 
     def __deepcopy__(self, memo: Any = None) -> "Array":
-        return Array(Storage(unwrap(self)), self._flavour)
+        return Array(Storage(unwrap(self)), self._flavour, self._axes)
 
     __copy__ = __deepcopy__
 
@@ -258,35 +312,61 @@ class Array(Convertible):
         """Attributes and methods: those of a known value, or the rules named like them."""
         if name.startswith("_"):
             raise AttributeError(name)
-        value = unwrap(self)
-        rules = RULES.get(name, {})
+        value, rules = unwrap(self), RULES.get(name, {})
+        if self._flavour is PANDAS and name in frames.INDEXERS:
+            return Indexer(self, name)
+        if is_symbolic(value):
+            if (found := self._computed_attribute(name, rules)) is not None:
+                return found
+        elif type(value) is frames.Frame:
+            return wrap(value.axes[0]) if name == "index" else self[name]
+        elif "attribute" not in rules and not callable(attribute := getattr(value, name)):
+            return wrap(attribute)
         if rule := rules.get("attribute"):
-            result = apply(operator.attrgetter(name), rule, self)
-            return result if name == "values" else flavoured(result, self)
-        if not is_symbolic(value):
-            if not callable(attribute := getattr(value, name)) or name.endswith("loc"):
-                return flavoured(wrap(attribute), self)
-        elif not rules:
-            raise AttributeError(f"a traced array has no attribute {name!r}")
-        rule = rules.get("method") or rules.get("numpy")
-
-        def real(known: Any, *arguments: Any, **options: Any) -> Any:
-            return getattr(known, name)(*arguments, **options)
-
-        real.__name__ = name
+            return apply(Method(name), rule, self)
+        rule = None if name in _CHANGING_METHODS else rules.get("method") or rules.get("numpy")
 
         def method(*arguments: Any, **options: Any) -> Any:
-            if self._flavour == "pandas" and is_symbolic(value) and not arguments:
-                options = PANDAS_DEFAULTS.get(name, {}) | options
-            result = apply(real, rule, self, *arguments, **options)
-            return result if name == "to_numpy" else flavoured(result, self)
+            if self._flavour is PANDAS and holds_symbolic([value, arguments, options]):
+                frames.check_method(name, self._labels)
+                options = frames.method_options(name, arguments, options)
+            return apply(Method(name), rule, self, *arguments, **options)
 
         return method
 
+    def _computed_attribute(self, name: str, rules: dict[str, Rule]) -> Any:
+        """A label or a column, or None for a rule. What the real type has and no rule gives is
+        refused, since an `AttributeError` might be caught."""
+        if self._flavour is PANDAS and type(self._storage.outline()) is Node:
+            if name in ("index", "columns")[: len(self._axes)]:
+                return self._axes[name == "columns"]
+            if not rules and name in self._axes[-1]:
+                return self[name]
+        if self._flavour is PANDAS:
+            frames.check_method(name, self._axes)
+        elif not hasattr(self._example(), name):
+            raise AttributeError(f"{type(self._example()).__name__!r} has no attribute {name!r}")
+        elif not rules:
+            refuse(f"talweg cannot differentiate .{name}", "Write it with other NumPy functions")
+        return None
 
-def _is_basic(key: Any) -> bool:
-    parts = key if type(key) is tuple else (key,)
-    return key is not None and all(
-        part is None or part is ... or type(part) is slice or indexing.is_integer(part)
-        for part in parts
-    )
+
+class Indexer:
+    """`loc`, `iloc` and their like."""
+
+    def __init__(self, owner: Array, name: str) -> None:
+        self._owner, self._name = owner, name
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._owner.__getitem__(key, self._name)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._owner.__setitem__(key, value, self._name)
+
+
+def as_python(value: Any, kind: type) -> Any:
+    """`float(value)` or `int(value)`."""
+    node = reshape(lift(unwrap(value)), ())
+    if kind is int and node.kind is Kind.REAL:
+        exceptions.follow_python(int, [node], node)
+    return wrap(cast(node, Kind.INTEGER if kind is int else Kind.REAL), PYTHON)

@@ -6,22 +6,33 @@ runs the user's own code, but looks its names up here. What it changes is change
 
 import builtins
 import collections
+import contextlib
 import enum
 import functools
 import inspect
+import io
+import itertools
+import operator
+import sys
 import types
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from talweg.trace import libraries, python
-from talweg.trace.array import PLAIN, Array, StandIn, unwrap, wrap
+from talweg.trace.array import Array, wrap
 from talweg.trace.control_flow.blocks import KEYED, MERGED
+from talweg.trace.control_flow.bytecode import reads_attribute
 from talweg.trace.control_flow.merging import merged
-from talweg.trace.recording import Recording, is_library
+from talweg.trace.conversions import PLAIN, StandIn, unwrap
+from talweg.trace.recording import Recording, is_library, refuse
+from talweg.trace.text import placeholder
 
 _BUILTINS = vars(builtins) | python.OVERRIDES | {MERGED: merged, KEYED: python.keyed}
-_MAPPINGS = (dict, collections.OrderedDict, collections.defaultdict)
+_MAPPINGS = (dict, collections.OrderedDict, collections.defaultdict, collections.Counter)
+_CONTAINERS = (list, set, collections.deque, *_MAPPINGS)
+_WITHOUT_STATE = (object, slice, types.EllipsisType, types.NotImplementedType, types.FrameType)
 
 
 class Cloner:
@@ -51,18 +62,21 @@ class Cloner:
         if kind is types.ModuleType:
             return libraries.foreign(value) if is_library(value.__name__) else Proxy(value, self)
         if kind is list:
-            made = self._keep(value, Table())
+            made = self._keep(value, python.Table())
             made.extend(map(self.stand_in, value))
             return made
         if kind in _MAPPINGS:
             mapping = self._keep(value, value.copy())
-            mapping.update({key: self.stand_in(each) for key, each in value.items()})
+            for key, each in value.items():
+                mapping[key] = self.stand_in(each)
             return mapping
         if isinstance(value, tuple):
-            return getattr(kind, "_make", tuple)(map(self.stand_in, value))
+            items = [*map(self.stand_in, value)]
+            same = all(map(operator.is_, items, value))
+            return value if same else getattr(kind, "_make", tuple)(items)
         if kind is types.MethodType and not _is_from_library(value.__func__):
             return kind(self.stand_in(value.__func__), self.stand_in(value.__self__))
-        if kind is types.BuiltinFunctionType and type(value.__self__) in (list, *_MAPPINGS):
+        if kind is types.BuiltinFunctionType and type(value.__self__) in _CONTAINERS:
             return getattr(self.stand_in(value.__self__), value.__name__)
         if kind is functools.partial:
             function, arguments, options = self.stand_in((value.func, value.args, value.keywords))
@@ -72,8 +86,10 @@ class Cloner:
             return vectorize(self.stand_in(value.pyfunc), value.otypes, value.excluded)
         if kind.__name__ in ("CPUDispatcher", "_lru_cache_wrapper"):  # Numba's, functools'
             return self.stand_in(value.__wrapped__)
-        if kind in (set, collections.deque):
+        if kind is set:
             return value.copy()
+        if kind is collections.deque:
+            return kind(map(self.stand_in, value), value.maxlen)
         return self._make_object(value, kind)
 
     def _make_object(self, value: Any, kind: type) -> Any:
@@ -85,7 +101,8 @@ class Cloner:
         name = getattr(value, "__name__", None) if callable(value) else None
         if name in python.OVERRIDES and value is getattr(builtins, name):
             return python.OVERRIDES[name]
-        return libraries.foreign(value)
+        made = libraries.foreign(value)
+        return Proxy(value, self) if made is value and _has_state(value) else made
 
     def clone(self, function: types.FunctionType) -> types.FunctionType:
         space, cells = function.__globals__, function.__closure__ or ()
@@ -117,6 +134,16 @@ def _is_from_library(function: Any) -> bool:
     return is_library(getattr(function, "__globals__", {}).get("__name__"))
 
 
+def _has_state(value: Any) -> bool:
+    """Whether a library's object could keep what it is given: such ones have no hash by value."""
+    kind = type(value)
+    by_value = kind.__hash__ is not None and kind.__eq__ is not object.__eq__
+    if by_value or kind.__module__.startswith("numpy"):
+        return False
+    used_whole = callable(value) or hasattr(kind, "__array__") or kind in _WITHOUT_STATE
+    return not used_whole and (not hasattr(kind, "__next__") or isinstance(value, io.IOBase))
+
+
 class Namespace(dict[str, Any]):
     """A module's globals, each replaced by its stand-in when it is first read."""
 
@@ -130,36 +157,58 @@ class Namespace(dict[str, Any]):
         return value
 
 
-class Table(list[Any]):
-    """A captured list, which a computed index can read."""
-
-    def __getitem__(self, key: Any) -> Any:
-        return python.Keyed([*self])[key] if type(key) is Array else super().__getitem__(key)
-
-
 class Proxy(StandIn):
-    """One of the user's objects, classes or modules. Attributes that are set stay here."""
+    """An object, or one of the user's classes or modules. Attributes that are set stay here."""
+
+    __slots__ = ("_changed", "_cloner", "_real")
 
     def __init__(self, real: Any, cloner: Cloner) -> None:
-        vars(self).update(_real=real, _cloner=cloner)
+        for name, value in zip(Proxy.__slots__, (False, cloner, real), strict=True):
+            object.__setattr__(self, name, value)
 
     @property  # type: ignore[misc]
-    def __class__(self) -> type:  # for `super()`
-        return type(self._real)
+    def __class__(self) -> type:
+        """`super()` needs the real class. The user's code, which may change it, gets a stand-in."""
+        frame, kind = sys._getframe(1), type(self._real)
+        by_user = type(frame.f_globals) is Namespace and "__class__" in frame.f_code.co_names
+        return self._cloner.stand_in(kind) if by_user and reads_attribute(frame) else kind
 
     def __getattr__(self, name: str) -> Any:
         real, stand_in = self._real, self._cloner.stand_in
         found = inspect.getattr_static(type(real), name, None)
         if isinstance(found, property):
+            if _is_from_library(found.fget) or type(found.fget) is not types.FunctionType:
+                return stand_in(getattr(self._unchanged(), name))
             return stand_in(found.fget)(self)
-        value = vars(self)[name] = stand_in(getattr(real, name))
+        if isinstance(found, functools.cached_property) and name not in vars(real):
+            return vars(self).setdefault(name, stand_in(found.func)(self))
+        value = stand_in(getattr(real, name))
+        if type(value) is libraries.Function and getattr(value._real, "__self__", None) is real:
+            self._unchanged()
+            return value
+        vars(self)[name] = value
         return value
+
+    def _unchanged(self) -> Any:
+        if self._changed:
+            kind = type(self._real).__name__
+            refuse(f"a {kind} is changed and then used by its library", "Pass values as arguments")
+        return self._real
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        found = inspect.getattr_static(type(self._real), name, None)
+        if isinstance(found, property) and found.fset and not _is_from_library(found.fset):
+            self._cloner.stand_in(found.fset)(self, value)
+        else:
+            object.__setattr__(self, "_changed", True)
+            vars(self)[name] = value
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         real = self._real
         if not isinstance(real, type):
             return self.__getattr__("__call__")(*arguments, **options)
-        if real.__new__ is not object.__new__ or hasattr(real, "__dataclass_fields__"):
+        record = hasattr(real, "__dataclass_fields__") and not hasattr(real, "__post_init__")
+        if real.__new__ is not object.__new__ or record:
             made = real(*arguments, **options)
             return made if isinstance(made, tuple) else self._cloner.stand_in(made)
         instance = self._cloner.stand_in(object.__new__(real))
@@ -167,19 +216,59 @@ class Proxy(StandIn):
         return instance
 
     def __bool__(self) -> bool:
-        return bool(self._real)
+        if hasattr(type(self._real), "__bool__"):
+            return bool(self.__getattr__("__bool__")())
+        return not hasattr(type(self._real), "__len__") or bool(len(self))
+
+    def __iter__(self) -> Any:
+        if hasattr(type(self._real), "__iter__"):
+            return map(self._cloner.stand_in, self.__getattr__("__iter__")())
+        return _by_position(self) if hasattr(type(self._real), "__getitem__") else iter(self._real)
 
     def __eq__(self, other: object) -> bool:
+        written = getattr(type(self._real).__eq__, "__code__", None)
+        if written and not hasattr(self._real, "__dataclass_fields__"):
+            return self.__getattr__("__eq__")(other)
         return self._real == unwrap(other)
 
     def __hash__(self) -> int:
         return hash(self._real)
 
+    def __repr__(self) -> str:
+        return placeholder() if self._changed else repr(self._real)
 
-def _forward(name: str) -> Any:
-    return lambda self, *arguments: self.__getattr__(name)(*arguments)
+    def __str__(self) -> str:
+        return placeholder() if self._changed else str(self._real)
 
 
-_FORWARDED = "getitem setitem len iter contains enter exit neg add sub mul rmul truediv matmul"
-for _name in _FORWARDED.split():
-    setattr(Proxy, f"__{_name}__", _forward(f"__{_name}__"))
+def _by_position(sequence: Any) -> Iterator[Any]:
+    with contextlib.suppress(IndexError):
+        yield from map(sequence.__getitem__, itertools.count())
+
+
+def _forward(name: str, binary: bool) -> Any:
+    def forwarded(self: Proxy, *arguments: Any) -> Any:
+        if hasattr(type(self._real), name):
+            return self.__getattr__(name)(*arguments)
+        if binary:
+            return NotImplemented
+        if name == "__contains__":
+            return arguments[0] in iter(self)
+        raise TypeError(f"{type(self._real).__name__!r} has no {name}")
+
+    return forwarded
+
+
+_ARITHMETIC = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul"]
+for _name in [
+    *_ARITHMETIC,
+    *[side + each for each in _ARITHMETIC for side in "ri"],
+    "lt",
+    "le",
+    "gt",
+    "ge",
+]:
+    setattr(Proxy, f"__{_name}__", _forward(f"__{_name}__", binary=True))
+_PROTOCOLS = "getitem setitem delitem len contains enter exit neg abs fspath"
+for _name in _PROTOCOLS.split():
+    setattr(Proxy, f"__{_name}__", _forward(f"__{_name}__", binary=False))

@@ -86,8 +86,10 @@ def checked(index: Any, length: int) -> Node:
             _within(index.max(), length)
         return table(index % length if lowest < 0 else index)
     recording = active.get()
-    bad = recording.on_path((index < -length) | (index >= length))
-    recording.checks[IndexCheck(bad, index, length)] = None
+    outside = (index < -length) | (index >= length)
+    recording.raise_if(outside, IndexError)
+    recording.checks[IndexCheck(recording.on_path(outside), index, length)] = None
+    recording.watch(index, length)
     return select(index < 0, index + length, index)
 
 

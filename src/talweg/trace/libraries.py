@@ -2,6 +2,8 @@
 
 import contextlib
 import functools
+import io
+import math
 import operator
 import sys
 import types
@@ -10,13 +12,24 @@ from typing import Any
 
 import numpy as np
 
-from talweg.trace.array import Array, StandIn, apply, call, find_method, unwrap, wrap
+from talweg.trace.array import Array, apply, as_python, call, find_method, wrap
+from talweg.trace.conversions import StandIn, example_of, holds_symbolic, unwrap
+from talweg.trace.flavours import EITHER, MATRIX
 from talweg.trace.functions.distributions import DISTRIBUTIONS, distribution_rule
 from talweg.trace.recording import Untraceable, active, refuse
 from talweg.trace.rules import RULES, Rule, find, is_symbolic
+from talweg.trace.text import show
 
 # These call back with whatever they are given, so they need no stand-in.
 _TRANSPARENT = sys.stdlib_module_names - {"math", "cmath", "random", "statistics"}
+_WITH_OUTPUT = {"logging", "warnings", "pprint", "sys"}
+_OUTPUT = {
+    "logging": {"debug", "info", "warning", "error", "exception", "critical", "log"},
+    "_warnings": {"warn"},
+    "pprint": {"pprint", "pp"},
+    "tqdm": {"write", "update", "set_description", "set_postfix", "set_postfix_str"},
+}
+_DISTRIBUTION_WORK = 200  # calls of NumPy, in the time that scipy.stats takes for one
 _GENERATORS = ("Generator", "RandomState", "Random")
 _SEEDED = ("default_rng", "SeedSequence", "PCG64", "MT19937", *_GENERATORS)
 
@@ -25,12 +38,15 @@ def foreign(value: Any) -> Any:
     """The stand-in for something that belongs to a library."""
     kind = type(value)
     if kind is types.ModuleType:
-        return value if value.__name__.partition(".")[0] in _TRANSPARENT else _module(value)
+        package = value.__name__.partition(".")[0]
+        return value if package in _TRANSPARENT and package not in _WITH_OUTPUT else _module(value)
     if (wrapped := wrap(value)) is not value:
         return wrapped
     if _override(value):
-        return Function(value)
+        return _class(value) if kind is type else Function(value)
     owner = getattr(value, "__self__", None)
+    if callable(value) and _is_output(value, owner):
+        return show
     if type(owner).__name__ in _GENERATORS or kind.__name__ in _GENERATORS:
         return Randomness(value)
     if _distribution_name(value):
@@ -45,8 +61,30 @@ def foreign(value: Any) -> Any:
         return functools.partial(call, np.polyval, value.coeffs)
     if not callable(value) or (kind is type and issubclass(value, BaseException)):
         return value
-    module = getattr(value, "__module__", None) or ""
-    return value if module.partition(".")[0] in _TRANSPARENT else Function(value)
+    if owner is not None and not isinstance(owner, type | types.ModuleType):
+        return Function(value, behaviour=functools.partial(_call_method, value))
+    if _package(value) in _TRANSPARENT:
+        return value
+    return _class(value) if kind is type else Function(value)
+
+
+def _package(value: Any) -> str:
+    return (getattr(value, "__module__", None) or "").partition(".")[0]
+
+
+def _is_output(function: Any, owner: Any) -> bool:
+    name = getattr(function, "__name__", "")
+    if name in ("write", "flush"):
+        streams = (sys.stdout, sys.stderr)
+        if isinstance(owner, io.TextIOWrapper) or any(owner is each for each in streams):
+            return True
+    return name in _OUTPUT.get(_package(function), ())
+
+
+def _call_method(method: Any, /, *arguments: Any, **options: Any) -> Any:
+    """What a method of a real object returns may be part of that object."""
+    result = apply(method, None, *arguments, **options)
+    return active.get().cloner.stand_in(result)
 
 
 class Module(StandIn):
@@ -54,7 +92,10 @@ class Module(StandIn):
         self._real = real
 
     def __getattr__(self, name: str) -> Any:
-        value = foreign(getattr(self._real, name))
+        real = getattr(self._real, name)
+        value = foreign(real)
+        if value is real and not callable(real):
+            return active.get().cloner.stand_in(real)
         if type(value) is not Array:
             setattr(self, name, value)
         return value
@@ -78,7 +119,7 @@ class Function(StandIn):
         real = self._real
         if not self._rule and is_symbolic(unwrap([*arguments, *options.values()])):
             if isinstance(real, type) and issubclass(real, np.number | np.bool_):
-                return call(np.array, *arguments, dtype=real)
+                return call(np.array, *arguments, dtype=real)[()]
             if written := _written_in_python(real):
                 recording = active.get()
                 earlier = recording.failure
@@ -95,7 +136,7 @@ class Function(StandIn):
         attribute = getattr(self._real, name)
         if isinstance(self._real, np.ufunc) and callable(attribute):
             return Function(attribute, find_method(self._real, name))
-        return foreign(attribute)
+        return active.get().cloner.stand_in(attribute)
 
     def __eq__(self, other: object) -> bool:
         return self._real == unwrap(other)
@@ -110,6 +151,9 @@ class Function(StandIn):
 
     def __getitem__(self, key: Any) -> Any:
         return self._real[unwrap(key)]
+
+
+_class = functools.cache(Function)  # one for each, so that `type(x) is np.float64` holds
 
 
 def _override(real: Any) -> Callable[..., Any] | None:
@@ -201,6 +245,7 @@ class Distribution(StandIn):
         def method(*arguments: Any, **options: Any) -> Any:
             if name == "rvs" and "random_state" not in options:
                 _refuse_randomness()
+            active.get().work += _DISTRIBUTION_WORK
             return apply(real, rule, *arguments, *self._arguments, **options, **self._options)
 
         return method
@@ -218,9 +263,18 @@ def _vectorize(function: Callable[..., Any], otypes: Any = None, excluded: Any =
             )
             for at in np.ndindex(shape)
         ]
-        return call(np.array, results, dtype=otypes and otypes[0]).reshape(shape)
+        kind = otypes[0] if otypes else _type_of_first(results)
+        return call(np.array, results, dtype=kind).reshape(shape)
 
     return vectorized
+
+
+def _type_of_first(results: list[Any]) -> np.dtype:
+    """`np.vectorize` converts all results to this, and so may truncate them."""
+    first, recording = results[0], active.get()
+    if type(first) is Array and first._flavour is EITHER and len(results) > 1:
+        recording.watch(unwrap(first))  # an int on some paths, perhaps
+    return np.asarray(example_of(first)).dtype
 
 
 def _piecewise(x: Any, conditions: Any, functions: Any, *arguments: Any) -> Any:
@@ -247,7 +301,7 @@ def _apply_along_axis(function: Any, axis: int, array: Any, *arguments: Any, **o
 def _matrix(data: Any, dtype: Any = None) -> Any:
     if not is_symbolic(unwrap(data)):
         return call(np.matrix, data, dtype)
-    return Array(call(np.array, data, dtype, ndmin=2)._storage, "matrix")
+    return Array(call(np.array, data, dtype, ndmin=2)._storage, MATRIX)
 
 
 def _poly1d(c: Any, *arguments: Any, **options: Any) -> Any:
@@ -260,6 +314,15 @@ def _polynomial(coef: Any, *arguments: Any, **options: Any) -> Any:
     if arguments or options or not is_symbolic(unwrap(coef)):
         return call(np.polynomial.Polynomial, coef, *arguments, **options)
     return lambda x: call(np.polynomial.polynomial.polyval, x, coef)
+
+
+def _fsum(items: Any) -> Any:
+    items = list(items)
+    if not holds_symbolic(items):
+        return math.fsum(items)
+    total = as_python(functools.reduce(operator.add, items, 0.0), float)
+    active.get().watch(unwrap(total))
+    return total
 
 
 # Functions that take or give more than arrays, or whose results must be repeatable.
@@ -275,6 +338,8 @@ OVERRIDES: dict[tuple[str, str], Callable[..., Any]] = {
     ("numpy", "asmatrix"): _matrix,
     ("numpy.polynomial", "Polynomial"): _polynomial,
     ("numpy.random", "seed"): _seed,
-    ("math", "fsum"): lambda items: functools.reduce(operator.add, items, 0.0),
+    ("numpy", "isscalar"): lambda value: np.isscalar(example_of(value)),
+    ("logging", "getLogger"): lambda *name: _call_method(sys.modules["logging"].getLogger, *name),
+    ("math", "fsum"): _fsum,
     ("math", "prod"): lambda items, start=1: functools.reduce(operator.mul, items, start),
 }

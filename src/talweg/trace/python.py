@@ -7,23 +7,62 @@ from typing import Any
 
 import numpy as np
 
-from talweg.trace.array import Array, StandIn, call, unwrap
+from talweg.trace.array import Array, as_python, call, wrap
+from talweg.trace.conversions import StandIn, flavour_of, unwrap
+from talweg.trace.flavours import EITHER, NARROW, PANDAS, PYTHON, of_choice
 from talweg.trace.libraries import Function
-from talweg.trace.recording import active
+from talweg.trace.recording import active, refuse
 from talweg.trace.rules import Selection, is_symbolic
+from talweg.trace.storage import Alias
+from talweg.trace.text import show
 
 
 def _is_traced(value: Any) -> bool:
     return type(value) is Array and is_symbolic(value._storage.outline())
 
 
+def _is_vector(value: Any) -> bool:
+    """Whether it is computed, and iterating over it gives its numbers."""
+    if not _is_traced(value):
+        return False
+    outline = value._storage.outline()
+    return len((outline.values if type(outline) is Selection else outline).shape) == 1
+
+
+def _are_numbers(items: Any) -> bool:
+    """Whether they all are, and some are computed."""
+    plain = all(
+        each.shape in ((), (1,)) if type(each) is Array else np.isscalar(each) for each in items
+    )
+    return plain and any(map(_is_traced, items))
+
+
+def _one_of(result: Any, candidates: Any) -> Any:
+    """`result`, with the type of whichever candidate it is."""
+    if not _is_traced(result):
+        return result
+    flavour = of_choice([flavour_of(each) for each in candidates])
+    return wrap(unwrap(result), flavour) if flavour in (PYTHON, EITHER, None, *NARROW) else result
+
+
+def _element(result: Any, items: Array) -> Any:
+    """`result`, with the type that iterating over `items` gives."""
+    return wrap(unwrap(result), PYTHON) if items._flavour is PANDAS else result
+
+
 def _conversion(real: type) -> Function:
-    def convert(*arguments: Any) -> Any:
-        if arguments and _is_traced(arguments[0]):
-            return arguments[0].item().astype(real)
-        return real(*arguments)
+    def convert(*arguments: Any, **options: Any) -> Any:
+        if len(arguments) == 1 and _is_traced(arguments[0]):
+            return as_python(arguments[0], real)
+        return real(*arguments, **options)
 
     return Function(real, behaviour=convert)
+
+
+def _complex(real: Any = 0, imag: Any = 0) -> Any:
+    if not (_is_traced(real) or _is_traced(imag)):
+        return complex(unwrap(real), unwrap(imag)) if imag else complex(unwrap(real))
+    return wrap(unwrap(real + 1j * imag), PYTHON)
 
 
 def _extreme(real: Callable[..., Any], pairwise: np.ufunc) -> Callable[..., Any]:
@@ -32,13 +71,22 @@ def _extreme(real: Callable[..., Any], pairwise: np.ufunc) -> Callable[..., Any]
         better = call(pairwise, best, item)
         return call(np.where, item == item, better, best)
 
+    def of_vector(items: Array) -> Any:
+        if type(unwrap(items)) is Selection:
+            active.get().watch(unwrap(result := getattr(items, real.__name__)()))
+            return result
+        values = call(np.asarray, items)
+        if values.dtype.kind == "f":
+            values = call(np.where, values == values, values, values[0])
+        return getattr(values, real.__name__)()
+
     def extreme(*arguments: Any, **options: Any) -> Any:
-        if len(arguments) == 1 and _is_traced(arguments[0]) and not options:
-            return getattr(arguments[0], real.__name__)(axis=0)
+        if len(arguments) == 1 and _is_vector(arguments[0]) and not options:
+            return _element(of_vector(arguments[0]), arguments[0])
         items = list(arguments[0]) if len(arguments) == 1 else arguments
-        if "key" in options or not any(map(_is_traced, items)):
+        if options.get("key") or not _are_numbers(items):
             return real(items, **options)
-        return functools.reduce(keep, items)
+        return _one_of(functools.reduce(keep, items), items)
 
     return extreme
 
@@ -47,44 +95,76 @@ def _quantifier(real: Callable[[Any], bool], pairwise: np.ufunc) -> Callable[[An
     """`any` or `all` as one condition, not as one `if` for each element."""
 
     def quantify(items: Any) -> Any:
-        if _is_traced(items):
-            return getattr(items, real.__name__)()
+        if _is_vector(items):
+            return wrap(unwrap(getattr(items, real.__name__)()), PYTHON)
+        if active.get().is_guarded():  # an element that is not reached must not raise
+            return real(items)
         result = neutral = real(())
         for item in items:
             if _is_traced(item):
-                result = call(pairwise, result, item)
+                result = call(pairwise, result, item.reshape(()) if item.shape else item)
             elif bool(item) is not neutral:
                 return not neutral
-        return result
+        return wrap(unwrap(result), PYTHON)
 
     return quantify
 
 
 def _sum(items: Any, /, start: Any = 0) -> Any:
-    if type(items) is Array and (_is_traced(items) or type(unwrap(items)) is np.ndarray):
-        return start + items.sum(axis=0)
+    if _is_vector(items):
+        return start + _element(items.sum(), items)
+    if type(items) is Array and items._flavour is None:
+        value = items._storage.outline()
+        if is_symbolic(value) or (type(value) is np.ndarray and value.dtype.itemsize == 8):
+            return start + items.sum(axis=0)
     return sum(items, start)
 
 
 def _len(value: Any) -> Any:
     if type(value) is Array and type(selection := value._storage.outline()) is Selection:
-        return call(np.sum, selection.mask)
+        return wrap(unwrap(call(np.sum, selection.mask)), PYTHON)
     return len(value)
 
 
 def _sorted(items: Any, /, *, key: Any = None, reverse: bool = False) -> list[Any]:
     items = list(items)
-    if key or not any(map(_is_traced, items)):
+    if key or not _are_numbers(items):
         return sorted(items, key=key, reverse=reverse)
-    return list(call(np.sort, items))[:: -1 if reverse else 1]
+    ordered = call(np.sort, items)
+    active.get().watch(unwrap(ordered))  # Python leaves NaN where it is
+    return [_one_of(each, items) for each in ordered][:: -1 if reverse else 1]
 
 
-def _example(value: Any) -> Any:
-    """Something of the type that the real function would see."""
-    if _is_traced(value):
-        number = value.dtype.type()
-        return np.array([number]) if value.ndim else number
-    return unwrap(value) if issubclass(type(value), Array | StandIn) else value
+def _asking(question: Callable[..., Any]) -> Callable[..., Any]:
+    """A question about a value's type, which is put to an example of it."""
+
+    def ask(value: Any, *arguments: Any) -> Any:
+        if type(value) is not Array:
+            real = value._real if issubclass(type(value), StandIn) else value
+            return question(real, *unwrap(arguments))
+        answer = question(value._example(), *unwrap(arguments))
+        if value._flavour is EITHER and question(value.dtype.type(1), *unwrap(arguments)) != answer:
+            refuse("the type of this number depends on the path", "Convert it with float()")
+        return answer
+
+    return ask
+
+
+def _type(*arguments: Any, **options: Any) -> Any:
+    if len(arguments) != 1:
+        return type(*arguments, **options)
+    kind = _asking(type)(*arguments)
+    return active.get().cloner.stand_in(list if kind is Table else kind)
+
+
+def _hasattr(value: Any, name: str) -> bool:
+    return _asking(hasattr)(value, name) if type(value) is Array else hasattr(value, name)
+
+
+def _getattr(value: Any, name: str, *default: Any) -> Any:
+    if type(value) is Array and default and not _hasattr(value, name):
+        return default[0]
+    return getattr(value, name, *default)
 
 
 class Keyed:
@@ -96,15 +176,25 @@ class Keyed:
     def _places(self, key: Any) -> tuple[list[Any], Any]:
         """All the keys, and the position of `key` among them: past the end if it is missing."""
         if not isinstance(self._container, dict):
-            return [*range(len(self._container))], key.astype(int) if key.dtype == bool else key
+            position = as_python(key, int) if key.dtype == bool else key
+            return [*range(len(self._container))], position
         keys = list(self._container)
-        return keys, call(np.select, [key == each for each in keys], [*range(len(keys))], len(keys))
+        position = call(np.select, [key == each for each in keys], [*range(len(keys))], len(keys))
+        if not hasattr(self._container, "__missing__"):
+            active.get().raise_if(unwrap(position == len(keys)), KeyError)
+        return keys, position
 
     def __getitem__(self, key: Any) -> Any:
         if not _is_traced(key):
             return self._container[key]
         keys, position = self._places(key)
-        return call(np.array, [self._container[each] for each in keys])[position]
+        items = [self._container[each] for each in keys]
+        if hasattr(self._container, "__missing__"):
+            items.append(self._container.copy()[object()])
+        chosen = call(np.array, items)[position]
+        if not chosen.shape:
+            return _one_of(chosen, items)
+        return wrap(Alias(unwrap(chosen), [each._storage for each in items if type(each) is Array]))
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if not _is_traced(key):
@@ -113,7 +203,15 @@ class Keyed:
         keys, position = self._places(key)
         chosen = call(np.arange, len(keys))[position]
         for k, each in enumerate(keys):
-            self._container[each] = call(np.where, chosen == k, value, self._container[each])
+            old = self._container[each]
+            self._container[each] = _one_of(call(np.where, chosen == k, value, old), [value, old])
+
+
+class Table(list[Any]):
+    """A captured list, which a computed index can read."""
+
+    def __getitem__(self, key: Any) -> Any:
+        return Keyed([*self])[key] if type(key) is Array else super().__getitem__(key)
 
 
 def keyed(container: Any) -> Any:
@@ -127,7 +225,7 @@ def _import(name: str, *arguments: Any, **options: Any) -> Any:
 OVERRIDES: dict[str, Any] = {
     "float": _conversion(float),
     "int": _conversion(int),
-    "complex": Function(complex, behaviour=lambda real=0, imag=0: real + 1j * imag),
+    "complex": Function(complex, behaviour=_complex),
     "max": _extreme(max, np.maximum),
     "min": _extreme(min, np.minimum),
     "any": _quantifier(any, np.logical_or),
@@ -135,7 +233,10 @@ OVERRIDES: dict[str, Any] = {
     "sum": _sum,
     "len": _len,
     "sorted": _sorted,
-    "isinstance": lambda value, kinds: isinstance(_example(value), unwrap(kinds)),
-    "print": lambda *arguments, **options: None,
+    "isinstance": _asking(isinstance),
+    "type": Function(type, behaviour=_type),
+    "hasattr": _hasattr,
+    "getattr": _getattr,
+    "print": show,
     "__import__": _import,
 }

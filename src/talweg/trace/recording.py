@@ -7,13 +7,15 @@ import math
 import os
 import sys
 import traceback
-from collections.abc import Hashable, Iterable
+import warnings
+from collections.abc import Hashable, Iterable, Iterator
 from types import CodeType, FrameType, FunctionType
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from talweg.graph import Kind, Node, constant, leaf, uniform
+from talweg.graph import Kind, Node, constant, leaf, max_, uniform
+from talweg.trace.control_flow import bytecode
 from talweg.trace.control_flow.blocks import in_blocks
 
 _LIBRARIES = sys.stdlib_module_names | {
@@ -21,11 +23,27 @@ _LIBRARIES = sys.stdlib_module_names | {
     "mpmath", "numba", "torch", "jax", "jaxlib", "tensorflow", "dask", "xarray", "tqdm",
 }  # fmt: skip
 
+ELEMENTS_PER_CALL = 500  # that NumPy goes through in the time of a call on numbers
+USE_NUMPY = "Write this step with NumPy functions on arrays"
+
 number = functools.lru_cache(maxsize=256, typed=True)(constant)
 
 
 class Untraceable(Exception):
     """The function has no graph. The message says where, why, and how to avoid it."""
+
+    work = 0.0  # of one call, as far as it was followed; see `Recording.work`
+
+
+class Watch(NamedTuple):
+    """A value on which the graph may part from the function, where `path` is taken.
+
+    Verification looks at its extremes, and at each of the integers below `outcomes`.
+    """
+
+    node: Node
+    path: tuple[tuple[Node, bool], ...]
+    outcomes: int = 0
 
 
 class IndexCheck(NamedTuple):
@@ -61,9 +79,13 @@ def here() -> str:
     return locate(traceback.walk_stack(sys._getframe()))
 
 
+def refusal(cause: str, advice: str, place: str = "") -> Untraceable:
+    return Untraceable(f"{place or here()}: {cause}. {advice}.")
+
+
 def refuse(cause: str, advice: str, place: str = "") -> NoReturn:
     """Give up on this trace, even if the user's code catches the exception."""
-    error = Untraceable(f"{place or here()}: {cause}. {advice}.")
+    error = refusal(cause, advice, place)
     recording = active.get(None)
     if recording and not recording.failure:
         recording.failure = error
@@ -84,7 +106,15 @@ class Recording:
         self.codes: list[CodeType] = []  # the user's, to tell a literal from a variable
         self.failure: Untraceable | None = None
         self.retry = False  # whether a failure might be mended by cutting into blocks
-        self.single = False
+        self.single = False  # whether the function computes in float32
+        self.narrow = False  # whether it has met a value that is narrower than float64
+        self.moving: dict[Node, bool] = {}  # whether a node depends on the parameters, if asked
+        self.habits = bytecode.Habits()
+        self.watched: dict[Watch, None] = {}
+        self.results: dict[Node, None] = {}  # the values that the function itself holds
+        self.work = 0.0  # of this run's calls, counted in NumPy calls on numbers
+        self.inexact: dict[Node, Untraceable] = {}  # values that the result must not depend on
+        self.texts: dict[str, Untraceable | None] = {}  # placeholders, with None once shown
         self.cloner: Any = None  # of this run
         self.seeded: set[int] = set()  # the ids of the random generators that the function seeds
         self.position = 0  # how many values this run has computed and captured
@@ -94,6 +124,8 @@ class Recording:
     def admit(self, function: FunctionType) -> CodeType:
         """The code for the clone of a function."""
         code = function.__code__
+        if any(habits := bytecode.habits(code)):
+            self.habits |= habits
         self.codes.append(in_blocks(code, code.co_filename) if self.blocks else code)
         return self.codes[-1]
 
@@ -115,7 +147,50 @@ class Recording:
             )
         if len(self.path) == 3:  # fewer conditions cannot make too many paths
             self.branch, self.retry = here(), True
+        if condition not in self.path:
+            self.watch(condition, 2)
         return self.path.setdefault(condition, True)
+
+    def watch(self, node: Node, outcomes: int = 0) -> None:
+        self.watched[Watch(node, tuple(self.path.items()), outcomes)] = None
+
+    def note_result(self, node: Node) -> None:
+        self.results[node] = None
+        self.work += 1 + node.size / ELEMENTS_PER_CALL
+
+    def _guarding_frames(self) -> Iterator[FrameType]:
+        for frame, _ in traceback.walk_stack(sys._getframe(1)) if self.habits.catches else ():
+            module = frame.f_globals.get("__name__")
+            if module == "talweg.trace.tracing":
+                return
+            if not is_ours(module) and not is_library(module) and bytecode.is_guarded(frame):
+                yield frame
+
+    def is_guarded(self) -> bool:
+        """Whether the user's code may catch an exception that is raised now."""
+        return self.habits.catches and any(self._guarding_frames())
+
+    def raise_if(self, condition: Node, kind: type[Exception]) -> None:
+        """Follow a handler of an exception that the function raises if any `condition` holds."""
+        if condition.size and self.is_guarded() and self.decide(max_(condition)):
+            error = kind("<traced>")
+            error.is_the_functions_own = True  # type: ignore[attr-defined]
+            raise error
+
+    def check_failure(self, error: Exception) -> None:
+        """A handler must not be followed for an exception that only a stand-in raises."""
+        foreign = not isinstance(error, Untraceable) and not hasattr(error, "is_the_functions_own")
+        if foreign and self.is_guarded():
+            refuse(f"tracing met {type(error).__name__}: {error}", USE_NUMPY)
+
+    def check_floating_errors(self, result: Any) -> None:
+        """NumPy's own errors are exceptions if the function asks for that."""
+        if type(result) is Node and result.kind is Kind.REAL:
+            for frame in self._guarding_frames():
+                warns = any(name.endswith("Warning") for name in frame.f_code.co_names)
+                strict = warns and any(each[0] == "error" for each in warnings.filters)
+                if strict or "raise" in np.geterr().values():
+                    refuse("NumPy's floating-point errors are caught", "Test with np.isfinite")
 
     def on_path(self, condition: Node) -> Node:
         """`condition`, where the path of this run is the one taken."""
@@ -148,6 +223,8 @@ class Recording:
         """Whether it is e, or a 0 or ±1 that the source spells out."""
         if value not in (0, 1, -1):
             return value == math.e
+        if not value and self.habits.reads_signed_zero:
+            return False  # `0 - x` would become `-x`
         return type(value) is not float or any(_holds(code, value) for code in self.codes)
 
 
@@ -176,6 +253,8 @@ def _numeric(value: Any) -> np.ndarray:
     array = value.toarray() if is_sparse(value) else np.asarray(value)
     if array.dtype == object and value is not None:
         array = array.astype(float)
+    if array.dtype == np.uint64 and array.max(initial=0) >> 63:
+        refuse("an integer is too large for int64", "Convert it to float")
     if array.dtype.kind not in "biuf":
         refuse(f"only real numbers are traced, not {array.dtype}", "Use real arithmetic")
     return array

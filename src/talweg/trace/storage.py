@@ -19,6 +19,8 @@ from talweg.trace.frames import Frame
 from talweg.trace.recording import active, refuse
 from talweg.trace.rules import Complex, is_symbolic, lift, table
 
+_COPY = "Take a .copy() first"
+
 
 class Storage:
     """Holds a node or a known value.
@@ -161,12 +163,32 @@ class View(Storage):
 
     def get(self) -> Any:
         if self._seen != self.root.version:
-            self._value, self._seen = self._derive(self._parent), self.root.version
+            old, self._seen = self._value, self.root.version
+            self._value = self._derive(self._parent)
+            if type(self._value) is Node and self._value is not old:
+                self._check_sharing()
         return self._value
+
+    def _layout(self) -> Any:
+        """The same view of an array of positions."""
+        parent = self._parent
+        whole = (
+            parent._layout() if type(parent) is View else indexing.positions(parent.outline().shape)
+        )
+        part = self._derive(Storage(whole))
+        if type(part) is type(whole) is np.ndarray and not np.may_share_memory(part, whole):
+            refuse("an array changes, and NumPy may have copied it to reshape it", _COPY)
+        return part
+
+    def _check_sharing(self) -> None:
+        """To reshape a view whose elements do not lie in order, NumPy copies it."""
+        if self._key is None and type(self._parent) is View and self._value.size:
+            self._layout()
 
     def set(self, value: Any) -> None:
         if self._key is not None:
             return self._parent.write(self._key, value)
+        self._check_sharing()
         shape = self._parent.outline().shape
         places = self._derive(Storage(indexing.positions(shape)))
         return self._parent.write(np.unravel_index(places, shape), value)
@@ -175,3 +197,27 @@ class View(Storage):
         scratch = Storage(self.get())
         scratch.write(key, value)
         self.set(scratch.get())
+
+
+class Alias(Storage):
+    """Contents that may share their elements with `sources`, in a way that is not modelled.
+
+    They can be read for as long as neither they nor the sources are assigned to.
+    """
+
+    __slots__ = ("_sources",)
+
+    def __init__(self, value: Any, sources: list[Storage]) -> None:
+        super().__init__(value)
+        self._sources = [(each.root, each.root.get()) for each in sources]
+
+    def get(self) -> Any:
+        if any(root.get() is not seen for root, seen in self._sources):
+            self.set(None)
+        return self._value
+
+    def set(self, value: Any) -> None:
+        refuse("an array changes while another may share its elements", _COPY)
+
+    def write(self, key: Any, value: Any) -> None:
+        self.set(value)

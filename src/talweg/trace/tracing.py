@@ -7,12 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from talweg.graph import Node
+from talweg.graph import Node, walk
 from talweg.graph.pairs import is_pair_leaf, unpaired
-from talweg.trace.array import unwrap, wrap
+from talweg.trace import flavours
+from talweg.trace.array import wrap
 from talweg.trace.cloning import Cloner
 from talweg.trace.control_flow.paths import outputs_of
-from talweg.trace.recording import IndexCheck, Recording, Untraceable, active, locate
+from talweg.trace.conversions import unwrap
+from talweg.trace.recording import (
+    USE_NUMPY,
+    IndexCheck,
+    Recording,
+    Untraceable,
+    Watch,
+    active,
+    locate,
+)
 from talweg.trace.rules import Complex, lift
 from talweg.trace.stable import stabilised
 
@@ -25,36 +35,54 @@ class Trace:
     notes: tuple[str, ...]
     literal: tuple[Node, ...]  # the outputs as written, before the stable rewrites
     raises: Node  # true where the function raises an exception of its own; the outputs are NaN
-    single: bool  # whether the function computes in float32 somewhere, unlike its graph
+    single: bool  # whether the function computes in float32 somewhere
+    watched: tuple[Watch, ...]
+    results: tuple[Node, ...]  # the values that the function holds, unlike those inside a rule
+    work: float  # of one call, counted in NumPy calls on numbers
 
 
-def trace(function: Callable[..., Any], *arguments: Node | Mapping[Any, Node]) -> Trace:
-    """The graph of `function(*arguments)`. Raises `Untraceable`, and nothing else, if it fails."""
+def trace(
+    function: Callable[..., Any],
+    *arguments: Node | Mapping[Any, Node],
+    dtypes: Mapping[Node, np.dtype] | None = None,
+) -> Trace:
+    """The graph of `function(*arguments)`. Raises `Untraceable`, and nothing else, if it fails.
+
+    The first argument is the parameters. `dtypes` are those in which the function gets others.
+    """
     first = arguments[0] if arguments else {}
-    parameters = first.size if isinstance(first, Node) else sum(n.size for n in first.values())
+    parameters = [first] if isinstance(first, Node) else [*first.values()]
+    narrow = {n: each for n, dtype in (dtypes or {}).items() if (each := flavours.of_dtype(dtype))}
+
+    def attempt(recording: Recording) -> Trace:
+        recording.moving, recording.narrow = dict.fromkeys(parameters, True), bool(narrow)
+        return _record(recording, function, arguments, narrow)
+
     # Finite differences cost a call for each parameter, so more parameters justify a longer trace.
-    budget = min(12_000 + 200 * parameters, 25_000)
+    budget = min(12_000 + 200 * sum(node.size for node in parameters), 25_000)
     recording = Recording(budget, blocks=False)
     try:
-        return _record(recording, function, arguments)
+        return attempt(recording)
     except Untraceable:
         if not recording.retry:
             raise
-    return _record(Recording(recording.budget + 10_000, blocks=True), function, arguments)
+    return attempt(Recording(recording.budget + 10_000, blocks=True))
 
 
-def _argument(node: Node) -> Any:
-    return wrap(Complex(*unpaired(node)) if is_pair_leaf(node) else node)
+def _record(
+    recording: Recording, function: Callable[..., Any], arguments: Any, narrow: Mapping[Node, Any]
+) -> Trace:
+    def argument(node: Node) -> Any:
+        return wrap(Complex(*unpaired(node)) if is_pair_leaf(node) else node, narrow.get(node))
 
-
-def _record(recording: Recording, function: Callable[..., Any], arguments: Any) -> Trace:
     def run() -> list[Node]:
+        recording.cloner, recording.work = Cloner(recording), 0.0
+        cost = recording.cloner.stand_in(function)
         values = [
-            _argument(each) if isinstance(each, Node) else {key: wrap(n) for key, n in each.items()}
+            argument(each) if isinstance(each, Node) else {key: wrap(n) for key, n in each.items()}
             for each in arguments
         ]
-        recording.cloner = Cloner(recording)
-        result = recording.cloner.stand_in(function)(*values)
+        result = cost(*values)
         if result is None:
             raise UnboundLocalError("the function returns None")
         return [lift(unwrap(part)) for part in (result if type(result) is tuple else [result])]
@@ -63,12 +91,14 @@ def _record(recording: Recording, function: Callable[..., Any], arguments: Any) 
     try:
         with np.errstate(all="ignore"):  # as whenever the function is called
             outputs = outputs_of(run)
+        failure = recording.failure or _guess_in(recording, outputs)
     except Exception as error:
-        raise recording.failure or _explained(error) from None
+        failure = recording.failure or _explained(error)
     finally:
         active.reset(token)
-    if recording.failure:
-        raise recording.failure
+    if failure:
+        failure.work = recording.work
+        raise failure from None
     return Trace(
         outputs=stabilised(outputs),
         captured=recording.captured,
@@ -77,12 +107,18 @@ def _record(recording: Recording, function: Callable[..., Any], arguments: Any) 
         literal=outputs,
         raises=recording.raises,
         single=recording.single,
+        watched=tuple(recording.watched),
+        results=tuple(recording.results),
+        work=recording.work,
     )
+
+
+def _guess_in(recording: Recording, outputs: tuple[Node, ...]) -> Untraceable | None:
+    """What is not modelled exactly is harmless only if the result does not depend on it."""
+    used = map(recording.inexact.get, walk(outputs)) if recording.inexact else ()
+    return next(filter(None, (*recording.texts.values(), *used)), None)
 
 
 def _explained(error: Exception) -> Untraceable:
     place = locate(reversed(list(traceback.walk_tb(error.__traceback__))))
-    return Untraceable(
-        f"{place}: tracing met {type(error).__name__}: {error}. "
-        "Write this step with NumPy functions on arrays."
-    )
+    return Untraceable(f"{place}: tracing met {type(error).__name__}: {error}. {USE_NUMPY}.")

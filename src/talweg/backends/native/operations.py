@@ -88,6 +88,7 @@ INSTRUCTIONS: dict[str, Callable[..., Any]] = {
     "remainder": lambda a, b: _divide_down(a, b)[1],
     "floor": _intrinsic("floor"),
     "rint": _intrinsic("roundeven"),
+    "to_single": lambda x: convert(convert(x, "float"), x.element),
     "sqrt": _intrinsic("sqrt"),
     **{name: getattr(elementary, name) for name in ("exp", "expm1", "log", "log1p", "power")},
     **{name: getattr(elementary, name) for name in ("softplus", "sigmoid", "tanh", "sin", "cos")},

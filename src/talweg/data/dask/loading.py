@@ -100,7 +100,8 @@ def _outline(blocks: Sequence[_Block], name: str) -> Outline:
     if len(shapes) > 1:
         raise ValueError(f"The partitions of {name} have rows of several shapes: {sorted(shapes)}.")
     rows = sum(block.shape[0] for block in blocks)
-    return Outline((rows, *shapes.pop()), sum(block.size for block in blocks))
+    dtype = np.result_type(*[block.empty.dtype for block in blocks])
+    return Outline((rows, *shapes.pop()), sum(block.size for block in blocks), dtype)
 
 
 def _bounds(blocks: Sequence[tuple[Any, _Block]]) -> np.ndarray:

@@ -25,6 +25,7 @@ class Outline(NamedTuple):
 
     shape: tuple[int, ...]
     size: int  # the elements that are stored
+    dtype: np.dtype
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -1,10 +1,12 @@
 """Cuts a function into blocks, so that each can merge its own paths.
 
 An `if` in a loop of n turns makes 2ⁿ paths through the function, but only two through each turn.
-So where there are too many, each `if`, loop body and function body becomes a nested function,
-and is handed to `MERGED`. What is subscripted goes through `KEYED`, for computed indices.
+So where there are too many, each `if`, `try`, loop body and function body becomes a nested
+function, and is handed to `MERGED`. What is subscripted goes through `KEYED`, for computed indices.
 The source is only compiled: the clone is what runs.
 """
+
+import __future__
 
 import ast
 import functools
@@ -23,14 +25,24 @@ _BOUND_TO_SCOPE = (
 
 @functools.lru_cache(maxsize=64)
 def in_blocks(code: CodeType, file: str) -> CodeType:
-    """`code` cut into blocks, or as it is if its source cannot be found."""
+    """`code` cut into blocks, or as it is unless a source is found that compiles to just it."""
+    linecache.checkcache(file)
+    flags = code.co_flags & __future__.annotations.compiler_flag
+
+    def compiled(tree: ast.Module) -> Iterator[CodeType]:
+        return _nested(compile(tree, file, "exec", flags, dont_inherit=True))
+
     try:
-        tree = ast.parse("".join(linecache.getlines(file)))
+        whole = ast.parse("".join(linecache.getlines(file)))
+        later = [each for each in whole.body if (each.end_lineno or 0) >= code.co_firstlineno]
+        tree = ast.Module(later[:1], [])
+        # A notebook compiles each statement alone. In a file, the imports bear on the bytecode.
+        if code not in compiled(tree) and code not in compiled(whole):
+            return code
     except SyntaxError:
         return code
-    tree.body = [each for each in tree.body if (each.end_lineno or 0) >= code.co_firstlineno][:1]
-    module = compile(ast.fix_missing_locations(_Cutter().visit(tree)), file, "exec")
-    found = [each for each in _nested(module) if _signature(each) == _signature(code)]
+    cut = ast.fix_missing_locations(_Cutter().visit(tree))
+    found = [each for each in compiled(cut) if _signature(each) == _signature(code)]
     return found[0] if len(found) == 1 else code
 
 
@@ -69,6 +81,8 @@ def _assigned(body: list[ast.stmt]) -> set[str]:
     for node in _within(body, _SCOPES + _COMPREHENSIONS):
         if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
             names.add(node.id)
+        elif isinstance(node, ast.ExceptHandler) and node.name:
+            names.add(node.name)
         elif isinstance(node, ast.FunctionDef | ast.alias):
             names.add(getattr(node, "asname", None) or node.name.partition(".")[0])
     return names - {"_talweg_block"}
@@ -98,7 +112,7 @@ class _Cutter(ast.NodeTransformer):
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
         inside, outer = list(_within(node.body)), self._declared
-        branches = _has(node.body, ast.If)
+        branches = _has(node.body, ast.If, ast.Try)
         uses_super = any(getattr(each, "id", "") == "super" for each in inside)
         statements = [each for each in inside if isinstance(each, ast.Global | ast.Nonlocal)]
         declared = {name for each in statements for name in each.names}
@@ -129,10 +143,12 @@ class _Cutter(ast.NodeTransformer):
                 )
         return self.generic_visit(node)
 
-    def visit_If(self, node: ast.If) -> ast.AST | list[ast.stmt]:
+    def visit_If(self, node: ast.If | ast.Try) -> ast.AST | list[ast.stmt]:
         self.generic_visit(node)
         stays = self._can_cut([node]) and not _leaves([node], ast.Break, ast.Continue)
         return _block([node]) if stays else node
+
+    visit_Try = visit_If
 
     def visit_For(self, node: ast.For) -> ast.AST:
         self.generic_visit(node)

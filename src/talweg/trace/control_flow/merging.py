@@ -1,18 +1,20 @@
 """Runs a block on each of its paths from one state, and merges the states that they leave."""
 
 import types
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
-from talweg.graph import Node
+from talweg.graph import Kind, Node
 from talweg.graph.elementwise import select
-from talweg.trace.array import PLAIN, Array, unwrap, wrap
+from talweg.trace.array import Array, is_mutable
 from talweg.trace.control_flow.paths import explore
+from talweg.trace.conversions import PLAIN, flavour_of, labels_of, unwrap
+from talweg.trace.flavours import of_choice
+from talweg.trace.frames import align
 from talweg.trace.recording import Untraceable, active
 from talweg.trace.rules import lift
-from talweg.trace.storage import Storage
+from talweg.trace.storage import Alias, Storage
 
 _UNBOUND = object()
 
@@ -31,7 +33,7 @@ def merged(block: Callable[[], Any]) -> Any:
         return [block(), *map(_save, places)]
 
     try:
-        result, *states = explore(run, _merge)
+        result, *states = explore(run, _merge_states)
     except Untraceable:
         raise
     except Exception:
@@ -55,12 +57,11 @@ def _places(block: Callable[[], Any]) -> list[Any]:
         elif kind is tuple:
             stack += item
         elif kind is Array:
-            value = item._storage.outline()
-            if type(value) in (Node, np.ndarray) and value.shape:
+            if is_mutable(item) and type(item._storage.root) is not Alias:
                 found[id(item._storage.root)] = item._storage.root
-        elif kind.__name__ == "Proxy":
+        elif kind.__name__ == "Proxy" or kind is types.SimpleNamespace:
             stack.append(vars(item))
-        elif issubclass(kind, types.CellType | list | dict) and id(item) not in found:
+        elif issubclass(kind, types.CellType | list | dict | set | deque) and id(item) not in found:
             found[id(item)] = item
             state = _save(item)
             state = [state] if kind is types.CellType else state
@@ -83,15 +84,31 @@ def _save(place: Any) -> Any:
 def _restore(place: Any, state: Any) -> None:
     if isinstance(place, Storage):
         place.become(state)
-    elif isinstance(place, list):
-        place[:] = state
-    elif isinstance(place, dict):
+    elif isinstance(place, list | deque):
+        place.clear()
+        place.extend(state)
+    elif isinstance(place, dict | set):
         place.clear()
         place.update(state)
     elif state is _UNBOUND:
         del place.cell_contents
     else:
         place.cell_contents = state
+
+
+def _merge_states(condition: Node, yes: list[Any], no: list[Any]) -> list[Any]:
+    """A variable that is one of two arrays, by the path, is an alias of those with other names."""
+    states = _merge(condition, yes, no)
+    for k, state in enumerate(states):
+        if type(state) is Array and state is not yes[k] and state is not no[k] and state.shape:
+            sources = [side[k]._storage for side in (yes, no) if _has_other_name(side, k)]
+            state._storage = Alias(state._storage.get(), sources) if sources else state._storage
+    return states
+
+
+def _has_other_name(states: list[Any], k: int) -> bool:
+    roots = [each._storage.root if type(each) is Array else None for each in states]
+    return roots[k] is not None and roots.count(roots[k]) > 1
 
 
 def _merge(condition: Node, yes: Any, no: Any) -> Any:
@@ -102,10 +119,14 @@ def _merge(condition: Node, yes: Any, no: Any) -> Any:
         return no
     if type(yes) is type(no) is Storage:
         return yes.merged(condition, no)
-    if type(yes) is type(no) in (list, tuple):
+    if type(yes) is type(no) in (list, tuple, deque):
         return type(yes)(
             [a if a is b else _merge(condition, a, b) for a, b in zip(yes, no, strict=True)]
         )
+    if type(yes) is type(no) is set:
+        if yes != no:
+            raise ValueError("the paths leave different sets")
+        return yes
     if type(yes) is type(no) is dict and yes.keys() == no.keys():
         return {key: _merge(condition, yes[key], no[key]) for key in yes}
     if type(yes) is type(no) is types.FunctionType and yes.__code__ is no.__code__:
@@ -113,4 +134,12 @@ def _merge(condition: Node, yes: Any, no: Any) -> Any:
     a, b = lift(unwrap(yes)), lift(unwrap(no))
     if a.shape != b.shape:
         raise ValueError("the paths leave arrays of different shapes")
-    return wrap(select(condition, a, b))
+    if Kind.BOOL in (a.kind, b.kind) and (
+        a.kind is not b.kind or active.get().habits.tests_identity
+    ):
+        raise ValueError("the paths leave a boolean that must stay what it is")
+    if labels_of(yes) or labels_of(no):
+        for pair in zip(labels_of(yes), labels_of(no), strict=True):
+            align(*pair)
+    flavour = of_choice([flavour_of(yes), flavour_of(no)])
+    return Array(Storage(select(condition, a, b)), flavour, labels_of(yes))

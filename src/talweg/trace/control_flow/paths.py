@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from talweg.graph import Node, reshape
 from talweg.graph.elementwise import select
 from talweg.trace.recording import active, is_ours, number, refuse
+from talweg.trace.text import show
 
 
 def explore(run: Callable[[], Any], merge: Callable[[Node, Any, Any], Any]) -> Any:
@@ -51,6 +52,7 @@ def outputs_of(run: Callable[[], list[Node]]) -> tuple[Node, ...]:
         except Exception as error:
             if not recording.path or not _is_the_functions_own(error):
                 raise
+            show(error)
             recording.raises |= recording.on_path(number(True))
             return _Raised(error)
 
@@ -75,7 +77,8 @@ def _either(condition: Node, a: Node, b: Node) -> Node:
 
 def _is_the_functions_own(error: Exception) -> bool:
     """Whether the real function would raise this too, rather than a stand-in having failed."""
-    if isinstance(error, IndexError | UnboundLocalError | ZeroDivisionError):
+    own = IndexError | UnboundLocalError | ZeroDivisionError
+    if isinstance(error, own) or hasattr(error, "is_the_functions_own"):
         return True
     last = error.__traceback__
     while last and last.tb_next:

@@ -32,7 +32,7 @@ def array(a: Any, dtype: type | None = None, *, ndmin: int = 0, **memory: str) -
 
 
 define("method", "to_numpy", array)
-define("attribute", "values real iloc", array, "view")
+define("attribute", "values real", array, "view")
 
 
 @rule("reshape", form="view")

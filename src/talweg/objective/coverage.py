@@ -1,0 +1,210 @@
+"""Chooses the rows on which a graph is compared with its function.
+
+A difference hides in a rare row, so rows are chosen for being unlike the others: the first with
+each outcome of a branch or value of an index, and those where a value is least or greatest.
+"""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from talweg import graph
+from talweg.data.table import Data
+from talweg.graph import Kind, Node
+from talweg.graph import elementwise as e
+from talweg.graph.sparse import is_sparse
+from talweg.objective.programs.formula import Formula
+from talweg.objective.traced import TracedCost
+from talweg.trace import Watch
+
+_SURVEYED = 1 << 20  # elements, up to which all values are searched in all rows: a millisecond
+_SAMPLED = 1 << 16  # elements that are searched in larger data
+_PIECE = 1 << 18  # elements searched at a time
+_NARROW = 32  # elements of a row's value, up to which each has its own extremes
+_WRAPPING = (e.add, e.subtract, e.negative, e.multiply, e.square, graph.sum_)
+
+
+class Probe(NamedTuple):
+    """Looks for each value of `node` below `outcomes`, or for its extremes if that is zero."""
+
+    node: Node
+    outcomes: int = 0
+
+
+class Probes(NamedTuple):
+    fixed: tuple[Probe, ...]  # of what is watched, and depends on the rows alone
+    moving: tuple[Probe, ...]  # of what depends on the parameters too
+    columns: tuple[Probe, ...]  # of the tables that have one number for each row
+    general: tuple[Probe, ...]  # of the cost, the tables, and all that the function computes
+    width: int  # the elements of a row's general probes
+
+
+def spread_rows(data: Data, count: int) -> np.ndarray:
+    """At most `count` rows, evenly spaced from the first to the last of those that count."""
+    rows = None if data.weights is None else np.flatnonzero(data.weights)
+    total = data.rows if rows is None else len(rows)
+    places = (
+        np.arange(total) if count >= total else np.arange(count) * (total - 1) // max(count - 1, 1)
+    )
+    return places if rows is None else rows[places]
+
+
+@functools.lru_cache(maxsize=64)
+def _probes(formula: Formula, watched: tuple[Watch, ...], results: tuple[Node, ...]) -> Probes:
+    real = _unwrapped([watch.node for watch in watched])
+    special = [probe for watch in watched for probe in _of_watch(watch, real[watch.node])]
+    columns = [Probe(node) for node in formula.data if not is_sparse(node)]
+    general = [Probe(formula.cost), *columns, *map(Probe, results)]
+    order = graph.walk([probe.node for probe in special + general])
+    per_row = graph.dependents(order, formula.data)
+    moving = graph.dependents(order, formula.parameters)
+
+    def useful(probes: Sequence[Probe]) -> list[Probe]:
+        found = [p for p in probes if p.node in per_row and p.node.size and not is_sparse(p.node)]
+        return list(dict.fromkeys(found))
+
+    special, general = useful(special), useful(general)
+    fixed = [probe for probe in special if probe.node not in moving]
+    later = [probe for probe in special if probe.node in moving]
+    if any(not probe.outcomes for probe in later):  # all rows are computed anyway
+        later += useful([Probe(formula.cost)])
+    width = sum(probe.node.size for probe in general) + sum(formula.dense)
+    numbers = [e.cast(probe.node, Kind.REAL) for probe in general if not probe.node.shape]
+    stacked = [
+        Probe(graph.stack(numbers[k : k + _NARROW])) for k in range(0, len(numbers), _NARROW)
+    ]
+    general = stacked + [probe for probe in general if probe.node.shape]
+    columns = [probe for probe in columns if not probe.node.shape]
+    return Probes(tuple(fixed), tuple(later), tuple(columns), tuple(general), max(width, 1))
+
+
+def _of_watch(watch: Watch, unwrapped: Node) -> list[Probe]:
+    node, outcomes = watch.node, watch.outcomes
+    taken = graph.constant(True)
+    for condition, outcome in watch.path:
+        taken &= condition if outcome else ~condition
+    if node.kind is Kind.BOOL:
+        return [Probe(e.select(taken, e.cast(node, Kind.INTEGER), -1), 2)]
+    probes = [Probe(e.select(taken, unwrapped, 1))]
+    if outcomes:
+        probes.append(
+            Probe(e.select(taken, e.select(node < 0, node + outcomes, node), -1), outcomes)
+        )
+    return probes
+
+
+def _unwrapped(nodes: list[Node]) -> dict[Node, Node]:
+    """Integer arithmetic, done in reals: where it wraps, these are at their extremes."""
+    real: dict[Node, Node] = {}
+    for node in graph.walk(nodes):
+        real[node] = node
+        if node.kind is Kind.INTEGER and node.operation in _WRAPPING:
+            inputs = [e.cast(real[each], Kind.REAL) for each in node.inputs]
+            real[node] = node.operation.rebuild(node, inputs)
+    return real
+
+
+class Coverage:
+    """What is watched is searched in all rows, and so is each column of single numbers. The rest is
+    too if that is cheap, and else in a sample. Rows that are elsewhere are only sampled."""
+
+    def __init__(
+        self, cost: TracedCost, watched: tuple[Watch, ...], results: tuple[Node, ...], most: int
+    ) -> None:
+        assert cost.setting.data
+        self._cost, self._data, self._most = cost, cost.setting.data, most
+        self._probes = _probes(cost.formula, watched, results)
+        whole = self._probes.width * cost.rows <= _SURVEYED and self._data.is_local
+        count = max(_SAMPLED // self._probes.width, 1)
+        self._sample = None if whole else spread_rows(self._data, count)
+        self._everywhere = None if self._data.is_local else self._sample
+        start = cost.setting.parameters.start
+        self._fixed = self._search(self._probes.fixed, start, self._everywhere)
+
+    def fixed_rows(self) -> list[int]:
+        """Those that are chosen whatever the parameters are."""
+        return self._limited(_in_turns(self._fixed), len(self._fixed))
+
+    def rows(self, x: np.ndarray) -> list[int]:
+        probes = self._probes
+        columns = probes.columns if self._sample is not None and self._data.is_local else ()
+        found = self._fixed + self._search(probes.moving + columns, x, self._everywhere)
+        general = _in_turns(self._search(probes.general, x, self._sample))
+        return self._limited(_in_turns([*found, general]), len(found) + 1)
+
+    def _limited(self, rows: list[int], lists: int) -> list[int]:
+        """Each list of rows keeps two, and a longer fit has time for more."""
+        return [*dict.fromkeys(rows)][: max(self._most, 2 * lists) + self._data.rows // 1024]
+
+    def _search(
+        self, probes: Sequence[Probe], x: np.ndarray, among: np.ndarray | None
+    ) -> list[list[int]]:
+        """The rows that each probe finds."""
+        data = self._data
+        if not probes:
+            return []
+        finders = [_Outcomes(p.outcomes) if p.outcomes else _Extremes() for p in probes]
+        width = max(sum(probe.node.size for probe in probes), 1)
+        start = 0
+        for piece in (data if among is None else data.take(among)).pieces(max(_PIECE // width, 64)):
+            left = [k for k, finder in enumerate(finders) if not finder.done]
+            if not left:
+                break
+            values = self._cost.changed(data=piece).at_rows(x, [probes[k].node for k in left])
+            counted = None if piece.weights is None else np.flatnonzero(piece.weights)
+            for k, value in zip(left, values, strict=True):
+                if counted is None or counted.size:
+                    finders[k].see(value if counted is None else value[counted], start, counted)
+            start += piece.rows
+        return [f.rows() if among is None else among[f.rows()].tolist() for f in finders]
+
+
+def _in_turns(lists: Sequence[list[int]]) -> list[int]:
+    """The first of each list, then the second, so that a long one leaves room for the others."""
+    return [
+        each[k] for k in range(max(map(len, lists), default=0)) for each in lists if k < len(each)
+    ]
+
+
+class _Extremes:
+    """As for `np.argmax`, NaN is beyond all numbers."""
+
+    done = False
+
+    def __init__(self) -> None:
+        self._values: list[np.ndarray] = []
+        self._rows: list[np.ndarray] = []
+
+    def see(self, values: np.ndarray, start: int, rows: np.ndarray | None) -> None:
+        size = math.prod(values.shape[1:])
+        if size > _NARROW:
+            axes = tuple(range(1, values.ndim))
+            values = np.stack([values.min(axes), values.max(axes)]).T
+        columns = values.reshape(len(values), -1).T
+        ends = np.array([columns.argmin(1), columns.argmax(1)])
+        self._values.append(columns[np.arange(len(columns)), ends])
+        self._rows.append(start + (ends if rows is None else rows[ends]))
+
+    def rows(self) -> list[int]:
+        if len(self._rows) < 2:
+            return [row for ends in self._rows for row in ends.T.ravel().tolist()]
+        values, rows = np.concatenate(self._values), np.concatenate(self._rows)
+        ends = np.array([values.argmin(0), values.argmax(0)])
+        return rows[ends, np.arange(rows.shape[1])].T.ravel().tolist()
+
+
+class _Outcomes:
+    def __init__(self, count: int) -> None:
+        self._found = np.full(count + 1, -1)  # the last entry takes all that is out of range
+        self.done = False
+
+    def see(self, values: np.ndarray, start: int, rows: np.ndarray | None) -> None:
+        count, places = len(self._found) - 1, np.arange(len(values)) if rows is None else rows
+        self._found[values.reshape(len(values), -1).clip(-1, count)] = start + places[:, None]
+        self.done = bool(self._found[:count].min() >= 0)
+
+    def rows(self) -> list[int]:
+        return self._found[:-1][self._found[:-1] >= 0].tolist()

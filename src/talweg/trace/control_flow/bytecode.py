@@ -1,0 +1,62 @@
+"""What a function's bytecode tells of things that no stand-in is asked about."""
+
+import dis
+import functools
+from types import CodeType, FrameType
+from typing import NamedTuple
+
+_IS, _CONSTANT = dis.opmap["IS_OP"], dis.opmap["LOAD_CONST"]
+_PASSING_ON = {"errstate", "catch_warnings"}  # context managers that swallow no exception
+_SIGNED_ZERO = {"arctan2", "atan2", "copysign"}
+_STATEMENT_ENDS = ("POP_", "STORE_", "JUMP", "RETURN", "YIELD", "RAISE")
+
+
+class Habits(NamedTuple):
+    """Of a function, and of those that are defined in it."""
+
+    catches: bool = False
+    tests_identity: bool = False  # `is True` or `is False`
+    reads_signed_zero: bool = False
+
+    def __or__(self, other: "Habits") -> "Habits":
+        return Habits(*map(max, self, other))
+
+
+@functools.lru_cache(maxsize=1024)
+def habits(code: CodeType) -> Habits:
+    raw = code.co_code
+    identity = any(
+        raw[k] == _IS and raw[k - 2] == _CONSTANT and type(code.co_consts[raw[k - 1]]) is bool
+        for k in range(2, len(raw), 2)
+    )
+    own = Habits(bool(_guarded(code)), identity, not _SIGNED_ZERO.isdisjoint(code.co_names))
+    nested = [habits(each) for each in code.co_consts if type(each) is CodeType]
+    return functools.reduce(Habits.__or__, nested, own)
+
+
+@functools.lru_cache(maxsize=1024)
+def _guarded(code: CodeType) -> list[range]:
+    """The offsets of the instructions whose exceptions may be caught."""
+    if not code.co_exceptiontable:
+        return []
+    bytecode = dis.Bytecode(code)
+    names = [each.opname for each in bytecode]
+    harmless = 0 if _PASSING_ON.isdisjoint(code.co_names) else names.count("WITH_EXCEPT_START")
+    if names.count("PUSH_EXC_INFO") == harmless:
+        return []
+    return [range(each.start, each.end) for each in bytecode.exception_entries]  # type: ignore[attr-defined]
+
+
+def is_guarded(frame: FrameType) -> bool:
+    """Whether the frame is inside a `try`, or inside a `with` that may act as one."""
+    return any(frame.f_lasti in span for span in _guarded(frame.f_code))
+
+
+def is_raising(frame: FrameType) -> bool:
+    """Whether the frame is putting together the exception of a `raise` or an `assert`."""
+    later = (i.opname for i in dis.get_instructions(frame.f_code) if i.offset > frame.f_lasti)
+    return next((name for name in later if name.startswith(_STATEMENT_ENDS)), "") == "RAISE_VARARGS"
+
+
+def reads_attribute(frame: FrameType) -> bool:
+    return frame.f_code.co_code[frame.f_lasti] == dis.opmap["LOAD_ATTR"]

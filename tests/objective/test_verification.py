@@ -1,0 +1,213 @@
+"""A trace that differs from its function in one row, or only at the solution, is found out."""
+
+import ctypes
+import math
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+
+import talweg as tw
+from tests.trace.checking import is_traced
+
+MANY = 300_000  # too many rows for every value to be searched in all of them
+
+
+def assert_found(cost, start, data, row, **options):
+    with pytest.raises(ValueError, match=f"in row {row} the function"):
+        tw.minimize(cost, start, data, gradient="exact", **options)
+
+
+def wrong_at(value, x):
+    """1 in the function where x is this value, and 0 in its trace."""
+    return 0 if is_traced() else int(x == value)
+
+
+@given(st.integers(0, 119))
+@settings(derandomize=True, max_examples=15, deadline=None)
+def test_all_of_a_few_rows_are_compared(row):
+    assert_found(lambda w, x: (w - x - wrong_at(row, x)) ** 2, 0.0, np.arange(120.0), row)
+
+
+@pytest.mark.parametrize("rows", [3000, MANY])
+@pytest.mark.parametrize("kind", ["column", "branch", "nested branch", "moving branch", "index"])
+def test_a_rare_row_among_many_is_compared(kind, rows):
+    x, k = np.sin(np.arange(rows)), np.arange(rows) % 2 * 2
+    x[1234], k[1234] = (5 if kind == "column" else 0.5), 1
+
+    def cost(w, x, k):
+        value = (w - x) ** 2
+        if kind == "branch" and x == 0.5:
+            value = value + 1
+        if kind == "nested branch" and x >= 0.5 and x <= 0.5:
+            value = value + 1
+        if kind == "moving branch" and abs(x + 0 * w - 0.5) < 1e-14:
+            value = value + 1
+        return value + (np.ones(3)[k] if kind == "index" else 0) + wrong_at(1, k)
+
+    assert_found(cost, 1.0, (x, k), 1234)
+
+
+def test_the_extremes_of_wide_columns_and_of_the_cost_are_compared():
+    X = np.random.default_rng(0).uniform(-1, 1, (3000, 4))
+    y = X.sum(axis=1)
+    X[77, 2], y[77], y[99] = 1.5, y[77] + 1.5 - X[77, 2], y[99] + 0.5
+    assert_found(lambda w, x, y: (x @ w - y) ** 2 + wrong_at(1.5, x[2]), np.zeros(4), (X, y), 77)
+    outlier = float(y[99])
+    assert_found(lambda w, x, y: (x @ w - y) ** 2 + wrong_at(outlier, y), np.zeros(4), (X, y), 99)
+
+
+@pytest.mark.parametrize("rows", [100, MANY])
+@pytest.mark.parametrize(
+    ("term", "rare"),
+    [
+        (lambda x: min(1 / float(x - 3), 1), 3.0),
+        (lambda x: max(0, math.log(abs(x - 3))), 3.0),
+        (lambda x: int(1e9 / (abs(x - 3) + 1e-3)) ** 2 % 7, 3.0),
+        (lambda x: abs(float(abs(x - 3) - 0.5) ** 0.5) > -1, 3.0),
+    ],
+)
+def test_where_python_raises_or_outgrows_int64_is_compared(term, rare, rows):
+    x = np.where(np.arange(rows) % 2, 1.0, 5.0)
+    x[42] = rare
+    assert_found(lambda w, x: (w - term(x)) ** 2, 0.5, x, 42)
+
+
+@pytest.mark.parametrize("rows", [100, 3000])
+def test_rows_of_weight_zero_are_not_compared(rows):
+    x, weights = np.linspace(1, 2, rows), np.ones(rows)
+    x[[0, 50]], weights[[0, 50]] = (0, math.nan), 0
+    result = tw.minimize(
+        lambda w, x: (w - min(1 / float(x), 5)) ** 2,
+        0.0,
+        x,
+        sample_weight=weights,
+        gradient="exact",
+    )
+    assert result.params == pytest.approx(np.mean(1 / x[weights > 0]))
+
+
+@pytest.mark.parametrize("data", [None, np.ones(3)])
+@pytest.mark.parametrize("outcome", [math.nan, math.inf, None])
+def test_a_function_that_is_not_finite_at_the_solution_differs(outcome, data):
+    def cost(w, *row):
+        return (w - 3) ** 2 if is_traced() or w < 2 else outcome or 1 / 0
+
+    with pytest.raises(ValueError, match=r"function (gives (nan|inf)|raises ZeroDiv)"):
+        tw.minimize(cost, 0.0, data, gradient="exact")
+
+
+def test_a_trace_that_is_not_finite_differs_too():
+    y = pd.Series([1.0, math.nan, 3.0])
+    with pytest.warns(UserWarning, match="where its trace gives nan"):
+        assert tw.minimize(lambda w: ((y - w) ** 2).sum(), 0.0).params == pytest.approx(2)
+
+
+def test_a_stable_form_may_be_finite_where_the_function_overflows():
+    x, y = np.array([-1, -1, 1, 1, 1, -1, 5000.0]), np.array([0, 0, 1, 1, 0, 1, 1.0])
+
+    def cost(w, x, y):
+        p = 1 / (1 + np.exp(-w * x))
+        return -y * np.log(p) - (1 - y) * np.log(1 - p)
+
+    assert tw.minimize(cost, 0.0, (x, y), gradient="exact").params == pytest.approx(math.log(2))
+
+
+def test_a_stable_form_must_not_change_a_finite_value():
+    def cost(w, x):
+        value = np.log(1 + np.exp(x))
+        return (w - (0 if np.isinf(value) else value)) ** 2
+
+    assert_found(cost, 0.0, np.array([1.0, 800, 2]), 1)
+
+
+def test_the_traces_own_rounding_is_no_excuse():
+    with pytest.raises(ValueError, match="where its trace gives"):
+        tw.compile(lambda w: math.fsum([1e17, w, -1e17]) ** 2, 3.0, gradient="exact")
+
+
+@pytest.mark.parametrize("front", [tw.minimize, tw.compile])
+@pytest.mark.parametrize("rows", [1, 50, 200_000])
+def test_a_function_of_whole_arrays_is_called_twice_at_most(front, rows):
+    x, calls = np.linspace(0, 1, rows), []
+
+    def cost(w):
+        calls.append(1)
+        if w < -5:
+            raise ValueError
+        return np.sum((w - x) ** 2)
+
+    front(cost, 1.0, gradient="exact")
+    assert 1 <= len(calls) <= 2
+
+
+@pytest.mark.parametrize(("slow", "rows", "most"), [(False, 100_000, 30), (True, 200, 40)])
+def test_a_function_of_rows_is_called_for_few_of_them(slow, rows, most):
+    calls = []
+
+    def cost(w, x):
+        calls.append(1)
+        return -stats.norm.logpdf(x, w) if slow else (w - x) ** 2
+
+    tw.minimize(cost, 0.0, np.sin(np.arange(rows)), gradient="exact")
+    assert len(calls) <= most
+
+
+@pytest.mark.parametrize("rows", [50, 3000])
+def test_integers_that_would_wrap_in_their_own_type_are_told(rows):
+    x = np.full(rows, 9, np.uint8)
+    assert not tw.minimize(lambda w, x: (w - (x - 5)) ** 2, 0.0, x).notes
+    x[7] = 1
+    with pytest.warns(UserWarning, match="for uint8 in row 7"):
+        result = tw.minimize(lambda w, x: (w - (x - 5)) ** 2, 0.0, x)
+    assert result.params == pytest.approx(4 - 8 / rows) and result.notes
+
+
+@pytest.mark.parametrize("gradient", ["exact", "finite differences"])
+def test_float32_rows_reach_the_function_as_they_are(gradient):
+    x = np.array([1, 1e20, 3], np.float32)
+    result = tw.minimize(lambda w, x: 0.0 if x == 1e20 else (w - x) ** 2, 0.0, x, gradient=gradient)
+    assert result.params == pytest.approx(2)
+
+
+def test_float32_arithmetic_is_rounded_in_machine_code_too():
+    x = (np.arange(1000) / 10).astype(np.float32)
+    cost = tw.compile(lambda w, x: w * np.floor(x * 10), 1.0, x, reduction="sum").cost
+    assert cost.changed(calls=10**12).evaluate(np.ones(1)).value == np.floor(x * 10).sum()
+
+
+def test_finite_differences_that_would_take_hours_are_refused_unless_asked_for():
+    def cost(w, x):
+        return ctypes.c_double(float(np.sum(w.reshape(-1, 20) @ x))).value
+
+    start, data = np.zeros(20_000), np.ones((1000, 20))
+    words = r"line \d+ \(`return ctypes.*40,000,000 times for each gradient.* hours"
+    with pytest.raises(ValueError, match=words):
+        tw.minimize(cost, start, data)
+    assert tw.compile(cost, start, data, gradient="finite differences").value(start) == 0
+    with pytest.warns(UserWarning, match="Finite differences"):
+        tw.compile(cost, start[:20], data)
+
+
+def test_a_path_on_which_only_the_trace_raises_is_found():
+    def cost(w):
+        if is_traced() and w > 2:
+            raise ValueError
+        return (w - 3) ** 2
+
+    with pytest.warns(UserWarning, match="where its trace gives nan"):
+        assert tw.minimize(cost, 0.0).params == pytest.approx(3)
+
+
+def test_the_log_of_a_large_factorial_is_finite():
+    counts = np.where(np.arange(400) == 7, 200, 3)
+
+    def cost(w, k):
+        return w - k * np.log(w) + math.log(math.factorial(k))
+
+    with warnings.catch_warnings(action="ignore"):
+        assert tw.minimize(cost, 1.0, counts).params == pytest.approx(counts.mean())
