@@ -11,6 +11,7 @@ from talweg.backends.native import jit
 from talweg.graph import Kind
 from talweg.graph import elementwise as e
 
+BINARY = "power maximum minimum remainder arctan2 chain absorb hypot"
 UNARY = """exp expm1 log log1p tanh sin cos tan sinh cosh arcsin arccos arctan arcsinh arccosh
 arctanh sqrt cbrt softplus absolute sign floor rint square negative"""
 
@@ -99,13 +100,19 @@ def test_error_functions(name, exact):
 
 
 @pytest.mark.parametrize("real", [np.float64, np.float32])
-@pytest.mark.parametrize("name", ["power", "maximum", "minimum", "remainder", "arctan2", "chain"])
+@pytest.mark.parametrize("name", BINARY.split())
 def test_functions_of_two_arguments(name, real):
     random, operation = np.random.default_rng(1), getattr(e, name)
     edges = np.array([0, 1, -1, 2, -3, 0.5, np.inf, -np.inf, np.nan], real)
     x = np.r_[arguments(real), np.repeat(edges, len(edges))]
     y = np.r_[random.normal(size=len(x) - 81).astype(real) * 5, np.tile(edges, len(edges))]
     assert_within_ulps(native(operation, x, y), operation.meaning, [x, y], 6)
+
+
+@pytest.mark.parametrize("real", [np.float64, np.float32])
+def test_hypot_of_two_huge_or_tiny_sides(real):
+    x = arguments(real)
+    assert_within_ulps(native(e.hypot, x, x / 3), np.hypot, [x, x / 3], 2)
 
 
 @pytest.mark.parametrize("operation", [e.floor_divide, e.remainder])

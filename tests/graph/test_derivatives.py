@@ -37,9 +37,9 @@ def transposed(x):
 
 UNARY = """negative absolute sign floor rint square sqrt cbrt exp expm1 log log1p softplus sigmoid
 sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh arctanh gammaln erf erfc log_ndtr
-share total"""
+plus_zero share total"""
 BINARY = """add subtract multiply chain divide floor_divide remainder maximum minimum power arctan2
-less less_equal equal"""
+absorb hypot less less_equal equal"""
 CASES = {
     **{name: OPERATORS[name] for name in UNARY.split()},
     **{
@@ -67,6 +67,9 @@ CASES = {
     "gather": lambda x: graph.gather(x, PICKS),
     "gather by two": lambda x: graph.gather(x, PICKS, graph.constant(1)),
     "scatter": lambda x: graph.scatter(x, graph.constant([1, 0, 1]), (2, 3)),
+    "solve": lambda x: routines.solve(x, e.sin(x)),
+    "solve with a shared matrix": lambda x: routines.solve(graph.constant(POINT), x),
+    "solve for many": lambda x: routines.solve(x, graph.concatenate([e.sin(x), e.cos(x)], 1)),
     **{name: getattr(routines, name) for name in ("inverse", "cholesky", "log_abs_det", "cumsum")},
 }
 

@@ -171,7 +171,18 @@ def _trigamma(x: Node) -> Node:
         series = (series + number) * square(inverse)
     tail = inverse * (1.0 + 0.5 * inverse + series)
     value = sum((1.0 / square(size + j) for j in reversed(range(ASYMPTOTIC))), tail)
-    return select(x < 0, square(math.pi / sin(math.pi * (x - floor(x)))) - value, value)
+    return select(x < 0, square(math.pi / sin(math.pi * (x - rint(x)))) - value, value)
+
+
+def _inverse_mills_ratio(y: Node, x: Node) -> Node:
+    """φ(x) / Φ(x), given y = log Φ(x). By its series where the exponent would cancel."""
+    t = 1.0 / square(x)
+    series = -x * (1.0 + t * (1.0 - t * (2.0 - 10.0 * t)))
+    return select(x < -100.0, series, exp(_LOG_NORMAL_PEAK - 0.5 * square(x) - y))
+
+
+def _over_squared_radius(z: Node, a: Node, b: Node) -> Node:
+    return z / hypot(a, b) / hypot(a, b)
 
 
 def _special(name: str) -> Callable[..., Any]:
@@ -185,6 +196,10 @@ def _special(name: str) -> Callable[..., Any]:
 
 def _chain(a: Any, b: Any) -> Any:
     return np.where((a == 0) | (b == 0), 0, a * b)[()]
+
+
+def _absorb(a: Any, b: Any) -> Any:
+    return np.where(a == 0, 0, a * b)[()]
 
 
 def _softplus(x: Any) -> Any:
@@ -217,6 +232,11 @@ def _simplify_chain(a: Node, b: Node) -> Node | None:
         if factor is not None and math.isfinite(factor):
             return a * b if factor else constant(0.0)
     return None
+
+
+def _simplify_absorb(a: Node, b: Node) -> Node | None:
+    factor = uniform(a)
+    return None if factor is None else a * b if factor else constant(0.0)
 
 
 def _simplify_negative(x: Node) -> Node | None:
@@ -288,6 +308,10 @@ multiply = Elementwise("multiply", operator.mul, *_factors, least=INTEGER,
                        simplify=_simplify_multiply, linear=Linear.EACH)
 # The product of the chain rule: a zero factor wins over NaN and infinity.
 chain = Elementwise("chain", _chain, *_factors, simplify=_simplify_chain, linear=Linear.EACH)
+# The product of x·log(y): a zero first factor wins, in values too, and has the second as its slope.
+absorb = Elementwise("absorb", _absorb, *_factors, simplify=_simplify_absorb, linear=Linear.EACH)
+# x + 0, which `add` would drop. It turns -0 into 0.
+plus_zero = Elementwise("plus_zero", lambda x: x + 0.0, _one, linear=Linear.ALL)
 divide = Elementwise("divide", operator.truediv, lambda _, a, b: 1.0 / b,
                      lambda y, a, b: -chain(y, 1.0 / b), linear=Linear.FIRST)
 floor_divide = Elementwise("floor_divide", operator.floordiv, least=INTEGER)
@@ -302,7 +326,9 @@ rint = Elementwise("rint", np.rint)
 to_single = Elementwise("to_single", lambda x: x.astype(np.float32).astype(x.dtype))
 
 square = Elementwise("square", lambda x: x * x, lambda _, x: 2.0 * x, least=INTEGER)
-sqrt = Elementwise("sqrt", np.sqrt, lambda y, x: 0.5 / y)
+sqrt = Elementwise("sqrt", np.sqrt, lambda y, x: 0.5 / plus_zero(y))
+hypot = Elementwise("hypot", np.hypot, lambda y, a, b: chain(a, 1.0 / y),
+                    lambda y, a, b: chain(b, 1.0 / y))
 cbrt = Elementwise("cbrt", np.cbrt, lambda y, x: 1.0 / (3.0 * square(y)))
 power: Elementwise = Elementwise("power", operator.pow,
                                  lambda _, x, n: chain(n, power(x, n - 1.0)),
@@ -320,13 +346,13 @@ tan = Elementwise("tan", np.tan, lambda y, x: 1.0 + square(y))
 arcsin = Elementwise("arcsin", np.arcsin, lambda _, x: 1.0 / sqrt((1.0 - x) * (1.0 + x)))
 arccos = Elementwise("arccos", np.arccos, lambda _, x: -1.0 / sqrt((1.0 - x) * (1.0 + x)))
 arctan = Elementwise("arctan", np.arctan, lambda _, x: 1.0 / (1.0 + square(x)))
-arctan2 = Elementwise("arctan2", np.arctan2, lambda _, y, x: x / (square(x) + square(y)),
-                      lambda _, y, x: -y / (square(x) + square(y)))
+arctan2 = Elementwise("arctan2", np.arctan2, lambda _, y, x: _over_squared_radius(x, x, y),
+                      lambda _, y, x: _over_squared_radius(-y, x, y))
 sinh = Elementwise("sinh", np.sinh, lambda _, x: cosh(x))
 cosh: Elementwise = Elementwise("cosh", np.cosh, lambda _, x: sinh(x))
 tanh = Elementwise("tanh", np.tanh, lambda y, x: (1.0 - y) * (1.0 + y))
-arcsinh = Elementwise("arcsinh", np.arcsinh, lambda _, x: 1.0 / sqrt(square(x) + 1.0))
-arccosh = Elementwise("arccosh", np.arccosh, lambda _, x: 1.0 / sqrt((x - 1.0) * (x + 1.0)))
+arcsinh = Elementwise("arcsinh", np.arcsinh, lambda _, x: 1.0 / hypot(x, 1.0))
+arccosh = Elementwise("arccosh", np.arccosh, lambda _, x: 1.0 / sqrt(x - 1.0) / sqrt(x + 1.0))
 arctanh = Elementwise("arctanh", np.arctanh, lambda _, x: 1.0 / ((1.0 - x) * (1.0 + x)))
 
 gammaln = Elementwise("gammaln", _special("gammaln"), lambda _, x: polygamma(x, 0))
@@ -334,6 +360,5 @@ polygamma: Polygamma = Polygamma("polygamma", _special("polygamma"),
                                  lambda y, x: polygamma(x, y.detail + 1))
 erf = Elementwise("erf", _special("erf"), lambda _, x: _ERF_SLOPE * exp(-square(x)))
 erfc = Elementwise("erfc", _special("erfc"), lambda _, x: -_ERF_SLOPE * exp(-square(x)))
-log_ndtr = Elementwise("log_ndtr", _special("log_ndtr"),
-                       lambda y, x: exp(_LOG_NORMAL_PEAK - 0.5 * square(x) - y))
+log_ndtr = Elementwise("log_ndtr", _special("log_ndtr"), _inverse_mills_ratio)
 # fmt: on

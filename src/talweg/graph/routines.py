@@ -4,15 +4,16 @@ A matrix lies along the first two axes and a sequence along the first. Further a
 A matrix that cannot be factorised gives NaN, which a line search reads as "step shorter".
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from string import ascii_letters
 from typing import Any
 
 import numpy as np
 
 from talweg.graph.elementwise import cast, chain, select
-from talweg.graph.node import Kind, Linear, Node, Operation, constant, make
+from talweg.graph.node import Kind, Linear, Node, Operation, Shape, constant, make
 from talweg.graph.reductions import Labels, contract
-from talweg.graph.views import reshape, slice_, transpose
+from talweg.graph.views import reshape, slice_, transpose, widen
 
 
 class Routine(Operation):
@@ -23,17 +24,17 @@ class Routine(Operation):
         name: str,
         meaning: Callable[[Any], Any],
         pullback: Callable[[Node, Node, Node], Node] | None = None,
-        dropped: int = 0,  # how many leading axes the result lacks
+        shape: Callable[..., Shape] = lambda *shape: shape,  # from the input's lengths
         least: Kind = Kind.REAL,  # the input is promoted to at least this kind
         result: Kind | None = None,  # that of the input, by default
         linear: Linear = Linear.NONE,
     ) -> None:
         self.name, self.meaning, self.pullback = name, meaning, pullback
-        self.dropped, self.least, self.result, self.linear = dropped, least, result, linear
+        self.shape, self.least, self.result, self.linear = shape, least, result, linear
 
     def __call__(self, x: Node) -> Node:
         x = cast(x, max(x.kind, self.least))
-        return make(self, (x,), x.shape[self.dropped :], self.result or x.kind)
+        return make(self, (x,), self.shape(*x.shape), self.result or x.kind)
 
     def function(self, node: Node, real: np.dtype) -> Callable[..., Any]:
         return self.meaning
@@ -46,16 +47,20 @@ def _stacked(x: np.ndarray) -> np.ndarray:
     return x.transpose(*range(2, x.ndim), 0, 1)
 
 
-def _factorising(routine: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    def each(matrices: np.ndarray) -> np.ndarray:
-        try:
-            return routine(matrices)
-        except np.linalg.LinAlgError:
-            if matrices.ndim == 2:
-                return np.full_like(matrices, np.nan)
-            return np.array([each(matrix) for matrix in matrices])
+def _factorising(
+    routine: Callable[..., Any], blank: Callable[..., Any] = np.empty_like
+) -> Callable[..., Any]:
+    """`blank` gives an array like the result, from the last argument."""
 
-    return lambda x: each(_stacked(x)).transpose(-2, -1, *range(x.ndim - 2))
+    def each(*matrices: np.ndarray) -> np.ndarray:
+        try:
+            return routine(*matrices)
+        except np.linalg.LinAlgError:
+            if matrices[0].ndim == 2:
+                return np.full_like(blank(matrices[-1]), np.nan)
+            return np.array([each(*member) for member in zip(*matrices, strict=True)])
+
+    return lambda *x: each(*map(_stacked, x)).transpose(-2, -1, *range(x[0].ndim - 2))
 
 
 def _flip(x: Node) -> Node:
@@ -67,6 +72,59 @@ def _times(*matrices: Node) -> Node:
     for matrix in matrices[1:]:
         product = contract(product, matrix, Labels("ij" + batch, "jk" + batch, "ik" + batch, True))
     return product
+
+
+class Solve(Routine):
+    """A⁻¹B, by LAPACK's pivoted LU. Both are matrices, with the same batch."""
+
+    def __call__(self, a: Node, b: Node) -> Node:  # type: ignore[override]
+        a, b = cast(a, Kind.REAL), cast(b, Kind.REAL)
+        if a.ndim == 2 and b.shape[1] > a.shape[0]:
+            return _solve_by_products(a, b)
+        return make(self, (a, b), b.shape, Kind.REAL)
+
+    def pull(self, node: Node, adjoint: Node, position: int) -> Node:
+        back = self(_flip(node.inputs[0]), adjoint)
+        return back if position else -_times(back, _flip(node))
+
+    def batch(self, node: Node, inputs: Sequence[Node], size: int) -> Node:
+        if inputs[0].ndim == 2:
+            return _solve_by_products(*inputs)
+        return self(*[widen(*pair, size) for pair in zip(node.inputs, inputs, strict=True)])
+
+
+def _solve_by_products(a: Node, b: Node) -> Node:
+    """A⁻¹B = (QᵀA)⁻¹(QᵀB): A is factorised once for all of B, and the products compile.
+
+    That holds for any Q, so Q needs no derivative. A plain inverse would lose cond(A) in the
+    residual. With the Q of a pivoted QR, QᵀA is a well-conditioned triangle with scaled rows, and
+    that scaling does not harm an inverse.
+    """
+    rest = ascii_letters[10 : 9 + b.ndim]
+    labels, turn = Labels("ij", "j" + rest, "i" + rest), _flip(triangulariser(a))
+    triangle = contract(turn, a, Labels("ij", "jk", "ik"))
+    return contract(inverse(triangle), contract(turn, b, labels), labels)
+
+
+def _triangulariser(a: np.ndarray) -> np.ndarray:
+    """The Q of a QR with pivoted columns. It includes a scaling of the rows to one size."""
+    from scipy.linalg import get_lapack_funcs
+
+    if a.ndim > 2:
+        return np.array([_triangulariser(each) for each in a])
+    factorise, expand = get_lapack_funcs(("geqp3", "orgqr"), (a,))
+    sizes = abs(a).max(axis=1, keepdims=True)
+    packed, _, reflections, *_ = factorise(a / sizes)
+    return expand(packed, reflections)[0] / sizes
+
+
+def _singular_triples(a: np.ndarray) -> np.ndarray:
+    u, values, v = np.linalg.svd(a, full_matrices=False)
+    return np.concatenate([u, values[..., None, :], v.swapaxes(-1, -2)], axis=-2)
+
+
+def _of_triples(height: int, width: int, *batch: int) -> Shape:
+    return height + 1 + width, min(height, width), *batch
 
 
 def _pull_cholesky(factor: Node, x: Node, adjoint: Node) -> Node:
@@ -104,6 +162,10 @@ def _eigenvalues(x: np.ndarray) -> np.ndarray:
     return as_rows(x)[0]
 
 
+def _of_number(height: int, width: int, *batch: int) -> Shape:
+    return batch
+
+
 def _reverse(x: Node) -> Node:
     return slice_(x, (range(x.shape[0])[::-1], *map(range, x.shape[1:])))
 
@@ -111,11 +173,19 @@ def _reverse(x: Node) -> Node:
 # fmt: off
 inverse = Routine("inverse", _factorising(np.linalg.inv),
                   lambda y, x, adjoint: -_times(_flip(y), adjoint, _flip(y)))
+solve = Solve("solve", _factorising(np.linalg.solve), linear=Linear.REST)
+# These two have no derivatives. They are for formulas that hold whatever their values are.
+triangulariser = Routine("triangulariser", _factorising(_triangulariser))
+singular_triples = Routine(  # a column for each: u, then σ, then v
+    "singular_triples",
+    _factorising(_singular_triples, lambda a: np.empty(_of_triples(*a.shape), a.dtype)),
+    shape=_of_triples)
 cholesky = Routine("cholesky", _factorising(np.linalg.cholesky), _pull_cholesky)
 log_abs_det = Routine("log_abs_det", lambda x: np.linalg.slogdet(_stacked(x))[1],
-                      lambda y, x, adjoint: chain(adjoint, _flip(inverse(x))), dropped=2)
-det_sign = Routine("det_sign", lambda x: np.linalg.slogdet(_stacked(x))[0], dropped=2)
-eigenvalues: Routine = Routine("eigenvalues", _eigenvalues, _pull_eigenvalues, dropped=1)
+                      lambda y, x, adjoint: chain(adjoint, _flip(inverse(x))), _of_number)
+det_sign = Routine("det_sign", lambda x: np.linalg.slogdet(_stacked(x))[0], shape=_of_number)
+eigenvalues: Routine = Routine("eigenvalues", _eigenvalues, _pull_eigenvalues,
+                               lambda _, *shape: shape)
 eigenvectors: Routine = Routine("eigenvectors", _factorising(lambda a: np.linalg.eigh(a)[1]),
                                 _pull_eigenvectors)
 cumsum: Routine = Routine("cumsum", lambda x: x.cumsum(axis=0),

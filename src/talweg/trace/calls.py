@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from talweg.graph import Kind, Node, sum_
-from talweg.graph.elementwise import cast, negative
+from talweg.graph.elementwise import cast
 from talweg.trace import flavours, frames, precision
 from talweg.trace.control_flow import exceptions
 from talweg.trace.conversions import Flavoured, example_of, flavour_of, is_array, labels_of, unwrap
@@ -64,8 +64,6 @@ def compute(
         recording.note_result(result)
         if result.kind is Kind.INTEGER or (real is operator.pow and not _has_real(values)):
             recording.watch(result)  # it may wrap, in the function or in the graph
-        elif real is operator.truediv and _may_lack_its_sign(values[1]):
-            recording.watch(result)
     if python or (not is_operator and getattr(real, "__module__", None) == "math"):
         if type(result) is Node:
             exceptions.follow_python(real, values, result, python is not EITHER)
@@ -97,11 +95,6 @@ def _flavoured(real: Any, arguments: Any, given: list[Any], options: Any, result
             node = precision.rounded(node, flavour)
         return Selection(node, result.mask) if type(result) is Selection else node, flavour, ()
     return result, BOXED if name in _GIVING_ARRAYS and not node.shape else None, ()
-
-
-def _may_lack_its_sign(divisor: Any) -> bool:
-    """The graph has `-x` for `0 - x` and for `-x + 0`, which are positive where x is zero."""
-    return type(divisor) is Node and divisor.operation is negative
 
 
 def _has_real(values: list[Any]) -> bool:

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import io
+import itertools
 import math
 import operator
 import sys
@@ -166,7 +167,7 @@ def _override(real: Any) -> Callable[..., Any] | None:
 
 def _written_in_python(function: Any) -> types.FunctionType | None:
     """Many NumPy functions are a few lines over others, and then trace like the user's own."""
-    function = getattr(function, "__wrapped__", function)
+    function = getattr(function, "_implementation", function)  # `__wrapped__` may be a stub
     in_numpy = getattr(function, "__globals__", {}).get("__name__", "").startswith("numpy.")
     return function if in_numpy and type(function) is types.FunctionType else None
 
@@ -332,7 +333,9 @@ OVERRIDES: dict[tuple[str, str], Callable[..., Any]] = {
     ("numpy", "apply_along_axis"): _apply_along_axis,
     ("numpy", "empty"): functools.partial(call, np.zeros),
     ("numpy", "empty_like"): functools.partial(call, np.zeros_like),
-    ("numpy", "fromiter"): lambda items, dtype, count=-1: call(np.array, list(items), dtype),
+    ("numpy", "fromiter"): lambda items, dtype, count=-1: call(
+        np.array, list(itertools.islice(items, count if count >= 0 else None)), dtype
+    ),
     ("numpy", "poly1d"): _poly1d,
     ("numpy", "matrix"): _matrix,
     ("numpy", "asmatrix"): _matrix,

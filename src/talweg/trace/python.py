@@ -234,6 +234,7 @@ OVERRIDES: dict[str, Any] = {
     "len": _len,
     "sorted": _sorted,
     "isinstance": _asking(isinstance),
+    "issubclass": lambda kind, kinds: issubclass(unwrap(kind), unwrap(kinds)),
     "type": Function(type, behaviour=_type),
     "hasattr": _hasattr,
     "getattr": _getattr,

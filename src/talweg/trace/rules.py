@@ -17,6 +17,7 @@ from talweg.graph import Node, constant, slice_, stack
 from talweg.trace.recording import active, here, number, refuse
 
 Exponent: TypeAlias = Node  # small ones become constants, and so products
+_LEFT_OUT = np._NoValue
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -123,6 +124,8 @@ class Rule:
         return [by_name[name] for name in names[:count] + names[named : named + starred]], by_name
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
+        if options:  # NumPy's own code passes a marker for an option that was left out
+            options = {name: each for name, each in options.items() if each is not _LEFT_OUT}
         if self.form == "elementwise" and Selection in map(type, (*arguments, *options.values())):
             return self._on_selection(arguments, options)
         if self.on_complex and any(map(is_complex, arguments)):

@@ -2,15 +2,37 @@
 
 import functools
 
-from talweg.graph import Node, contract, rewrite, sum_, uniform, walk
+from talweg.graph import Node, Operation, contract, rewrite, sum_, uniform, walk
 from talweg.graph import elementwise as e
+
+# The inputs whose zeros' signs change a result, and the operations that forget those signs.
+_SHOWING: dict[Operation, slice] = {e.divide: slice(1, 2), e.power: slice(1), e.arctan2: slice(2)}
+_BLIND = (e.exp, e.square, e.absolute, e.hypot, e.log, e.cos, e.less, e.less_equal, e.equal)
 
 
 @functools.lru_cache(maxsize=128)
 def stabilised(outputs: tuple[Node, ...]) -> tuple[Node, ...]:
-    nodes = rewrite(outputs, rule=_stable)
+    nodes = rewrite(_without_idle_zeros(outputs), rule=_stable)
     sides = _sides(walk(nodes))
     return tuple(rewrite(nodes, rule=lambda node: _one_sided(node, sides)) if sides else nodes)
+
+
+def _without_idle_zeros(outputs: tuple[Node, ...]) -> list[Node]:
+    """x + 0 becomes x, unless the sign of a zero can reach a divisor, a power or an angle."""
+    order = walk(outputs)
+    if not any(node.operation is e.plus_zero for node in order):
+        return list(outputs)
+    shown = [x for node in order for x in node.inputs[_SHOWING.get(node.operation, slice(0))]]
+    blind = {node for node in order if node.operation in _BLIND}
+    kept = set(walk(shown, stop=blind))
+    new: dict[Node, Node] = {}
+    for node in order:
+        inputs = tuple(new.get(each, each) for each in node.inputs)
+        if node.operation is e.plus_zero and node not in kept:
+            new[node] = inputs[0]
+        elif inputs != node.inputs:
+            new[node] = node.operation.rebuild(node, inputs)
+    return [new.get(node, node) for node in outputs]
 
 
 def _inside(node: Node | None, operation: e.Elementwise) -> Node | None:
@@ -49,6 +71,8 @@ def _stable(node: Node) -> Node:
     elif operation is e.square:
         if z := _inside(x, e.absolute):
             new = e.square(z)
+        elif x.operation is e.hypot:
+            new = e.add(*[_stable(e.square(side)) for side in x.inputs])
         elif (z := _inside(x, e.sqrt)) and _is_sum_of_squares(z):
             new = z
     return new if new and new.shape == node.shape else node

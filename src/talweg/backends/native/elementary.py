@@ -46,6 +46,19 @@ def absolute(x: Value) -> Value:
     return x.code.intrinsic("fabs", x)
 
 
+def hypot(a: Value, b: Value) -> Value:
+    """Where the squares would leave the range, both sides are first scaled by a power of two."""
+    code, form = a.code, _FORMATS[a.element]
+    limit, factor = 2.0 ** (form.bias // 3), 2.0 ** (form.bias * 3 // 4)
+    size, one = absolute(a) + absolute(b), code.constant(1.0, a.element)
+    large, small = size > limit, size < 1 / limit
+    scale = code.select(large, 1 / factor, code.select(small, factor, one))
+    undo = code.select(large, factor, code.select(small, 1 / factor, one))
+    x, y = a * scale, b * scale
+    infinite = absolute(a).equals(math.inf) | absolute(b).equals(math.inf)  # even beside NaN
+    return code.select(infinite, math.inf, code.intrinsic("sqrt", x * x + y * y) * undo)
+
+
 def _clamp(x: Value, low: float | None, high: float | None) -> Value:
     """NaN stays NaN."""
     x = x if low is None else x.code.select(x < low, low, x)

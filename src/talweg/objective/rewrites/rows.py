@@ -194,7 +194,7 @@ class _Search:
         elif isinstance(operation, routines.Routine):
             own = 1 if operation in (routines.cumsum, routines.argsort) else 2
             if source >= own:
-                return operation(x)
+                return operation(*[self.row[each] for each in node.inputs])
         raise _Entangled
 
     def _aligned(self, node: Node, axis: int) -> Node:

@@ -85,6 +85,8 @@ class Smoothing:
             return same
         if operation is e.absolute:
             return e.sqrt(e.square(inputs[0]) + e.square(self._width(old[0])))
+        if operation is e.hypot:
+            return e.hypot(same, self._width(node))
         if operation is e.sqrt and _is_sum_of_squares(old[0], self._moving):
             return e.sqrt(inputs[0] + e.square(self._width(node)))
         if operation in (e.maximum, e.minimum):

@@ -8,23 +8,27 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from talweg import graph
 from talweg.graph import Node, constant, reshape, routines
 from talweg.graph import elementwise as e
-from talweg.trace.functions.arithmetic import real
+from talweg.trace.functions.arithmetic import isnan, length, real, truth
 from talweg.trace.functions.filling import tril, triu
 from talweg.trace.functions.products import matmul
-from talweg.trace.functions.reductions import Axis, max_, mean, min_, part, sum_
+from talweg.trace.functions.reductions import Axis, flat, max_, mean, min_, part, sum_
 from talweg.trace.functions.shapes import swapaxes
-from talweg.trace.rules import define, lift, rule
+from talweg.trace.rules import define, lift, rows, rule
+
+_NEGLIGIBLE = 1e-12  # `lstsq` takes the singular values that it cuts off for zeros
 
 
-def _on_matrices(routine: Callable[[Node], Node], a: Node) -> Node:
+def _on_matrices(routine: Callable[..., Node], a: Node, *others: Node) -> Node:
     """NumPy keeps a matrix in the last two axes, and the routines in the first two."""
     if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
         raise ValueError(f"a square matrix is needed, not an array of shape {a.shape}")
-    result = routine(graph.transpose(a, (a.ndim - 2, a.ndim - 1, *range(a.ndim - 2))))
+    order = (a.ndim - 2, a.ndim - 1, *range(a.ndim - 2))
+    result = routine(*[graph.transpose(x, order) for x in (a, *others)])
     own = result.ndim - (a.ndim - 2)
     return graph.transpose(result, (*range(own, result.ndim), *range(own)))
 
@@ -34,25 +38,42 @@ def _transposed(a: Node) -> Node:
 
 
 @rule("norm", "numpy.linalg")
-@rule("norm", "scipy.linalg")
 def norm(
     x: Node, ord: float | str | None = None, axis: Axis = None, keepdims: bool = False
 ) -> Node:
-    of_matrix = isinstance(axis, tuple) or (axis is None and x.ndim > 1)
-    if ord in (None, "fro") or (ord == 2 and not of_matrix):
+    axes = normalize_axis_tuple(range(x.ndim) if axis is None else axis, x.ndim)
+    if ord in (None, "fro", "f") or (ord == 2 and len(axes) == 1):
         return e.sqrt(sum_(e.square(real(x)), axis, keepdims=keepdims))
+    if len(axes) == 2:
+        others = [k for k in range(x.ndim) if k not in axes]
+        result = _matrix_norm(graph.transpose(real(x), (*others, *axes)), ord)
+        kept = tuple(1 if k in axes else length for k, length in enumerate(x.shape))
+        return reshape(result, kept) if keepdims else result
     sizes = e.absolute(real(x))
-    if of_matrix:
-        if ord not in (1, 2, math.inf, "nuc") or x.ndim != 2 or keepdims:
-            raise ValueError(f"the matrix norm of order {ord} does not trace")
-        if ord in (2, "nuc"):
-            return (max_ if ord == 2 else sum_)(_singular_values(x))
-        return max_(sum_(sizes, int(ord != 1)))
     if ord in (math.inf, -math.inf):
         return (max_ if ord == math.inf else min_)(sizes, axis, keepdims=keepdims)
     if ord == 0:
-        return real(sum_(sizes > 0, axis, keepdims=keepdims))
+        return real(sum_(truth(x), axis, keepdims=keepdims))
     return e.power(sum_(e.power(sizes, float(ord)), axis, keepdims=keepdims), 1 / float(ord))
+
+
+def _matrix_norm(a: Node, order: Any) -> Node:
+    if order == "nuc":
+        return sum_(_singular_values(a), -1)
+    axis = {1: -2, 2: None, math.inf: -1}[abs(order)]
+    sizes = sum_(e.absolute(a), axis) if axis else _singular_values(a)
+    return (max_ if order > 0 else min_)(sizes, -1)
+
+
+@rule("norm", "scipy.linalg")
+def _norm_scipy(
+    a: Node,
+    ord: float | str | None = None,
+    axis: Axis = None,
+    keepdims: bool = False,
+    check_finite: bool = True,
+) -> Node:
+    return norm(a, ord, axis, keepdims)
 
 
 @rule("inv", "numpy.linalg")
@@ -62,17 +83,61 @@ def inverse(a: Node) -> Node:
 
 
 @rule("solve", "numpy.linalg")
+def _solve(a: Node, b: Node) -> Node:
+    if b.ndim == 1:
+        return part(_solve(a, reshape(b, (b.size, 1))), 0, -1)
+    if not a.shape[-1] == a.shape[-2] == b.shape[-2]:
+        raise ValueError(f"the shapes {a.shape} and {b.shape} make no square system")
+    batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    if batch and a.ndim == 2:  # one factorisation, with the batch as further columns
+        columns = graph.move_axis(b, -2, 0)
+        solution = _solve(a, reshape(columns, (a.shape[0], b.size // a.shape[0])))
+        return graph.move_axis(reshape(solution, columns.shape), 0, -2)
+    a, b = (graph.broadcast(x, batch + x.shape[-2:]) for x in (a, b))
+    return _on_matrices(routines.solve, a, b)
+
+
 @rule("solve", "scipy.linalg")
-def _solve(a: Node, b: Node, *, assume_a: str = "", check_finite: bool = True) -> Node:
-    """Through the inverse, so that a matrix that all rows share is factorised once."""
-    return matmul(inverse(a), b)
+def _solve_scipy(
+    a: Node,
+    b: Node,
+    lower: bool = False,
+    *,
+    check_finite: bool = True,
+    assume_a: str | None = None,
+    transposed: bool = False,
+) -> Node:
+    if assume_a in ("pos", "positive definite"):
+        return _cho_solve(_cho_factor(a, lower), b)
+    if assume_a in ("sym", "symmetric", "her", "hermitian"):
+        return _solve(_symmetric(a, lower), b)
+    if assume_a not in (None, "gen", "general"):
+        raise ValueError(f"assume_a={assume_a!r} does not trace")
+    return _solve(_transposed(a) if transposed else a, b)
 
 
 @rule("lstsq", "numpy.linalg")
-def _lstsq(a: Node, b: Node, rcond: float | None = None) -> tuple[Node, Node, None, None]:
-    solution = _solve(matmul(_transposed(a), a), matmul(_transposed(a), b))
-    squares = sum_(e.square(matmul(a, solution) - b), 0)
-    return solution, reshape(squares, (squares.size,)), None, None
+def _lstsq(a: Node, b: Node, rcond: float | None = None) -> tuple[Node, Node, Node, None]:
+    """The shortest solution is x = R·(CᵀAR)⁻¹·Cᵀb, if C spans the columns of A and R its rows.
+
+    C = A·V/σ and R = Aᵀ·U/σ do so, also while A moves away from the singular triples. So those need
+    no derivatives, and they make CᵀAR diagonal. With full column rank, R is simply V.
+    """
+    (height, width), a = a.shape, real(a)
+    if rcond is not None and rcond > _NEGLIGIBLE:
+        raise ValueError(f"lstsq traces only with an rcond of up to {_NEGLIGIBLE}")
+    epsilon = np.finfo(float).eps
+    cut = epsilon * max(a.shape) if rcond is None else rcond if rcond > 0 else epsilon / 2
+    triples = routines.singular_triples(a)
+    u, values, v = (part(triples, k) for k in (slice(height), height, slice(height + 1, None)))
+    dropped = values <= lift(cut) * part(values, 0)
+    inverses, rank = e.select(dropped, 0.0, 1 / values), sum_(~dropped)
+    left = _transposed(matmul(a, v * inverses))
+    right = e.select(e.equal(rank, width), v, matmul(_transposed(a), u * inverses))
+    spare = constant(np.eye(values.size)) * dropped
+    solution = matmul(right, _solve(matmul(matmul(left, a), right) + spare, matmul(left, b)))
+    squares = e.select(rank < width, math.nan, sum_(e.square(matmul(a, solution) - b), 0))
+    return solution, flat(squares) if height > width else graph.full((0,), 0), rank, None
 
 
 @rule("cholesky", "numpy.linalg")
@@ -92,9 +157,17 @@ def _cho_factor(a: Node, lower: bool = False, *, check_finite: bool = True) -> t
 
 @rule("solve_triangular", "scipy.linalg")
 def _solve_triangular(
-    a: Node, b: Node, trans: int | str = 0, lower: bool = False, *, check_finite: bool = True
+    a: Node,
+    b: Node,
+    trans: int | str = 0,
+    lower: bool = False,
+    unit_diagonal: bool = False,
+    *,
+    check_finite: bool = True,
 ) -> Node:
     a = tril(a) if lower else triu(a)
+    if unit_diagonal:
+        a = e.select(constant(np.eye(a.shape[-1], dtype=bool)), 1, a)
     return _solve(a if trans in (0, "N") else _transposed(a), b)
 
 
@@ -118,58 +191,88 @@ class Determinant(NamedTuple):
 @rule("det", "numpy.linalg")
 @rule("det", "scipy.linalg")
 def _det(a: Node) -> Node:
-    """A small one by minors, whose derivatives are right at a singular matrix too."""
+    """A small one is written out, so that it compiles and has derivatives where it is singular."""
     sign, logarithm = _slogdet(a)
-    size = a.shape[-1]
-    if size > 4:
+    if a.shape[-1] > 4:
         return sign * e.exp(logarithm)
+    matrix = [rows(row) for row in rows(graph.move_axis(graph.move_axis(real(a), -1, 0), -1, 0))]
+    stable = _by_elimination(matrix)
+    return e.select(isnan(stable), _by_minors(matrix), stable)
 
-    def minor(columns: tuple[int, ...]) -> Node:
-        total, row = constant(float(not columns)), size - len(columns)
-        for k, column in enumerate(columns):
-            rest = minor(columns[:k] + columns[k + 1 :])
-            total += (-1) ** k * part(part(a, row, -2), column, -1) * rest
-        return total
 
-    return minor(tuple(range(size)))
+def _by_minors(matrix: list[list[Node]]) -> Node:
+    total = constant(float(not matrix))
+    for k, row in enumerate(matrix):
+        total += (-1) ** k * row[0] * _by_minors([x[1:] for x in matrix[:k] + matrix[k + 1 :]])
+    return total
+
+
+def _by_elimination(matrix: list[list[Node]]) -> Node:
+    """With partial pivoting, as minors would cancel. NaN at a pivot of zero."""
+    if len(matrix) < 3:
+        return _by_minors(matrix)
+    pivot, others = matrix[0], []
+    for row in matrix[1:]:
+        swap, pairs = e.square(row[0]) > e.square(pivot[0]), list(zip(row, pivot, strict=True))
+        pivot = [e.select(swap, new, old) for new, old in pairs]
+        others.append([e.select(swap, -old, new) for new, old in pairs])
+    reduced = [
+        [row[k] - row[0] / pivot[0] * pivot[k] for k in range(1, len(row))] for row in others
+    ]
+    return pivot[0] * _by_elimination(reduced)
 
 
 @rule("matrix_power", "numpy.linalg")
 def _matrix_power(a: Node, n: int) -> Node:
     if n <= 0:
-        return _matrix_power(inverse(a), -n) if n else constant(np.eye(a.shape[-1]))
+        identity = graph.broadcast(constant(np.eye(a.shape[-1]), a.kind), a.shape)
+        return _matrix_power(inverse(a), -n) if n else identity
     if n == 1:
         return a
     half = _matrix_power(a, n // 2)
     return functools.reduce(matmul, [half, half] + [a] * (n % 2))
 
 
-def _symmetric(a: Node) -> Node:
-    """As NumPy reads it: from the lower triangle."""
+def _symmetric(a: Node, lower: bool) -> Node:
+    """As LAPACK reads it: from one triangle."""
+    a = a if lower else _transposed(a)
     return tril(a) + _transposed(tril(a, -1))
 
 
 @rule("eigvalsh", "numpy.linalg")
+def _eigvalsh(a: Node, UPLO: str = "L") -> Node:
+    return _on_matrices(routines.eigenvalues, _symmetric(a, UPLO.upper() == "L"))
+
+
 @rule("eigvalsh", "scipy.linalg")
-def _eigvalsh(a: Node) -> Node:
-    return _on_matrices(routines.eigenvalues, _symmetric(a))
+def _eigvalsh_scipy(a: Node, *, lower: bool = True, check_finite: bool = True) -> Node:
+    return _eigvalsh(a, "L" if lower else "U")
+
+
+class Eigenpairs(NamedTuple):
+    eigenvalues: Node
+    eigenvectors: Node
 
 
 @rule("eigh", "numpy.linalg")
-def _eigh(a: Node) -> tuple[Node, Node]:
-    return _eigvalsh(a), _on_matrices(routines.eigenvectors, _symmetric(a))
+def _eigh(a: Node, UPLO: str = "L") -> Eigenpairs:
+    if UPLO.upper() != "L":  # LAPACK would give the vectors other signs
+        raise ValueError("eigh traces only from the lower triangle")
+    return Eigenpairs(_eigvalsh(a), _on_matrices(routines.eigenvectors, _symmetric(a, True)))
 
 
 @rule("svdvals", "numpy.linalg")
 @rule("svdvals", "scipy.linalg")
 def _singular_values(a: Node) -> Node:
     """The largest eigenvalues of [[0, Aᵀ], [A, 0]]. Unlike AᵀA, it keeps the small ones."""
-    height, width = a.shape
+    *batch, height, width = a.shape
     size = height + width
     if size > 1000:
         raise ValueError("singular values trace for up to 1,000 rows and columns together")
-    whole = graph.assemble([a], (size, size), [(range(width, size), range(width))])
-    return part(_eigvalsh(whole), slice(None, max(height, width) - 1, -1))
+    corner = (*map(range, batch), range(width, size), range(width))
+    whole = graph.assemble([a], (*batch, size, size), [corner])
+    values = part(_eigvalsh(whole), slice(None, max(height, width) - 1, -1), -1)
+    return e.select(values < 0, -values, values)  # a zero may have been rounded below
 
 
 @rule("svd", "numpy.linalg")
@@ -203,14 +306,14 @@ def _cov(
     ]
     x = graph.concatenate(parts)
     x = x - mean(x, 1, keepdims=True)
-    result = matmul(x, _transposed(x)) / (x.shape[1] - (not bias if ddof is None else ddof))
+    result = matmul(x, _transposed(x)) / max(x.shape[1] - (not bias if ddof is None else ddof), 0)
     return result if result.size > 1 else reshape(result, ())
 
 
 @rule("corrcoef")
 def _corrcoef(x: Node, y: Node | None = None, rowvar: bool = True) -> Node:
     covariance = _cov(x, y, rowvar)
-    deviations = e.sqrt(sum_(covariance * constant(np.eye(covariance.shape[0])), 0))
+    deviations = e.sqrt(sum_(triu(tril(covariance)), 0))
     return covariance / deviations / reshape(deviations, (deviations.size, 1))
 
 
@@ -234,7 +337,7 @@ def _pdist(X: Node, metric: str = "euclidean") -> Node:
 
 
 def _distance(metric: Callable[[Node], Node]) -> Callable[[Node, Node], Node]:
-    return lambda u, v: metric(u - v)
+    return lambda u, v: metric(real(u) - v)
 
 
 for _name, _metric in _METRICS.items():
@@ -242,9 +345,9 @@ for _name, _metric in _METRICS.items():
 
 
 def _mean_error(loss: Callable[[Node], Node]) -> Callable[[Node, Node], Node]:
-    return lambda y_true, y_pred: mean(loss(reshape(y_pred, y_true.shape) - y_true))
+    return lambda y_true, y_pred: mean(loss(reshape(y_pred, y_true.shape) - real(y_true)))
 
 
 define("sklearn.metrics", "mean_squared_error", _mean_error(e.square))
 define("sklearn.metrics", "mean_absolute_error", _mean_error(e.absolute))
-define("math", "dist", _distance(_METRICS["euclidean"]))
+define("math", "dist", lambda p, q: length(*rows(real(p) - q)))

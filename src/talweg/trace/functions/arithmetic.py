@@ -30,6 +30,14 @@ def _or_logical(arithmetic: Callable[..., Node], logical: Callable[..., Node]) -
     return lambda a, b: (logical if a.kind is b.kind is BOOL else arithmetic)(a, b)
 
 
+maximum = _or_logical(e.maximum, e.logical_or)
+minimum = _or_logical(e.minimum, e.logical_and)
+
+
+def absolute(x: Node) -> Node:
+    return x if x.kind is BOOL else e.absolute(x)
+
+
 def _bitwise(logical: Callable[..., Node]) -> Callable[..., Node]:
     def function(*operands: Node) -> Node:
         if any(each.kind is not BOOL for each in operands):
@@ -37,6 +45,23 @@ def _bitwise(logical: Callable[..., Node]) -> Callable[..., Node]:
         return logical(*operands)
 
     return function
+
+
+def _is_zero(x: Node, sign: int) -> bool:
+    return uniform(x) == 0 and math.copysign(1, uniform(x)) == sign
+
+
+def add(a: Node, b: Node) -> Node:
+    """The graph drops a zero term, but 0 + -0 is 0, and that sign shows in an angle."""
+    return _signed(a + b, _is_zero(a, 1) or _is_zero(b, 1))
+
+
+def subtract(a: Node, b: Node) -> Node:
+    return _signed(a - b, _is_zero(a, 1) or _is_zero(b, -1))
+
+
+def _signed(x: Node, plus_zero: bool) -> Node:
+    return e.plus_zero(x) if plus_zero and x.kind is REAL else x
 
 
 def _multiply(a: Node, b: Node) -> Node:
@@ -63,7 +88,7 @@ def logaddexp(a: Node, b: Node) -> Node:
         if uniform(other) == 0:
             return e.softplus(x)
     high, low = e.select(a < b, b, a), e.select(a < b, a, b)
-    return e.select(isinf(high), high, high + e.softplus(low - high))
+    return high + e.softplus(e.select(e.equal(a, b) & isinf(a), 0.0, low - high))
 
 
 def isnan(x: Node) -> Node:
@@ -80,7 +105,7 @@ def floor(x: Node) -> Node:
 
 
 def ceil(x: Node) -> Node:
-    return -floor(-x)
+    return -floor(-x) if x.kind is REAL else x
 
 
 def trunc(x: Node) -> Node:
@@ -88,7 +113,7 @@ def trunc(x: Node) -> Node:
 
 
 def _fmod(a: Node, b: Node) -> Node:
-    rest = e.remainder(e.absolute(a), e.absolute(b))
+    rest = e.remainder(e.select(a < 0, -a, a), e.absolute(b))
     return e.select(a < 0, -rest, rest)
 
 
@@ -110,29 +135,36 @@ def clip(
     upper: Node | None = None,
 ) -> Node:
     low, high = a_min or min or lower, a_max or max or upper
-    a = e.maximum(a, low) if low else a
-    return e.minimum(a, high) if high else a
+    a = maximum(a, low) if low else a
+    return minimum(a, high) if high else a
 
 
 @rule("round around", form="elementwise")
 def _round(a: Node, decimals: int = 0) -> Node:
-    if a.kind is not REAL and decimals >= 0:
+    if a.kind is INTEGER and decimals >= 0:
         return a
-    return e.cast(e.rint(a * 10.0**decimals) / 10.0**decimals, a.kind)
+    unit = 10.0 ** abs(decimals)
+    rounded = e.rint(a / unit) * unit if decimals < 0 else e.rint(a * unit) / unit
+    return e.cast(rounded, a.kind or REAL)
 
 
 @rule("nan_to_num", form="elementwise")
 def _nan_to_num(
     x: Node, *, nan: Node | None = None, posinf: Node | None = None, neginf: Node | None = None
 ) -> Node:
+    if x.kind is not REAL:
+        return x
     largest = np.finfo(float).max
     extreme = e.select(x > 0, posinf or largest, neginf or -largest)
     return e.select(isnan(x), nan or 0.0, e.select(isinf(x), extreme, x))
 
 
 @rule("isclose", form="elementwise")
-def isclose(a: Node, b: Node, rtol: float = 1e-5, atol: float = 1e-8) -> Node:
-    return (e.absolute(a - b) <= atol + rtol * e.absolute(b)) & ~isinf(b) | e.equal(a, b)
+def isclose(
+    a: Node, b: Node, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> Node:
+    close = (e.absolute(a - b) <= atol + rtol * e.absolute(b)) & ~isinf(b) | e.equal(a, b)
+    return close | isnan(a) & isnan(b) if equal_nan else close
 
 
 @rule("nonzero")
@@ -169,25 +201,34 @@ def astype(x: Node, dtype: np.dtype, copy: bool = True) -> Node:
     return e.cast(x, Kind.of(dtype))
 
 
-_SAME_NAME = """subtract negative divide floor_divide remainder absolute square sqrt cbrt exp expm1
+def primitive(operation: e.Elementwise, arity: int = 1) -> Callable[..., Node]:
+    """A ufunc's next argument is `out`, which the operation would take for an operand."""
+    return (lambda x: operation(x)) if arity == 1 else lambda a, b: operation(a, b)
+
+
+_SAME_NAME = """negative hypot divide floor_divide remainder square sqrt cbrt exp expm1
     log log1p sin cos tan arcsin arccos arctan arctan2 sinh cosh tanh arcsinh arccosh arctanh
     rint less less_equal equal"""
-_NUMPY: dict[str, Callable[..., Node]] = {name: getattr(e, name) for name in _SAME_NAME.split()} | {
-    "add": _or_logical(e.add, e.logical_or),
+_NUMPY: dict[str, Callable[..., Node]] = {
+    **{name: primitive(getattr(e, name), getattr(np, name).nin) for name in _SAME_NAME.split()},
+    "add": _or_logical(add, e.logical_or),
+    "subtract": subtract,
     "multiply": _or_logical(_multiply, e.logical_and),
-    "maximum": _or_logical(e.maximum, e.logical_or),
-    "minimum": _or_logical(e.minimum, e.logical_and),
-    "fmax": lambda a, b: e.select(isnan(a), b, e.select(isnan(b), a, e.maximum(a, b))),
-    "fmin": lambda a, b: e.select(isnan(a), b, e.select(isnan(b), a, e.minimum(a, b))),
+    "maximum": maximum,
+    "minimum": minimum,
+    "absolute": absolute,
+    "fmax": lambda a, b: e.select(isnan(a), b, e.select(isnan(b), a, maximum(a, b))),
+    "fmin": lambda a, b: e.select(isnan(a), b, e.select(isnan(b), a, minimum(a, b))),
     "power": power,
     "float_power": _float_power,
-    "positive conjugate conj real": lambda x: x,
-    "imag": lambda x: full(x.shape, 0),
+    "positive real": lambda x: x,
+    "conjugate conj": lambda x: e.cast(x, max(x.kind, INTEGER)),
+    "imag": lambda x: full(x.shape, 0, x.kind),
     "fabs": lambda x: e.absolute(real(x)),
     "sign": lambda x: e.cast(e.sign(x), x.kind),
     "copysign": lambda x, y: e.select((y < 0) | (1 / y < 0), -1.0, 1.0) * e.absolute(x),
-    "heaviside": lambda x, at_zero: e.select(e.equal(x, 0), at_zero, real(x > 0)),
-    "reciprocal": lambda x: 1 / x,
+    "heaviside": lambda x, at_zero: e.select(e.equal(x, 0), at_zero, e.maximum(e.sign(x), 0)),
+    "reciprocal": lambda x: 1 / x if x.kind is REAL else e.cast(1 / x, INTEGER),
     "floor": floor,
     "ceil": ceil,
     "trunc fix": trunc,
@@ -196,7 +237,6 @@ _NUMPY: dict[str, Callable[..., Node]] = {name: getattr(e, name) for name in _SA
     "log2": lambda x: e.log(x) / math.log(2),
     "log10": lambda x: e.log(x) / math.log(10),
     "logaddexp": logaddexp,
-    "hypot": lambda a, b: e.sqrt(e.square(real(a)) + e.square(real(b))),
     "sinc": _sinc,
     "deg2rad radians": lambda x: x * (math.pi / 180),
     "rad2deg degrees": lambda x: x * (180 / math.pi),
@@ -218,7 +258,7 @@ _NUMPY: dict[str, Callable[..., Node]] = {name: getattr(e, name) for name in _SA
 for _names, _function in _NUMPY.items():
     define("numpy", _names, _function, "elementwise")
 define("attribute", "imag", _NUMPY["imag"])
-define("method", "abs", e.absolute, "elementwise")
+define("method", "abs", absolute, "elementwise")
 define("method", "pow", power, "elementwise")
 
 
@@ -232,14 +272,35 @@ def on_numbers(function: Callable[..., Node], kind: Kind | None = None) -> Calla
     return converted
 
 
-_AS_IN_NUMPY = """sqrt cbrt exp exp2 expm1 log2 log10 log1p sin cos tan sinh cosh tanh fabs copysign
-    fmod isnan isinf isfinite degrees radians"""
+def count(logarithm: Node) -> Node:
+    """A whole number from its logarithm. From e³⁶ on, every float is whole."""
+    return e.select(logarithm < 36, e.rint(e.exp(logarithm)), e.exp(logarithm))
+
+
+def _log_of_count(x: Node) -> Node:
+    """Python's counts never overflow, so the logarithm of a factorial is finite."""
+    logarithm = x.inputs[0].inputs[:1] if x.operation is e.select else ()
+    return logarithm[0] if logarithm and x is count(logarithm[0]) else e.log(x)
+
+
+def _math_log(x: Node, base: Node | None = None) -> Node:
+    return _log_of_count(x) / _log_of_count(base) if base else _log_of_count(x)
+
+
+def length(*sides: Node) -> Node:
+    return functools.reduce(e.hypot, sides) if len(sides) > 1 else e.absolute(sides[0])
+
+
+_AS_IN_NUMPY = """sqrt cbrt exp exp2 expm1 log1p sin cos tan sinh cosh tanh fabs copysign fmod
+    isnan isinf isfinite degrees radians"""
 _INVERTED = ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")
 _BY_NAME = {name: function for names, function in _NUMPY.items() for name in names.split()}
 _MATH = {name: _BY_NAME[name] for name in _AS_IN_NUMPY.split()} | {
     **{f"a{name}": _BY_NAME[f"arc{name}"] for name in _INVERTED},
-    "log": lambda x, base=None: e.log(x) / e.log(base) if base else e.log(x),
-    "hypot": lambda *sides: e.sqrt(functools.reduce(e.add, map(e.square, sides))),
+    "log": _math_log,
+    "log2": lambda x: _log_of_count(x) / math.log(2),
+    "log10": lambda x: _log_of_count(x) / math.log(10),
+    "hypot": length,
 }
 for _names, _function in _MATH.items():
     define("math", _names, on_numbers(_function))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import math
 from collections.abc import Callable
 from typing import Any
@@ -12,7 +13,7 @@ import numpy as np
 from talweg.graph import Node, broadcast, constant
 from talweg.graph import elementwise as e
 from talweg.trace.functions import sequences, shapes  # noqa: F401 (their rules are extended)
-from talweg.trace.functions.arithmetic import real
+from talweg.trace.functions.arithmetic import add, real
 from talweg.trace.functions.products import matmul
 from talweg.trace.rules import RULES, Complex, Rule, define, is_complex, lift, rule
 
@@ -33,7 +34,7 @@ def _joined(x: Node, y: Node) -> Complex:
 
 
 def _add(a: Complex, b: Complex) -> Complex:
-    return _joined(a.real + b.real, a.imag + b.imag)
+    return _joined(add(a.real, b.real), add(a.imag, b.imag))
 
 
 def _negative(z: Complex) -> Complex:
@@ -46,12 +47,9 @@ def _multiply(a: Complex, b: Complex, times: Callable[[Node, Node], Node] = e.mu
     )
 
 
-def _squared_size(z: Complex) -> Node:
-    return e.square(z.real) + e.square(z.imag)
-
-
 def _reciprocal(z: Complex) -> Complex:
-    return Complex(z.real / _squared_size(z), -z.imag / _squared_size(z))
+    size = e.hypot(*z)
+    return Complex(z.real / size / size, -z.imag / size / size)
 
 
 def _exp(z: Complex) -> Complex:
@@ -59,13 +57,25 @@ def _exp(z: Complex) -> Complex:
 
 
 def _log(z: Complex) -> Complex:
-    return Complex(0.5 * e.log(_squared_size(z)), e.arctan2(z.imag, z.real))
+    return Complex(e.log(e.hypot(*z)), e.arctan2(z.imag, z.real))
+
+
+def _polar(size: Node, angle: Node) -> Complex:
+    return _joined(e.absorb(size, e.cos(angle)), e.absorb(size, e.sin(angle)))
 
 
 def _power(base: Any, exponent: Any) -> Complex:
+    z = _pair(base)
     if isinstance(exponent, int | float) and exponent in range(1, 9):
-        return functools.reduce(_multiply, [_pair(base)] * int(exponent))
-    return _exp(_multiply(_pair(exponent), _log(_pair(base))))
+        return functools.reduce(_multiply, [z] * int(exponent))
+    if is_complex(exponent):
+        logarithm = _multiply(_pair(exponent), _log(z), e.absorb)
+        return _polar(e.exp(logarithm.real), logarithm.imag)
+    return _real_power(z, lift(exponent))
+
+
+def _real_power(z: Complex, exponent: Node) -> Complex:
+    return _polar(e.power(e.hypot(*z), exponent), exponent * e.arctan2(z.imag, z.real))
 
 
 def _number(x: float, y: float = 0.0) -> Complex:
@@ -93,14 +103,21 @@ def _faddeeva(z: Complex) -> Complex:
     below = z.imag < 0
     above = _faddeeva_above(Complex(*[e.select(below, -part, part) for part in z]))
     gaussian = _exp(_negative(_multiply(z, z)))
-    return Complex(*[e.select(below, 2 * g - w, w) for g, w in zip(gaussian, above, strict=True)])
+    w = Complex(*[e.select(below, 2 * g - w, w) for g, w in zip(gaussian, above, strict=True)])
+    # On the real axis, Re w is a Gaussian whose tails are far below the expansion's rounding. The
+    # terms in y vanish there, and give it its derivatives, by w′ = 2i/√π - 2zw.
+    x, y = z
+    on_axis = gaussian.real * (1 + e.square(2 * x * y)) + 2 * y * (x * w.imag - math.pi**-0.5)
+    return Complex(e.select(e.equal(y, 0), on_axis, w.real), w.imag)
 
 
 @rule("voigt_profile", "scipy.special", "elementwise")
 def _voigt_profile(x: Node, sigma: Node, gamma: Node) -> Node:
     width = math.sqrt(2) * sigma
     profile = _faddeeva(_joined(x / width, gamma / width)).real / (math.sqrt(math.pi) * width)
-    return e.select(e.equal(sigma, 0), gamma / math.pi / (e.square(x) + e.square(gamma)), profile)
+    distance = e.hypot(x, gamma)
+    cauchy = e.select(e.equal(distance, 0), math.inf, gamma / distance / distance / math.pi)
+    return e.select(e.equal(sigma, 0), cauchy, profile)
 
 
 def _of_pairs(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -109,6 +126,9 @@ def _of_pairs(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def _linear(on_reals: Rule) -> Callable[..., Complex]:
     def function(a: Any, *arguments: Any, **options: Any) -> Complex:
+        given = inspect.signature(on_reals.function).bind(a, *arguments, **options).arguments
+        if any(given.get(name) is not None for name in ("dtype", "initial", "prepend", "append")):
+            raise TypeError("this option traces only on real numbers")
         return Complex(*[on_reals(part, *arguments, **options) for part in _pair(a)])
 
     return function
@@ -125,10 +145,10 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "matmul dot": lambda a, b: _multiply(a, b, matmul),
     "reciprocal": _reciprocal,
     "square": lambda z: _multiply(z, z),
-    "sqrt": lambda z: _power(z, 0.5),
+    "sqrt": lambda z: _real_power(z, constant(0.5)),
     "exp": _exp,
     "log": _log,
-    "absolute": lambda z: e.sqrt(_squared_size(z)),
+    "absolute": lambda z: e.hypot(*z),
     "angle": lambda z: e.arctan2(z.imag, z.real),
     "conjugate conj": lambda z: Complex(z.real, -z.imag),
     "real": lambda z: z.real,

@@ -13,13 +13,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from talweg.graph import Kind, Node, constant, reshape
+from talweg.graph import Kind, Node, concatenate, constant, full, reshape
 from talweg.graph import elementwise as e
 from talweg.trace.functions.algebra import cholesky, inverse
 from talweg.trace.functions.products import matmul
-from talweg.trace.functions.reductions import sum_
+from talweg.trace.functions.reductions import all_, sum_
 from talweg.trace.functions.shapes import swapaxes
-from talweg.trace.functions.special import betaln, log_choose, log_i0, xlog1py, xlogy
+from talweg.trace.functions.special import (
+    betaln,
+    is_whole,
+    log_choose,
+    log_i0,
+    log_rising,
+    xlog1py,
+    xlogy,
+)
 from talweg.trace.rules import Rule
 
 Formula = Callable[..., Node]
@@ -27,7 +35,21 @@ _LOG_ROOT_TAU = 0.5 * math.log(math.tau)
 
 
 def _positive(*shapes: Node) -> Node:
-    return functools.reduce(e.logical_and, [each > 0 for each in shapes], constant(True))
+    return functools.reduce(
+        e.logical_and, [(x > 0) & (x < math.inf) for x in shapes], constant(True)
+    )
+
+
+def _finite(shape: Node) -> Node:
+    return (shape > -math.inf) & (shape < math.inf)
+
+
+class Power(NamedTuple):
+    """A factor of a probability, whose base is zero at an end of a parameter's range."""
+
+    exponent: Node  # whole
+    base: Node
+    logarithm: Node  # of the base
 
 
 class Family(NamedTuple):
@@ -39,6 +61,7 @@ class Family(NamedTuple):
     log_cdf: Formula | None = None  # these two hold within the support, which is then x > 0 or all
     log_sf: Formula | None = None
     valid: Formula = _positive
+    powers: Callable[..., list[Power]] = lambda *_: []  # factors that `log_density` leaves out
     form: str = "continuous"  # or "discrete", which has no scale, or "joint", nor a location
 
 
@@ -60,7 +83,8 @@ def _symmetric(log_cdf: Formula) -> dict[str, Any]:
 
 
 def _student(x: Node, df: Node) -> Node:
-    peak = e.gammaln((df + 1) / 2) - e.gammaln(df / 2) - 0.5 * e.log(math.pi * df)
+    df = e.select(df > 1e30, 1e30, df)  # which is the normal distribution, as infinity is
+    peak = log_rising(df / 2, constant(0.5)) - 0.5 * e.log(math.pi * df)
     return peak - (df + 1) / 2 * e.log1p(e.square(x) / df)
 
 
@@ -82,26 +106,38 @@ def _shape_logarithm(x: Node, c: Node) -> Node:
 
 def _extreme_value(x: Node, c: Node) -> Node:
     y = _shape_logarithm(x, -c)
-    return (c - 1) * y - e.exp(-y)
+    return e.select(e.equal(c * x, 1) & ~e.equal(c, 1), -math.inf, e.absorb(c - 1, y) - e.exp(-y))
 
 
-def _multivariate_normal(x: Node, mean: Node, cov: Node) -> Node:
-    identity = constant(np.eye(mean.size))
-    factor = cholesky(cov if cov.ndim == 2 else cov * identity)
-    x = reshape(x, (*x.shape, 1)) if mean.size == 1 and x.ndim < 2 else x
-    white = matmul(x - mean, swapaxes(inverse(factor), 0, 1))
-    result = sum_(_normal(white), -1) - sum_(e.log(sum_(factor * identity, 0)))
+def _multivariate_normal(x: Node, mean: Node | None = None, cov: Node | None = None) -> Node:
+    cov = cov or constant(1.0)
+    size = mean.size if mean else cov.shape[0] if cov.ndim == 2 else 1
+    identity = constant(np.eye(size, dtype=bool))
+    factor = cholesky(cov if cov.ndim == 2 else e.select(identity, cov, 0))
+    x = reshape(x, (x.size, 1)) if size == 1 and x.ndim < 2 else x
+    white = matmul(x - (mean or full((size,), 0)), swapaxes(inverse(factor), 0, 1))
+    result = sum_(_normal(white), -1) - sum_(e.log(sum_(e.select(identity, factor, 0), 0)))
     return reshape(result, tuple(length for length in result.shape if length != 1))
 
 
 def _dirichlet(x: Node, alpha: Node) -> Node:
-    terms = xlogy(reshape(alpha, alpha.shape + (1,) * (x.ndim - 1)) - 1, x)
-    return sum_(terms, 0) + e.gammaln(sum_(alpha)) - sum_(e.gammaln(alpha))
+    if x.shape[0] == alpha.size - 1:
+        x = concatenate([x, 1 - sum_(x, 0, keepdims=True)])
+    column = reshape(alpha, alpha.shape + (1,) * (x.ndim - 1))
+    value = sum_(xlogy(column - 1, x), 0) + e.gammaln(sum_(alpha)) - sum_(e.gammaln(alpha))
+    valid = all_(_on_simplex(x, 0, 1e-9)) & all_(alpha > 0) & all_((x > 0) | (column >= 1))
+    return e.select(valid, value, math.nan)
 
 
 def _multinomial(x: Node, n: Node, p: Node) -> Node:
+    n = e.cast(n, Kind.INTEGER)
     value = e.gammaln(n + 1) + sum_(xlogy(x, p) - e.gammaln(x + 1), -1)
-    return e.select(e.equal(sum_(x, -1), n), value, -math.inf)
+    value = e.select(e.equal(sum_(x, -1), n) & all_(_trials(x), -1), value, -math.inf)
+    return e.select(_on_simplex(p, -1, 1e-12) & (n >= 0), value, math.nan)
+
+
+def _on_simplex(p: Node, axis: int, tolerance: float) -> Node:
+    return all_(_unit(p), axis) & (e.square(sum_(p, axis) - 1) <= tolerance**2)
 
 
 def _half_line(x: Node, *shapes: Node) -> Node:
@@ -116,14 +152,26 @@ def _unit(x: Node, *shapes: Node) -> Node:
     return (x >= 0) & (x <= 1)
 
 
-def _anything(*shapes: Node) -> Node:
-    return constant(True)
+def _trials(n: Node) -> Node:
+    return (n >= 0) & is_whole(n)
+
+
+def _up_to(k: Node, n: Node, *shapes: Node) -> Node:
+    return (k >= 0) & (k <= n)
+
+
+def _binomial(k: Node, n: Node, p: Node) -> list[Power]:
+    return [Power(k, p, e.log(p)), _failures(n - k, p)]
+
+
+def _failures(k: Node, p: Node) -> Power:
+    return Power(k, 1 - p, e.log1p(-p))
 
 
 # fmt: off
 DISTRIBUTIONS: dict[str, Family] = {
     "norm": Family((), _normal, **_symmetric(e.log_ndtr)),
-    "t": Family(("df",), _student),
+    "t": Family(("df",), _student, valid=lambda df: df > 0),
     "cauchy": Family((), lambda x: -e.log1p(e.square(x)) - math.log(math.pi),
                      **_symmetric(lambda x: e.log(e.arctan2(1, -x) / math.pi))),
     "laplace": Family((), lambda x: -e.absolute(x) - math.log(2), **_symmetric(
@@ -134,12 +182,12 @@ DISTRIBUTIONS: dict[str, Family] = {
                        log_sf=lambda x: _complement(-e.exp(-x))),
     "gumbel_l": Family((), lambda x: x - e.exp(x), **_from_sf(lambda x: -e.exp(x))),
     "skewnorm": Family(("a",), lambda x, a: _normal(x) + e.log_ndtr(a * x) + math.log(2),
-                       valid=_anything),
+                       valid=_finite),
     "truncnorm": Family(("a", "b"), _truncated_normal, lambda x, a, b: (x >= a) & (x <= b),
                         valid=e.less),
-    "genextreme": Family(("c",), _extreme_value, lambda x, c: c * x < 1, valid=_anything),
-    "genpareto": Family(("c",), lambda x, c: -(c + 1) * _shape_logarithm(x, c),
-                        lambda x, c: (x >= 0) & (c * x > -1), valid=_anything),
+    "genextreme": Family(("c",), _extreme_value, lambda x, c: c * x <= 1, valid=_finite),
+    "genpareto": Family(("c",), lambda x, c: -e.absorb(c + 1, _shape_logarithm(x, c)),
+                        lambda x, c: (x >= 0) & (c * x >= -1), valid=_finite),
     "vonmises": Family(("kappa",), lambda x, k: k * e.cos(x) - log_i0(k) - math.log(math.tau),
                        valid=_half_line),
     "uniform": Family((), lambda x: constant(0.0), _unit),
@@ -158,33 +206,63 @@ DISTRIBUTIONS: dict[str, Family] = {
                           _half_line, **_from_sf(lambda x, c: -e.power(x, c))),
     "rayleigh": Family((), lambda x: e.log(x) - e.square(x) / 2, _half_line,
                        **_from_sf(lambda x: -e.square(x) / 2)),
-    "fisk": Family(("c",), lambda x, c: e.log(c) + xlogy(c - 1, x) - 2 * e.log1p(e.power(x, c)),
+    "fisk": Family(("c",), lambda x, c: e.log(c) + xlogy(c - 1, x) - 2 * e.softplus(c * e.log(x)),
                    _half_line, **_from_sf(lambda x, c: -e.log1p(e.power(x, c)))),
     "invgauss": Family(("mu",), lambda x, mu: _normal((x - mu) / mu / e.sqrt(x)) - 1.5 * e.log(x),
                        _open_half_line),
     "pareto": Family(("b",), lambda x, b: e.log(b) - (b + 1) * e.log(x), lambda x, b: x >= 1),
-    "poisson": Family(("mu",), lambda k, mu: xlogy(k, mu) - e.gammaln(k + 1) - mu, _half_line,
-                      valid=_half_line, form="discrete"),
-    "bernoulli": Family(("p",), lambda k, p: xlogy(k, p) + xlog1py(1 - k, -p), _unit,
-                        valid=_unit, form="discrete"),
-    "binom": Family(("n", "p"), lambda k, n, p: log_choose(n, k) + xlogy(k, p) + xlog1py(n - k, -p),
-                    lambda k, n, p: (k >= 0) & (k <= n),
-                    valid=lambda n, p: (n >= 0) & _unit(p), form="discrete"),
-    "nbinom": Family(("n", "p"),
-                     lambda k, n, p: log_choose(n + k - 1, k) + n * e.log(p) + xlog1py(k, -p),
-                     _half_line, valid=lambda n, p: _positive(n, p) & (p <= 1), form="discrete"),
-    "geom": Family(("p",), lambda k, p: xlog1py(k - 1, -p) + e.log(p), _open_half_line,
-                   valid=lambda p: (p > 0) & (p <= 1), form="discrete"),
+    "poisson": Family(("mu",), lambda k, mu: -e.gammaln(k + 1) - mu, _half_line, valid=_half_line,
+                      powers=lambda k, mu: [Power(k, mu, e.log(mu))], form="discrete"),
+    "bernoulli": Family(("p",), lambda k, p: constant(0.0), _unit, valid=_unit,
+                        powers=lambda k, p: _binomial(k, constant(1), p), form="discrete"),
+    "binom": Family(("n", "p"), lambda k, n, p: log_choose(n, k), _up_to, powers=_binomial,
+                    valid=lambda n, p: _trials(n) & _unit(p), form="discrete"),
+    "nbinom": Family(("n", "p"), lambda k, n, p: log_rising(n, k) - e.gammaln(k + 1) + n * e.log(p),
+                     _half_line, valid=lambda n, p: _positive(n, p) & (p <= 1),
+                     powers=lambda k, n, p: [_failures(k, p)], form="discrete"),
+    "geom": Family(("p",), lambda k, p: e.log(p), _open_half_line,
+                   valid=lambda p: (p > 0) & (p <= 1), powers=lambda k, p: [_failures(k - 1, p)],
+                   form="discrete"),
     "betabinom": Family(("n", "a", "b"),
-                        lambda k, n, a, b: (log_choose(n, k) + betaln(k + a, n - k + b)
-                                            - betaln(a, b)),
-                        lambda k, n, *_: (k >= 0) & (k <= n),
-                        valid=lambda n, a, b: (n >= 0) & _positive(a, b), form="discrete"),
+                        lambda k, n, a, b: (log_choose(n, k) + log_rising(a, k)
+                                            + log_rising(b, n - k) - log_rising(a + b, n)),
+                        _up_to, valid=lambda n, a, b: _trials(n) & _positive(a, b),
+                        form="discrete"),
     "multivariate_normal": Family(("mean", "cov"), _multivariate_normal, form="joint"),
     "dirichlet": Family(("alpha",), _dirichlet, form="joint"),
     "multinomial": Family(("n", "p"), _multinomial, form="joint"),
 }
 # fmt: on
+
+
+def _probability(logarithm: Node, powers: list[Power]) -> Node:
+    """A vanishing power stays outside the exponential, which would lose its derivatives."""
+    product = constant(1.0)
+    for k, base, log_base in powers:
+        vanishes = e.equal(log_base, -math.inf) & (k > 0)
+        logarithm += e.select(vanishes, 0.0, e.absorb(k, log_base))
+        small = e.select(e.equal(k, 1), base, e.select(e.equal(k, 2), e.square(base), 0.0))
+        product *= e.select(vanishes, small, 1.0)
+    return product * e.exp(logarithm)
+
+
+def _univariate(
+    family: Family, formula: Formula, method: str, x: Node, shapes: list[Node], scale: Node
+) -> Node:
+    """A method's value at the standardised x."""
+    inside, valid = family.support(x, *shapes), family.valid(*shapes) & (scale > 0)
+    if family.form == "discrete":
+        inside &= is_whole(x)
+    if inside is not constant(True) and x.kind is Kind.REAL:
+        valid &= e.equal(x, x)
+    value, powers = formula(x, *shapes), family.powers(x, *shapes)
+    value -= e.log(scale) if method.endswith("pdf") else 0
+    outside = 0.0 if method.endswith("sf") else -math.inf
+    if method.startswith("log"):
+        value = sum((e.absorb(k, logarithm) for k, _, logarithm in powers), value)
+    else:
+        value, outside = _probability(value, powers), math.exp(outside)
+    return e.select(valid, e.select(inside, value, outside), math.nan)
 
 
 @functools.cache
@@ -196,6 +274,10 @@ def distribution_rule(name: str, method: str) -> Rule | None:
     if formula is None:
         return None
 
+    def joint(*arguments: Node | None, **options: Node | None) -> Node:
+        value = formula(*arguments, **options)
+        return value if plain != method else e.exp(value)
+
     def evaluate(*arguments: Node, **options: Node) -> Node:
         point = "k" if family.form == "discrete" else "x"
         names = (point, *family.shapes, "loc", "scale")
@@ -204,16 +286,7 @@ def distribution_rule(name: str, method: str) -> Rule | None:
         loc, scale = given.pop("loc", constant(0)), given.pop("scale", constant(1))
         if given:
             raise TypeError(f"the options {list(given)} do not trace")
-        if family.form == "joint":
-            value = formula(x, *shapes)
-            return value if plain != method else e.exp(value)
         x = (x - loc) / scale if scale is not constant(1) else x - loc
-        inside, valid = family.support(x, *shapes), family.valid(*shapes) & (scale > 0)
-        if family.form == "discrete":
-            inside &= e.equal(e.floor(x), x) if x.kind is Kind.REAL else constant(True)
-        value = formula(x, *shapes) - (e.log(scale) if plain == "pdf" else 0)
-        value = e.select(inside, value, 0.0 if plain == "sf" else -math.inf)
-        value = e.select(valid, value, math.nan)
-        return value if plain != method else e.exp(value)
+        return _univariate(family, formula, method, x, shapes, scale)
 
-    return Rule(evaluate, "" if family.form == "joint" else "elementwise")
+    return Rule(joint) if family.form == "joint" else Rule(evaluate, "elementwise")

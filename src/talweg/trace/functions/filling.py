@@ -44,6 +44,11 @@ def _fill(a: Node, value: Node) -> Node:
     return indexing.fitted(value, a.shape, a.kind)
 
 
+@rule("copyto", form="in place")
+def _copyto(dst: Node, src: Node, casting: str = "same_kind", where: Node | None = None) -> Node:
+    return e.select(where or constant(True), _fill(dst, src), dst)
+
+
 @rule("add.at", form="in place")
 def _add_at(a: Node, indices: Any, b: Node) -> Node:
     places = lift(indexing.read(constant(indexing.positions(a.shape)), indices))

@@ -2,38 +2,56 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
+
 import numpy as np
 
 from talweg import graph
 from talweg.graph import Kind, Node, constant, reshape, routines
 from talweg.graph import elementwise as e
-from talweg.trace.functions.arithmetic import real
-from talweg.trace.functions.reductions import SHORT, along, flat, max_, min_, part, sum_
+from talweg.trace.functions.arithmetic import isnan, real
+from talweg.trace.functions.reductions import (
+    SHORT,
+    Axis,
+    along,
+    axes_of,
+    flat,
+    max_,
+    mean,
+    min_,
+    part,
+    sum_,
+    with_axes_kept,
+)
 from talweg.trace.rules import rule
 
 
 @rule("argmax")
-def _argmax(a: Node, axis: int | None = None) -> Node:
+def _argmax(a: Node, axis: int | None = None, *, keepdims: bool = False) -> Node:
     """The first of the largest elements. As in NumPy, NaN is larger than any number."""
     x = flat(a) if axis is None else graph.move_axis(a, axis, 0)
-    wins = e.equal(x, max_(x, 0)) | ~e.equal(x, x)
+    wins = e.equal(x, max_(x, 0)) | isnan(x)
     places = constant(np.arange(x.shape[0]).reshape(-1, *[1] * (x.ndim - 1)))
-    return min_(e.select(wins, places, x.shape[0] - 1), 0)
+    first = min_(e.select(wins, places, x.shape[0] - 1), 0)
+    return with_axes_kept(first, a, axes_of(a, axis)) if keepdims else first
 
 
 @rule("argmin")
-def _argmin(a: Node, axis: int | None = None) -> Node:
-    return _argmax(-a, axis)
+def _argmin(a: Node, axis: int | None = None, *, keepdims: bool = False) -> Node:
+    return _argmax(-a, axis, keepdims=keepdims)
 
 
 @rule("argsort")
-def _argsort(a: Node, axis: int | None = -1, kind: str | None = None) -> Node:
+def _argsort(
+    a: Node, axis: int | None = -1, kind: str | None = None, *, stable: bool = True
+) -> Node:
     return along(routines.argsort, a, axis)
 
 
 @rule("sort")
 @rule("sort", "method", form="in place")
-def sort(a: Node, axis: int | None = -1, kind: str | None = None) -> Node:
+def sort(a: Node, axis: int | None = -1, kind: str | None = None, *, stable: bool = True) -> Node:
     def ordered(x: Node) -> Node:
         others = np.indices(x.shape, sparse=True)[1:]
         return graph.gather(x, routines.argsort(x), *map(constant, others))
@@ -41,28 +59,51 @@ def sort(a: Node, axis: int | None = -1, kind: str | None = None) -> Node:
     return along(ordered, a, axis)
 
 
+def _from_sorted(statistic: Callable[[Node], Node], a: Node, axis: Axis, keepdims: bool) -> Node:
+    """A statistic of the elements along `axis`, which it gets in order along its first axis."""
+    axes = axes_of(a, axis)
+    others = [k for k in range(a.ndim) if k not in axes]
+    shape = (math.prod(a.shape[k] for k in axes), *[a.shape[k] for k in others])
+    x = sort(reshape(graph.transpose(real(a), (*axes, *others)), shape), 0)
+    result = e.select(isnan(part(x, -1)), math.nan, statistic(x))  # NaN is sorted last
+    return with_axes_kept(result, a, axes) if keepdims else result
+
+
 @rule("quantile")
-def _quantile(a: Node, q: float, axis: int | None = None) -> Node:
-    x = graph.move_axis(sort(a, axis), axis or 0, 0)
-    position = np.asarray(q) * (x.shape[0] - 1)
-    low, high = (part(x, near(position).astype(int)) for near in (np.floor, np.ceil))
-    share = np.reshape(position % 1, np.shape(q) + (1,) * (x.ndim - 1))
-    return low + constant(share) * (high - low)
+def _quantile(
+    a: Node, q: float, axis: Axis = None, *, method: str = "linear", keepdims: bool = False
+) -> Node:
+    if method != "linear":
+        raise ValueError(f"the method {method!r} does not trace")
+
+    def interpolated(x: Node) -> Node:
+        last = x.shape[0] - 1
+        places, shares = np.divmod(np.multiply(q, float(last)), 1)
+        low, high = (part(x, np.minimum(places + k, last).astype(int)) for k in (0, 1))
+        share = constant(np.reshape(shares, np.shape(q) + (1,) * (x.ndim - 1)))
+        return e.select(share < 0.5, low + share * (high - low), high - (1 - share) * (high - low))
+
+    return _from_sorted(interpolated, a, axis, keepdims)
 
 
 @rule("percentile")
-def _percentile(a: Node, q: float, axis: int | None = None) -> Node:
-    return _quantile(a, np.divide(q, 100), axis)
+def _percentile(
+    a: Node, q: float, axis: Axis = None, *, method: str = "linear", keepdims: bool = False
+) -> Node:
+    return _quantile(a, np.divide(q, 100), axis, method=method, keepdims=keepdims)
 
 
 @rule("median")
-def _median(a: Node, axis: int | None = None) -> Node:
-    return _quantile(a, 0.5, axis)
+def _median(a: Node, axis: Axis = None, *, keepdims: bool = False) -> Node:
+    def middle(x: Node) -> Node:
+        return mean(part(x, slice((x.shape[0] - 1) // 2, x.shape[0] // 2 + 1)), 0)
+
+    return _from_sorted(middle, a, axis, keepdims)
 
 
-@rule("searchsorted")
-def searchsorted(a: Node, v: Node, side: str = "left") -> Node:
-    length, before = a.size, e.less if side == "left" else e.less_equal
+def count_before(a: Node, v: Node, before: Callable[[Node, Node], Node]) -> Node:
+    """How many elements of the sorted vector `a` come `before` each of `v`."""
+    length = a.size
     if length <= SHORT:
         return sum_(before(reshape(a, (length, *[1] * v.ndim)), v), 0)
     count = graph.full(v.shape, 0, Kind.INTEGER)
@@ -72,8 +113,16 @@ def searchsorted(a: Node, v: Node, side: str = "left") -> Node:
     return count
 
 
+@rule("searchsorted")
+def searchsorted(a: Node, v: Node, side: str = "left") -> Node:
+    """NaN comes after every number."""
+    left = side == "left"
+    count = count_before(a, v, e.less if left else e.less_equal)
+    return e.select(isnan(v), sum_(~isnan(a)) if left else a.size, count)
+
+
 @rule("digitize")
 def _digitize(x: Node, bins: Node, right: bool = False) -> Node:
-    rising = searchsorted(bins, x, "left" if right else "right")
-    falling = searchsorted(-real(bins), -real(x), "right" if right else "left")
-    return e.select(part(bins, 0) <= part(bins, -1), rising, falling)
+    side = "left" if right else "right"
+    falling = bins.size - searchsorted(part(bins, slice(None, None, -1)), x, side)
+    return e.select(part(bins, 0) <= part(bins, -1), searchsorted(bins, x, side), falling)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
+from string import ascii_letters
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,7 +14,15 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from talweg import graph
 from talweg.graph import Kind, Node, reshape, routines
 from talweg.graph import elementwise as e
-from talweg.trace.functions.arithmetic import astype, isclose, isnan, logaddexp, truth
+from talweg.trace.functions.arithmetic import (
+    astype,
+    isclose,
+    isnan,
+    logaddexp,
+    maximum,
+    minimum,
+    truth,
+)
 from talweg.trace.indexing import read
 from talweg.trace.rules import Selection, define, lift, rule
 
@@ -30,24 +39,35 @@ def axes_of(x: Node, axis: Axis) -> tuple[int, ...]:
 
 
 def reduce(
-    operation: Callable[..., Node], a: Any, axis: Axis, keepdims: bool, neutral: float = 0
+    operation: Callable[..., Node],
+    a: Any,
+    axis: Axis,
+    keepdims: bool,
+    neutral: Node | float = 0,
+    where: Node | None = None,
 ) -> Node:
-    """Reduce an array or a selection. The elements that a selection leaves out are `neutral`."""
-    if type(a) is Selection:
+    """Reduce an array or a selection. The elements that are left out count as `neutral`."""
+    if type(a) is Selection and not where:
         mask = reshape(a.mask, a.mask.shape + (1,) * (a.values.ndim - 1))
         x = e.select(mask, a.values, neutral)
         if 0 not in axes_of(x, axis):
             return Selection(reduce(operation, x, axis, keepdims), a.mask)  # type: ignore[return-value]
     else:
-        x = lift(a)
+        x = e.select(where, lift(a), neutral) if where else lift(a)
     axes = axes_of(x, axis)
     result = operation(x, axes)
-    if keepdims:
-        return reshape(result, tuple(1 if k in axes else n for k, n in enumerate(x.shape)))
-    return result
+    return with_axes_kept(result, x, axes) if keepdims else result
 
 
-def _count(a: Any, axis: Axis) -> Any:
+def with_axes_kept(result: Node, x: Node, axes: tuple[int, ...]) -> Node:
+    """A reduction of `x` with its `axes` back at length one. New axes of the result come first."""
+    new = result.shape[: result.ndim - (x.ndim - len(axes))]
+    return reshape(result, new + tuple(1 if k in axes else n for k, n in enumerate(x.shape)))
+
+
+def _count(a: Any, axis: Axis, keepdims: bool = False, where: Node | None = None) -> Any:
+    if where:
+        return sum_(graph.broadcast(where, lift(a).shape), axis, keepdims=keepdims)
     x = a.values if type(a) is Selection else a
     axes = axes_of(x, axis)
     if type(a) is Selection and 0 in axes:
@@ -55,8 +75,8 @@ def _count(a: Any, axis: Axis) -> Any:
     return math.prod(x.shape[k] for k in axes)
 
 
-def _operand(a: Any) -> Any:
-    return a if type(a) is Selection else lift(a)
+def _operand(a: Any, dtype: type | None = None) -> Any:
+    return _each(lambda x: astype(x, np.dtype(dtype)) if dtype else x, a)
 
 
 def _each(function: Callable[[Node], Node], a: Any) -> Any:
@@ -67,63 +87,111 @@ _sum = functools.lru_cache(maxsize=256)(graph.sum_)
 
 
 @rule("sum")
-def sum_(a: Any, axis: Axis = None, dtype: type | None = None, *, keepdims: bool = False) -> Node:
-    a = _each(lambda x: astype(x, np.dtype(dtype)), a) if dtype else a
-    return reduce(_sum, a, axis, keepdims)
+def sum_(
+    a: Any,
+    axis: Axis = None,
+    dtype: type | None = None,
+    *,
+    keepdims: bool = False,
+    initial: Node | None = None,
+    where: Node | None = None,
+) -> Node:
+    total = reduce(_sum, _operand(a, dtype), axis, keepdims, 0, where)
+    return _operand(total + e.cast(initial, total.kind) if initial else total, dtype)
 
 
 @rule("mean")
-def mean(a: Any, axis: Axis = None, dtype: type | None = None, *, keepdims: bool = False) -> Node:
+def mean(
+    a: Any,
+    axis: Axis = None,
+    dtype: type | None = None,
+    *,
+    keepdims: bool = False,
+    where: Node | None = None,
+) -> Node:
     a = _operand(a)
-    return _each(lambda total: total / _count(a, axis), sum_(a, axis, keepdims=keepdims))
+    total = sum_(a, axis, dtype, keepdims=keepdims, where=where)
+    return _operand(_each(lambda x: x / _count(a, axis, keepdims, where), total), dtype)
 
 
 @rule("var")
-def var(a: Any, axis: Axis = None, *, ddof: float = 0, keepdims: bool = False) -> Node:
+def var(
+    a: Any, axis: Axis = None, *, ddof: float = 0, keepdims: bool = False, where: Node | None = None
+) -> Node:
     a = _operand(a)
-    centre = lift(mean(a, axis, keepdims=True))
-    squares = sum_(_each(lambda x: e.square(x - centre), a), axis, keepdims=keepdims)
-    return squares / (_count(a, axis) - ddof)
+    centre = lift(mean(a, axis, keepdims=True, where=where))
+    squares = sum_(_each(lambda x: e.square(x - centre), a), axis, keepdims=keepdims, where=where)
+    freedom = _count(a, axis, keepdims, where) - ddof
+    return squares / e.select(e.less(freedom, 0), 0, freedom)
 
 
 @rule("std")
-def _std(a: Any, axis: Axis = None, *, ddof: float = 0, keepdims: bool = False) -> Node:
-    return e.sqrt(var(a, axis, ddof=ddof, keepdims=keepdims))
+def _std(
+    a: Any, axis: Axis = None, *, ddof: float = 0, keepdims: bool = False, where: Node | None = None
+) -> Node:
+    return e.sqrt(var(a, axis, ddof=ddof, keepdims=keepdims, where=where))
 
 
 @rule("average")
-def _average(a: Node, axis: Axis = None, weights: Node | None = None) -> Node:
+def _average(
+    a: Node, axis: Axis = None, weights: Node | None = None, *, keepdims: bool = False
+) -> Node:
     if weights is None:
-        return mean(a, axis)
-    if weights.shape != a.shape:
-        axes = axes_of(a, axis)
-        weights = reshape(weights, tuple(n if k in axes else 1 for k, n in enumerate(a.shape)))
-    return sum_(a * weights, axis) / sum_(weights, axis)
+        return mean(a, axis, keepdims=keepdims)
+    if weights.shape != a.shape:  # then its axes are those of `axis`, in that order
+        own = "".join(ascii_letters[k] for k in normalize_axis_tuple(axis, a.ndim))  # type: ignore[arg-type]
+        weights = graph.spread(weights, own, ascii_letters[: a.ndim])
+    return sum_(a * weights, axis, keepdims=keepdims) / sum_(weights, axis, keepdims=keepdims)
 
 
 @rule("nansum")
 def _nansum(a: Node, axis: Axis = None, *, keepdims: bool = False) -> Node:
-    return sum_(e.select(isnan(a), 0, a), axis, keepdims=keepdims)
+    return sum_(a, axis, keepdims=keepdims, where=~isnan(a))
 
 
 @rule("nanmean")
 def _nanmean(a: Node, axis: Axis = None, *, keepdims: bool = False) -> Node:
-    return _nansum(a, axis, keepdims=keepdims) / sum_(~isnan(a), axis, keepdims=keepdims)
+    return mean(a, axis, keepdims=keepdims, where=~isnan(a))
 
 
-@rule("max amax")
-def max_(a: Any, axis: Axis = None, *, keepdims: bool = False) -> Node:
-    return reduce(graph.max_, a, axis, keepdims, -math.inf)
+def _extreme(over_axes: Callable[..., Node], pairwise: Any, worst: float) -> Callable[..., Node]:
+    def extreme(
+        a: Any,
+        axis: Axis = None,
+        *,
+        keepdims: bool = False,
+        initial: Node | None = None,
+        where: Node | None = None,
+    ) -> Node:
+        if not initial:
+            return reduce(over_axes, a, axis, keepdims, worst, where)
+        initial = e.cast(initial, (a.values if type(a) is Selection else lift(a)).kind)
+        return pairwise(reduce(over_axes, a, axis, keepdims, initial, where), initial)
+
+    return extreme
 
 
-@rule("min amin")
-def min_(a: Any, axis: Axis = None, *, keepdims: bool = False) -> Node:
-    return reduce(lambda x, axes: -graph.max_(-x, axes), a, axis, keepdims, math.inf)
+def _skipping_nan(extreme: Callable[..., Node]) -> Callable[..., Node]:
+    def skipping(a: Node, axis: Axis = None, *, keepdims: bool = False) -> Node:
+        if a.kind is not Kind.REAL:
+            return extreme(a, axis, keepdims=keepdims)
+        found = extreme(a, axis, keepdims=keepdims, where=~isnan(a))
+        return e.select(all_(isnan(a), axis, keepdims=keepdims), math.nan, found)
+
+    return skipping
+
+
+max_ = _extreme(graph.max_, maximum, -math.inf)
+min_ = _extreme(lambda x, axes: e.cast(-graph.max_(-x, axes), x.kind), minimum, math.inf)
+define("numpy", "max amax", max_)
+define("numpy", "min amin", min_)
+define("numpy", "nanmax", _skipping_nan(max_))
+define("numpy", "nanmin", _skipping_nan(min_))
 
 
 @rule("ptp")
-def _ptp(a: Any, axis: Axis = None) -> Node:
-    return max_(a, axis) - min_(a, axis)
+def _ptp(a: Any, axis: Axis = None, *, keepdims: bool = False) -> Node:
+    return max_(a, axis, keepdims=keepdims) - min_(a, axis, keepdims=keepdims)
 
 
 @rule("count_nonzero")
@@ -132,18 +200,20 @@ def _count_nonzero(a: Any, axis: Axis = None, *, keepdims: bool = False) -> Node
 
 
 @rule("any")
-def any_(a: Any, axis: Axis = None, *, keepdims: bool = False) -> Node:
-    return _count_nonzero(a, axis, keepdims=keepdims) > 0
+def any_(a: Any, axis: Axis = None, *, keepdims: bool = False, where: Node | None = None) -> Node:
+    return sum_(_each(truth, a), axis, keepdims=keepdims, where=where) > 0
 
 
 @rule("all")
-def all_(a: Any, axis: Axis = None, *, keepdims: bool = False) -> Node:
-    return ~any_(_each(lambda x: ~truth(x), a), axis, keepdims=keepdims)
+def all_(a: Any, axis: Axis = None, *, keepdims: bool = False, where: Node | None = None) -> Node:
+    return ~any_(_each(lambda x: ~truth(x), a), axis, keepdims=keepdims, where=where)
 
 
 @rule("allclose")
-def _allclose(a: Node, b: Node, rtol: float = 1e-5, atol: float = 1e-8) -> Node:
-    return all_(isclose(a, b, rtol, atol))
+def _allclose(
+    a: Node, b: Node, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> Node:
+    return all_(isclose(a, b, rtol, atol, equal_nan))
 
 
 def part(x: Node, key: Any, axis: int = 0) -> Node:
@@ -165,8 +235,8 @@ def _product(x: Node, axes: tuple[int, ...]) -> Node:
 
 
 @rule("prod")
-def prod(a: Any, axis: Axis = None, *, keepdims: bool = False) -> Node:
-    return reduce(_product, a, axis, keepdims, 1)
+def prod(a: Any, axis: Axis = None, *, keepdims: bool = False, where: Node | None = None) -> Node:
+    return reduce(_product, a, axis, keepdims, 1, where)
 
 
 def along(function: Callable[[Node], Node], a: Node, axis: int | None) -> Node:
@@ -211,8 +281,8 @@ def _define_ufunc_methods(name: str, operation: Any, reduction: Callable[..., No
 
 @rule("logsumexp", "scipy.special")
 def logsumexp(a: Node, axis: Axis = None, b: Node | None = None, keepdims: bool = False) -> Node:
-    shift = shift_of(a, axis)
-    terms = e.exp(a - shift) if b is None else b * e.exp(a - shift)
+    shift = shift_of(a if b is None else e.select(e.equal(b, 0), -math.inf, a), axis)
+    terms = e.exp(a - shift) if b is None else e.absorb(b, e.exp(a - shift))
     total = e.log(sum_(terms, axis, keepdims=keepdims))
     return total + reshape(shift, total.shape)
 
@@ -225,6 +295,6 @@ def shift_of(a: Node, axis: Axis) -> Node:
 
 _define_ufunc_methods("add", e.add, sum_)
 _define_ufunc_methods("multiply", e.multiply, prod)
-_define_ufunc_methods("maximum", e.maximum, max_)
-_define_ufunc_methods("minimum", e.minimum, min_)
+_define_ufunc_methods("maximum", maximum, max_)
+_define_ufunc_methods("minimum", minimum, min_)
 _define_ufunc_methods("logaddexp", logaddexp, logsumexp)

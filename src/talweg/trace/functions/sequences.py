@@ -10,7 +10,7 @@ from talweg import graph
 from talweg.graph import Kind, Node, reshape
 from talweg.graph import elementwise as e
 from talweg.trace.functions.arithmetic import clip, real
-from talweg.trace.functions.ordering import searchsorted
+from talweg.trace.functions.ordering import count_before
 from talweg.trace.functions.products import matmul
 from talweg.trace.functions.reductions import cumsum, flat, part, sum_
 from talweg.trace.functions.shapes import concatenate
@@ -23,6 +23,8 @@ _LATER, _EARLIER, _REVERSED = slice(1, None), slice(-1), slice(None, None, -1)
 def _diff(
     a: Node, n: int = 1, axis: int = -1, prepend: Node | None = None, append: Node | None = None
 ) -> Node:
+    if not n:
+        return a
     edge = tuple(1 if k == axis % a.ndim else length for k, length in enumerate(a.shape))
     parts = [x if x.ndim else graph.broadcast(x, edge) for x in (prepend, a, append) if x]
     a = concatenate(parts, axis)
@@ -75,9 +77,14 @@ def _interp(
     x: Node, xp: Node, fp: Node, left: Node | None = None, right: Node | None = None
 ) -> Node:
     xp, fp = real(xp), real(fp)
-    below = clip(searchsorted(xp, x, "right") - 1, graph.constant(0), graph.constant(xp.size - 2))
-    slopes = _diff(fp) / _diff(xp)
-    value = graph.gather(fp, below) + graph.gather(slopes, below) * (x - graph.gather(xp, below))
+    below = clip(
+        count_before(xp, x, e.less_equal) - 1, graph.constant(0), graph.constant(xp.size - 2)
+    )
+    jumps = e.equal(_diff(xp), 0)
+    starts = e.select(jumps, part(fp, _LATER), part(fp, _EARLIER))
+    slopes = e.select(jumps, 0.0, _diff(fp) / _diff(xp))
+    rise = e.absorb(x - graph.gather(xp, below), graph.gather(slopes, below))
+    value = graph.gather(starts, below) + rise
     value = e.select(x > part(xp, -1), right or part(fp, -1), value)
     return e.select(x < part(xp, 0), left or part(fp, 0), value)
 

@@ -22,13 +22,26 @@ def _hollow(x: Node) -> np.ndarray:
     return np.broadcast_to(False, x.shape)
 
 
-@rule("array copy")
+@rule("array")
 @rule("asarray asanyarray ascontiguousarray", form="view")
-def array(a: Any, dtype: type | None = None, *, ndmin: int = 0, **memory: str) -> Any:
+def array(
+    a: Any,
+    dtype: type | None = None,
+    *,
+    ndmin: int = 0,
+    copy: bool | None = None,
+    order: str = "K",
+    subok: bool = False,
+) -> Any:
     if type(a) is Selection:
         return a
     x = lift(a) if dtype is None else astype(lift(a), np.dtype(dtype))
     return reshape(x, (1,) * (ndmin - x.ndim) + x.shape)
+
+
+@rule("copy")
+def _copy(a: Any, order: str = "K", subok: bool = False) -> Any:
+    return array(a)
 
 
 define("method", "to_numpy", array)
@@ -37,7 +50,9 @@ define("attribute", "values real", array, "view")
 
 @rule("reshape", form="view")
 def _reshape(a: Node, shape: Shape, order: str = "C") -> Node:
-    shape = _hollow(a).reshape(shape).shape
+    shape, order = _hollow(a).reshape(shape).shape, (order or "C").upper()
+    if order not in ("C", "F"):
+        raise ValueError(f"the order {order!r} depends on how the array lies in memory")
     return _transpose(reshape(_transpose(a), shape[::-1])) if order == "F" else reshape(a, shape)
 
 
@@ -46,9 +61,18 @@ def _reshape_method(a: Node, *shape: int, order: str = "C") -> Node:
     return _reshape(a, shape[0] if len(shape) == 1 else shape, order)  # type: ignore[arg-type]
 
 
+def _as_stored(a: Node) -> Node | None:
+    """`a` with its axes in the order of memory. That is known for views of an argument."""
+    stored = a.inputs[0] if a.operation is graph.transpose else a
+    source = stored.inputs[0] if stored.operation is reshape else stored
+    return stored if a.ndim < 2 or source.operation is graph.leaf else None
+
+
 @rule("ravel", form="view")
 @rule("flatten", "method")
 def _ravel(a: Node, order: str = "C") -> Node:
+    if order == "K" and (stored := _as_stored(a)):
+        return flat(stored)
     return _reshape(a, (-1,), order) if a.size else flat(a)
 
 

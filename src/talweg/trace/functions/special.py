@@ -7,56 +7,96 @@ from collections.abc import Callable
 
 import numpy as np
 
-from talweg.graph import Node, constant, reshape
+from talweg.graph import Kind, Node, broadcast, constant, reshape
 from talweg.graph import elementwise as e
-from talweg.trace.functions.arithmetic import on_numbers
-from talweg.trace.functions.reductions import Axis, shift_of, sum_
+from talweg.trace.functions.arithmetic import count, isnan, on_numbers, primitive
+from talweg.trace.functions.reductions import Axis, max_, shift_of, sum_
 from talweg.trace.rules import define, rule
+
+_STIRLING = 1e4  # from here on, one term of the series is exact to rounding
 
 
 def ndtr(x: Node) -> Node:
     return 0.5 * e.erfc(-x / math.sqrt(2))
 
 
+def log_rising(x: Node, step: Node) -> Node:
+    """log Γ(x + step) - log Γ(x). Where the two would cancel, by Stirling's series for both."""
+    end = x + step
+    far = (x - 0.5) * e.log1p(step / x) + step * (e.log(end) - 1 - 1 / (12 * x * end))
+    return e.select((x > _STIRLING) & (end > _STIRLING), far, e.gammaln(end) - e.gammaln(x))
+
+
 def betaln(a: Node, b: Node) -> Node:
-    return e.gammaln(a) + e.gammaln(b) - e.gammaln(a + b)
+    small, large = e.select(a < b, a, b), e.select(a < b, b, a)
+    return e.gammaln(small) - log_rising(large, small)
 
 
 def log_choose(n: Node, k: Node) -> Node:
-    return e.gammaln(n + 1) - e.gammaln(k + 1) - e.gammaln(n - k + 1)
+    return -e.log1p(n) - betaln(k + 1, n - k + 1)
 
 
 def xlogy(x: Node, y: Node) -> Node:
-    return _times_logarithm(x, e.log(y))
+    return e.absorb(x, e.log(y))
 
 
 def xlog1py(x: Node, y: Node) -> Node:
-    return _times_logarithm(x, e.log1p(y))
+    return e.absorb(x, e.log1p(y))
 
 
-def _times_logarithm(x: Node, logarithm: Node) -> Node:
-    """Zero where x is. Where the logarithm is finite the plain product has the right slope."""
-    return e.select(e.equal(x, 0) & ~(e.absolute(logarithm) < math.inf), 0.0, x * logarithm)
+def _keeping_nan(function: Callable[[Node, Node], Node]) -> Callable[[Node, Node], Node]:
+    return lambda x, y: e.select(isnan(x) | isnan(y), math.nan, function(x, y))
+
+
+def is_whole(x: Node) -> Node:
+    return e.equal(e.floor(x), x) if x.kind is Kind.REAL else constant(True)
+
+
+def _parity(whole: Node) -> Node:
+    return 1 - 2 * (whole - 2 * e.floor(whole / 2))
 
 
 def _gamma_sign(x: Node) -> Node:
-    return e.select((x < 0) & e.equal(e.remainder(e.floor(x), 2), 1), -1.0, 1.0)
+    return e.select(x < 0, e.select(is_whole(x), math.nan, _parity(e.floor(x))), 1.0)
 
 
 def _beta(a: Node, b: Node) -> Node:
-    return _gamma_sign(a) * _gamma_sign(b) * _gamma_sign(a + b) * e.exp(betaln(a, b))
+    sign = _gamma_sign(a) * _gamma_sign(b) * e.select(is_whole(a + b), 1.0, _gamma_sign(a + b))
+    return sign * e.exp(betaln(a, b))
 
 
 def _gamma(x: Node) -> Node:
-    return _gamma_sign(x) * e.exp(e.gammaln(x))
+    return e.select(e.equal(x, 0), 1 / x, _gamma_sign(x) * e.exp(e.gammaln(x)))
+
+
+def _binom(n: Node, k: Node) -> Node:
+    """Beyond 0 ≤ k ≤ n by the reflection formula, which has the right slopes at its zeros."""
+    low, high = e.select(2 * k < n, k, n - k), e.select(2 * k < n, n - k, k)
+    sine = -_parity(e.rint(low)) * e.sin(math.pi * (low - e.rint(low))) / math.pi
+    within = low > -0.5
+    beta = _beta(e.select(within, high, n) + 1, e.select(within, low + 1, -low))
+    return e.select(within, 1 / ((n + 1) * beta), sine * beta)
+
+
+def _from_logarithm(logarithm: Node, *operands: Node) -> Node:
+    return e.exp(logarithm) if any(x.kind is Kind.REAL for x in operands) else count(logarithm)
 
 
 def _factorial(n: Node, exact: bool = False) -> Node:
-    return e.select(n < 0, 0.0, e.exp(e.gammaln(n + 1)))
+    return e.select(n < 0, 0.0, _from_logarithm(e.gammaln(n + 1), n))
 
 
-def _comb(n: Node, k: Node, exact: bool = False) -> Node:
-    return e.select((k < 0) | (k > n), 0.0, e.exp(log_choose(n, k)))
+def _comb(N: Node, k: Node, *, exact: bool = False) -> Node:
+    return e.select((k >= 0) & (k <= N), _from_logarithm(log_choose(N, k), N, k), 0.0)
+
+
+def _math_factorial(n: Node) -> Node:
+    return count(e.select(n < 0, math.nan, e.gammaln(n + 1)))
+
+
+def _math_comb(n: Node, k: Node) -> Node:
+    logarithm = e.select(k > n, -math.inf, log_choose(n, k))
+    return count(e.select((n < 0) | (k < 0), math.nan, logarithm))
 
 
 def _huber(delta: Node, r: Node) -> Node:
@@ -65,9 +105,19 @@ def _huber(delta: Node, r: Node) -> Node:
     return e.select(delta < 0, math.inf, loss)
 
 
+def _pseudo_huber(delta: Node, r: Node) -> Node:
+    loss = e.select(e.equal(delta, 0), 0.0, r * (r / (e.hypot(1, r / delta) + 1)))
+    return e.select(delta < 0, math.inf, loss)
+
+
+@_keeping_nan
 def _rel_entr(x: Node, y: Node) -> Node:
-    edge = e.select(e.equal(x, 0) & (y >= 0), 0.0, math.inf)
-    return e.select((x > 0) & (y > 0), x * e.log(x / y), edge)
+    return e.select((x < 0) | (y < 0), math.inf, xlogy(x, x / y))
+
+
+@_keeping_nan
+def _kl_div(x: Node, y: Node) -> Node:
+    return e.select((x < 0) | (y < 0), math.inf, _rel_entr(x, y) - x + y)
 
 
 def _exprel(x: Node) -> Node:
@@ -75,7 +125,14 @@ def _exprel(x: Node) -> Node:
     series = 1 + x / 11
     for k in range(10, 1, -1):
         series = 1 + x / k * series
-    return e.select(e.absolute(x) < 0.1, series, e.expm1(x) / x)
+    return e.select(e.square(x) < 0.01, series, e.select(x < math.inf, e.expm1(x) / x, x))
+
+
+def _boxcox(x: Node, power: Node) -> Node:
+    logarithm = e.log(x)
+    exponent = e.absorb(power, logarithm)
+    far = (e.power(x, power) - 1) / power  # which has the right slope at x = 0
+    return e.select((e.square(exponent) > 1) & (x >= 0), far, logarithm * _exprel(exponent))
 
 
 def _bessel(order: int, x: Node, scaled: bool = False) -> Node:
@@ -108,51 +165,54 @@ def _iv(v: int, z: Node) -> Node:
 
 
 _FUNCTIONS: dict[str, Callable[..., Node]] = {
-    "expit": e.sigmoid,
+    "expit": primitive(e.sigmoid),
     "log_expit": lambda x: -e.softplus(-x),
-    "softplus": e.softplus,
+    "softplus": primitive(e.softplus),
     "logit": lambda p: e.log(p / (1 - p)),
-    "gammaln": e.gammaln,
+    "gammaln": primitive(e.gammaln),
     "loggamma": lambda x: e.select(x < 0, math.nan, e.gammaln(x)),
     "gamma": _gamma,
     "factorial": _factorial,
     "comb": _comb,
-    "binom": lambda n, k: 1 / ((n + 1) * _beta(k + 1, n - k + 1)),
+    "binom": _binom,
     "betaln": betaln,
     "beta": _beta,
     "psi digamma": lambda x: e.polygamma(x, 0),
-    "erf": e.erf,
-    "erfc": e.erfc,
+    "erf": primitive(e.erf),
+    "erfc": primitive(e.erfc),
     "ndtr": ndtr,
-    "log_ndtr": e.log_ndtr,
-    "xlogy": xlogy,
-    "xlog1py": xlog1py,
+    "log_ndtr": primitive(e.log_ndtr),
+    "xlogy": _keeping_nan(xlogy),
+    "xlog1py": _keeping_nan(xlog1py),
     "entr": lambda x: e.select(x < 0, -math.inf, -xlogy(x, x)),
     "rel_entr": _rel_entr,
-    "kl_div": lambda x, y: _rel_entr(x, y) - x + y,
+    "kl_div": _kl_div,
     "huber": _huber,
-    "pseudo_huber": lambda delta, r: e.square(r) / (e.sqrt(1 + e.square(r / delta)) + 1),
-    "boxcox": lambda x, power: e.log(x) * _exprel(power * e.log(x)),
+    "pseudo_huber": _pseudo_huber,
+    "boxcox": _boxcox,
     "i0": lambda x: _bessel(0, x),
     "i1": lambda x: _bessel(1, x),
     "i0e": lambda x: _bessel(0, x, scaled=True),
     "i1e": lambda x: _bessel(1, x, scaled=True),
     "exprel": _exprel,
-    "log1p": e.log1p,
-    "expm1": e.expm1,
-    "cbrt": e.cbrt,
+    "log1p": primitive(e.log1p),
+    "expm1": primitive(e.expm1),
+    "cbrt": primitive(e.cbrt),
 }
 for _names, _function in _FUNCTIONS.items():
     define("scipy.special", _names, _function, "elementwise")
-for _names in ("erf", "erfc", "gamma", "factorial"):
+for _names in ("erf", "erfc", "gamma"):
     define("math", _names, on_numbers(_FUNCTIONS[_names]))
 define("numpy", "i0", _FUNCTIONS["i0"], "elementwise")
 define("math", "lgamma", on_numbers(e.gammaln))
-define("math", "comb", on_numbers(_comb))
+define("math", "factorial", on_numbers(_math_factorial))
+define("math", "comb", on_numbers(_math_comb))
 
 
 @rule("polygamma", "scipy.special")
 def _polygamma(n: int, x: Node) -> Node:
+    if n not in range(100):
+        raise ValueError(f"the order {n} does not trace")
     return e.polygamma(x, int(n))
 
 
@@ -164,12 +224,15 @@ def _log_softmax(x: Node, axis: Axis = None) -> Node:
 
 @rule("softmax", "scipy.special")
 def _softmax(x: Node, axis: Axis = None) -> Node:
-    weights = e.exp(x - shift_of(x, axis))
+    weights = e.exp(x - e.floor(max_(x, axis, keepdims=True)))  # whole, so with no derivative
     return weights / sum_(weights, axis, keepdims=True)
 
 
 @rule("entropy", "scipy.stats")
-def _entropy(pk: Node, qk: Node | None = None, base: float = math.e, axis: int = 0) -> Node:
+def _entropy(pk: Node, qk: Node | None = None, base: float | None = None, axis: Axis = 0) -> Node:
+    if qk:
+        shape = np.broadcast_shapes(pk.shape, qk.shape)
+        pk, qk = broadcast(pk, shape), broadcast(qk, shape)
     p = pk / sum_(pk, axis, keepdims=True)
     terms = _rel_entr(p, qk / sum_(qk, axis, keepdims=True)) if qk else _FUNCTIONS["entr"](p)
-    return sum_(terms, axis) / math.log(base)
+    return sum_(terms, axis) / math.log(base or math.e)

@@ -1,22 +1,14 @@
-"""Every rule against the function that it stands for, and the manual's list against the rules."""
+"""A way to call each function that has a rule."""
 
 import math
-import re
-from pathlib import Path
 
 import numpy as np
-import pytest
 import scipy.integrate
 import scipy.linalg
 import scipy.optimize
 import sklearn.metrics
 from scipy import special, stats
 from scipy.spatial import distance
-
-from talweg.trace.functions.distributions import DISTRIBUTIONS
-from talweg.trace.libraries import OVERRIDES
-from talweg.trace.rules import RULES
-from tests.trace.checking import assert_traces
 
 W = np.array([0.31, 0.83, 0.17, 0.64, 0.42, 0.95])
 A = np.random.RandomState(0).randn(3, 3)
@@ -70,7 +62,7 @@ CALLS = [
     (np, "add multiply maximum minimum bitwise_and bitwise_or bitwise_xor",
      lambda f, w: f(w > 0.4, w < 0.7)),
     (np, "invert", lambda f, w: f(w > 0.4)),
-    (np, """sum mean var std average nansum nanmean max amax min amin ptp prod cumsum cumprod argmax
+    (np, """sum mean var std average nansum nanmean nanmax nanmin max amax min amin ptp prod cumsum cumprod argmax
      argmin argsort sort median flip""", lambda f, w: f(box(w), axis=0)),
     (np, """sum mean var std max min prod cumsum cumprod argmax median ravel transpose flip flipud
      fliplr rot90 diagonal diag tril triu trace squeeze diff""", lambda f, w: f(box(w))),
@@ -112,6 +104,7 @@ CALLS = [
     (np, "bincount", lambda f, w: f([0, 3, 3, 1, 0, 0], weights=w)),
     (np, "take_along_axis", lambda f, w: f(box(w), np.argsort(box(w)), 1)),
     (np, "fill_diagonal", lambda f, w: changed(lambda a, w: f(a, w[:3]))(w)),
+    (np, "copyto", lambda f, w: changed(lambda a, w: f(a, w[:3], where=a > 0.5))(w)),
     (np, "searchsorted", lambda f, w: f(LONG, w) + f([0.2, 0.5], w, side="right")),
     (np, "digitize", lambda f, w: f(w, [0.2, 0.5]) + 3 * f(w, [0.7, 0.5, 0.2])),
     (np, "interp", lambda f, w: f(1.5 * w - 0.3, LONG, np.sin(LONG)) + f(W, [0, w[4] + 0.1, 1], w[:3])),
@@ -152,7 +145,7 @@ CALLS = [
     (np.linalg, "multi_dot", lambda f, w: f([box(w), A, w[:3]])),
     (scipy.linalg, "norm inv det cholesky", lambda f, w: f(positive(w))),
     (scipy.linalg, "solve solve_triangular", lambda f, w: f(square(w), w[:3])),
-    (scipy.linalg, "cho_factor", lambda f, w: np.triu(f(positive(w))[0])),
+    (scipy.linalg, "cho_factor", lambda f, w: scipy.linalg.cho_solve(f(positive(w)), A)),
     (scipy.linalg, "cho_solve", lambda f, w: f(scipy.linalg.cho_factor(positive(w)), w[:3])),
     (scipy.linalg, "cho_solve", lambda f, w: f((np.linalg.cholesky(positive(w)), True), A)),
     (scipy.integrate, "trapezoid", lambda f, w: f(w, dx=0.1)),
@@ -169,8 +162,8 @@ CALLS = [
      lambda f, w: f(w[0])),
     (math, "acosh gamma", lambda f, w: f(w[0] + 1)),
     (math, "pow log atan2 hypot fmod copysign", lambda f, w: f(w[1], w[0])),
-    (math, "factorial", lambda f, w: f(int(10 * w[1]))),
-    (math, "comb", lambda f, w: f(int(10 * w[1]), 3)),
+    (math, "factorial", lambda f, w: f(int(10 * np.tanh(w[1])))),
+    (math, "comb", lambda f, w: f(int(10 * np.tanh(w[1])), 3)),
     (math, "fsum prod", lambda f, w: f(x * x for x in w)),
     (math, "dist", lambda f, w: f(w[:3], w[3:])),
     (special, """expit log_expit softplus logit gammaln loggamma gamma factorial psi digamma erf erfc
@@ -197,56 +190,3 @@ def attribute(module, name):
     for part in name.split("."):
         module = getattr(module, part)
     return module
-
-
-@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::PendingDeprecationWarning")
-@pytest.mark.parametrize(("module", "name", "call"), CASES, ids=[name for _, name, _ in CASES])
-def test_function(module, name, call):
-    assert_traces(lambda w: np.array(call(attribute(module, name), w)), W)
-
-
-SHAPES = {"n": 7, "p": 0.4, "a": 0.5, "b": 2.5, "c": 0.3}
-
-
-@pytest.mark.parametrize("name", [k for k, each in DISTRIBUTIONS.items() if each.form != "joint"])
-def test_distribution(name):
-    family = DISTRIBUTIONS[name]
-    discrete = family.form == "discrete"
-    x = np.array([-1, 0, 1, 2.5, 3, 9]) if discrete else np.array([-0.7, 0.6, 0.9, 1.7, 3.1])
-    methods = ["logpmf", "pmf"] if discrete else ["logpdf", "pdf"]
-    methods += ["logcdf", "cdf", "logsf", "sf"] if family.log_cdf else []
-
-    def density(w):
-        shapes = [SHAPES.get(k, 1.5) * (1 if k == "n" else w[1]) for k in family.shapes]
-        place = {} if discrete else {"loc": w[0], "scale": 1 + w[2]}
-        distribution = getattr(stats, name)
-        direct = [getattr(distribution, method)(x, *shapes, **place) for method in methods]
-        frozen = getattr(distribution(*shapes, **place), methods[0])(x)
-        return np.maximum([*direct, frozen], -1000)
-
-    assert_traces(density, W)
-
-
-def test_joint_distributions():
-    prior = stats.multivariate_normal(W[:3], positive(W))
-    assert_traces(lambda w: stats.multivariate_normal.logpdf(A, w[:3], positive(w)), W)
-    assert_traces(lambda w: stats.multivariate_normal(mean=w[:3], cov=w[3:]).pdf(A[0]), W)
-    assert_traces(lambda w: prior.logpdf(w[3:]), W)
-    assert_traces(lambda w: stats.dirichlet.logpdf([0.2, 0.3, 0.5], w[:3]), W)
-    assert_traces(lambda w: stats.multinomial.logpmf([1, 4], 5, [w[0], 1 - w[0]]), W)
-
-
-def test_numpy_functions_without_a_rule_trace_through_their_own_code():
-    assert_traces(lambda w: np.dstack([w[:2], w[4:]]), W)
-    assert_traces(lambda w: np.gradient(w) + np.polyder(np.append(w, 1)), W)
-
-
-def test_the_manual_lists_what_traces_and_all_of_it_is_tested():
-    page = (Path(__file__).parents[2] / "docs" / "writing-costs.md").read_text(encoding="utf-8")
-    rows = re.findall(r"^\| `([a-z.]+)` \| (.*) \|$", page, re.MULTILINE)
-    listed = {(module, name) for module, names in rows for name in re.findall(r"`(\S+)`", names)}
-    modules = {module.__name__ for module, _, _ in CALLS}
-    rules = {(module, name) for name, found in RULES.items() for module in found} | set(OVERRIDES)
-    rules = {(module, name) for module, name in rules if module in modules}
-    assert listed == rules | {("scipy.stats", name) for name in DISTRIBUTIONS}
-    assert rules == {(m.__name__, name) for m, names, _ in CALLS for name in names.split()}
