@@ -69,10 +69,10 @@ def test_a_saved_network_predicts_as_it_was_scored(talweg, penguins):
 
 
 def test_a_newer_model_is_refused(talweg, model):
-    model.write_text(json.dumps(json.loads(model.read_text()) | {"version": 2}))
+    model.write_text(json.dumps(json.loads(model.read_text()) | {"version": 3}))
     run = talweg("predict", model, "t.csv")
     assert run.status == 2
-    assert "m.json has format version 2" in run.err
+    assert "m.json has format version 3" in run.err
 
 
 def test_any_changed_or_cut_model_is_refused_or_means_the_same(model):
@@ -87,7 +87,9 @@ def test_any_changed_or_cut_model_is_refused_or_means_the_same(model):
                 assert "m.json" in str(error)
 
 
-@pytest.mark.parametrize("key", ["classes", "features", "layers", "loss", "activation"])
+@pytest.mark.parametrize(
+    "key", ["classes", "features", "terms", "missing", "layers", "loss", "activation"]
+)
 @pytest.mark.parametrize("value", [None, 3, "x", [[]], {}, [{"weights": [1], "bias": 0}]])
 def test_a_model_of_the_wrong_form_is_refused_despite_its_checksum(model, key, value):
     content = json.loads(model.read_text()) | {key: value}

@@ -1,7 +1,9 @@
 import csv
 import gzip
 import io
-from datetime import date, datetime
+import os
+import threading
+from datetime import date, datetime, time
 
 import numpy as np
 import openpyxl
@@ -11,7 +13,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from talweg.tables import Dialect, delimited, naming, open_source, read_table, refuse_doubts
+from talweg.tables import Dialect, naming, open_source, read_table, refuse_doubts
 
 CLEAN = "y,size,town\n1.5,1200,Köln\n2.25,30,São Tomé\n-3,4,Köln\n"
 VALUES = {"y": [1.5, 2.25, -3], "size": [1200, 30, 4], "town": ["Köln", "São Tomé", "Köln"]}
@@ -40,11 +42,6 @@ def read(tmp_path):
         return columns_of(path, **dialect)
 
     return read
-
-
-@pytest.fixture
-def small_blocks(monkeypatch):
-    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 256)
 
 
 SAVED = {
@@ -118,7 +115,10 @@ def test_dates_count_days_as_spreadsheets_do(read, spelling, time, share):
     [
         ("y,a\n1,2\n2,twelve\n3,4\n", "row 3, column 'a': 'twelve'"),
         ("T\n\ny,a\n1,2\n\n \n2,3\n3,4 kg\n", "row 8, column 'a': '4 kg'"),
-        ("y,a\n1,$2\n2,$3\n3,$2\n", r"row 2, column 'a': '\$2'"),
+        ("y,a\n1,$2\n2,€3\n3,$2\n", "row 3, column 'a': '€3'"),
+        ("y,a\n1,2%\n2,3\n3,2%\n", "row 3, column 'a': '3'"),
+        ("y,a\n1,2\n2,3%\n3,2\n", "row 3, column 'a': '3%'"),
+        ("y,a\n1,1/15/67\n2,1/15/68\n3,1/15/69\n4,1/15/90\n", "column 'a'.*four digits"),
         ("y,a\n1,2 sq ft\n2,3 sq ft\n3,2 sq ft\n", "row 2, column 'a'"),
         ("y,a\n1,x\n2,x\n3,x\n4,x\n5,1\n6,2\n", "row 2, column 'a': 'x'"),
         ("y,a\n1,2\n2,inf\n", "row 3, column 'a': 'inf' is infinite"),
@@ -129,11 +129,12 @@ def test_dates_count_days_as_spreadsheets_do(read, spelling, time, share):
         ("y,a\n1,2024-01-01\n2,2024-02-31\n", "row 3, column 'a': '2024-02-31'"),
         ("y,a\n1,2\n3\n4,5\n", "row 3 has 1 cells where the header has 2"),
         ("T\n\ny,a\n1,2\n\n3,4,5\n4,5\n", "row 6 has 3 cells"),
-        ("y,a\nr1,1,2\nr2,3,4\n", "row 2 has 3 cells"),
+        ("y,a\n1,1,2\n2,3,4\n", "row 2 has 3 cells"),
         ("y,a\n1,2,\n3,4,\n5,6,7\n", "row 4, column 3 has a value"),
         ('y,a\n1,x\n2,"x\n3,z\n4,z\n', "row 3, column 2 opens a quote"),
         ('y,a,b,c\n1,x,1,1\n2,",1,1\n3,",1,1\n', "row 3, column 2 opens a quote"),
-        ("y,a\n1,x\n2,x\n3,Total\n", "row 4, column 'a': 'Total' .*totals row"),
+        ("y,a\n1,x\n2,x\n3,Total\n4,x\n", "row 4 .*totals row"),
+        ("y,a\n1,2\n2,2\n4,5\n4,1\n5,1\n3.2,2.2\n1.6,1.6\n", "row 7, column 'y': 3.2 is the mean"),
         ("y,a\n1,2\n2,2\n3,5\n4,1\n5,1\n15,11\n", "row 7, column 'y': 15.0 .*totals row"),
         ("y,a\n1,Al\n2,Bo\n3,Cy\n4,Di\n5,Ed\n", "column 'a'.*unique names.*--exclude"),
         ("y,a\n1,red\n2,Red\n3,red\n", "row 3, column 'a': 'Red' may be a slip for 'red'"),
@@ -218,7 +219,8 @@ def test_parquet(tmp_path):
 
 def test_workbook(tmp_path):
     book = openpyxl.Workbook()
-    book.active.append(["Some notes"])
+    book.active.append(["y", "the response"])
+    book.active.append(["day", "when it was seen"])
     sheet = book.create_sheet("Data")
     rows = [
         ["Title"],
@@ -267,3 +269,64 @@ def test_what_the_csv_module_writes_comes_back_exactly(tmp_path_factory, rows, d
     path.write_bytes(text.getvalue().encode())
     found = columns_of(path, decimal="point")
     assert list(zip(found["y"], found["a"], strict=True)) == rows
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["$1,200.50", "-$3", "$-4", "($5.25)", "$ (6)", " $ -  "], [1200.5, -3, -4, -5.25, -6, 0]),
+        (["1.200,50 €", "-3\xa0€", "NA"], [1200.5, -3, None]),
+        (["USD 5", "USD 1,000.5"], [5, 1000.5]),
+        (["12.5%", "-3 %", "(50%)"], [0.125, -0.03, -0.5]),
+        (["(1,200.5)", "3"], [-1200.5, 3]),
+        (["1.5D+00", "-.25d-1", "2E1"], [1.5, -0.025, 20]),
+        (["1", "..", "...", "*", "*******", "---", ":"], [1, *[None] * 6]),
+        (["2024-02", "2023/12", "2024M01"], [45323, 45261, 45292]),
+        (["Feb 2024", "December-2023", "2024 JAN", "02/2024"], [45323, 45261, 45292, 45323]),
+        (["2024-Q1", "2023Q4", "Q2 2024"], [45292, 45200, 45383]),
+        (["06:00", "18:00:00", "6:00 PM", "36:00:00"], [0.25, 0.75, 0.75, 1.5]),
+        (["00:00:43.2", "14:24.0"], [0.0005, 0.01]),
+        (["1/15/99", "1/15/01"], [36175, 36906]),
+        (["2018-19", "2019-20"], ["2018-19", "2019-20"]),
+    ],
+)
+def test_cells_as_people_write_them(read, cells, values):
+    found = read("y\ta\n" + "".join(f"1\t{cell}\n" for cell in cells))["a"]
+    assert found == pytest.approx(values)
+
+
+@pytest.mark.usefixtures("small_blocks")
+def test_a_sign_holds_in_every_block(read):
+    assert read("y,a\n" + "1,50%\n" * 300)["a"] == [0.5] * 300
+    with pytest.raises(ValueError, match="column 'a': '50'"):
+        read("y,a\n" + "1,50%\n" * 300 + "1,50\n" * 200)
+
+
+def test_a_code_for_a_missing_value_must_be_stated(read):
+    text = "y,a\n" + "".join(f"1,{cell}\n" for cell in (3, 1, "-999.00", 4, 1, 5, "MM"))
+    with pytest.raises(ValueError, match=r"row 4, column 'a': '-999' .*--missing -999"):
+        read(text.replace("MM", "9"))
+    assert read(text, missing=("-999", "MM"))["a"] == [3, 1, None, 4, 1, 5, None]
+    assert read(text.replace("MM", "9"), missing=("none",))["a"][2] == -999
+    assert read(text.replace("MM", "-800"))["a"][2] == -999
+
+
+def test_a_sheet_keeps_its_numbers_beside_text(tmp_path):
+    book = openpyxl.Workbook()
+    rows = [["y", "a", "at"], [1.125, 1.5, time(6)], ["2,5", "b", time(18)], [-4e-7, "c", None]]
+    for row in [*rows, [3000, "b", time(12)], [], ["Source: us"]]:
+        book.active.append(row)
+    book.save(tmp_path / "t.xlsx")
+    assert columns_of(tmp_path / "t.xlsx") == {
+        "y": [1.125, 2.5, -4e-7, 3000],
+        "a": ["1.5", "b", "c", "b"],
+        "at": [0.25, 0.75, None, 0.5],
+    }
+
+
+def test_a_named_pipe(tmp_path):
+    os.mkfifo(path := tmp_path / "pipe")
+    writer = threading.Thread(target=path.write_bytes, args=[CLEAN.encode()])
+    writer.start()
+    assert columns_of(path) == VALUES
+    writer.join()

@@ -8,8 +8,11 @@ from talweg import Result
 from talweg.cli import output
 from talweg.descent.summary import MOST_ROWS, rounded
 from talweg.models.dataset import Dataset
+from talweg.models.encoding import Feature
 from talweg.models.model import Model
 from talweg.models.predictors import Curve
+from talweg.models.quality import quality
+from talweg.models.terms import columns_of
 from talweg.tables.readings import EPOCH
 
 _MOST_ERRORS = 2_000  # Standard errors need a matrix with this many rows and columns.
@@ -18,6 +21,8 @@ _MEASURES = {
     "rmse": "RMSE",
     "mae": "MAE",
     "accuracy": "accuracy",
+    "majority_share": "majority's share",
+    "auc": "AUC",
     "log_loss": "log loss",
 }
 
@@ -42,12 +47,14 @@ def describe(result: Result, model: Model, dataset: Dataset, kind: str) -> dict[
         "rows_left_out": dataset.incomplete_rows,
         "missing": dataset.missing,
         "dates": [feature.name for feature in model.features if feature.kind == "date"],
-        "references": {one.name: one.levels[0] for one in model.features if one.levels},
+        "times": [feature.name for feature in model.features if feature.kind == "time"],
+        "imputed": {one.name: one.fill for one in model.features if one.fill is not None},
+        "references": _references(model),
         "params": _by_name(result.params, names),
         "standard_errors": errors,
         "errors": kind if errors else "none",
-        "quality": model.quality(dataset.training),
-        "held_out_quality": model.quality(held) if held else None,
+        "quality": quality(model, dataset.training),
+        "held_out_quality": quality(model, held) if held else None,
     }
 
 
@@ -57,17 +64,41 @@ def _kind(model: Model) -> str:
     return "linear" if len(model.predictor.layers) == 1 else "network"
 
 
+def _references(model: Model) -> dict[str, str]:
+    compared = columns_of([term for term in model.terms if not term.full])
+    levelled = [one for one in model.features if one.levels and _kind(model) != "formula"]
+    return {one.name: one.levels[0] for one in levelled if one.name in compared}
+
+
+def levels(curve: Curve, features: list[Feature]) -> dict[str, tuple[str, ...]]:
+    """The levels of each of a formula's parameters that has one value for each."""
+    return {
+        name: features[curve.inputs.index(column)].levels
+        for name, column in curve.expression.indexed
+    }
+
+
 def parameter_names(result: Result, model: Model) -> dict[str, str]:
     """The user's name for each parameter, by its name in the result. A network's have none."""
-    if _kind(model) != "linear":
-        return {name: name for name in result.params} if _kind(model) == "formula" else {}
-    terms = ["intercept", *model.terms]
-    numeric = {feature.name for feature in model.features if not feature.levels}
+    if isinstance(model.predictor, Curve):
+        names: dict[str, str] = {}
+        levelled = levels(model.predictor, model.features)
+        for name in result.params:
+            each = enumerate(levelled.get(name, ()))
+            names |= {f"{name}[{at}]": f"{name}[{level}]" for at, level in each} or {name: name}
+        return names
+    if _kind(model) == "network":
+        return {}
     # A numeric column keeps its own name, whatever else would be called so.
-    owners = [False] + [not one.levels for one in model.features for _ in one.terms]
+    numeric = {feature.name for feature in model.features if not feature.levels}
+    owners = [False] + [
+        len(term.factors) == 1 and term.factors[0].text in numeric
+        for term, width in zip(model.terms, model.encoding.widths, strict=True)
+        for _ in range(width)
+    ]
     terms = [
         f"({term})" if term in numeric and not own else term
-        for term, own in zip(terms, owners, strict=True)
+        for term, own in zip(["intercept", *model.encoding.names], owners, strict=True)
     ]
     if np.ndim(result.params["bias"]) == 0:
         return {"bias": terms[0]} | {f"weights[{at}]": term for at, term in enumerate(terms[1:])}
@@ -99,9 +130,12 @@ def blocks(content: dict[str, Any]) -> list[output.Block]:
     counts = [f"{content['rows']:,} rows fitted"]
     if content["rows_held_out"]:
         counts.append(f"{content['rows_held_out']:,} held out")
+    gaps, imputed = content["missing"], content["imputed"]
     if content["rows_left_out"]:
-        missing = ", ".join(f"{name} {count:,}" for name, count in content["missing"].items())
+        missing = ", ".join(f"{name} {gaps[name]:,}" for name in gaps if name not in imputed)
         counts.append(f"{content['rows_left_out']:,} left out for missing values ({missing})")
+    if filled := ", ".join(f"{name} {gaps[name]:,}" for name in gaps if name in imputed):
+        counts.append(f"missing values imputed ({filled})")
     lines += ["; ".join(counts) + ".", "", *output.comparison_blocks(content)]
     if content["params"]:
         lines.append(_parameter_table(content))
@@ -110,10 +144,19 @@ def blocks(content: dict[str, Any]) -> list[output.Block]:
         lines.append(f"Categories are compared with {references}.")
     if content["params"] and content["dates"]:
         lines.append(f"Dates count in days since {EPOCH:%Y-%m-%d}: {', '.join(content['dates'])}.")
+    if content["params"] and content["times"]:
+        lines.append(f"Times count in days, so 06:00 is 0.25: {', '.join(content['times'])}.")
     for title, key in (("Fitted rows", "quality"), ("Held-out rows", "held_out_quality")):
-        if content[key]:
-            measures = (f"{_MEASURES[name]} {value:.4g}" for name, value in content[key].items())
+        if found := content[key]:
+            measures = (
+                f"{shown} {found[name]:.4g}" for name, shown in _MEASURES.items() if name in found
+            )
             lines.append(f"{title}: {', '.join(measures)}.")
+            if recalls := [
+                f"{name} {value:.4g}" for name, value in found.get("recall", {}).items()
+            ]:
+                more = ", ..." if len(recalls) > MOST_ROWS else "."
+                lines.append(f"  Recall: {', '.join(recalls[:MOST_ROWS])}{more}")
     return lines
 
 

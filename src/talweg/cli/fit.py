@@ -17,14 +17,24 @@ def _model(help: str, **settings: Any) -> Any:
 
 
 def fit(
-    file: Annotated[Path, typer.Argument(help="A CSV, TSV, Parquet or spreadsheet file.")],
+    file: Annotated[
+        Path, typer.Argument(help="A text, Parquet or spreadsheet file; - for a pipe.")
+    ],
     target: Annotated[str | None, _columns("The column to predict.")] = None,
-    features: Annotated[options.Values, _columns("Use only these, as in a,b.")] = None,
+    features: Annotated[options.Values, _columns("Use only these, as in a,log(b),a:c.")] = None,
     exclude: Annotated[options.Values, _columns("Leave these out.")] = None,
     categorical: Annotated[
         options.Values, _columns("Take these as categories, as written.")
     ] = None,
     weight: Annotated[str | None, _columns("The column of row weights.")] = None,
+    impute: Annotated[
+        bool,
+        typer.Option(
+            "--impute",
+            help="Fill gaps with the column's mean, or its commonest category.",
+            rich_help_panel="Columns",
+        ),
+    ] = False,
     formula: Annotated[str | None, _model('A curve, such as "y = a*exp(-b*t) + c".')] = None,
     loss: Annotated[
         str | None, _model("squared, absolute, huber, quantile, poisson; logistic, softmax, hinge.")
@@ -32,6 +42,9 @@ def fit(
     quantile: Annotated[float | None, _model("For the quantile loss; 0.5 by default.")] = None,
     delta: Annotated[
         float | None, _model("Where the Huber loss turns linear; 1 by default.")
+    ] = None,
+    class_weight: Annotated[
+        Literal["balanced"] | None, _model("Give each class the same total weight.")
     ] = None,
     hidden: Annotated[str | None, _model("The sizes of hidden layers, as in 64,64.")] = None,
     activation: Annotated[Literal["relu", "tanh"] | None, _model("Of the hidden layers.")] = None,
@@ -42,6 +55,7 @@ def fit(
     decimal: options.Decimal = None,
     dates: options.Dates = None,
     sheet: options.Sheet = None,
+    missing: options.Missing = None,
     start: options.Start = None,
     lower: options.Lower = None,
     upper: options.Upper = None,

@@ -4,9 +4,12 @@ import math
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Option
+
+if TYPE_CHECKING:
+    from talweg.tables import Dialect
 
 
 def _optimiser(help: str, **settings: Any) -> Any:
@@ -52,6 +55,7 @@ Encoding = Annotated[str | None, _file("The encoding of a text file, such as cp1
 Decimal = Annotated[Literal["point", "comma"] | None, _file("The decimal mark.")]
 Dates = Annotated[Literal["day-first", "month-first"] | None, _file("How to read 01/02/2024.")]
 Sheet = Annotated[str | None, _file("The name of the spreadsheet's sheet.")]
+Missing = Annotated[Values, _file("A cell that stands for a missing value, such as -999.")]
 
 Json = Annotated[bool, output("Print JSON instead.", "--json")]
 Plot = Annotated[Path | None, output("Draw a picture in this file.")]
@@ -90,9 +94,29 @@ def named(entries: Values) -> list[str]:
 
 
 def split(entries: Values, whole: Collection[str] = ()) -> list[str]:
-    """The items of an option, repeated or joined by commas. Those in `whole` are not split."""
-    parts = [[entry] if entry in whole else entry.split(",") for entry in entries or []]
-    return [item.strip() for part in parts for item in part if item.strip()]
+    """The items of an option, repeated or joined by commas outside brackets and backticks.
+
+    Those in `whole` are not split.
+    """
+    items: list[str] = []
+    for entry in entries or []:
+        parts = [""]
+        for piece in [entry] if entry in whole else entry.split(","):
+            last = parts[-1]
+            if last.count("(") > last.count(")") or last.count("`") % 2:
+                parts[-1] += f",{piece}"
+            else:
+                parts.append(piece)
+        items += filter(None, map(str.strip, parts))
+    return items
+
+
+def dialect(given: Mapping[str, Any]) -> "Dialect":
+    """What the options state about the file."""
+    from talweg.tables import Dialect
+
+    stated = {name: given[name] for name in ("encoding", "decimal", "dates", "sheet")}
+    return Dialect(**stated, missing=tuple(split(given["missing"])))
 
 
 def values(option: str, entries: Values, names: list[str]) -> dict[str, float]:

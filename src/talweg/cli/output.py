@@ -16,7 +16,7 @@ NOT_CONVERGED, BAD_INPUT = 1, 2
 Block = str | list[list[str]]  # A line of text, or a table whose first row is its header.
 _TERMS = re.compile(
     r"\b(?:(?P<option>max_iter|max_time|batch_size|learning_rate|(?:l1|l2|tol|method|starts)(?==))=?"
-    r"|(?:weights|bias)\b(?:\[[\d, ]+\])?)"
+    r"|\w+\[[\d, ]+\]|(?:weights|bias)\b)"
 )
 
 

@@ -29,7 +29,7 @@ Blocks = Iterator[list[list[Any]]]  # Each block is a list of columns, with None
 
 def predict(
     model_file: Annotated[Path, typer.Argument(help="A model saved by talweg fit --out.")],
-    file: Annotated[Path, typer.Argument(help="A table with the model's columns.")],
+    file: Annotated[Path, typer.Argument(help="A table with the model's columns; - for a pipe.")],
     probabilities: Annotated[
         bool, options.output("Add each class's probability.", "--probabilities")
     ] = False,
@@ -39,27 +39,32 @@ def predict(
     decimal: options.Decimal = None,
     dates: options.Dates = None,
     sheet: options.Sheet = None,
+    missing: options.Missing = None,
 ) -> None:
     """Print a saved model's prediction for each row of a table, as CSV."""
     from talweg.models import storage
     from talweg.models.predictors import PROBABILISTIC
-    from talweg.tables import Dialect, open_source, read_table
+    from talweg.tables import Dialect, doubts, naming, open_source, read_table
 
     options.check_outputs([model_file, file], out)
     model = storage.load(model_file)
     if probabilities and model.loss not in PROBABILISTIC:
         raise ValueError(f"A model with the {model.loss} loss gives no --probabilities.")
     kinds = {feature.name: feature.kind for feature in model.features}
-    table = read_table(open_source(file, kinds, Dialect(encoding, decimal, dates, sheet)), kinds)
-    gaps = Counter(dict.fromkeys(_GAPS, 0))
+    dialect = Dialect(encoding, decimal, dates, sheet, (*model.missing, *options.split(missing)))
+    table = read_table(open_source(file, list(kinds), dialect), kinds)
+    with naming(file):
+        doubts.refuse_codes(table)
+    counts: Counter[str] = Counter()
     labels = model.classes if json else [_inert(label) for label in model.classes]
     blocks = (
-        _columns(model, labels, probabilities, *scored) for scored in model.score_table(table, gaps)
+        _columns(model, labels, probabilities, *scored)
+        for scored in model.score_table(table, counts)
     )
 
     def write(stream: TextIO) -> None:
         if json:
-            _write_json(stream, blocks, model.classes if probabilities else [], gaps)
+            _write_json(stream, blocks, model.classes if probabilities else [], counts)
         else:
             header = ["prediction", *(f"p({label})" for label in model.classes * probabilities)]
             _write_csv(stream, blocks, header)
@@ -72,12 +77,16 @@ def predict(
             temporary.open("w", encoding="utf-8", newline="") as stream,
         ):
             write(stream)
-    empty = [
-        f"{count:,} row(s) have no prediction, for {_GAPS[gap]}."
-        for gap, count in gaps.items()
-        if count
+    notes = table.notes + [
+        f"{counts[gap]:,} row(s) have no prediction, for {cause}."
+        for gap, cause in _GAPS.items()
+        if counts[gap]
     ]
-    for note in table.notes + empty:
+    if counts["imputed"]:
+        notes.append(
+            f"{counts['imputed']:,} row(s) had a missing value or unseen category imputed."
+        )
+    for note in notes:
         print(f"note: {output.printable(note)}", file=sys.stderr)
 
 
@@ -109,7 +118,7 @@ def _write_csv(stream: TextIO, blocks: Blocks, header: list[str]) -> None:
         writer.writerows(zip(*columns, strict=True))
 
 
-def _write_json(stream: TextIO, blocks: Blocks, classes: list[Any], gaps: Counter[str]) -> None:
+def _write_json(stream: TextIO, blocks: Blocks, classes: list[Any], counts: Counter[str]) -> None:
     """Write block by block, so that the predictions need not fit in memory."""
     stream.write('{"predictions": [')
     rows = 0
@@ -121,4 +130,5 @@ def _write_json(stream: TextIO, blocks: Blocks, classes: list[Any], gaps: Counte
             ]
         stream.write(", " * bool(rows) + jsonlib.dumps(predicted)[1:-1])
         rows += len(predicted)
-    stream.write(f'], "rows": {rows}, "empty": {jsonlib.dumps(gaps)}}}\n')
+    empty = jsonlib.dumps({gap: counts[gap] for gap in _GAPS})
+    stream.write(f'], "rows": {rows}, "empty": {empty}, "imputed": {counts["imputed"]}}}\n')

@@ -2,14 +2,17 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from talweg.models.encoding import Design, Feature, Recoder
+from talweg.models.encoding import Design, Encoding, Feature, Lines, Recoder, imputed, select
 from talweg.models.losses import CLASSIFICATION
+from talweg.models.predictors import chunks
+from talweg.models.terms import Term, Variable, columns_of, identified
 from talweg.tables import Column, Table
 from talweg.tables.spool import Rows
 
@@ -23,12 +26,31 @@ class Sample(NamedTuple):
 
 
 @dataclass
+class Plan:
+    """What is to be predicted, and from what."""
+
+    target: Variable
+    weight: str | None
+    terms: list[Term]
+    chosen: bool = False  # Whether the user named the terms.
+    formula: bool = False
+    impute: bool = False
+    balanced: bool = False  # Whether each class is to weigh the same.
+
+    @property
+    def required(self) -> list[str]:
+        """The columns without which a row is of no use."""
+        return self.target.columns + ([self.weight] if self.weight else [])
+
+
+@dataclass
 class Dataset:
     target: str
-    features: list[Feature]
+    encoding: Encoding
     classes: list[Any]  # Empty for regression. Otherwise y holds positions in this list.
     training: Sample
     held_out: Sample | None
+    fit_weight: np.ndarray | None  # The training rows' weights, times those of their classes.
     missing: dict[str, int]  # For each column that has any, its count of missing values.
     incomplete_rows: int
 
@@ -43,90 +65,194 @@ def _feature(column: Column, seen: np.ndarray) -> Feature:
 
 
 def prepare(
-    table: Table, weighted: bool, loss: str | None, holdout: float = 0.0, seed: int = 0
+    table: Table, plan: Plan, loss: str | None, holdout: float = 0.0, seed: int = 0
 ) -> Dataset:
-    """Encode a table whose columns are the target, the weight if any, and then the features.
+    """Encode the rows of a table that the plan can use.
 
     Without a `loss` to go by, the target has classes if it is text, or if it holds just 0 and 1.
     """
     classify = loss in CLASSIFICATION if loss else None
-    rows = _CompleteRows(table, weighted)
+    rows = _UsableRows(table, plan)
     rows.survey(MAX_CLASSES if classify else 2, counts=loss == "poisson")
-    target, features = rows.features[0], rows.features[1 + weighted :]
-    classes = _classes(target, table.columns[0], rows.target_values, classify)
-    if not any(feature.terms for feature in features):
-        raise ValueError(f"no column is left from which to predict {target.name!r}.")
+    target, features = rows.features[0], rows.features[rows.first :]
+    classes = _classes(target, rows.columns[0], rows.target_values, classify)
+    if plan.balanced and not classes:
+        raise ValueError(f"--class-weight is for classes, and {target.name!r} holds numbers.")
     held = round(holdout * rows.count)
     if holdout and not 0 < held < rows.count:
         raise ValueError(f"--holdout {holdout} of {rows.count:,} rows leaves none on one side.")
+    if plan.impute:
+        fitted = (select(block[rows.first :], ~out) for block, _, out in rows.split(held, seed))
+        features = _with_fills(features, fitted)
+    categories = {feature.name for feature in features if feature.levels}
+    encoding = Encoding(features, identified(plan.terms, categories), plan.formula)
+    if not any(encoding.widths):
+        raise ValueError(f"no column is left from which to predict {target.name!r}.")
 
     training, held_out = (
-        _Builder(features, size, weighted, bool(classes)) for size in (rows.count - held, held)
+        _Builder(encoding, size, bool(plan.weight), bool(classes))
+        for size in (rows.count - held, held)
     )
-    random, left, wanted = np.random.default_rng(seed), rows.count, held
-    for block in rows.recoded():
+    derived = {factor for term in plan.terms for factor in term.factors if factor.expression}
+    for block, numbers, out in rows.split(held, seed):
         if classes and target.kind != "category":
             block[0] = np.searchsorted(classes, block[0])
-        if held:  # Each block gives its share of the rows still wanted.
-            size = block.shape[1]
-            chosen = random.permutation(size) < round(size * wanted / max(left, 1))
-            left, wanted = left - size, wanted - int(chosen.sum())
-            held_out.extend(block[:, chosen])
-            block = block[:, ~chosen]
+        block[rows.first :] = imputed(features, block[rows.first :])
+        lines = {one.name: line for one, line in zip(features, block[rows.first :], strict=True)}
+        for variable in sorted(derived, key=lambda one: one.text):
+            _finite(variable, lines, numbers)
+        if held:
+            held_out.extend(select(block, out))
+            block = select(block, ~out)
         training.extend(block)
-    samples = training.finish(), held_out.finish() if held else None
-    return Dataset(target.name, features, classes, *samples, rows.missing, table.rows - rows.count)
+    sample = training.finish()
+    return Dataset(
+        target.name,
+        encoding,
+        classes,
+        sample,
+        held_out.finish() if held else None,
+        _balanced(sample, len(classes)) if plan.balanced else sample.weight,
+        rows.missing,
+        table.rows - rows.count,
+    )
 
 
-class _CompleteRows:
-    """The rows that miss no value. A feature's column without any value is passed over."""
+class _UsableRows:
+    """The rows that miss no value which is needed, as lines: target, weight if any, features."""
 
-    def __init__(self, table: Table, weighted: bool) -> None:
-        self.table, self.weighted = table, weighted
-        self.used = [at for at, column in enumerate(table.columns) if at <= weighted or column.kind]
-        self.columns = [table.columns[at] for at in self.used]
+    def __init__(self, table: Table, plan: Plan) -> None:
+        self.table, self.plan, self.first = table, plan, 2 if plan.weight else 1
+        self._at = {column.name: at for at, column in enumerate(table.columns)}
+        names = [plan.target.columns[0], *plan.required[len(plan.target.columns) :]]
+        self._lines = [self._at[name] for name in names + columns_of(plan.terms)]
+        self._required = [self._at[name] for name in plan.required]
+        self._used = sorted({*self._lines, *self._required})
+        self.columns = [table.columns[at] for at in self._lines]
+        if plan.target.expression:
+            self.columns[0] = Column(plan.target.text, "number")
         self.count = 0
         self.missing: dict[str, int] = {}
         self.features: list[Feature] = []
         self.target_values = np.empty(0)
 
-    def __iter__(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """For each block: its complete rows, their numbers, and where it misses values."""
+    def __iter__(self) -> Iterator[tuple[Lines, np.ndarray, np.ndarray]]:
+        """For each block: its usable rows, their numbers, and the gaps in its incomplete rows."""
         for block in self.table.blocks:
-            values, numbers = block[self.used], block[-1]
-            gaps = np.isnan(values)
-            if (incomplete := gaps.any(axis=0)).any():
-                values, numbers = values[:, ~incomplete], numbers[~incomplete]
-            yield values, numbers, gaps[:, incomplete]
+            gaps = np.zeros((len(block), 0), bool)
+            if any(column.has_gaps for column in self.table.columns):
+                gaps = np.isnan(block)
+                incomplete = gaps[self._used].any(axis=0)
+                unusable = gaps[self._required].any(axis=0) if self.plan.impute else incomplete
+                block, gaps = block[:, ~unusable], gaps[:, incomplete]
+            values, numbers = [block[at] for at in self._lines], block[-1]
+            if (target := self.plan.target).expression:
+                lines = {name: block[self._at[name]] for name in target.columns}
+                values[0] = _finite(target, lines, numbers)
+            yield values, numbers, gaps
 
     def survey(self, most_values: int, counts: bool) -> None:
         """Count the rows; find their categories, and their targets until past `most_values`."""
         seen = [np.zeros(len(column.labels), bool) for column in self.columns]
-        missing = np.zeros(len(self.columns), int)
+        missing, unlabelled = np.zeros(len(self.table.columns) + 1, int), 0
+        optional = [at for at in self._used if at not in self._required]
         for values, numbers, gaps in self:
             self.count += len(numbers)
+            useless = gaps[self._required].any(axis=0)
+            unlabelled += int(useless.sum())
+            if self.plan.impute:  # A feature's count is then that of the values filled in.
+                gaps[optional] &= ~useless
             missing += gaps.sum(axis=1)
             for codes, found in zip(values, seen, strict=True):
                 if len(found):
-                    found[codes.astype(np.intp)] = True
+                    found[(codes[~np.isnan(codes)] if gaps.size else codes).astype(np.intp)] = True
             if len(self.target_values) <= most_values:
                 self.target_values = np.union1d(self.target_values, values[0])
-            for at, what in [(0, "a count")] * counts + [(1, "a weight")] * self.weighted:
+            for at, what in [(0, "a count")] * counts + [(1, "a weight")] * (self.first - 1):
                 for bad in np.flatnonzero(values[at] < 0)[:1]:
                     problem = f"is negative, and {what} cannot be."
-                    self.columns[at].refuse(int(numbers[bad]), float(values[at, bad]), problem)
-        self.missing = {self.columns[at].name: int(missing[at]) for at in np.flatnonzero(missing)}
-        if not self.count:
-            raise ValueError(
-                f"every row has a missing value; column {self.columns[missing.argmax()].name!r} "
-                f"has {missing.max():,} of them. Leave such columns out with --exclude."
-            )
+                    self.columns[at].refuse(int(numbers[bad]), float(values[at][bad]), problem)
+        self.missing = {
+            self.table.columns[at].name: int(missing[at]) for at in self._used if missing[at]
+        }
+        self._refuse_loss(self.table.rows - unlabelled)
         self.features = list(map(_feature, self.columns, seen))
 
-    def recoded(self) -> Iterator[np.ndarray]:
-        """The blocks, with each category as its position among the levels."""
+    def _refuse_loss(self, labelled: int) -> None:
+        """Refuse to lose most rows to columns that the user did not ask for, or all to any."""
+        if not labelled:
+            raise ValueError(f"no row has a value in each of {self.plan.required}.")
+        if self.count and (self.plan.chosen or 2 * self.count >= labelled):
+            return
+        gaps = Counter(self.missing)
+        worst = [pair for pair in gaps.most_common() if pair[0] not in self.plan.required]
+        listed = ", ".join(f"{name!r} {count:,}" for name, count in worst[:10])
+        remedies = (
+            "Fill the gaps with --impute."
+            if self.plan.chosen
+            else "Leave such columns out with --exclude, fill their gaps with --impute, or name "
+            "the columns in --features to fit the complete rows alone."
+        )
+        raise ValueError(
+            f"only {self.count:,} of {labelled:,} rows have no missing value. Missing, by column: "
+            f"{listed}{', ...' if len(worst) > 10 else '.'} {remedies}"
+        )
+
+    def split(self, held: int, seed: int) -> Iterator[tuple[Lines, np.ndarray, np.ndarray]]:
+        """Each block with categories as positions among the levels, its row numbers, and which
+        of its rows are among the `held` that are kept out of the fit."""
         recode = Recoder(self.features, self.columns)
-        return (recode(values) for values, _, _ in self)
+        random, left = np.random.default_rng(seed) if held else None, self.count
+        for values, numbers, _ in self:
+            size = len(numbers)
+            out = np.zeros(size, bool)
+            if random:  # Each block gives its share of the rows still wanted.
+                out = random.permutation(size) < round(size * held / max(left, 1))
+            left, held = left - size, held - int(out.sum())
+            yield recode(values), numbers, out
+
+
+def _finite(variable: Variable, lines: dict[str, np.ndarray], numbers: np.ndarray) -> np.ndarray:
+    values = variable(lines)
+    for bad in np.flatnonzero(~np.isfinite(values))[:1]:
+        inputs = ", ".join(f"{name} is {lines[name][bad]:g}" for name in variable.columns)
+        raise ValueError(f"row {numbers[bad]:.0f}: {variable.text} is not finite where {inputs}.")
+    return values
+
+
+def _with_fills(features: list[Feature], blocks: Iterator[Lines]) -> list[Feature]:
+    """The features, each with its mean or its commonest level in these blocks."""
+    sums = np.zeros(len(features))
+    counts = [np.zeros(len(feature.levels) or 1) for feature in features]
+    for block in blocks:
+        for at, line in enumerate(block):
+            line = line[~np.isnan(line)]
+            sums[at] += line.sum()
+            levels = len(features[at].levels)
+            counts[at] += (
+                np.bincount(line.astype(np.intp), minlength=levels) if levels else len(line)
+            )
+    filled = []
+    for feature, total, count in zip(features, sums, counts, strict=True):
+        if not count.any():
+            raise ValueError(f"column {feature.name!r} has no value in the rows that are fitted.")
+        fill = feature.levels[count.argmax()] if feature.levels else float(total / count[0])
+        filled.append(replace(feature, fill=fill))
+    return filled
+
+
+def _balanced(sample: Sample, classes: int) -> np.ndarray:
+    """Weights with the same sum as before, of which each class has an equal share."""
+    parts = [
+        (sample.y[part], None if sample.weight is None else sample.weight[part])
+        for part in chunks(sample.y)
+    ]
+    totals = np.sum([np.bincount(y, weight, classes) for y, weight in parts], axis=0)
+    factors = totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
+    weights = Rows(sample.y.shape, np.float64)
+    for y, weight in parts:
+        weights.extend(factors[y] if weight is None else factors[y] * weight)
+    return weights.finish()
 
 
 def _classes(
@@ -148,12 +274,12 @@ def _classes(
 
 
 class _Builder:
-    def __init__(self, features: list[Feature], rows: int, weighted: bool, classify: bool) -> None:
-        self.x = Design(features, rows)
+    def __init__(self, encoding: Encoding, rows: int, weighted: bool, classify: bool) -> None:
+        self.x = Design(encoding, rows)
         self.y = Rows((rows,), np.int32 if classify else np.float64)
         self.weight = Rows((rows,), np.float64) if weighted else None
 
-    def extend(self, block: np.ndarray) -> None:
+    def extend(self, block: Lines) -> None:
         self.y.extend(block[0])
         if self.weight:
             self.weight.extend(block[1])

@@ -48,8 +48,16 @@ _TOKEN = re.compile(
 )
 _SPELLINGS = {"**": "^", "−": "-", "×": "*", "·": "*", "÷": "/"}
 
+
+class Indexed(NamedTuple):
+    """`a[site]`: the parameter's entry for the level that the column has."""
+
+    parameter: str
+    column: str
+
+
 # A number or a name pushes a value; a function pops its arguments and pushes its result.
-Step = float | str | tuple[Callable[..., Any], int]
+Step = float | str | Indexed | tuple[Callable[..., Any], int]
 
 
 @dataclass(frozen=True)
@@ -62,7 +70,12 @@ class Expression:
     @property
     def names(self) -> list[str]:
         """The names used, in order of first appearance."""
-        return list(dict.fromkeys(step for step in self.steps if isinstance(step, str)))
+        parts = (step if isinstance(step, Indexed) else [step] for step in self.steps)
+        return list(dict.fromkeys(one for part in parts for one in part if isinstance(one, str)))
+
+    @property
+    def indexed(self) -> list[Indexed]:
+        return list(dict.fromkeys(step for step in self.steps if isinstance(step, Indexed)))
 
     def __call__(self, values: Mapping[str, Any]) -> Any:
         stack: list[Any] = []
@@ -71,6 +84,8 @@ class Expression:
                 stack.append(step)
             elif isinstance(step, str):
                 stack.append(values[step] if step in values else CONSTANTS[step])
+            elif isinstance(step, Indexed):
+                stack.append(values[step.parameter][values[step.column].astype(np.intp)])
             else:
                 function, count = step
                 stack[-count:] = [function(*stack[-count:])]
@@ -83,12 +98,27 @@ def parse(text: str) -> Expression:
 
 
 def parse_formula(text: str) -> tuple[str, Expression]:
-    """Parse `target = expression` into the target's name and the expression."""
+    """Parse `target = expression` into the target's text and the expression."""
     parser = _Parser(text)
-    target = parser.take()
-    if target.kind != "name" or not parser.accept("=", "~"):
-        parser.refuse(target, "a formula starts with a column and '=', as in y = a*x + b")
-    return target.text.strip("`"), parser.rest()
+    first = parser.ahead[-1]
+    if not any(token.text in ("=", "~") for token in parser.ahead):
+        parser.refuse(first, "a formula starts with a column and '=', as in y = a*x + b")
+    parser.sum()
+    target = text[: parser.ahead[-1].position].strip()
+    if not parser.accept("=", "~"):
+        parser.unexpected(parser.ahead[-1], "an operator or '='")
+    if len(parser.steps) == 1:
+        target = target.strip("`")
+    parser.steps, parser.takes_indices = [], True
+    expression = parser.rest()
+    for parameter, column in expression.indexed:
+        roles = [name for pair in expression.indexed for name in pair]
+        if roles.count(parameter) > 1 or {parameter, column} & set(expression.steps):
+            raise ValueError(
+                f"The formula has {parameter}[{column}], so {parameter} can have no other use, and "
+                f"{column} none outside brackets."
+            )
+    return target, expression
 
 
 class _Token(NamedTuple):
@@ -109,6 +139,7 @@ class _Parser:
         self.text = text
         self.steps: list[Step] = []
         self.depth = 0
+        self.takes_indices = False
         self.ahead = [_Token("end", "", len(text))] + [
             _Token(match.lastgroup, _SPELLINGS.get(match[0], match[0]), match.start())
             for match in reversed(list(_TOKEN.finditer(text)))
@@ -180,6 +211,8 @@ class _Parser:
             self.steps.append(number)
         elif token.kind == "name" and self.accept("("):
             self.call(token)
+        elif token.kind == "name" and self.takes_indices and self.accept("["):
+            self.index(token)
         elif token.kind == "name":
             self.steps.append(token.text.strip("`"))
         elif token.text == "(":
@@ -187,6 +220,15 @@ class _Parser:
             self.close()
         else:
             self.unexpected(token, "a number, a name or '('")
+
+    def index(self, name: _Token) -> None:
+        if name.text in FUNCTIONS:
+            self.refuse(name, f"a function takes round brackets, as in {name.text}(x)")
+        if (column := self.take()).kind != "name":
+            self.unexpected(column, "a column of categories")
+        if not self.accept("]"):
+            self.unexpected(self.ahead[-1], "']'")
+        self.steps.append(Indexed(name.text.strip("`"), column.text.strip("`")))
 
     def call(self, name: _Token) -> None:
         if name.text not in FUNCTIONS:

@@ -53,7 +53,7 @@ def model(model: "Model", sample: "Sample", ax: Axes | None = None, title: str =
     if model.classes:
         predicted = predict(sample.x)[used]
         ax = _draw_confusion(ax, sample.y[used], predicted, model.classes, model.target)
-    elif len(model.features) == 1 and not model.features[0].levels:
+    elif model.encoding.names == [model.features[0].name] and not model.features[0].levels:
         feature = model.features[0]
         shift = date2num(EPOCH) if feature.kind == "date" else 0.0
         x, y = sample.x[used, 0] + shift, sample.y[used]

@@ -10,9 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from talweg.tables import arrays
+from talweg.tables import arrays, readings
 from talweg.tables.names import label
 from talweg.tables.readings import MISSING, MISSING_NUMBER, READINGS, days, kind_of
+from talweg.tables.source import Mixed
 
 MAX_CATEGORIES = 100_000
 _SAMPLE = 200
@@ -23,12 +24,19 @@ _MISSING_NUMBER = arrays.texts(sorted(MISSING_NUMBER))
 class Column:
     """A column as far as it has been read.
 
-    Its values are numbers, days since the epoch, or positions in `labels`; NaN is missing.
+    Its values are numbers, days (for a date, since the epoch), or positions in `labels`.
+    NaN is missing.
     """
 
     name: str
-    kind: str | None = None  # "number", "date", "category", or None while it holds no value.
+    kind: str | None = None  # "number", "date", "time", "category", or None while it is empty.
     allowed: dict[str, str] = field(default_factory=dict)  # By kind, the only reading to try.
+    missing: tuple[str, ...] = ()  # Cells that the user calls missing.
+    advice: str = ""  # What else can be done about a cell that is refused.
+    sign: str | None = None  # The currency sign or percent sign of its numbers; "" for none.
+    short_years: dict[int, tuple[int, str]] = field(default_factory=dict)  # A row and text of each.
+    has_gaps: bool = False
+    extremes: tuple[float, float] = (np.nan, np.nan)
     readings: list[str] = field(default_factory=list)  # Those that fit every cell so far.
     doubt: tuple[int, str] | None = None  # The first row and text on which they disagree.
     doubted_reading: str | None = None  # The reading that was stored for that row.
@@ -45,15 +53,28 @@ class Column:
         if self.kind == "category":
             self.refuse(self.first_rows[0], next(iter(self.labels)), f"is text, and {reason}.")
 
-    def convert(self, cells: pa.Array, rows: np.ndarray) -> np.ndarray:
+    def convert(self, cells: pa.Array | Mixed, rows: np.ndarray) -> np.ndarray:
         """The values of the next cells, which stand in these rows of the file."""
+        if isinstance(cells, Mixed):
+            self.kind = self.kind or kind_of(Counter(map(label, cells.shown.to_pylist())))
+            cells = cells.exact if self.kind == "number" else cells.shown
         if pa.types.is_dictionary(cells.type):
             cells = cells.dictionary_decode()
         values = self._typed(cells)
         if values is None:
             values = self._from_text(self._as_text(cells), rows)
-        if (infinite := np.isinf(values)).any():
-            at = int(infinite.argmax())
+        for text in self.missing if self.kind == "number" else ():
+            with suppress(ValueError):  # -999 stands for -999.0 too.
+                values = np.where(values == float(text), np.nan, values)
+        low, high = values.min(), values.max()
+        if np.isnan(low):
+            self.has_gaps, low, high = True, np.fmin.reduce(values), np.fmax.reduce(values)
+        self.extremes = (
+            float(np.fmin(low, self.extremes[0])),
+            float(np.fmax(high, self.extremes[1])),
+        )
+        if np.isinf(self.extremes).any():
+            at = int(np.isinf(values).argmax())
             self.refuse(rows[at], cells[at].as_py(), "is infinite. Correct or empty the cell.")
         return values
 
@@ -83,11 +104,14 @@ class Column:
     def _from_text(self, cells: pa.Array, rows: np.ndarray) -> np.ndarray:
         if self.kind == "category":
             return self._categories(cells, rows)
-        if self.kind == "number" and (values := self._plain_numbers(cells)) is not None:
+        plain = self.kind == "number" and self.sign == ""
+        if plain and (values := self._plain_numbers(cells)) is not None:
             return values
         trimmed = pc.utf8_trim(cells, ' \t\xa0"\0\x1a')
-        absent = pc.is_in(pc.ascii_lower(trimmed), _MISSING_NUMBER)
-        present = arrays.flags(trimmed.is_valid()) & ~arrays.flags(absent)
+        absent = arrays.flags(pc.is_in(pc.ascii_lower(trimmed), _MISSING_NUMBER))
+        if self.missing:
+            absent = absent | arrays.flags(pc.is_in(trimmed, arrays.texts(self.missing)))
+        present = arrays.flags(trimmed.is_valid()) & ~absent
         values = np.full(len(cells), np.nan)
         if not present.any():
             if self.kind is None:
@@ -118,23 +142,30 @@ class Column:
         assert self.kind is not None
         only = self.allowed.get(self.kind)
         self.readings = self.readings or ([only] if only else list(READINGS[self.kind]))
-        found = self._fitting(cells)
+        if self.sign is None and self.kind == "number":
+            signs = Counter(map(readings.sign_of, cells[:_SAMPLE].to_pylist()))
+            self.sign = signs.most_common(1)[0][0]
+        bare = readings.without_sign(cells, self.sign) if self.sign else cells
+        found = self._fitting(bare)
         if not found:
             bad = bisect_left(
-                range(len(cells)), True, key=lambda n: not self._fitting(cells[: n + 1])
+                range(len(cells)), True, key=lambda n: not self._fitting(bare[: n + 1])
             )
             self.refuse(
                 rows[bad],
                 cells[bad].as_py(),
                 f"is not a plain {self.kind}, or is not written like the rest. Correct the cell, "
-                "or name the column in --categorical or --exclude.",
+                f"or give it to --missing if it stands for no value{self.advice}.",
             )
         self.readings = list(found)
         first, *others = found.values()
         if others and self.doubt is None and (differ := first != others[0]).any():
             self.doubt = rows[differ.argmax()], cells[int(differ.argmax())].as_py()
             self.doubted_reading = self.readings[0]
-        return first
+        if self.kind == "date" and readings.has_short_year(cells[0].as_py()):
+            for year, at in zip(*np.unique(readings.years(first), return_index=True), strict=True):
+                self.short_years.setdefault(int(year), (int(rows[at]), cells[int(at)].as_py()))
+        return first / 100 if self.sign == "%" else first
 
     def _fitting(self, cells: pa.Array) -> dict[str, np.ndarray]:
         assert self.kind is not None
@@ -153,7 +184,7 @@ class Column:
         counts = np.bincount(positions).tolist()
         for position, text in enumerate(texts):
             name = text if text in self.labels else label(text)
-            if name.lower() in MISSING:
+            if name.lower() in MISSING or name in self.missing:
                 continue
             if name not in self.labels:
                 self.labels[name] = len(self.labels)
@@ -165,6 +196,6 @@ class Column:
                 self.first_rows[MAX_CATEGORIES],
                 list(self.labels)[MAX_CATEGORIES],
                 f"is past the limit of {MAX_CATEGORIES:,} categories. If the column holds unique "
-                "names, leave it out with --exclude.",
+                "names, leave it out.",
             )
         return codes[positions]

@@ -1,13 +1,13 @@
-"""Text tables: CSV and its relatives."""
+"""Text tables: CSV and its relatives, and columns that are lined up with spaces."""
 
 import csv
 import io
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
+from functools import cached_property, partial
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -16,45 +16,83 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, open_csv
 
-from talweg.tables import arrays
-from talweg.tables.source import (
-    HEAD_ROWS,
-    Block,
-    Dialect,
-    Source,
-    find_header,
-    header_notes,
-    matches,
-    without_empty_rows,
-)
+from talweg.tables import arrays, shapes
+from talweg.tables.body import Body
+from talweg.tables.head import Head
+from talweg.tables.layout import MAX_PREAMBLE, Layout, find_layout, search
+from talweg.tables.source import Block, Content, Dialect, Source
+from talweg.tables.spool import spooled
 
 _HEAD_BYTES = 1 << 20
+_PREAMBLE_BYTES = 4 << 20
+_LEAST_LINES, _LINE_BYTES = 10, 300
 _BLOCK_BYTES = 1 << 20
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252")
+_UNCLOSED = "opens a quote that is not closed, so it takes in the rows below"
+_REMARK = re.compile(r'("[^"]*")|(?<=\S)\s+#(\s.*|$)')
+_WIDE_GAP = re.compile(r"\s\s+|\t")
 
 
-def _split(head: str, delimiter: str) -> tuple[list[list[str]], list[int]]:
-    """The first rows of a text, and the number of lines up to the end of each."""
-    reader = csv.reader(io.StringIO(head, newline=""), delimiter=delimiter, skipinitialspace=True)
-    rows, lines = [], []
-    with suppress(csv.Error):  # The full read reports a broken row, with its number.
-        for row in islice(reader, HEAD_ROWS):
-            rows.append(row)
-            lines.append(reader.line_num)
-    return rows, lines
+def _without_remark(line: str) -> str:
+    return _REMARK.sub(r"\1", line) if "#" in line else line
 
 
-def _delimiter(head: str, expected: set[str]) -> str:
-    """The delimiter that shows the expected names, and then gives the most rows of one width."""
+def _single_spaced(line: str) -> str:
+    return " ".join(_without_remark(line).split())
 
-    def merit(delimiter: str) -> tuple[int, int]:
-        rows = _split(head, delimiter)[0]
-        named = max(rows, key=lambda row: matches(row, expected), default=[])
-        found = matches(named, expected)
-        widths = Counter(len(row) for row in rows if len(row) > 1)
-        return found, widths[len(named)] if found else max(widths.values(), default=0)
 
-    return max("\t;|,", key=merit)
+def _wide_spaced(line: str) -> str:
+    """Cells that may hold single spaces, in quotes."""
+    cells = _WIDE_GAP.split(_without_remark(line).strip())
+    return " ".join(f'"{cell}"' if " " in cell and '"' not in cell else cell for cell in cells)
+
+
+def _tight_quotes(delimiter: str, line: str) -> str:
+    """Arrow sees a quote only straight after the delimiter."""
+    return re.sub(rf'(^|[{delimiter}]) *("(?:[^"]|"")*"?)', r"\1\2", line.rstrip("\r\n"))
+
+
+@dataclass(frozen=True)
+class _Splitting:
+    """A delimiter, and what must be done to each line before it applies."""
+
+    delimiter: str
+    rewrite: Callable[[str], str] | None = None
+
+    def split(self, lines: list[str]) -> tuple[list[list[str]], list[int]]:
+        """The rows, and the number of lines above each and above the end."""
+        if self.rewrite:  # Line by line, so that a quote in prose takes in no other.
+            texts = map(self.rewrite, lines)
+            return [self.cells(text) for text in texts], list(range(len(lines) + 1))
+        reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True)
+        rows, starts = [], [0]
+        with suppress(csv.Error):  # The full read reports a broken row, with its number.
+            for row in reader:
+                rows.append(row)
+                starts.append(reader.line_num)
+        return rows, starts
+
+    def padding(self, width: int, omitted: int) -> "_Splitting":
+        """The same, for rows that may end so many empty cells short of the width."""
+
+        def pad(line: str) -> str:
+            line = self.rewrite(line) if self.rewrite else line.rstrip("\r\n")
+            short = width - len(self.cells(line))
+            return line + self.delimiter * short if short <= omitted else line
+
+        return _Splitting(self.delimiter, pad)
+
+    def cells(self, text: str) -> list[str]:
+        with suppress(csv.Error):
+            return next(csv.reader([text], delimiter=self.delimiter))
+        return [text]
+
+
+_SPLITTINGS = [
+    *map(_Splitting, "\t;|,"),
+    _Splitting(" ", _single_spaced),
+    _Splitting(" ", _wide_spaced),
+]
 
 
 def _encoding(start: bytes) -> str:
@@ -64,74 +102,121 @@ def _encoding(start: bytes) -> str:
     return found if found and found != "ascii" else "utf-8"  # Later rows need not be ASCII.
 
 
-def open_text(path: Path, expected: set[str], dialect: Dialect) -> Source:
-    with pa.input_stream(path) as stream:
-        start = stream.read(_HEAD_BYTES)
-    codec = dialect.encoding or _encoding(start)
+def _start(content: Content, size: int) -> bytes:
+    with pa.input_stream(content) as stream:
+        return stream.read(size)
+
+
+def _lines(content: Content, codec: str, count: int) -> list[str]:
+    """So many lines from the top, or fewer if they are long."""
+    start = _start(content, _PREAMBLE_BYTES if count > MAX_PREAMBLE else _HEAD_BYTES)
     try:
-        head = start.decode(codec, "replace").removeprefix("\ufeff")
+        text = io.TextIOWrapper(io.BytesIO(start), codec, "replace", newline="")
     except LookupError:
         raise ValueError(f"--encoding {codec} is not a known encoding.") from None
-    delimiter = _delimiter(head, expected)
-    rows, lines = _split(head, delimiter)
-    header = find_header(rows, expected)
-    names = rows[header]
-    if "\0" in "".join(names):
+    lines = list(islice(text, _LEAST_LINES)) + text.readlines(count * _LINE_BYTES)
+    return [line.removeprefix("\ufeff") for line in lines[:count]]
+
+
+def _refuse_other_formats(start: str) -> None:
+    if "\0" in start.rstrip("\0"):
         raise ValueError("it is not a text table, or its --encoding must be given.")
-    notes = header_notes(rows, header)
+    if re.match(r'\s*(<[?!a-z]|\[?\s*\{\s*")', start):
+        raise ValueError("it holds JSON, XML or HTML, not rows and columns. Save it as CSV.")
+
+
+def open_text(path: Path, content: Content, expected: Sequence[str], dialect: Dialect) -> Source:
+    codec = dialect.encoding or _encoding(_start(content, _HEAD_BYTES))
+
+    def readings(count: int) -> Iterator[_Text]:
+        lines = _lines(content, codec, count)
+        whole = "".join(lines)
+        for splitting in _SPLITTINGS:
+            delimiter = splitting.delimiter
+            if delimiter != "\t" and delimiter not in whole.replace("\t", " "):
+                continue
+            rows, starts = splitting.split(lines)
+            written = ["".join(lines[first:last]) for first, last in pairwise(starts)]
+            if layout := find_layout(Head(rows, written, expected, delimiter)):
+                if not splitting.rewrite and re.search(rf'(?m)(^|[{delimiter}]) +"', whole):
+                    splitting = _Splitting(delimiter, partial(_tight_quotes, delimiter))
+                if layout.omitted:
+                    splitting = splitting.padding(len(layout.shape), layout.omitted)
+                yield _Text(content, codec, splitting, layout, lines[: starts[layout.start]])
+
+    text = search(readings)[0]
+    layout, notes = text.layout, text.layout.notes
+    if not layout.rank.named:
+        _refuse_other_formats("".join(_lines(content, codec, _LEAST_LINES)))
+    if layout.fault:
+        raise ValueError(layout.fault)
     if not dialect.encoding and not codec.lower().startswith("utf"):
         notes.append(f"The file is read as {codec}; if names look wrong, give its --encoding.")
-    # The header and the rows may differ by empty cells at the end.
-    named = max(position + 1 for position, name in enumerate(names) if name.strip())
-    widths = [
-        len(row) for row in rows[header + 1 :] if len(row) >= named and not any(row[len(names) :])
-    ]
-    width = Counter(widths or [len(names)]).most_common(1)[0][0]
-    text = _Text(path, codec, delimiter, width, len(names), header + 1, lines[header])
-    return Source(path, dialect, names[:width], text.blocks, notes, delimiter)
+    delimiter = text.splitting.delimiter
+    return Source(path, dialect, layout.names, text.blocks, notes, delimiter, not layout.heading)
 
 
 @dataclass
 class _Text:
-    path: Path
+    content: Content
     encoding: str
-    delimiter: str
-    width: int
-    header_width: int
-    header_row: int
-    header_lines: int
+    splitting: _Splitting
+    layout: Layout
+    preamble: list[str]  # The lines above the data.
 
-    def blocks(self, positions: Sequence[int]) -> Iterator[Block]:
-        skipped: list[int] = []
-        ragged: list[str] = []
+    def blocks(
+        self, positions: Sequence[int], literal: Collection[int], notes: list[str]
+    ) -> Iterator[Block]:
+        advice = f", and put text that holds {self.splitting.delimiter!r} in quotes"
+        if self.splitting.delimiter == " ":
+            advice = " (spaces part the columns, so write NA in an empty cell, and quote text)"
+        body = Body(self.layout, literal, advice)
+        for numbers, columns in body.blocks(self._batches(body)):
+            self._check(numbers, columns)
+            yield numbers, [columns[position] for position in positions]
+        notes += body.notes
 
-        def judge(row: Any) -> str:
-            number = row.number - self.header_lines + self.header_row
-            if row.text.strip(f' \t"\x1a{self.delimiter}') in ("", "```"):
-                skipped.append(number)
-                return "skip"
-            ragged.append(
-                f"row {number} has {row.actual_columns} cells where the header has "
-                f"{self.header_width}: {row.text[:60]!r}. Correct or delete the row, and put "
-                f"text that holds {self.delimiter!r} in quotes."
+    @cached_property
+    def _rewritten(self) -> pa.Buffer:
+        rewrite = self.splitting.rewrite
+        assert rewrite
+        with io.TextIOWrapper(pa.input_stream(self.content), self.encoding) as lines:
+            rows = (
+                f"{rewrite(line)}\n".encode() for line in islice(lines, len(self.preamble), None)
             )
-            return "error"
+            return pa.py_buffer(spooled(rows))
 
-        keys = [str(position) for position in range(self.width)]
-        size = _BLOCK_BYTES * min(1 + self.width // 32, 16)
+    def _batches(self, body: Body) -> Iterator[Block]:
+        """The rows that have the table's number of cells. The others go to `body`."""
+        delimiter, width = self.splitting.delimiter, len(self.layout.shape)
+        above = [] if self.splitting.rewrite else self.preamble
+        skipped: list[int] = []
+        unclosed: list[int] = []
+
+        def irregular(row: Any) -> str:
+            number = row.number - len(above) + self.layout.start
+            if any(map(self._is_row, row.text.splitlines()[1:])):
+                unclosed.append(number)
+                return "error"
+            skipped.append(number)
+            body.irregular(number, self.splitting.cells(row.text))
+            return "skip"
+
+        keys = [str(position) for position in range(width)]
+        size = _BLOCK_BYTES * min(1 + width // 32, 16) + 4 * sum(map(len, above))
         options = (
             ReadOptions(
                 use_threads=False,  # Or a ragged row comes without its number.
                 block_size=size,
-                skip_rows=self.header_lines,
+                skip_rows=len(above),
                 column_names=keys,
-                encoding=self.encoding,
+                encoding="utf-8" if self.splitting.rewrite else self.encoding,
             ),
             ParseOptions(
-                delimiter=self.delimiter,
+                delimiter=delimiter,
                 newlines_in_values=True,
                 ignore_empty_lines=False,
-                invalid_row_handler=judge,
+                invalid_row_handler=irregular,
             ),
             ConvertOptions(
                 column_types=dict.fromkeys(keys, pa.string()),
@@ -139,19 +224,19 @@ class _Text:
                 strings_can_be_null=True,
             ),
         )
-        row = self.header_row
+        row = self.layout.start
         try:
-            for batch in open_csv(self.path, *options):
+            content = self._rewritten if self.splitting.rewrite else self.content
+            for batch in open_csv(pa.input_stream(content), *options):
                 numbers = np.arange(row + 1, row + 1 + len(batch) + len(skipped))
                 numbers = numbers[~np.isin(numbers, skipped)][: len(batch)]
                 if len(batch):
                     row = numbers[-1]
                     skipped[:] = [number for number in skipped if number > row]
-                    self._check(numbers, batch.columns)
-                    yield without_empty_rows(numbers, batch.columns, positions)
+                    yield numbers, batch.columns
         except (pa.ArrowInvalid, UnicodeError) as error:
-            if ragged:
-                raise ValueError(ragged[0]) from None
+            if unclosed:
+                raise ValueError(f"row {unclosed[0]} {_UNCLOSED}.") from None
             if isinstance(error, UnicodeError) or "UTF8" in str(error):
                 raise ValueError(
                     f"it is not {self.encoding} text throughout. Give its encoding, for example "
@@ -164,17 +249,25 @@ class _Text:
             if "Empty CSV" not in str(error) and "Could not skip" not in str(error):
                 raise
 
+    def _is_row(self, line: str) -> bool:
+        shape, usual = shapes.shape(line.split(self.splitting.delimiter)), self.layout.shape
+        return len(shape) == len(usual) and (
+            shapes.VALUE not in usual or shapes.resembles(shape, usual)
+        )
+
     def _check(self, numbers: np.ndarray, columns: list[pa.Array]) -> None:
         """Refuse cells beyond the header, and a quote that has swallowed the rows after it."""
         for position, cells in enumerate(columns):
-            if position >= self.header_width:
+            if position >= self.layout.named_width:
                 found = arrays.flags(pc.match_substring_regex(cells, r"\S"))
                 problem = "has a value but the header has no name for it"
-            elif self.width > 1 and (arrays.contains(cells, "\n") or arrays.contains(cells, "\r")):
+            elif len(columns) > 1 and (
+                arrays.contains(cells, "\n") or arrays.contains(cells, "\r")
+            ):
                 found = np.array(
                     [self._holds_rows(text or "", position) for text in cells.to_pylist()]
                 )
-                problem = "opens a quote that is not closed, so it takes in the rows below"
+                problem = _UNCLOSED
             else:
                 continue
             if found.any():
@@ -182,10 +275,11 @@ class _Text:
 
     def _holds_rows(self, text: str, position: int) -> bool:
         """Whether a cell's lines are the rest of its row, whole rows, and the start of another."""
-        counts = [line.count(self.delimiter) for line in re.split(r"[\r\n]+", text)]
-        if len(counts) < (2 if self.width > 3 else 3):  # Too like an address, or other prose.
+        width, delimiter = len(self.layout.shape), self.splitting.delimiter
+        counts = [line.count(delimiter) for line in re.split(r"[\r\n]+", text)]
+        if len(counts) < (2 if width > 3 else 3):  # Too like an address, or other prose.
             return False
         first, *middle, _ = counts
-        whole = sum(count == self.width - 1 for count in middle)
-        ends_well = 2 * whole > len(middle) if middle else counts[-1] in (position, self.width - 1)
-        return first == self.width - 1 - position and ends_well
+        whole = sum(count == width - 1 for count in middle)
+        ends_well = 2 * whole > len(middle) if middle else counts[-1] in (position, width - 1)
+        return first == width - 1 - position and ends_well

@@ -7,22 +7,67 @@ import numpy as np
 
 from talweg.tables.columns import Column
 from talweg.tables.names import label_key
+from talweg.tables.summaries import TOTAL
 from talweg.tables.table import Table
 
-_TOTAL = re.compile(r"(?i)((grand|sub)[- ]?)?(totals?|totale|totaal|sum|summe|gesamt)\W*")
 _TOTALS_ROW = "looks like part of a totals row, which is no observation. Delete the row."
+_CLOSING_ROWS = 6
+_COUNTER = re.compile(
+    r"(?i:\W*(id|idx|index|no|nr|num|number|row|row ?names?|line|obs|observation|record|case|entry"
+    r"|order|seq|serial|pt|point|sample|subject|participant|patient|respondent|unnamed: ?\d+)?\W*"
+    r"|.*[\W_](id|idx|index|no|nr|#)\.?|(row|record|obs|sample|serial)[ _]?num(ber)?|\.\.\.1)"
+    r"|.*[a-z]I[dD]"
+)
+_CODE = re.compile(r"-?9{2,}\.(0|9+|25)|-9\.9+")  # As Python writes -999, 99.99 or -999.25.
 
 
-def refuse_doubts(table: Table, trusted: Collection[str]) -> None:
-    """Raise for what is probably no data. Columns named in `trusted` are taken as they are."""
+def refuse_doubts(table: Table, trusted: Collection[str], needed: Collection[str] = ()) -> None:
+    """Raise for what is probably no data.
+
+    Columns named in `trusted` are taken as they are, and those in `needed` may be unique names.
+    """
     for column in table.columns:
         if column.kind == "category" and column.name not in trusted:
+            if column.name not in needed:
+                _check_unique(column)
             _check_labels(column)
     _check_last_row(table)
+    _check_means(table)
+    refuse_codes(table)
 
 
-def _check_labels(column: Column) -> None:
-    cells, spellings = column.counts.total(), dict[str, str]()
+def is_counter(table: Table, at: int) -> bool:
+    """Whether a column is named like an index, and rises by one from each row to the next."""
+    column, last = table.columns[at], None
+    if column.kind != "number" or not _COUNTER.fullmatch(column.name):
+        return False
+    for block in table.blocks:
+        if (np.diff(block[at], prepend=block[at, 0] - 1 if last is None else last) != 1).any():
+            return False
+        last = block[at, -1]
+    return True
+
+
+def refuse_codes(table: Table) -> None:
+    """Raise for a number such as -999, far from the rest, unless `--missing` was given."""
+    for at, column in enumerate(table.columns):
+        for code in column.extremes if column.kind == "number" and not column.missing else ():
+            if not _CODE.fullmatch(str(code)):
+                continue
+            rows = np.concatenate([block[-1, block[at] == code] for block in table.blocks])
+            near = sum(int((block[at] / code > 0.5).sum()) for block in table.blocks)
+            # A lone 999 may as well be a price, or an outlier.
+            if near == len(rows) <= table.rows - 5 and (code < 0 or len(rows) > 1):
+                column.refuse(
+                    int(rows[0]),
+                    f"{code:.15g}",
+                    f"looks like a code for a missing value. Give --missing {code:.15g}, or "
+                    "--missing none if it is a number like the others.",
+                )
+
+
+def _check_unique(column: Column) -> None:
+    cells = column.counts.total()
     if cells >= 5 and len(column.labels) > 0.9 * cells:
         column.refuse(
             column.first_rows[0],
@@ -30,9 +75,13 @@ def _check_labels(column: Column) -> None:
             f"is one of {len(column.labels):,} different texts in {cells:,} rows: unique names, "
             f"which predict nothing. Leave the column out with --exclude {column.name!r}.",
         )
+
+
+def _check_labels(column: Column) -> None:
+    spellings: dict[str, str] = {}
     for text, count in column.counts.most_common():
         row = column.first_rows[column.labels[text]]
-        if count == 1 and _TOTAL.fullmatch(text):
+        if count == 1 and TOTAL.fullmatch(text):
             column.refuse(row, text, _TOTALS_ROW)
         if (usual := spellings.setdefault(label_key(text), text)) != text:
             column.refuse(
@@ -58,3 +107,30 @@ def _check_last_row(table: Table) -> None:
     totals = np.array(suspects)[np.isclose(above, last[suspects], rtol=1e-6, atol=0)]
     if 2 * len(totals) > len(filled):
         table.columns[totals[0]].refuse(int(last[-1]), float(last[totals[0]]), _TOTALS_ROW)
+
+
+def _check_means(table: Table) -> None:
+    """Refuse a closing row that holds each column's mean, to the digits that it shows."""
+    numeric = [at for at, column in enumerate(table.columns) if column.kind == "number"]
+    # Nobody types such rows under megabytes of data.
+    if table.rows != len(table.blocks.last[-1]):
+        return
+    lines = table.blocks.last[numeric]
+    for end in range(max(table.rows - _CLOSING_ROWS, 5), table.rows):
+        telling = []
+        for at, above, value in zip(numeric, lines[:, :end], lines[:, end].tolist(), strict=True):
+            above = above[~np.isnan(above)]
+            if np.isnan(value) or not len(above) or not np.ptp(above):
+                continue
+            digits = len(np.format_float_positional(value, 12, trim="-").partition(".")[2])
+            if abs(above.mean() - value) > min(0.51 * 10.0**-digits, 0.01 * above.std()):
+                break
+            telling += [at] * (value not in above)  # An experiment repeats its central setting.
+        else:
+            if len(telling) > 1:
+                table.columns[telling[0]].refuse(
+                    int(table.blocks.last[-1, end]),
+                    float(table.blocks.last[telling[0], end]),
+                    "is the mean of the rows above, as the rest of its row is. Delete the row, "
+                    "and any other rows of statistics.",
+                )

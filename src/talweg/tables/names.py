@@ -1,7 +1,10 @@
-"""When two spellings of a column's name, or of a category, mean the same."""
+"""When two spellings of a column's name, or of a category, mean the same; and how
+messages quote rows.
+"""
 
 import re
 import unicodedata
+from collections.abc import Iterable
 
 
 def tidy(text: str) -> str:
@@ -10,8 +13,13 @@ def tidy(text: str) -> str:
 
 
 def name_key(name: str) -> str:
-    """Equal for names that differ only in letter case, width, or spaces for underscores."""
-    return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()
+    """Equal for names that differ only in a leading '#', or as labels may."""
+    return _folded(name).lstrip("# ") or _folded(name)
+
+
+def _folded(text: str) -> str:
+    """Equal for texts that differ only in letter case, width, or spaces for underscores."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().replace("_", " ").split())
 
 
 def label(text: str) -> str:
@@ -26,4 +34,14 @@ def label(text: str) -> str:
 
 def label_key(text: str) -> str:
     """Equal for labels of which one may be a slip for the other."""
-    return name_key(text).rstrip(".")
+    return _folded(text).rstrip(".")
+
+
+def excerpt(cells: Iterable[str]) -> str:
+    """The start of a row, for a message."""
+    text = ", ".join(filter(None, map(tidy, cells)))
+    return repr(text if len(text) <= 60 else f"{text[:60]}...")
+
+
+def span(first: int, last: int) -> str:
+    return f"row {first}" if first == last else f"rows {first} to {last}"

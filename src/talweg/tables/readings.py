@@ -1,4 +1,4 @@
-"""The ways in which text spells numbers and dates.
+"""The ways in which text spells numbers, dates and times.
 
 A reading turns an array of trimmed, non-empty texts into floats, or raises ValueError if any of
 them does not follow it.
@@ -23,30 +23,49 @@ MISSING = frozenset(
     | {"#n/a", "#na", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 )
 # These can be real categories, so they are missing only among numbers and dates.
-MISSING_NUMBER = MISSING | {"none", "nil", "missing", "-", "--", "–", "—", "."}
+MISSING_NUMBER = (
+    MISSING
+    | {"none", "nil", "missing", "-nan", "–", "—", "…", ":"}
+    | {mark * count for mark in "-.*" for count in range(1, 25)}
+)
+SIGN = r"(?:(?:US|R|A|C|NZ|HK)?\$|[€£¥₹₩%]|USD|EUR|GBP|CHF)"
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = (
     r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|\d\d\.\d\d\.\d\d"
     rf"|\d\d?\.?[- ]{_MONTH}[-, ]+\d\d(?:\d\d)?|{_MONTH} \d\d?,? \d{{4}})"
 )
-_MOMENT = rf"(?i)^(?P<day>{_DAY})(?:(?:T|,? +)(?P<time>\d\d?:\d\d.*))?$"
+_PERIOD = (  # A month or a quarter.
+    rf"(?:[12]\d{{3}}(?:[-/m](?:0[1-9]|1[0-2])|[- ]?q[1-4]|[- ]{_MONTH})"
+    rf"|(?:(?:0?[1-9]|1[0-2])/|{_MONTH}[- ]|q[1-4][- ])[12]\d{{3}})"
+)
+MOMENT = rf"(?P<day>{_DAY}|{_PERIOD})(?:(?:T|,? +)(?P<time>\d\d?:\d\d.*))?"
+TIME = r"\d+:[0-5]\d(?::[0-5]\d)?(?:[.,]\d+)?(?:\s?[ap]m)?"
 # A number, perhaps with a currency before it or a unit after it, but no rank or band: 2nd, 50+.
 _QUANTITY = (
-    r"(?i)[-+−(~≈$€£¥₹ ]*(?:(?:usd|eur|gbp|chf|us\$|r\$|rs|about|approx|ca)\.? ?)?"
-    r"[.,]?\d(?:[\d.,' ]*\d)?(?:e[-+]?\d+)?"
+    rf"(?:[-+−(~≈ ]|{SIGN})*(?:(?:rs|about|approx|ca)\.? ?)?"
+    r"[.,]?\d(?:[\d.,' ]*\d)?(?:[ed][-+]?\d+)?"
     r"(?!st$|nd$|rd$|th$|[+_])(?:\D{1,15}(?<=m)[23]|\D{1,15})?"
+)
+# The characters that show a spelling, its pattern, and its plain form.
+_RESPELLINGS = (
+    ("#", r"\s+#.*", ""),  # A remark.
+    ("(", r"^\(\s*([\d.,].*?)\s*\)$", r"-\1"),  # Accountants' brackets.
+    ("dD", r"[dD]([-+]?\d+)$", r"e\1"),  # Fortran's exponent.
 )
 
 
 def kind_of(counts: dict[str, int]) -> str:
-    """Whether texts with these counts are meant as "number", "date" or "category".
+    """Whether texts with these counts are meant as "number", "date", "time" or "category".
 
     Half of the cells, or of the distinct texts, decide: the others are then mistakes to report.
     """
     counts = {text: count for text, count in counts.items() if text.lower() not in MISSING_NUMBER}
-    for kind, pattern in (("date", _MOMENT), ("number", _QUANTITY)):
-        alike = [count for text, count in counts.items() if re.fullmatch(pattern, text)]
+    # Scores and ranges look like times now and then, so nearly all must.
+    if sum(bool(re.fullmatch(TIME, text, re.I)) for text in counts) > 0.8 * len(counts):
+        return "time"
+    for kind, pattern in (("date", MOMENT), ("number", _QUANTITY)):
+        alike = [count for text, count in counts.items() if re.fullmatch(pattern, text, re.I)]
         if alike and (2 * sum(alike) >= sum(counts.values()) or 2 * len(alike) >= len(counts)):
             return kind
     return "category"
@@ -59,11 +78,28 @@ def days(moments: pa.Array) -> np.ndarray:
     return microseconds / 86_400e6 + (datetime(1970, 1, 1) - EPOCH).days
 
 
+def sign_of(text: str) -> str:
+    """The cell's currency sign or percent sign, if it has one."""
+    return found[0] if (found := re.search(SIGN, text.partition("#")[0])) else ""
+
+
+def without_sign(cells: pa.Array, sign: str) -> pa.Array:
+    """The cells without this sign. One that lacks it becomes empty, which no reading takes."""
+    cells = pc.replace_substring_regex(cells, f"^[^{sign[-1]}]*$", "")
+    cells = pc.replace_substring_regex(
+        cells, rf"[\s\pZ]*\Q{sign}\E[\s\pZ]*", "", max_replacements=1
+    )
+    return pc.replace_substring_regex(cells, "^-$", "0")  # Accountants write no money as "$ -".
+
+
 def _numbers(cells: pa.Array, decimal: str, thousands: str) -> np.ndarray:
     if not contains(cells, thousands):
         with suppress(ValueError):
             return floats(cells if decimal == "." else swap(cells, decimal, "."))
     cells = pc.replace_substring(pc.utf8_normalize(cells, "NFKC"), "−", "-")
+    for marks, written, plain in _RESPELLINGS:
+        if any(contains(cells, mark) for mark in marks):
+            cells = pc.replace_substring_regex(cells, written, plain)
     groups = f"[{thousands} '’]"
     whole = rf"(\d*|[1-9]\d?\d?({groups}\d\d\d)+)"
     pattern = rf"^[-+]?{whole}([{decimal}]\d*)?([eE][-+]?\d+)?$"
@@ -74,8 +110,11 @@ def _numbers(cells: pa.Array, decimal: str, thousands: str) -> np.ndarray:
 
 @lru_cache(maxsize=1 << 16)
 def _day(text: str, order: str) -> int:
-    words = " ".join(word[:3] if word.isalpha() else word for word in re.findall(r"\w+", text))
-    for layout in ("%Y %m %d", f"{order} %Y", f"{order} %y", "%d %b %Y", "%d %b %y", "%b %d %Y"):
+    text = re.sub(r"(?i)q([1-4])", lambda quarter: f" {3 * int(quarter[1]) - 2}", text)
+    words = " ".join(re.findall(r"\d+|(?<![^\W\d])[^\W\d]{3}", text))
+    months = "%Y %m", "%m %Y", "%Y %b", "%b %Y"
+    dates = "%Y %m %d", f"{order} %Y", f"{order} %y", "%d %b %Y", "%d %b %y", "%b %d %Y"
+    for layout in months if words.count(" ") == 1 else dates:
         with suppress(ValueError):
             return (datetime.strptime(words, layout) - EPOCH).days
     raise ValueError("not a date")
@@ -93,12 +132,39 @@ def _share_of_day(text: str) -> float:
     return (seconds - (offset.total_seconds() if offset else 0)) / 86_400
 
 
+@lru_cache(maxsize=1 << 17)
+def _time(text: str) -> float:
+    """A time of day, or a time elapsed, in days. 12:30 is hours, but 12:30.5 is minutes."""
+    if not re.fullmatch(TIME, text, re.I):
+        raise ValueError("not a time")
+    if text[-1].isalpha():
+        return _share_of_day(text)
+    parts = text.replace(",", ".").split(":")
+    units = (60, 1) if len(parts) == 2 and "." in parts[1] else (3600, 60, 1)
+    return sum(unit * float(part) for unit, part in zip(units, parts, strict=False)) / 86_400
+
+
+def _times(cells: pa.Array) -> np.ndarray:
+    texts, which = distinct(cells)
+    return np.array([_time(text) for text in texts])[which]
+
+
+def has_short_year(text: str) -> bool:
+    return not re.search(r"\d{4}", re.split(r"\d:", text)[0])
+
+
+def years(values: np.ndarray) -> list[int]:
+    """The year of each count of days."""
+    dates = np.datetime64(EPOCH, "D") + values.astype(int)
+    return (dates.astype("datetime64[Y]").astype(int) + 1970).tolist()
+
+
 def _dates(cells: pa.Array, order: str) -> np.ndarray:
     for zone in (None, "UTC"):
         with suppress(ValueError):
             cells[:1].cast(pa.timestamp("us", zone))  # A cast that fails on every cell is slow.
             return days(cells.cast(pa.timestamp("us", zone)))
-    parts = pc.extract_regex(cells, _MOMENT)
+    parts = pc.extract_regex(cells, f"(?i)^{MOMENT}$")
     if parts.null_count:
         raise ValueError("not a date")
     dates, which_date = distinct(parts.field("day"))
@@ -117,4 +183,5 @@ READINGS: dict[str, dict[str, Callable[[pa.Array], np.ndarray]]] = {
         "day-first": partial(_dates, order="%d %m"),
         "month-first": partial(_dates, order="%m %d"),
     },
+    "time": {"clock": _times},
 }

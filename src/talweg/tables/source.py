@@ -1,24 +1,30 @@
 """What every file format provides: column names, and cells in blocks."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from talweg.tables import arrays
+from talweg.tables.layout import MAX_PREAMBLE
 from talweg.tables.names import name_key, tidy
 
-HEAD_ROWS = 200  # The header must be among this many rows.
 MAX_COLUMNS = 20_000
 
+Content: TypeAlias = Path | pa.Buffer  # A file, or what came through a pipe.
 # The number of each row in the file, counted from 1, and the cells of the columns asked for.
 Block = tuple[np.ndarray, list[pa.Array]]
+
+
+class Mixed(NamedTuple):
+    """A sheet's column of numbers and text: as it is shown, and with its numbers beyond doubt."""
+
+    shown: pa.Array
+    exact: pa.Array
 
 
 @dataclass(frozen=True)
@@ -29,18 +35,24 @@ class Dialect:
     decimal: str | None = None
     dates: str | None = None
     sheet: str | None = None
+    missing: tuple[str, ...] = ()  # Further cells that stand for a missing value.
 
 
 @dataclass
 class Source:
-    """An opened table: its column names, and `blocks(positions)` to read those columns."""
+    """An opened table: its column names, and a function that reads it.
+
+    `blocks(positions, literal, notes)` gives those columns, takes any word in the `literal` ones
+    for data, and adds to `notes` what it leaves out.
+    """
 
     path: Path
     dialect: Dialect
     names: list[str]
-    blocks: Callable[[Sequence[int]], Iterator[Block]]
+    blocks: Callable[[Sequence[int], Collection[int], list[str]], Iterator[Block]]
     notes: list[str] = field(default_factory=list)
     delimiter: str | None = None
+    headless: bool = False
 
     def __post_init__(self) -> None:
         if len(self.names) > MAX_COLUMNS:
@@ -63,14 +75,27 @@ class Source:
                 "Rename one."
             )
         if not found:
-            listed = ", ".join(repr(known[:40]) for known in self.names[:30] if known)
-            similar = get_close_matches(name, self.names, n=1)
-            raise ValueError(
-                f"{self.path} has no column {name!r}. "
-                + (f"Did you mean {similar[0]!r}? " if similar else "")
-                + f"Its columns are {listed}{', ...' if len(self.names) > 30 else '.'}"
-            )
+            raise ValueError(self.lack(name))
         return found[0]
+
+    def column(self, name: str) -> str:
+        """The name as the file spells it."""
+        return self.names[self.find(name)]
+
+    def lack(self, name: str) -> str:
+        """The message for a name that no column has."""
+        if self.headless:
+            return (
+                f"{self.path} has no header that names {name!r} in its first {MAX_PREAMBLE:,} "
+                f"rows. Add one, or call its columns c1 to c{len(self.names)}."
+            )
+        listed = ", ".join(repr(known[:40]) for known in self.names[:30] if known)
+        similar = get_close_matches(name, self.names, n=1)
+        return (
+            f"{self.path} has no column {name!r}. "
+            + (f"Did you mean {similar[0]!r}? " if similar else "")
+            + f"Its columns are {listed}{', ...' if len(self.names) > 30 else '.'}"
+        )
 
 
 @contextmanager
@@ -82,48 +107,3 @@ def naming(path: Path) -> Iterator[None]:
         if isinstance(error, OSError) and error.filename:
             raise
         raise ValueError(f"{path}: {error}") from None
-
-
-def matches(row: Sequence[str], expected: set[str]) -> int:
-    return len(expected.intersection(map(name_key, row)))
-
-
-def find_header(rows: list[list[str]], expected: set[str]) -> int:
-    """The first row that is nearly as full as any, and has the most expected names."""
-    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
-    if not any(filled):
-        raise ValueError("it holds no table.")
-    usual = Counter(filter(None, filled)).most_common(1)[0][0]
-    best, most = 0, -1
-    for number, row in enumerate(rows):
-        if 2 * filled[number] >= usual + (usual > 2) and (found := matches(row, expected)) > most:
-            best, most = number, found
-            if found == len(expected):
-                break
-    return best
-
-
-def header_notes(rows: list[list[str]], header: int) -> list[str]:
-    notes = []
-    if any(cell.strip() for row in rows[:header] for cell in row):
-        notes.append(f"The header is row {header + 1}; the rows above it are left out.")
-    for position, name in enumerate(rows[header]):
-        if not name.strip() and any("".join(row[position : position + 1]) for row in rows[header:]):
-            notes.append(f"Column {position + 1} has no name and is left out.")
-    return notes
-
-
-def without_empty_rows(
-    numbers: np.ndarray, columns: list[pa.Array], positions: Sequence[int]
-) -> Block:
-    """In a table of one column, an empty row is a missing value and stays."""
-    filled = np.full(len(numbers), len(columns) == 1)
-    for cells in columns:
-        if cells.type == pa.string():
-            blank = arrays.flags(pc.ascii_is_space(cells))
-            filled |= arrays.flags(cells.is_valid()) & ~blank
-        else:
-            filled |= ~np.isnan(arrays.floats(cells))
-        if filled.all():
-            return numbers, [columns[position] for position in positions]
-    return numbers[filled], [arrays.select(columns[position], filled) for position in positions]

@@ -1,9 +1,11 @@
 """Arrays that stay in memory while they are small, and go to a temporary file when they are not."""
 
+import errno
 import math
+import mmap
 import tempfile
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
 import numpy as np
@@ -16,6 +18,17 @@ def _no_room(error: OSError) -> OSError:
         f"Cannot keep working data in {tempfile.gettempdir()} ({error.strerror or error}). "
         "Set TMPDIR to a folder with more room."
     )
+
+
+def spooled(parts: Iterable[bytes]) -> mmap.mmap | bytes:
+    """The parts joined in a temporary file, from which they can be read again and again."""
+    with tempfile.TemporaryFile() as file:
+        try:
+            file.writelines(parts)
+            file.flush()
+        except OSError as error:
+            raise _no_room(error) if error.errno == errno.ENOSPC else error from None
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if file.tell() else b""
 
 
 class Spool:

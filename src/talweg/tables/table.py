@@ -1,8 +1,10 @@
 """Reading chosen columns of a source in one pass, and settling what only the whole file shows."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -27,18 +29,31 @@ class Table:
     notes: list[str]
 
 
-def read_table(source: Source, kinds: Mapping[str, str | None]) -> Table:
-    """Read the named columns, each as its given kind or, for None, as the kind that it holds."""
+def read_table(source: Source, kinds: Mapping[str, str | None], advice: str = "") -> Table:
+    """Read the named columns, each as its given kind or, for None, as the kind that it holds.
+
+    `advice` ends the message about a cell that cannot be read.
+    """
     positions = [source.find(name) for name in kinds]
+    for position, count in Counter(positions).items():
+        if count > 1:
+            one, other, *_ = (name for name in kinds if source.find(name) == position)
+            raise ValueError(
+                f"{source.path} has only the column {source.names[position]!r} for both {one!r} "
+                f"and {other!r}. Add the other."
+            )
+    literal = {source.find(name) for name, kind in kinds.items() if kind == "category"}
     stated = {"number": source.dialect.decimal, "date": source.dialect.dates}
     allowed = {kind: reading for kind, reading in stated.items() if reading}
     pairs = zip(positions, kinds.values(), strict=True)
-    columns = [Column(source.names[at], kind, allowed) for at, kind in pairs]
+    missing = source.dialect.missing
+    columns = [Column(source.names[at], kind, allowed, missing, advice) for at, kind in pairs]
     with naming(source.path):
         while True:  # A further pass is rare: late rows showed that earlier ones were misread.
-            table = _read_once(source, positions, columns)
+            table = _read_once(source, positions, literal, columns)
             again = _settle(source, columns, [kind is None for kind in kinds.values()])
             if again is None:
+                table.notes += [note for column in columns for note in _reading_notes(column)]
                 return table
             columns = again
 
@@ -52,18 +67,34 @@ def _read_ahead(blocks: Iterator[Block]) -> Iterator[Block]:
             yield block
 
 
-def _read_once(source: Source, positions: list[int], columns: list[Column]) -> Table:
-    spool, count, first, last = Spool(), 0, 0, 0
-    for rows, cells in _read_ahead(source.blocks(positions)):
+def _read_once(
+    source: Source, positions: list[int], literal: set[int], columns: list[Column]
+) -> Table:
+    spool, count, notes = Spool(), 0, list(source.notes)
+    for rows, cells in _read_ahead(source.blocks(positions, literal, notes)):
         if len(rows):
             values = [
                 column.convert(part, rows) for column, part in zip(columns, cells, strict=True)
             ]
             spool.append(np.array([*values, rows]))
-            count, first, last = count + len(rows), first or rows[0], rows[-1]
-    empty = last - first + 1 - count if count else 0
-    notes = [f"{empty:,} empty row(s) between the others are skipped."] if empty else []
-    return Table(columns, spool, count, source.notes + notes)
+            count += len(rows)
+    return Table(columns, spool, count, notes)
+
+
+def _reading_notes(column: Column) -> Iterator[str]:
+    """Say how cells were read where that is a choice, and refuse a century that is in doubt."""
+    if column.sign == "%":
+        yield f"Column {column.name!r} is in percent, so 50% is read as 0.5."
+    if years := sorted(column.short_years):
+        # On a circle of 100 years, the column must begin and end at its widest gap.
+        for before, after in pairwise(years):
+            if after - before > years[0] + 100 - years[-1]:
+                column.refuse(
+                    *column.short_years[after],
+                    f"would be in {after}, and {column.short_years[before][1]!r} in {before}: "
+                    "two digits do not show the century. Write the years with four digits.",
+                )
+        yield f"The two-digit years of {column.name!r} are read as {years[0]} to {years[-1]}."
 
 
 def _settle(source: Source, columns: list[Column], inferred: list[bool]) -> list[Column] | None:
@@ -88,5 +119,5 @@ def _settle(source: Source, columns: list[Column], inferred: list[bool]) -> list
                 column.refuse(*column.doubt, _CHOICES[kind])
             allowed = {kind: fitting[0]}
             stands &= fitting[0] == column.doubted_reading
-        fresh.append(Column(column.name, kind, allowed))
+        fresh.append(Column(column.name, kind, allowed, column.missing, column.advice))
     return None if stands else fresh

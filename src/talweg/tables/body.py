@@ -1,0 +1,140 @@
+"""Telling a table's rows from what stands between and after them."""
+
+import re
+from collections import deque
+from collections.abc import Collection, Iterable, Iterator
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from talweg.tables import arrays, shapes
+from talweg.tables.ending import Ending, Row
+from talweg.tables.layout import MAX_PREAMBLE, Layout
+from talweg.tables.names import excerpt, span
+from talweg.tables.shapes import VALUE, trimmed
+from talweg.tables.source import Block
+
+# Such as #12 or #ff0000, which among words is no row that was switched off.
+_NUMBERED = re.compile(r"#(\d+[a-z]?|[0-9a-fA-F]{6})")
+
+
+class Body:
+    """Passes on the rows of data, and leaves out comments, repeated headers and footnotes.
+
+    The reader gives `irregular` each row that has another number of cells than the table.
+    Words in the `literal` columns are data, even if they read like "Average".
+    """
+
+    def __init__(self, layout: Layout, literal: Collection[int], advice: str = "") -> None:
+        self.layout, self.literal, self.advice = layout, literal, advice
+        self._strays: list[Row] = []
+        self._skipped: dict[str, list[int]] = {}  # By kind of row: the first, and how many.
+        # Among words alone, a row that reads like the header may be data.
+        self._heading = [list(map(trimmed, row)) for row in layout.heading if VALUE in layout.shape]
+        self._closing: list[str] = []
+        self._rows: list[int] = []  # The first and last row passed on, for the empty ones between.
+        self._count = 0
+
+    def irregular(self, number: int, cells: list[str]) -> None:
+        passed_over = shapes.is_empty(cells) or self._skips(number, cells)
+        if not passed_over and len(self._strays) < MAX_PREAMBLE:
+            self._strays.append((number, cells))
+
+    def blocks(self, batches: Iterable[Block]) -> Iterator[Block]:
+        """The data among batches of text. Two are held back, as the table may end in either."""
+        held: deque[Block] = deque()
+        for batch in batches:
+            if len((batch := self._sifted(*batch))[0]):
+                held.append(batch)
+            if len(held) > 2:
+                yield self._passed(*held.popleft())
+        end = np.inf
+        if trailer := Ending(self.layout, held, self._strays, self.literal).trailer():
+            end, cells = trailer[0]
+            rows = span(trailer[0][0], trailer[-1][0])
+            self._closing = [f"Left out after the table: {rows} ({excerpt(cells)})."]
+        for numbers, columns in held:
+            if count := int(np.searchsorted(numbers, end)):
+                yield self._passed(numbers[:count], [cells[:count] for cells in columns])
+        self._refuse_strays(end)
+
+    @property
+    def notes(self) -> list[str]:
+        notes = [
+            f"{count:,} {kind}(s) are left out, from row {first}."
+            for kind, (first, count) in self._skipped.items()
+        ]
+        if self._rows and not notes and (empty := self._rows[1] - self._rows[0] + 1 - self._count):
+            notes.append(f"{empty:,} empty row(s) between the others are skipped.")
+        return notes + self._closing
+
+    def _skips(self, number: int, cells: list[str]) -> bool:
+        if list(map(trimmed, cells)) in self._heading:
+            kind = "repeated header row"
+        elif self._is_comment(cells):
+            kind = "comment row"
+        else:
+            return shapes.is_rule(cells) and len(cells) != len(self.layout.shape)
+        first, count = self._skipped.get(kind, (number, 0))
+        self._skipped[kind] = [min(first, number), count + 1]
+        return True
+
+    def _is_comment(self, cells: list[str]) -> bool:
+        usual, marks = self.layout.shape, self.layout.marks
+        if len(cells) != len(usual):
+            return shapes.is_comment(cells, marks or shapes.MARKS)
+        is_name = usual[0] != VALUE and _NUMBERED.fullmatch(trimmed(cells[0]))
+        return shapes.is_comment(cells, marks) and not is_name
+
+    def _sifted(self, numbers: np.ndarray, columns: list[pa.Array]) -> Block:
+        """Without empty rows and those to skip. Only rows with a sign of it are looked at."""
+        keep = _filled(columns)
+        suspects = np.zeros(len(numbers), bool)
+        signs = [(columns[0], mark) for mark in self.layout.marks]
+        for row in self._heading:
+            signs += islice(
+                ((cells, text) for cells, text in zip(columns, row, strict=False) if text), 1
+            )
+        for cells, text in signs:
+            if not text[0].isascii() or arrays.contains(cells, text[0]):
+                suspects |= arrays.flags(pc.match_substring(cells, text))
+        picked = [arrays.select(cells, suspects).to_pylist() for cells in columns if suspects.any()]
+        for at, *cells in zip(np.flatnonzero(suspects), *picked, strict=True):
+            keep[at] &= not self._skips(int(numbers[at]), [cell or "" for cell in cells])
+        if keep.all():
+            return numbers, columns
+        return numbers[keep], [arrays.select(cells, keep) for cells in columns]
+
+    def _passed(self, numbers: np.ndarray, columns: list[pa.Array]) -> Block:
+        self._refuse_strays(numbers[-1], resumed=True)
+        self._rows = [*(self._rows or numbers)[:1], numbers[-1]]
+        self._count += len(numbers)
+        return numbers, columns
+
+    def _refuse_strays(self, before: float, resumed: bool = False) -> None:
+        if not self._strays or self._strays[0][0] >= before:
+            return
+        (number, cells), usual = self._strays[0], self.layout.shape
+        problem = (
+            f"row {number} has {len(cells)} cells where the "
+            f"{'header' if self.layout.heading else 'table'} has {self.layout.named_width}: "
+            f"{excerpt(cells)}. "
+        )
+        if not resumed or shapes.resembles(shapes.shape(cells), usual):
+            raise ValueError(f"{problem}Correct or delete the row{self.advice}.")
+        raise ValueError(
+            f"{problem}The rows go on below it. Correct the row{self.advice}; start it with '#' "
+            "if it is a remark; or, if another table starts there, give each its own file."
+        )
+
+
+def _filled(columns: list[pa.Array]) -> np.ndarray:
+    """Which rows are not empty. In a table of one column, an empty row is a missing value."""
+    filled = np.full(len(columns[0]), len(columns) == 1)
+    for cells in columns:
+        if filled.all():
+            break
+        filled |= arrays.flags(cells.is_valid()) & ~arrays.flags(pc.ascii_is_space(cells))
+    return filled
