@@ -211,3 +211,32 @@ def test_the_log_of_a_large_factorial_is_finite():
 
     with warnings.catch_warnings(action="ignore"):
         assert tw.minimize(cost, 1.0, counts).params == pytest.approx(counts.mean())
+
+
+BYTES = np.array([1, 200, 3], np.uint8)
+
+
+@pytest.mark.parametrize("rows", [200, MANY])
+@pytest.mark.parametrize(
+    ("target", "usual", "rare"),
+    [
+        (lambda k: float(BYTES[k] - BYTES[2] > 0), [1, 2], 0),
+        (lambda k: math.factorial(k) == 24, [1, 6], 4),
+        (lambda k: k > 5, np.array([1, 2], np.uint64), 2**63 + 5),
+        (lambda x: max(np.log(np.exp(-800 + 399 * abs(x - 3))), -900), [1.0, 5], 3),
+        (lambda x: np.nan_to_num(x[x > 2].std(ddof=1), nan=7), [[3.0, 4, 1], [5, 3, 1]], 2),
+        (lambda x: np.isclose(x, 0.1, rtol=0, atol=0), np.array([0, 1], np.float32), 0.1),
+    ],
+)
+def test_a_rare_row_is_fitted_as_written_or_named(target, usual, rare, rows):
+    data = np.resize(usual, (rows, *np.shape(usual)[1:]))
+    data[67] = rare
+    with warnings.catch_warnings(action="ignore"):
+        even, odd, other = [float(target(data[row])) for row in (0, 1, 67)]
+        try:
+            result = tw.minimize(lambda w, x: (w - target(x)) ** 2, 0.3, data, gradient="exact")
+        except ValueError as error:
+            assert "in row 67 the function" in str(error)
+        else:
+            total = (even + odd) * rows / 2 - odd + other
+            assert result.params * rows == pytest.approx(total, abs=1e-3)

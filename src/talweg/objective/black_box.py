@@ -19,7 +19,9 @@ _WIDER = dict.fromkeys("bBhHiILQ", np.int64) | {"g": float, "F": complex, "G": c
 
 
 def _widened(rows: Any) -> Any:
-    """Integers are widened, and narrow reals stay as they are."""
+    """Integers become int64 if they fit, and narrow reals stay as they are."""
+    if rows.dtype.char in "LQ" and int(rows.max(initial=0)) >> 63:
+        return rows
     return rows.astype(_WIDER[rows.dtype.char]) if rows.dtype.char in _WIDER else rows
 
 

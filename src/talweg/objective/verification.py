@@ -225,8 +225,9 @@ class RowComparison(Comparison):
         plain = len(cost.formula.per_row) + 2 * (1 + len(data.tables))
         share = min(2 * plain / call_work(setting, traced.work), 1)
         most = max(int(share * (_MOST_ROWS if traced.watched else _MOST_ROWS / 2)), _FEWEST_ROWS)
-        few = data.rows <= most and data.is_local
-        self._coverage = None if few else Coverage(cost, traced.watched, traced.results, most)
+        self._few = few = data.rows <= most and data.is_local
+        idle = few and not traced.watched
+        self._coverage = None if idle else Coverage(cost, traced.watched, traced.results, most)
         self._counted = spread_rows(data, data.rows if few else 3).tolist()
         self._small = few or (data.is_local and data.rows * plain * cost.formula.width < _SMALL)
 
@@ -248,7 +249,7 @@ class RowComparison(Comparison):
         self._check(x, self._all(x))
 
     def _all(self, x: np.ndarray) -> list[int]:
-        return self._counted + self._coverage.rows(x) if self._coverage else self._counted
+        return self._counted + (self._coverage.rows(x) if self._coverage and not self._few else [])
 
     def _check(
         self,

@@ -27,6 +27,7 @@ from talweg.trace.recording import active, is_sparse, refuse
 from talweg.trace.rules import Rule, Selection
 
 _COUNTING = (operator.add, operator.sub, operator.mul, operator.neg, operator.pos, abs)
+_COMPARING = (np.isclose, np.allclose)
 _GIVING_PYTHON = {"item", "tolist", "allclose", "mean_squared_error", "mean_absolute_error"}
 _GIVING_ARRAYS = {"array", "asarray", "asanyarray", "where", "zeros_like", "ones_like", "full_like"}
 _CONVERSIONS = {"astype", "array", "asarray", "asanyarray", "ascontiguousarray", "full_like"}
@@ -57,7 +58,7 @@ def compute(
     python = flavours.of_operation(given) if is_operator and None not in given else None
     if python:
         values = _as_python_counts(real, values, python)
-    elif recording.narrow and (is_operator or type(real) is np.ufunc):
+    elif recording.narrow and (is_operator or type(real) is np.ufunc or real in _COMPARING):
         values = precision.promoted(values, given)
     result = rule(*values, **options)
     if type(result) is Node:

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from talweg.graph import Kind, Node, reshape
+from talweg.graph import Kind, Node, reshape, sum_
 from talweg.trace import frames, indexing, precision
 from talweg.trace.conversions import Convertible, Flavoured, holds_symbolic, labels_of, unwrap
 from talweg.trace.flavours import BOXED, MATRIX, NARROW, PANDAS, of_dtype
 from talweg.trace.recording import active, refuse
-from talweg.trace.rules import is_symbolic
+from talweg.trace.rules import Selection, is_symbolic
 from talweg.trace.storage import View
 
 
@@ -20,6 +20,8 @@ def read(array: Convertible, key: Any, indexer: str) -> Flavoured:
     result = storage.read(key := unwrap(key))
     if type(result) is Node:
         active.get().note_result(result)
+    elif type(result) is Selection:
+        active.get().watch(sum_(result.mask))  # it may be empty
     if flavour is MATRIX and type(result) is Node and result.ndim == 1:
         column = type(key) is tuple and len(key) == 2 and indexing.is_integer(key[1])
         return reshape(result, (result.size, 1) if column else (1, result.size)), MATRIX, ()

@@ -1,13 +1,15 @@
 """Runs a function on symbolic arguments and collects its graph."""
 
 import dataclasses
+import functools
 import traceback
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
-from talweg.graph import Node, walk
+from talweg.graph import Node, dependents, walk
+from talweg.graph import elementwise as e
 from talweg.graph.pairs import is_pair_leaf, unpaired
 from talweg.trace import flavours
 from talweg.trace.array import wrap
@@ -100,17 +102,30 @@ def _record(
         failure.work = recording.work
         raise failure from None
     return Trace(
-        outputs=stabilised(outputs),
+        outputs=(stable := stabilised(outputs)),
         captured=recording.captured,
         checks=tuple(recording.checks),
         notes=tuple(recording.notes.values()),
         literal=outputs,
         raises=recording.raises,
         single=recording.single,
-        watched=tuple(recording.watched),
+        watched=(*recording.watched, *_tested_rewrites(outputs, stable)),
         results=tuple(recording.results),
         work=recording.work,
     )
+
+
+@functools.lru_cache(maxsize=128)
+def _tested_rewrites(literal: tuple[Node, ...], stable: tuple[Node, ...]) -> list[Watch]:
+    """A stable form does not overflow or cancel, which changes the result if a test follows."""
+    if literal == stable:
+        return []
+    order, kept = walk(literal), set(walk(stable))
+    lossy = [n for n in order if n.operation in (e.log, e.log1p, e.subtract) and n not in kept]
+    tests = (e.less, e.less_equal, e.equal, e.maximum, e.minimum)
+    if not any(node.operation in tests for node in dependents(order, lossy)):
+        return []
+    return [Watch(a - b, ()) for a, b in zip(literal, stable, strict=True)]
 
 
 def _guess_in(recording: Recording, outputs: tuple[Node, ...]) -> Untraceable | None:

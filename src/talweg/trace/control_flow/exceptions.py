@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 
 from talweg import graph
-from talweg.graph import Node
+from talweg.graph import Kind, Node
 from talweg.graph import elementwise as e
 from talweg.trace.recording import active, refuse
 from talweg.trace.rules import Selection, lift
 
 _DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
 _OVERFLOWING = {"exp", "exp2", "expm1", "sinh", "cosh", "gamma", "lgamma", "pow"}
+_FACTORIALS = 171  # that a float can hold
 _ROUNDING = {"floor", "ceil", "trunc", "int"}
 _TOTAL = {"atan", "atan2", "tanh", "asinh", "erf", "erfc", "fabs", "copysign", "cbrt", "hypot"}
 _FACTORISATIONS = "cholesky cho_factor cho_solve solve solve_triangular inv lstsq eigh eigvalsh svd"
@@ -53,6 +54,9 @@ def follow_python(real: Any, operands: list[Any], result: Node, certain: bool = 
         return None
     value = lift(operands[0]) if name in _ROUNDING else result
     recording.watch(e.equal(lift(operands[1]), 0) if divides else value)
+    for each in operands if name in ("factorial", "comb") else ():
+        if type(each) is Node and each.kind is Kind.INTEGER:  # the graph's result is rounded
+            recording.watch(each, _FACTORIALS)
     if not recording.is_guarded():
         return None
     if not certain:
