@@ -1,6 +1,6 @@
 """A stand-in means what the real value means, or ends the trace. Verification has no part here."""
 
-# ruff: noqa: E721, SIM210, UP031, UP032
+# ruff: noqa: E711, E721, SIM210, UP031, UP032
 import argparse
 import collections
 import contextlib
@@ -37,6 +37,7 @@ SINGLES = np.array([0.1, 0.3, 0.7, 1e20, 16777216, -9999.9, 2.5], np.float32)
 COUNTS = pd.Series([50.0, 40, 30, 20, 10], [0, 1, 2, 4, 3])
 FRAME = pd.DataFrame({"a": [1.0, 2, 4], "b": [8.0, 16, 32]}, [2, 0, 1])
 GROUPED = collections.defaultdict(lambda: 7.0, {0: 1.0, 2: 3.0})
+HISTORY = []
 NARROW = np.array([0.1, 0.2, 0.3], np.float32)
 FLAGS, LOGGER = [True, False, True], logging.getLogger(__name__)
 W = np.float64(0.7)
@@ -119,7 +120,12 @@ def changed_in_place(w, x):
 
 
 def shown(w, x):
-    message = f"at {w:.3f}"
+    message, unused = f"at {w:.3f}", None
+    detail = f"row {x}"
+    if unused:
+        print(detail)
+    HISTORY.append(f"cost {w}")
+    print(str(x)[:5].ljust(9))
     print(message, str(x), "and " + repr(x), "{:>8}".format(x), "%s" % x)
     LOGGER.debug(f"{w} and %s", x)
     logging.getLogger("other").debug(f"{x}")
@@ -211,6 +217,7 @@ ON_REALS = {
     "merged booleans": flags_set_on_many_turns,
     "is True": lambda w, x: 1.0 * ((float(x) > 1) is True) + 2 * ((x > 1) is True),
     "max with NaN": lambda w, x: max(np.log([2, x, w])) + min(np.sqrt([x, 2, w])),
+    "None": lambda w, x: (np.ones(2) * x != None).sum() + (x == "a"),
     "divmod": lambda w, x: sum(divmod(9, x + 0.5)),
     "signed zero": lambda w, x: np.arctan2(0 - x, -1),
     "type": lambda w, x: (type(x) is np.float64) + 2 * (type(float(x)) is float) + (type(x) == int),
@@ -249,7 +256,9 @@ ON_REALS = {
     "iterating": lambda w, x: (
         sum(len(name) for name in FRAME * x) + sum(v > 30 for v in COUNTS + x)
     ),
-    "spread of a series": lambda w, x: (COUNTS * x).std(axis=0) + np.std(COUNTS * x),
+    "spread of a series": lambda w, x: (
+        (COUNTS * x).std(axis="index", skipna=True) + np.std(COUNTS * x)
+    ),
     "spread of an array": lambda w, x: np.where(x < COUNTS, COUNTS * x, 0).std(),
     "spread of a selection": lambda w, x: (s := COUNTS * w)[s > 8].var(),
     "assignment to a series": series_assigned,
@@ -338,6 +347,11 @@ def printed_and_read(w, x):
     return w * ("9" in text)
 
 
+def stored_and_read(w, x):
+    text = f"[{x}]"
+    return w * len(text)
+
+
 def one_of_two_arrays(w, x):
     low, high = np.zeros(2), np.zeros(2)
     for k in range(12):
@@ -364,6 +378,8 @@ REFUSED = {
     "a list by a computed index": (a_list_by_a_computed_index, "share its elements"),
     "str": (lambda w, x: str(x).startswith("9"), "text"),
     "joined text": (lambda w, x: len(f"[{x}]"), "text"),
+    "stored text": (stored_and_read, "text"),
+    "a digit": (lambda w, x: (print(f"{x}"), str(x)[0] == "9")[1], "text"),
     "parsed text": (handled(lambda x: float(f"{x:.1f}"), ValueError), "text"),
     "printed and read": (printed_and_read, "text"),
     "an unknown method": (handled(lambda x: x.is_integer(), AttributeError), "is_integer"),

@@ -133,10 +133,9 @@ def _operators(real: Callable[[Any, Any], Any], name: str) -> tuple[Any, Any, An
 
     def plain(self: Any, other: Any) -> Any:
         if other is None or type(other) is str:
-            value = unwrap(self)
-            if not is_symbolic(value):
-                return wrap(real(value, other))
-            return _unmodelled(f"{name} with {other!r}")() if self.shape else NotImplemented
+            if holds_symbolic(self) and real not in (operator.eq, operator.ne):
+                return NotImplemented
+            return wrap(real(self._example(), other))  # no number equals these
         if name == "multiply" and type(other) not in PLAIN and type(self) not in PLAIN:
             if _multiplies_matrices(self, other):
                 return apply(real, RULES["matmul"]["numpy"], self, other)
@@ -185,11 +184,11 @@ def _repeats(sequence: Any, count: Any) -> bool:
     return not count.shape and count._flavour is not BOXED and count.dtype.kind in "bi"
 
 
-def _unmodelled(what: str, real: Callable[..., Any] | None = None) -> Callable[..., Any]:
+def _unmodelled(what: str, real: Callable[..., Any]) -> Callable[..., Any]:
     """An operator that only known values have."""
 
     def operate(*operands: Any) -> Any:
-        if real is None or holds_symbolic(operands):
+        if holds_symbolic(operands):
             refuse(f"talweg cannot differentiate {what}", "Write it with other NumPy functions")
         return wrap(real(*unwrap(operands)))
 

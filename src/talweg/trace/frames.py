@@ -28,7 +28,7 @@ ELEMENTWISE = ("add", "subtract", "multiply", "divide", "pow", "abs", "astype", 
 _KEEPING = ("clip", "round", "around", "squeeze", "fix", *_RUNNING)
 _REORDERING = ("flip", "take", "repeat", "argsort")
 _OF_SERIES = ("quantile", "argmin", "argmax", "tolist")
-_OTHERS = ("dot", "to_numpy", "item", "values", "T", "size", "ndim", *ELEMENTWISE)
+_OTHERS = ("dot", "to_numpy", "item", "values", "T", "transpose", "size", "ndim", *ELEMENTWISE)
 _USE_ARRAYS = "Use its .to_numpy()"
 
 
@@ -76,6 +76,9 @@ def method_options(name: str, arguments: tuple[Any, ...], options: dict[str, Any
     if len(arguments) > 1:
         refuse(f"pandas' {name} is given options by position", "Name them")
     spread = {"ddof": 1} if name in ("std", "var") else {}
+    options = {key: each for key, each in options.items() if (key, each) != ("skipna", True)}
+    if isinstance(axis := options.get("axis"), str):
+        options["axis"] = int(axis == "columns")
     return ({} if arguments else {"axis": 0}) | spread | options
 
 

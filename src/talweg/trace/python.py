@@ -213,9 +213,17 @@ class Table(list[Any]):
     def __getitem__(self, key: Any) -> Any:
         return Keyed([*self])[key] if type(key) is Array else super().__getitem__(key)
 
+    def append(self, item: Any) -> None:
+        show(item)  # a log that is kept in a list
+        super().append(item)
+
 
 def keyed(container: Any) -> Any:
     return Keyed(container) if isinstance(container, list | tuple | dict) else container
+
+
+def _open(*arguments: Any, **options: Any) -> Any:
+    return active.get().cloner.stand_in(open(*unwrap(arguments), **options))
 
 
 def _import(name: str, *arguments: Any, **options: Any) -> Any:
@@ -239,5 +247,6 @@ OVERRIDES: dict[str, Any] = {
     "hasattr": _hasattr,
     "getattr": _getattr,
     "print": show,
+    "open": _open,
     "__import__": _import,
 }

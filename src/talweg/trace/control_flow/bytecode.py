@@ -2,6 +2,7 @@
 
 import dis
 import functools
+import itertools
 from types import CodeType, FrameType
 from typing import NamedTuple
 
@@ -52,10 +53,21 @@ def is_guarded(frame: FrameType) -> bool:
     return any(frame.f_lasti in span for span in _guarded(frame.f_code))
 
 
-def is_raising(frame: FrameType) -> bool:
-    """Whether the frame is putting together the exception of a `raise` or an `assert`."""
-    later = (i.opname for i in dis.get_instructions(frame.f_code) if i.offset > frame.f_lasti)
-    return next((name for name in later if name.startswith(_STATEMENT_ENDS)), "") == "RAISE_VARARGS"
+def only_reports(frame: FrameType) -> bool:
+    """Whether the frame is putting together an exception, or a variable that is only printed."""
+    steps = [each for each in dis.get_instructions(frame.f_code) if each.opname != "PUSH_NULL"]
+    later = (each for each in steps if each.offset > frame.f_lasti)
+    end = next((each for each in later if each.opname.startswith(_STATEMENT_ENDS)), steps[-1])
+    if end.opname != "STORE_FAST":
+        return end.opname == "RAISE_VARARGS"
+    if steps[steps.index(end) - 1].opname != "BUILD_STRING":  # the variable is no f-string
+        return False
+    readers = [
+        before.argval
+        for before, each in itertools.pairwise(steps)
+        if "LOAD_FAST" in each.opname and end.argval in each.argrepr.split(", ")
+    ]
+    return all(each in ("print", "debug", "info", "warning") for each in readers)
 
 
 def reads_attribute(frame: FrameType) -> bool:
