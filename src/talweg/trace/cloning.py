@@ -222,7 +222,9 @@ class Proxy(StandIn):
 
     def __iter__(self) -> Any:
         if hasattr(type(self._real), "__iter__"):
-            return map(self._cloner.stand_in, self.__getattr__("__iter__")())
+            method = self.__getattr__("__iter__")
+            cloned = type(method) is not libraries.Function
+            return method() if cloned else map(self._cloner.stand_in, method())
         return _by_position(self) if hasattr(type(self._real), "__getitem__") else iter(self._real)
 
     def __eq__(self, other: object) -> bool:

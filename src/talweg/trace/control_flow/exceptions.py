@@ -11,16 +11,18 @@ from typing import Any
 import numpy as np
 
 from talweg import graph
-from talweg.graph import Kind, Node
+from talweg.graph import Node
 from talweg.graph import elementwise as e
 from talweg.trace.recording import active, refuse
 from talweg.trace.rules import Selection, lift
 
 _DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
-_OVERFLOWING = {"exp", "exp2", "expm1", "sinh", "cosh", "gamma", "lgamma", "pow"}
-_FACTORIALS = 171  # that a float can hold
+_OVERFLOWING = {"exp", "exp2", "expm1", "sinh", "cosh"}
 _ROUNDING = {"floor", "ceil", "trunc", "int"}
-_TOTAL = {"atan", "atan2", "tanh", "asinh", "erf", "erfc", "fabs", "copysign", "cbrt", "hypot"}
+_TOTAL = {
+    "atan", "atan2", "tanh", "asinh", "erf", "erfc", "fabs", "copysign", "cbrt", "hypot", "isnan",
+    "isinf", "isfinite", "degrees", "radians",
+}  # fmt: skip
 _FACTORISATIONS = "cholesky cho_factor cho_solve solve solve_triangular inv lstsq eigh eigvalsh svd"
 # These raise where their rule's result is not finite.
 _RAISING: dict[str, type[Exception]] = {
@@ -42,46 +44,45 @@ def follow_python(real: Any, operands: list[Any], result: Node, certain: bool = 
     """An operator on Python's numbers, or a function of `math` or `int`. Unless `certain`, the
     numbers may be NumPy's."""
     name, recording = real.__name__, active.get()
-    is_operator = real.__module__ == "_operator"
-    if (
-        name in _TOTAL
-        or not result.kind
-        or (is_operator and real not in (*_DIVISIONS, operator.pow))
-    ):
-        return None
-    divides = real in _DIVISIONS
-    if divides and type(operands[1]) is not Node and operands[1]:
-        return None
-    value = lift(operands[0]) if name in _ROUNDING else result
-    recording.watch(e.equal(lift(operands[1]), 0) if divides else value)
-    for each in operands if name in ("factorial", "comb") else ():
-        if type(each) is Node and each.kind is Kind.INTEGER:  # the graph's result is rounded
-            recording.watch(each, _FACTORIALS)
-    if not recording.is_guarded():
-        return None
-    if not certain:
-        refuse(f"{name} may raise here, or give infinity", "Convert its operands with float()")
-    nodes = [graph.reshape(lift(each), ()) for each in operands]
-    if divides:
-        return recording.raise_if(e.equal(nodes[1], 0), ZeroDivisionError)
-    if name == "pow":
-        pole = e.equal(nodes[0], 0) & (nodes[1] < 0)
-        recording.raise_if(pole, ZeroDivisionError if is_operator else ValueError)
-    elif name in ("gamma", "lgamma"):
-        recording.raise_if((nodes[0] <= 0) & e.equal(nodes[0], e.floor(nodes[0])), ValueError)
-    elif name in ("factorial", "comb"):
-        return recording.raise_if(graph.stack(nodes) < 0, ValueError)
-    given = graph.stack(nodes)
+    if real in _DIVISIONS:
+        if type(operands[1]) is not Node and operands[1]:
+            return
+        value = e.equal(lift(operands[1]), 0)
+    elif real is operator.pow or (real.__module__ != "_operator" and name not in _TOTAL):
+        value = lift(operands[0]) if name in _ROUNDING else result
+    else:
+        return
+    recording.watch(value)
+    if recording.is_guarded():
+        if not certain:
+            refuse(f"{name} may raise here, or give infinity", "Convert its operands with float()")
+        for condition, kind in _failures(real, operands, value):
+            recording.raise_if(condition, kind)
+
+
+def _failures(real: Any, operands: list[Any], value: Node) -> list[tuple[Node, type[Exception]]]:
+    """Where a function with this value raises what, in the order in which Python looks."""
+    if real in _DIVISIONS:
+        return [(value, ZeroDivisionError)]
+    name, nodes = real.__name__, [graph.reshape(lift(each), ()) for each in operands]
     infinite, undefined = e.equal(e.absolute(value), math.inf), ~e.equal(value, value)
-    if name not in _ROUNDING:  # CPython's rule: only what the function itself brought about
-        infinite &= ~graph.max_(~_is_finite(given))
-        undefined &= ~graph.max_(~e.equal(given, given))
-    if name in _OVERFLOWING | _ROUNDING:
-        recording.raise_if(infinite, OverflowError)
-        if name in _ROUNDING or (name == "pow" and not is_operator):
-            recording.raise_if(undefined, ValueError)
-        return None
-    return recording.raise_if(infinite | undefined, ValueError)
+    if name in _ROUNDING:
+        return [(infinite, OverflowError), (undefined, ValueError)]
+    given = graph.stack(nodes)
+    if name in ("factorial", "comb"):
+        return [(given < 0, ValueError)]
+    # Only what the function itself brought about is an error.
+    infinite &= ~graph.max_(~_is_finite(given))
+    undefined &= ~graph.max_(~e.equal(given, given))
+    overflow, x = (infinite, OverflowError), nodes[0]
+    if name == "pow":
+        pole = e.equal(x, 0) & (nodes[1] < 0)
+        if real is operator.pow:
+            return [(pole, ZeroDivisionError), overflow]
+        return [(pole | undefined, ValueError), overflow]
+    if name in ("gamma", "lgamma"):
+        return [((x <= 0) & e.equal(x, e.floor(x)), ValueError), overflow]
+    return [overflow] if name in _OVERFLOWING else [(infinite | undefined, ValueError)]
 
 
 def follow_library(name: str, operands: list[Any], result: Any) -> None:
