@@ -240,3 +240,12 @@ def test_a_rare_row_is_fitted_as_written_or_named(target, usual, rare, rows):
         else:
             total = (even + odd) * rows / 2 - odd + other
             assert result.params * rows == pytest.approx(total, abs=1e-3)
+
+
+def test_a_cost_that_is_all_rounding_is_no_difference():
+    def cost(w):
+        matrix = w / (1 + np.add.outer(np.arange(10), np.arange(10)))
+        right = matrix.sum(1)
+        return np.sum((matrix @ np.linalg.solve(matrix, right) - right) ** 2)
+
+    assert tw.compile(cost, 1.0, gradient="exact").value(1.0) < 1e-25

@@ -141,7 +141,8 @@ class Comparison(ABC):
             noise = rounding * (evaluate(node, x) + evaluate(node, x * (1 + 1e-13)))
             as_written = abs(literal - expected) <= negligible * size
             self._scale = size.max(initial=self._scale, where=finite)
-            small = difference <= most * size + 10 * rounding * self._scale
+            # A cost that is nothing but squared rounding errors has no size to go by.
+            small = difference <= most * size + 10 * rounding * self._scale + rounding**2
             same |= finite & (difference <= noise) & (as_written | small)
         return same
 

@@ -223,8 +223,6 @@ class Recording:
         """Whether it is e, or a 0 or ±1 that the source spells out."""
         if value not in (0, 1, -1):
             return value == math.e
-        if not value and self.habits.reads_signed_zero:
-            return False  # `0 - x` would become `-x`
         return type(value) is not float or any(_holds(code, value) for code in self.codes)
 
 

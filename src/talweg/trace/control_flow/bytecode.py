@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 _IS, _CONSTANT = dis.opmap["IS_OP"], dis.opmap["LOAD_CONST"]
 _PASSING_ON = {"errstate", "catch_warnings"}  # context managers that swallow no exception
-_SIGNED_ZERO = {"arctan2", "atan2", "copysign"}
 _STATEMENT_ENDS = ("POP_", "STORE_", "JUMP", "RETURN", "YIELD", "RAISE")
 
 
@@ -17,7 +16,6 @@ class Habits(NamedTuple):
 
     catches: bool = False
     tests_identity: bool = False  # `is True` or `is False`
-    reads_signed_zero: bool = False
 
     def __or__(self, other: "Habits") -> "Habits":
         return Habits(*map(max, self, other))
@@ -30,7 +28,7 @@ def habits(code: CodeType) -> Habits:
         raw[k] == _IS and raw[k - 2] == _CONSTANT and type(code.co_consts[raw[k - 1]]) is bool
         for k in range(2, len(raw), 2)
     )
-    own = Habits(bool(_guarded(code)), identity, not _SIGNED_ZERO.isdisjoint(code.co_names))
+    own = Habits(bool(_guarded(code)), identity)
     nested = [habits(each) for each in code.co_consts if type(each) is CodeType]
     return functools.reduce(Habits.__or__, nested, own)
 
