@@ -1,6 +1,6 @@
 """Chooses the rows on which a graph is compared with its function.
 
-A difference hides in a rare row, so rows are chosen for being unlike the others: the first with
+A difference hides in a rare row, so rows are chosen for being unlike the others: one with
 each outcome of a branch or value of an index, and those where a value is least or greatest.
 """
 
@@ -23,6 +23,7 @@ from talweg.trace import Watch
 _SURVEYED = 1 << 20  # elements, up to which all values are searched in all rows: a millisecond
 _SAMPLED = 1 << 16  # elements that are searched in larger data
 _PIECE = 1 << 18  # elements searched at a time
+_ROWS_PER_CALL = 4096  # a longer fit has time for more calls of the function
 _NARROW = 32  # elements of a row's value, up to which each has its own extremes
 _WRAPPING = (e.add, e.subtract, e.negative, e.multiply, e.square, graph.sum_)
 
@@ -55,7 +56,7 @@ def spread_rows(data: Data, count: int) -> np.ndarray:
 @functools.lru_cache(maxsize=64)
 def _probes(formula: Formula, watched: tuple[Watch, ...], results: tuple[Node, ...]) -> Probes:
     real = _unwrapped([watch.node for watch in watched])
-    special = [probe for watch in watched for probe in _of_watch(watch, real[watch.node])]
+    special = [_of_watch(watch, real[watch.node]) for watch in watched]
     columns = [Probe(node) for node in formula.data if not is_sparse(node)]
     general = [Probe(formula.cost), *columns, *map(Probe, results)]
     order = graph.walk([probe.node for probe in special + general])
@@ -81,19 +82,16 @@ def _probes(formula: Formula, watched: tuple[Watch, ...], results: tuple[Node, .
     return Probes(tuple(fixed), tuple(later), tuple(columns), tuple(general), max(width, 1))
 
 
-def _of_watch(watch: Watch, unwrapped: Node) -> list[Probe]:
+def _of_watch(watch: Watch, unwrapped: Node) -> Probe:
     node, outcomes = watch.node, watch.outcomes
     taken = graph.constant(True)
     for condition, outcome in watch.path:
         taken &= condition if outcome else ~condition
     if node.kind is Kind.BOOL:
-        return [Probe(e.select(taken, e.cast(node, Kind.INTEGER), -1), 2)]
-    probes = [Probe(e.select(taken, unwrapped, 1))]
+        return Probe(e.select(taken, e.cast(node, Kind.INTEGER), -1), 2)
     if outcomes:
-        probes.append(
-            Probe(e.select(taken, e.select(node < 0, node + outcomes, node), -1), outcomes)
-        )
-    return probes
+        return Probe(e.select(taken, e.select(node < 0, node + outcomes, node), -1), outcomes)
+    return Probe(e.select(taken, unwrapped, 1))
 
 
 def _unwrapped(nodes: list[Node]) -> dict[Node, Node]:
@@ -115,7 +113,11 @@ class Coverage:
         self, cost: TracedCost, watched: tuple[Watch, ...], results: tuple[Node, ...], most: int
     ) -> None:
         assert cost.setting.data
-        self._cost, self._data, self._most = cost, cost.setting.data, most
+        self._cost, self._data, self._most = (
+            cost,
+            cost.setting.data,
+            most + cost.rows // _ROWS_PER_CALL,
+        )
         self._probes = _probes(cost.formula, watched, results)
         whole = self._probes.width * cost.rows <= _SURVEYED and self._data.is_local
         count = max(_SAMPLED // self._probes.width, 1)
@@ -136,23 +138,26 @@ class Coverage:
         return self._limited(_in_turns([*found, general]), len(found) + 1)
 
     def _limited(self, rows: list[int], lists: int) -> list[int]:
-        """Each list of rows keeps two, and a longer fit has time for more."""
-        return [*dict.fromkeys(rows)][: max(self._most, 2 * lists) + self._data.rows // 1024]
+        """Each list of rows keeps two."""
+        return [*dict.fromkeys(rows)][: max(self._most, 2 * lists)]
 
     def _search(
         self, probes: Sequence[Probe], x: np.ndarray, among: np.ndarray | None
     ) -> list[list[int]]:
         """The rows that each probe finds."""
         data = self._data
+        probes = [probe for probe in probes if probe.outcomes <= self._most]  # or too many to try
         if not probes:
             return []
         finders = [_Outcomes(p.outcomes) if p.outcomes else _Extremes() for p in probes]
         width = max(sum(probe.node.size for probe in probes), 1)
-        start = 0
+        start, left = 0, [*range(len(probes))]
         for piece in (data if among is None else data.take(among)).pieces(max(_PIECE // width, 64)):
-            left = [k for k, finder in enumerate(finders) if not finder.done]
-            if not left:
+            unfinished = [k for k in left if not finders[k].done]
+            if not unfinished:
                 break
+            if 2 * len(unfinished) <= len(left):  # each choice of probes is another program
+                left = unfinished
             values = self._cost.changed(data=piece).at_rows(x, [probes[k].node for k in left])
             counted = None if piece.weights is None else np.flatnonzero(piece.weights)
             for k, value in zip(left, values, strict=True):

@@ -38,7 +38,7 @@ class Untraceable(Exception):
 class Watch(NamedTuple):
     """A value on which the graph may part from the function, where `path` is taken.
 
-    Verification looks at its extremes, and at each of the integers below `outcomes`.
+    Verification looks at each of the integers below `outcomes`, or else at its extremes.
     """
 
     node: Node
