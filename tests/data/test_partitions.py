@@ -47,7 +47,8 @@ def cluster():
 
 @pytest.fixture
 def client(cluster):
-    with dask.config.set(scheduler=cluster):
+    # By name, since a worker that is started again is sent the configuration.
+    with dask.config.set(scheduler="distributed"), cluster.as_current():
         yield cluster
 
 

@@ -56,6 +56,7 @@ def test_absolute_error(method, rows):
         (lambda w: np.max(np.abs(w - np.array([1.0, 2, 9]))), 0.0, 5),
         (lambda w: 2 * abs(w[1] - w[0] ** 2) + (1 - w[0]) ** 2 + 1, [-1.2, 1], [1, 1]),
         (lambda w: np.sum((w - [1, 0.5]) ** 2) + 3 * np.linalg.norm(w), [1, 1], [0, 0]),
+        (lambda w: np.sum((w - [1, 0.5]) ** 2) + 3 * np.hypot(*w), [1, 1], [0, 0]),
         (lambda w: np.sum((w - [1, 2]) ** 2) + 3 * abs(w[0] - w[1]), [0, 5], [1.5, 1.5]),
     ],
 )

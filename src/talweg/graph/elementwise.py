@@ -176,13 +176,15 @@ def _trigamma(x: Node) -> Node:
 
 def _inverse_mills_ratio(y: Node, x: Node) -> Node:
     """φ(x) / Φ(x), given y = log Φ(x). By its series where the exponent would cancel."""
-    t = 1.0 / square(x)
+    far = x < -100.0
+    t = 1.0 / square(select(far, x, 1.0))
     series = -x * (1.0 + t * (1.0 - t * (2.0 - 10.0 * t)))
-    return select(x < -100.0, series, exp(_LOG_NORMAL_PEAK - 0.5 * square(x) - y))
+    return select(far, series, exp(_LOG_NORMAL_PEAK - 0.5 * square(x) - y))
 
 
 def _over_squared_radius(z: Node, a: Node, b: Node) -> Node:
-    return z / hypot(a, b) / hypot(a, b)
+    inverse = 1.0 / hypot(a, b)
+    return z * inverse * inverse
 
 
 def _special(name: str) -> Callable[..., Any]:

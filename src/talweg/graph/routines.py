@@ -5,13 +5,23 @@ A matrix that cannot be factorised gives NaN, which a line search reads as "step
 """
 
 from collections.abc import Callable, Sequence
-from string import ascii_letters
 from typing import Any
 
 import numpy as np
 
 from talweg.graph.elementwise import cast, chain, select
-from talweg.graph.node import Kind, Linear, Node, Operation, Shape, constant, make
+from talweg.graph.node import (
+    Kind,
+    Linear,
+    Node,
+    Operation,
+    Shape,
+    constant,
+    dependents,
+    make,
+    rewrite,
+    walk,
+)
 from talweg.graph.reductions import Labels, contract
 from talweg.graph.views import reshape, slice_, transpose, widen
 
@@ -88,8 +98,9 @@ class Solve(Routine):
         return back if position else -_times(back, _flip(node))
 
     def batch(self, node: Node, inputs: Sequence[Node], size: int) -> Node:
-        if inputs[0].ndim == 2:
-            return _solve_by_products(*inputs)
+        a, b = inputs
+        if a.ndim == 2:  # the batch is further columns
+            return reshape(self(a, reshape(b, (b.shape[0], b.size // b.shape[0]))), b.shape)
         return self(*[widen(*pair, size) for pair in zip(node.inputs, inputs, strict=True)])
 
 
@@ -100,10 +111,26 @@ def _solve_by_products(a: Node, b: Node) -> Node:
     residual. With the Q of a pivoted QR, QᵀA is a well-conditioned triangle with scaled rows, and
     that scaling does not harm an inverse.
     """
-    rest = ascii_letters[10 : 9 + b.ndim]
-    labels, turn = Labels("ij", "j" + rest, "i" + rest), _flip(triangulariser(a))
-    triangle = contract(turn, a, Labels("ij", "jk", "ik"))
-    return contract(inverse(triangle), contract(turn, b, labels), labels)
+    turn = _flip(triangulariser(a))
+    for factor in (turn, inverse(contract(turn, a, Labels("ij", "jk", "ik")))):
+        b = contract(factor, b, Labels("ij", "jk", "ik"))
+    return b
+
+
+def factorised_once(output: Node, rows: Sequence[Node]) -> Node:
+    """The graph in which a matrix that all `rows` share is not factorised again for each."""
+    order = walk([output])
+    if not any(node.operation is solve for node in order):
+        return output
+
+    def rule(node: Node) -> Node:
+        if node.operation is not solve or node.ndim > 2:
+            return node
+        varying = dependents(walk([node]), rows)
+        shared = node in varying and node.inputs[0] not in varying
+        return _solve_by_products(*node.inputs) if shared else node
+
+    return rewrite([output], rule=rule)[0]
 
 
 def _triangulariser(a: np.ndarray) -> np.ndarray:

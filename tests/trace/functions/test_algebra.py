@@ -5,6 +5,7 @@ import pytest
 import scipy.linalg
 
 import talweg as tw
+from talweg.objective.programs.quantities import GRADIENT
 from tests.trace.checking import assert_traces, traced
 
 RANDOM = np.random.default_rng(0)
@@ -40,6 +41,13 @@ def test_so_is_a_solve_in_every_row(rows):
         return 1 + 1e14 * np.sum((w * a @ np.linalg.solve(w * a, b) - b) ** 2)
 
     assert tw.compile(cost, 1.0, b, gradient="exact").value_and_gradient(1.0)[0] < 1 + 1e-12
+
+
+def test_a_matrix_that_rows_share_leaves_the_pass_compiled():
+    b = RANDOM.normal(size=(50_000, 3))
+    objective = tw.compile(lambda w, b: b @ np.linalg.solve(np.diag(w), b), np.ones(3), b)
+    assert objective.cost._plan(GRADIENT)[0].native
+    np.testing.assert_allclose(objective.value_and_gradient([1, 1, 1])[1], -np.mean(b**2, 0))
 
 
 @pytest.mark.parametrize("columns", [1, 3])

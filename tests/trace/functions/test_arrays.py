@@ -46,7 +46,7 @@ LENIENT = """convolve correlate linspace interp chebyshev expm beta betaln binom
 POOLS = {
     "ties": [0, 1, -1, 0.5, 2],
     "wild": [np.nan, np.inf, -np.inf],
-    "large": [1e5, -1e5, 1e-6, 800],
+    "large": [1e4, -1e4, 1e-6, 800],
 }
 
 

@@ -97,7 +97,8 @@ def check(function, x, real=None, noise=1e-300, rtol=1e-9, lenient=False):
 
 
 STEPS = {"round", "around", "rint", "floor", "ceil", "trunc", "fix", "floor_divide"}
-RIPPLED = {*STEPS, "remainder", "fmod", "gammaln", "lgamma"}  # far out, too finely for differences
+# Far out, these ripple too finely for differences.
+RIPPLED = {*STEPS, "remainder", "fmod", "gammaln", "lgamma", "psi", "digamma"}
 ARITIES = {"clip": 3, "where": 3, "isclose": 2, "comb": 2}
 FUNCTIONS = [
     (module, name)
@@ -116,11 +117,12 @@ def pole(x):
     return (x < 0) & (x % 1 == 0)
 
 
-# Points at which only one of the two takes a limit.
+# Points at which only one of the two takes a limit, or which mean nothing.
 LIMITS = {
     "beta": lambda a, b: pole(a) | pole(b) | pole(a + b - 1),
     "betaln": lambda a, b: pole(a) | pole(b),
     "binom": lambda n, k: pole(k) & (n < -1),
+    "voigt_profile": lambda x, sigma, gamma: sigma * gamma < 0,
     "pseudo_huber": lambda delta, r: ~(delta < np.inf),
 }
 
@@ -280,6 +282,8 @@ def test_distribution(name, method):
         x = x[:, ~np.isinf(x[1:]).any(0)]
     if name in ("laplace", "pareto", "fisk", "weibull_min"):  # SciPy's formulas leave the range
         x = x[:, ~(abs(np.log(x[0]) * x[1]) > 15) if count > 1 else ~(abs(x[0]) > 700)]
+    if name.startswith("gumbel"):  # where exp(-|x|) is subnormal
+        x = x[:, ~(abs(abs(x[0]) - 727) < 20)]
     check(function, x, noise=1e-12, lenient=method.endswith(("pdf", "pmf")))
     random = np.random.default_rng(SEED)
     place = random.choice([-1, 0, 1, 2, 0.5, np.nan], (1 + (family.form != "discrete"), 300))

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -124,4 +125,9 @@ def sparse_products(nodes: Sequence[Node], data: Sequence[Node]) -> dict[Node, t
     return products
 
 
-formula = lru_cache(maxsize=128)(Formula)  # one object for one structure, with what it has cached
+@lru_cache(maxsize=128)
+def formula(
+    cost: Node, parameters: tuple[Node, ...], data: tuple[Node, ...], *rest: Any
+) -> Formula:
+    """One object for one structure, with what it has cached."""
+    return Formula(graph.routines.factorised_once(cost, data), parameters, data, *rest)

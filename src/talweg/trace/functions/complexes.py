@@ -48,8 +48,8 @@ def _multiply(a: Complex, b: Complex, times: Callable[[Node, Node], Node] = e.mu
 
 
 def _reciprocal(z: Complex) -> Complex:
-    size = e.hypot(*z)
-    return Complex(z.real / size / size, -z.imag / size / size)
+    inverse = 1 / e.hypot(*z)
+    return Complex(z.real * inverse * inverse, -z.imag * inverse * inverse)
 
 
 def _exp(z: Complex) -> Complex:

@@ -22,7 +22,6 @@ from talweg.trace.functions.shapes import swapaxes
 from talweg.trace.functions.special import (
     betaln,
     is_whole,
-    log_choose,
     log_i0,
     log_rising,
     xlog1py,
@@ -156,6 +155,11 @@ def _trials(n: Node) -> Node:
     return (n >= 0) & is_whole(n)
 
 
+def _log_arrangements(k: Node, n: Node) -> Node:
+    """As in SciPy's `logpmf`. It is quicker than `log_choose`, and its rounding is a constant."""
+    return e.gammaln(n + 1) - e.gammaln(k + 1) - e.gammaln(n - k + 1)
+
+
 def _up_to(k: Node, n: Node, *shapes: Node) -> Node:
     return (k >= 0) & (k <= n)
 
@@ -215,7 +219,7 @@ DISTRIBUTIONS: dict[str, Family] = {
                       powers=lambda k, mu: [Power(k, mu, e.log(mu))], form="discrete"),
     "bernoulli": Family(("p",), lambda k, p: constant(0.0), _unit, valid=_unit,
                         powers=lambda k, p: _binomial(k, constant(1), p), form="discrete"),
-    "binom": Family(("n", "p"), lambda k, n, p: log_choose(n, k), _up_to, powers=_binomial,
+    "binom": Family(("n", "p"), lambda k, n, p: _log_arrangements(k, n), _up_to, powers=_binomial,
                     valid=lambda n, p: _trials(n) & _unit(p), form="discrete"),
     "nbinom": Family(("n", "p"), lambda k, n, p: log_rising(n, k) - e.gammaln(k + 1) + n * e.log(p),
                      _half_line, valid=lambda n, p: _positive(n, p) & (p <= 1),
@@ -224,7 +228,7 @@ DISTRIBUTIONS: dict[str, Family] = {
                    valid=lambda p: (p > 0) & (p <= 1), powers=lambda k, p: [_failures(k - 1, p)],
                    form="discrete"),
     "betabinom": Family(("n", "a", "b"),
-                        lambda k, n, a, b: (log_choose(n, k) + log_rising(a, k)
+                        lambda k, n, a, b: (_log_arrangements(k, n) + log_rising(a, k)
                                             + log_rising(b, n - k) - log_rising(a + b, n)),
                         _up_to, valid=lambda n, a, b: _trials(n) & _positive(a, b),
                         form="discrete"),

@@ -33,7 +33,8 @@ def betaln(a: Node, b: Node) -> Node:
 
 
 def log_choose(n: Node, k: Node) -> Node:
-    return -e.log1p(n) - betaln(k + 1, n - k + 1)
+    fewer = e.select(2 * k < n, k, n - k)
+    return log_rising(n - fewer + 1, fewer) - e.gammaln(fewer + 1)
 
 
 def xlogy(x: Node, y: Node) -> Node:
