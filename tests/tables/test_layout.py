@@ -127,6 +127,12 @@ FILES = {
     "extremes": "name,x,y\n" + rows("{name},{x},{y}") + "Min,0.5,-3.25\nMax,7.5,41.5\n",
     "statistics labelled last": "x,y,\n" + rows("{x},{y},") + "3.7,11.5,mean value\n2,15,sd\n",
     "a footnote of several lines": "x;y\n" + rows("{x};{y}") + '____\n"Note:\nrevised; twice"\n',
+    "most rows switched off": "s,x,y\n" + "# A,5,400\n" * 9 + rows("A,{x},{y}"),
+    "an open quote in a comment": '# a,"b\nx,y\n' + COMMAS,
+    "a last comma in some rows": "x,y\n" + rows("{x},{y},", TOP) + rows("{x},{y}", BOTTOM),
+    "a last comma in few rows": "x,y\n"
+    + rows("{x},{y},,", slice(1))
+    + rows("{x},{y}", slice(1, 6)),
     "fortran": " x y\n" + rows("{x:.4E} {y:.4E}").replace("E", "D"),
 }
 
@@ -167,6 +173,7 @@ def test_columns_without_names_are_numbered(tmp_path, name):
         ("# of items,y\n" + COMMAS, ("# of items", "y")),
         ("Time: s,y\n" + COMMAS, ("Time: s", "y")),
         ("t,V\ns,V\n" + COMMAS, ("t", "V")),
+        ("x-axis,1,2\nsecond,Volt,Volt\n" + rows("{x},{y},0.1"), ("x-axis", "1")),
         ("0,1\n" + COMMAS, ("0", "1")),
         ("400,402,404\n" + rows("{x},{y},{x}"), ("400", "402")),
         ("name,2019,2020\n" + rows("{name},{x},{y}"), ("2019", "2020")),
@@ -211,6 +218,8 @@ def test_names_of_every_form(tmp_path, text, names):
         ("x,y\n" + COMMAS + "y,x\n" + COMMAS, "x y", "row 8.*another table"),
         ("# 1 n count\n# 2 x length\n# 3 y height\n" + rows("{n} {x} {y}"), "y", "c1"),
         ("x,1,2,3,4\ny,3,5,7,9\n", "y", "Transpose"),
+        ("x,y\n" + COMMAS + '# a,"b\n' + COMMAS, "x y", "row 8.*opens a quote"),
+        ("# type: matrix\n" * 2 + SPACES, "x y", "If row 2 is no header, call them c1"),
         ('[{"x": 1, "y": 2},\n {"x": 2, "y": 3}]', "x y", "JSON"),
         ("gain,2\n" * 11_000 + "x,y\n" + COMMAS, "x y", "first 10,000 rows"),
     ],

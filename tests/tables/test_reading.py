@@ -308,6 +308,8 @@ def test_a_code_for_a_missing_value_must_be_stated(read):
         read(text.replace("MM", "9"))
     assert read(text, missing=("-999", "MM"))["a"] == [3, 1, None, 4, 1, 5, None]
     assert read(text.replace("MM", "9"), missing=("none",))["a"][2] == -999
+    with pytest.raises(ValueError, match=r"row 8, column 'a': .*--missing 9.9e\+37"):
+        read(text.replace("-999.00", "2").replace("MM", "9.9E+37"))
     assert read(text.replace("MM", "-800"))["a"][2] == -999
 
 

@@ -70,7 +70,8 @@ def variable(text: str, source: Source) -> Variable:
     try:
         expression = parse(text)
     except ValueError as error:
-        raise ValueError(f"{source.lack(text)}\n{error}") from None
+        is_name = re.fullmatch(r"[^()]* \([^()]*\)", text)  # Such as "Time (s)".
+        raise ValueError(source.lack(text) + ("" if is_name else f"\n{error}")) from None
     names = [name for name in expression.names if source.has(name) or name not in CONSTANTS]
     if not any(map(source.has, names)) and "`" not in text:
         raise ValueError(source.lack(text))

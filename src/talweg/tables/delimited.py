@@ -1,12 +1,10 @@
 """Text tables: CSV and its relatives, and columns that are lined up with spaces."""
 
-import csv
 import io
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
@@ -21,6 +19,7 @@ from talweg.tables.body import Body
 from talweg.tables.head import Head
 from talweg.tables.layout import MAX_PREAMBLE, Layout, find_layout, search
 from talweg.tables.source import Block, Content, Dialect, Source
+from talweg.tables.splitting import SPLITTINGS, Splitting
 from talweg.tables.spool import spooled
 
 _HEAD_BYTES = 1 << 20
@@ -29,70 +28,6 @@ _LEAST_LINES, _LINE_BYTES = 10, 300
 _BLOCK_BYTES = 1 << 20
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252")
 _UNCLOSED = "opens a quote that is not closed, so it takes in the rows below"
-_REMARK = re.compile(r'("[^"]*")|(?<=\S)\s+#(\s.*|$)')
-_WIDE_GAP = re.compile(r"\s\s+|\t")
-
-
-def _without_remark(line: str) -> str:
-    return _REMARK.sub(r"\1", line) if "#" in line else line
-
-
-def _single_spaced(line: str) -> str:
-    return " ".join(_without_remark(line).split())
-
-
-def _wide_spaced(line: str) -> str:
-    """Cells that may hold single spaces, in quotes."""
-    cells = _WIDE_GAP.split(_without_remark(line).strip())
-    return " ".join(f'"{cell}"' if " " in cell and '"' not in cell else cell for cell in cells)
-
-
-def _tight_quotes(delimiter: str, line: str) -> str:
-    """Arrow sees a quote only straight after the delimiter."""
-    return re.sub(rf'(^|[{delimiter}]) *("(?:[^"]|"")*"?)', r"\1\2", line.rstrip("\r\n"))
-
-
-@dataclass(frozen=True)
-class _Splitting:
-    """A delimiter, and what must be done to each line before it applies."""
-
-    delimiter: str
-    rewrite: Callable[[str], str] | None = None
-
-    def split(self, lines: list[str]) -> tuple[list[list[str]], list[int]]:
-        """The rows, and the number of lines above each and above the end."""
-        if self.rewrite:  # Line by line, so that a quote in prose takes in no other.
-            texts = map(self.rewrite, lines)
-            return [self.cells(text) for text in texts], list(range(len(lines) + 1))
-        reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True)
-        rows, starts = [], [0]
-        with suppress(csv.Error):  # The full read reports a broken row, with its number.
-            for row in reader:
-                rows.append(row)
-                starts.append(reader.line_num)
-        return rows, starts
-
-    def padding(self, width: int, omitted: int) -> "_Splitting":
-        """The same, for rows that may end so many empty cells short of the width."""
-
-        def pad(line: str) -> str:
-            line = self.rewrite(line) if self.rewrite else line.rstrip("\r\n")
-            short = width - len(self.cells(line))
-            return line + self.delimiter * short if short <= omitted else line
-
-        return _Splitting(self.delimiter, pad)
-
-    def cells(self, text: str) -> list[str]:
-        with suppress(csv.Error):
-            return next(csv.reader([text], delimiter=self.delimiter))
-        return [text]
-
-
-_SPLITTINGS = [
-    *map(_Splitting, "\t;|,"),
-    _Splitting(" ", _single_spaced),
-    _Splitting(" ", _wide_spaced),
-]
 
 
 def _encoding(start: bytes) -> str:
@@ -115,7 +50,12 @@ def _lines(content: Content, codec: str, count: int) -> list[str]:
     except LookupError:
         raise ValueError(f"--encoding {codec} is not a known encoding.") from None
     lines = list(islice(text, _LEAST_LINES)) + text.readlines(count * _LINE_BYTES)
-    return [line.removeprefix("\ufeff") for line in lines[:count]]
+    bare = (line.removeprefix("\ufeff") for line in lines[:count])
+    # A quote that a comment leaves open must not take in the header.
+    return [
+        line.replace('"', "'") if line[0:1] == "#" and line.count('"') % 2 else line
+        for line in bare
+    ]
 
 
 def _refuse_other_formats(start: str) -> None:
@@ -131,17 +71,16 @@ def open_text(path: Path, content: Content, expected: Sequence[str], dialect: Di
     def readings(count: int) -> Iterator[_Text]:
         lines = _lines(content, codec, count)
         whole = "".join(lines)
-        for splitting in _SPLITTINGS:
+        for splitting in SPLITTINGS:
             delimiter = splitting.delimiter
             if delimiter != "\t" and delimiter not in whole.replace("\t", " "):
                 continue
             rows, starts = splitting.split(lines)
             written = ["".join(lines[first:last]) for first, last in pairwise(starts)]
             if layout := find_layout(Head(rows, written, expected, delimiter)):
-                if not splitting.rewrite and re.search(rf'(?m)(^|[{delimiter}]) +"', whole):
-                    splitting = _Splitting(delimiter, partial(_tight_quotes, delimiter))
-                if layout.omitted:
-                    splitting = splitting.padding(len(layout.shape), layout.omitted)
+                splitting = splitting.tightened(whole)
+                if layout.shortest:
+                    splitting = splitting.padding(layout.shortest, len(layout.shape))
                 yield _Text(content, codec, splitting, layout, lines[: starts[layout.start]])
 
     text = search(readings)[0]
@@ -153,14 +92,14 @@ def open_text(path: Path, content: Content, expected: Sequence[str], dialect: Di
     if not dialect.encoding and not codec.lower().startswith("utf"):
         notes.append(f"The file is read as {codec}; if names look wrong, give its --encoding.")
     delimiter = text.splitting.delimiter
-    return Source(path, dialect, layout.names, text.blocks, notes, delimiter, not layout.heading)
+    return Source(path, dialect, layout.names, text.blocks, notes, delimiter, layout.header_row)
 
 
 @dataclass
 class _Text:
     content: Content
     encoding: str
-    splitting: _Splitting
+    splitting: Splitting
     layout: Layout
     preamble: list[str]  # The lines above the data.
 
@@ -172,7 +111,7 @@ class _Text:
             advice = " (spaces part the columns, so write NA in an empty cell, and quote text)"
         body = Body(self.layout, literal, advice)
         for numbers, columns in body.blocks(self._batches(body)):
-            self._check(numbers, columns)
+            self._refuse_unnamed(numbers, columns)
             yield numbers, [columns[position] for position in positions]
         notes += body.notes
 
@@ -233,6 +172,7 @@ class _Text:
                 if len(batch):
                     row = numbers[-1]
                     skipped[:] = [number for number in skipped if number > row]
+                    self._refuse_open_quotes(numbers, batch.columns)
                     yield numbers, batch.columns
         except (pa.ArrowInvalid, UnicodeError) as error:
             if unclosed:
@@ -255,23 +195,20 @@ class _Text:
             shapes.VALUE not in usual or shapes.resembles(shape, usual)
         )
 
-    def _check(self, numbers: np.ndarray, columns: list[pa.Array]) -> None:
-        """Refuse cells beyond the header, and a quote that has swallowed the rows after it."""
-        for position, cells in enumerate(columns):
-            if position >= self.layout.named_width:
-                found = arrays.flags(pc.match_substring_regex(cells, r"\S"))
-                problem = "has a value but the header has no name for it"
-            elif len(columns) > 1 and (
-                arrays.contains(cells, "\n") or arrays.contains(cells, "\r")
-            ):
-                found = np.array(
-                    [self._holds_rows(text or "", position) for text in cells.to_pylist()]
+    def _refuse_unnamed(self, numbers: np.ndarray, columns: list[pa.Array]) -> None:
+        for position in range(self.layout.named_width, len(columns)):
+            if (found := arrays.flags(pc.match_substring_regex(columns[position], r"\S"))).any():
+                raise ValueError(
+                    f"row {numbers[found.argmax()]}, column {position + 1} has a value but the "
+                    "header has no name for it."
                 )
-                problem = _UNCLOSED
-            else:
-                continue
-            if found.any():
-                raise ValueError(f"row {numbers[found.argmax()]}, column {position + 1} {problem}.")
+
+    def _refuse_open_quotes(self, numbers: np.ndarray, columns: list[pa.Array]) -> None:
+        for position, cells in enumerate(columns if len(columns) > 1 else []):
+            if arrays.contains(cells, "\n") or arrays.contains(cells, "\r"):
+                for number, text in zip(numbers, cells.to_pylist(), strict=True):
+                    if self._holds_rows(text or "", position):
+                        raise ValueError(f"row {number}, column {position + 1} {_UNCLOSED}.")
 
     def _holds_rows(self, text: str, position: int) -> bool:
         """Whether a cell's lines are the rest of its row, whole rows, and the start of another."""

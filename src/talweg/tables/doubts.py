@@ -18,7 +18,9 @@ _COUNTER = re.compile(
     r"|.*[\W_](id|idx|index|no|nr|#)\.?|(row|record|obs|sample|serial)[ _]?num(ber)?|\.\.\.1)"
     r"|.*[a-z]I[dD]"
 )
-_CODE = re.compile(r"-?9{2,}\.(0|9+|25)|-9\.9+")  # As Python writes -999, 99.99 or -999.25.
+# As Python writes -999, 99.99, -999.25, and the least integers of 16 bits.
+_CODE = re.compile(r"-?9{2,}\.(0|9+|25)|-9\.9+|-3276[78]\.0")
+_OVERFLOW = 1e20  # Meters and file formats fill gaps with such numbers, as in 9.9e37.
 
 
 def refuse_doubts(table: Table, trusted: Collection[str], needed: Collection[str] = ()) -> None:
@@ -52,16 +54,19 @@ def refuse_codes(table: Table) -> None:
     """Raise for a number such as -999, far from the rest, unless `--missing` was given."""
     for at, column in enumerate(table.columns):
         for code in column.extremes if column.kind == "number" and not column.missing else ():
-            if not _CODE.fullmatch(str(code)):
+            huge = abs(code) >= _OVERFLOW
+            if not (huge or _CODE.fullmatch(str(code))):
                 continue
             rows = np.concatenate([block[-1, block[at] == code] for block in table.blocks])
-            near = sum(int((block[at] / code > 0.5).sum()) for block in table.blocks)
+            reach = 1e-10 if huge else 0.5
+            near = sum(int((block[at] / code > reach).sum()) for block in table.blocks)
             # A lone 999 may as well be a price, or an outlier.
-            if near == len(rows) <= table.rows - 5 and (code < 0 or len(rows) > 1):
+            if near == len(rows) <= table.rows - 5 and (code < 0 or huge or len(rows) > 1):
+                text = str(code).removesuffix(".0")
                 column.refuse(
                     int(rows[0]),
-                    f"{code:.15g}",
-                    f"looks like a code for a missing value. Give --missing {code:.15g}, or "
+                    text,
+                    f"looks like a code for a missing value. Give --missing {text}, or "
                     "--missing none if it is a number like the others.",
                 )
 

@@ -161,7 +161,8 @@ def _tops_data(head: Head, at: int, names: list[str], run: Run) -> bool:
         return False
     if words > values or not run.weight:
         return True
-    if below and not shapes.joined(below, usual) and shapes.clashes(below, usual) > values:
+    following = [trimmed(cell) for row in islice(head.shaped(at + 1), 1) for cell in head.rows[row]]
+    if shapes.clashes(below, usual) > values and not is_units(following):
         return False  # A setting, above the true header.
     if words:
         return True
@@ -169,7 +170,6 @@ def _tops_data(head: Head, at: int, names: list[str], run: Run) -> bool:
         kind: [trimmed(name) for name, letter in zip(names, shape, strict=True) if letter == kind]
         for kind in (WORD, VALUE)
     }
-    following = [trimmed(cell) for row in islice(head.shaped(at + 1), 1) for cell in head.rows[row]]
     named = head.matches(cells[WORD]) or _is_series(cells[VALUE], bool(cells[WORD]), following)
     return bool(named) and not recurs(head, at, run)
 

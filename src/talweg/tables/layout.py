@@ -40,9 +40,10 @@ class Layout:
     rank: Rank
     open_ended: bool  # Whether the table goes on to the last row that was looked at.
     named_width: int  # Cells beyond this must be empty.
-    omitted: int  # How many empty cells the rows may leave out at their end.
+    shortest: int | None  # The fewest cells in a row, if rows differ by empty cells at their end.
     heading: list[list[str]]  # The header, if there is one, and the rows under it.
     fault: str | None  # Why it cannot be read.
+    header_row: int | None  # Counted from 1.
     marks: tuple[str, ...] = ()  # What starts a comment.
     notes: list[str] = field(default_factory=list)
 
@@ -75,9 +76,10 @@ def find_layout(head: Head) -> Layout | None:
 
 
 def _is_even(head: Head, layout: Layout) -> bool:
-    width, rest = len(layout.shape) - layout.omitted, head.shapes[layout.start :]
-    last = max((at for at, shape in enumerate(rest) if len(shape) == width), default=0)
-    if any(len(shape) not in (0, width, len(layout.shape)) for shape in rest[:last]):
+    rest, width = head.shapes[layout.start :], len(layout.shape)
+    widths = range(layout.shortest or width, width + 1)
+    last = max((at for at, shape in enumerate(rest) if len(shape) in widths), default=0)
+    if any(shape and len(shape) not in widths for shape in rest[:last]):
         return False
     blank = head.delimiter in ("\t", " ")
     return not (blank and any(shapes.agreements(shape, layout.shape) for shape in rest[last + 1 :]))
@@ -109,6 +111,12 @@ def _layout(head: Head, run: Run) -> Layout:
     )
     omitted = max(shapes.filled(names) - width, 0)
     shape = _usual_shape([head.shapes[at] for at in data[:GLANCE]] or [run.shape]) + GAP * omitted
+    shortest = min(shapes.filled(names), width)
+    frayed = any(
+        shapes.filled(head.rows[at]) <= shortest <= len(head.rows[at]) != width
+        and shapes.resembles(head.shapes[at], run.shape)
+        for at in below
+    )
     padded = (names + [""] * width)[: len(shape)]
     fault = misfit or _second_table(head, run, data, heading)
     return Layout(
@@ -118,8 +126,9 @@ def _layout(head: Head, run: Run) -> Layout:
         rank=rank,
         open_ended=2 * len(data) > len(head.rows) and data[-1] == below[-1],
         named_width=len(names),
-        omitted=omitted,
+        shortest=shortest if omitted or frayed else None,
         heading=[head.rows[at] for at in heading],
+        header_row=header.row + 1 if header else None,
         fault=fault or (None if expected else _transposed(head, run)),
         notes=list(_notes(head, header and Header(header.row, padded), start, shape)),
     )
@@ -138,8 +147,10 @@ def _marks(head: Head, layout: Layout) -> tuple[str, ...]:
     above = {line.lstrip()[:1] for line in head.lines[: layout.start]} - {layout.names[0][:1]}
     marks = (*shapes.MARKS, *sorted(above & set("%!;")))
     rows = [row for row in head.rows[layout.start :] if len(row) == len(layout.shape)]
-    marked = sum(shapes.is_comment(row, marks) for row in rows)
-    return marks if layout.shape[0] == VALUE or 2 * marked <= len(rows) else ()
+    marked = [row[0] for row in rows if shapes.is_comment(row, marks)]
+    switched_off = {text.lstrip("# ") for text in marked} & {row[0] for row in rows}
+    is_data = layout.shape[0] != VALUE and 2 * len(marked) > len(rows) and not switched_off
+    return () if is_data else marks
 
 
 def _notes(head: Head, header: Header | None, start: int, shape: str) -> Iterator[str]:

@@ -125,4 +125,4 @@ def open_workbook(
     if layout.fault:
         raise ValueError(layout.fault)
     notes = [f"The table is the sheet {best.title!r}."] * (len(sheets) > 1) + layout.notes
-    return Source(path, dialect, layout.names, best.blocks, notes, headless=not layout.heading)
+    return Source(path, dialect, layout.names, best.blocks, notes, header_row=layout.header_row)

@@ -52,7 +52,7 @@ class Source:
     blocks: Callable[[Sequence[int], Collection[int], list[str]], Iterator[Block]]
     notes: list[str] = field(default_factory=list)
     delimiter: str | None = None
-    headless: bool = False
+    header_row: int | None = 1  # None if it has no header.
 
     def __post_init__(self) -> None:
         if len(self.names) > MAX_COLUMNS:
@@ -84,7 +84,7 @@ class Source:
 
     def lack(self, name: str) -> str:
         """The message for a name that no column has."""
-        if self.headless:
+        if self.header_row is None:
             return (
                 f"{self.path} has no header that names {name!r} in its first {MAX_PREAMBLE:,} "
                 f"rows. Add one, or call its columns c1 to c{len(self.names)}."
@@ -95,6 +95,8 @@ class Source:
             f"{self.path} has no column {name!r}. "
             + (f"Did you mean {similar[0]!r}? " if similar else "")
             + f"Its columns are {listed}{', ...' if len(self.names) > 30 else '.'}"
+            + f" If row {self.header_row} is no header, call them c1, c2 and so on."
+            * (self.header_row > 1)
         )
 
 

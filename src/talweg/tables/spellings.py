@@ -13,6 +13,7 @@ _WORD_AND_UNIT = re.compile(r'"[^"]*"|\S+(?:\s+(?:\([^)]*\)|\[[^\]]*\]))?')
 _UNIT = re.compile(
     r"[(\[].*[)\]]|[-%#1]?|(?:°|deg ?)[CF]?|\S+/\S+"
     r"|[pnuµμmckMG]?(?:s|m|g|V|A|W|J|N|K|L|M|Hz|Pa|Ohm|Ω|mol|bar|eV)|sec|min|h|ppm|rad|dB"
+    r"|(?i:(?:second|minute|hour|day|volt|amp|ampere|watt|degree|percent|count)s?)"
 )
 
 

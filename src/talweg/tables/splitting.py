@@ -1,0 +1,80 @@
+"""The ways to split a line of text into cells. Each ends in a delimiter that Arrow can read."""
+
+import csv
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+_REMARK = re.compile(r'("[^"]*")|(?<=\S)\s+#(\s.*|$)')
+_WIDE_GAP = re.compile(r"\s\s+|\t")
+
+
+def _without_remark(line: str) -> str:
+    return _REMARK.sub(r"\1", line) if "#" in line else line
+
+
+def _single_spaced(line: str) -> str:
+    return " ".join(_without_remark(line).split())
+
+
+def _wide_spaced(line: str) -> str:
+    """Cells that may hold single spaces, in quotes."""
+    cells = _WIDE_GAP.split(_without_remark(line).strip())
+    return " ".join(f'"{cell}"' if " " in cell and '"' not in cell else cell for cell in cells)
+
+
+def _tight_quotes(delimiter: str, line: str) -> str:
+    """Arrow sees a quote only straight after the delimiter."""
+    return re.sub(rf'(^|[{delimiter}]) *("(?:[^"]|"")*"?)', r"\1\2", line.rstrip("\r\n"))
+
+
+@dataclass(frozen=True)
+class Splitting:
+    """A delimiter, and what must be done to each line before it applies."""
+
+    delimiter: str
+    rewrite: Callable[[str], str] | None = None
+
+    def split(self, lines: list[str]) -> tuple[list[list[str]], list[int]]:
+        """The rows, and the number of lines above each and above the end."""
+        if self.rewrite:  # Line by line, so that a quote in prose takes in no other.
+            texts = map(self.rewrite, lines)
+            return [self.cells(text) for text in texts], list(range(len(lines) + 1))
+        reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True)
+        rows, starts = [], [0]
+        with suppress(csv.Error):  # The full read reports a broken row, with its number.
+            for row in reader:
+                rows.append(row)
+                starts.append(reader.line_num)
+        return rows, starts
+
+    def tightened(self, text: str) -> "Splitting":
+        """The same, but able to read spaces before quotes if this text has any."""
+        if self.rewrite or not re.search(rf'(?m)(^|[{self.delimiter}]) +"', text):
+            return self
+        return Splitting(self.delimiter, partial(_tight_quotes, self.delimiter))
+
+    def padding(self, shortest: int, width: int) -> "Splitting":
+        """The same, for rows that lack empty cells at their end, or have more of them."""
+
+        def pad(line: str) -> str:
+            line = self.rewrite(line) if self.rewrite else line.rstrip("\r\n")
+            if (count := len(self.cells(line))) > width:
+                return line.removesuffix(self.delimiter * (count - width))
+            return line + self.delimiter * (width - count) if count >= shortest else line
+
+        return Splitting(self.delimiter, pad)
+
+    def cells(self, text: str) -> list[str]:
+        with suppress(csv.Error):
+            return next(csv.reader([text], delimiter=self.delimiter))
+        return [text]
+
+
+SPLITTINGS = [
+    *map(Splitting, "\t;|,"),
+    Splitting(" ", _single_spaced),
+    Splitting(" ", _wide_spaced),
+]
