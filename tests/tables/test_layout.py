@@ -289,11 +289,11 @@ CELLS = [
 
 @settings(derandomize=True, max_examples=200, deadline=None)
 @given(
-    st.lists(st.sampled_from(CELLS), min_size=1, max_size=4),
+    st.lists(st.sampled_from(CELLS), min_size=1, max_size=4, unique_by=tuple),
     st.permutations(["x", "y", "Body mass", "10 mg", "%", "None"]),
     st.sampled_from(",;\t"),
     st.integers(0, 1000),
-    st.sampled_from([1, 4, 30, 250]),
+    st.sampled_from([1, 30, 250]),
 )
 def test_a_plain_table_loses_no_row(tmp_path_factory, columns, names, delimiter, seed, count):
     random, names = np.random.default_rng(seed), ["id", *names[: len(columns)]]

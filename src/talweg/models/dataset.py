@@ -144,7 +144,7 @@ class _UsableRows:
                 gaps = np.isnan(block)
                 incomplete = gaps[self._used].any(axis=0)
                 unusable = gaps[self._required].any(axis=0) if self.plan.impute else incomplete
-                block, gaps = block[:, ~unusable], gaps[:, incomplete]
+                block, gaps = block[:, ~unusable] if unusable.any() else block, gaps[:, incomplete]
             values, numbers = [block[at] for at in self._lines], block[-1]
             if (target := self.plan.target).expression:
                 lines = {name: block[self._at[name]] for name in target.columns}

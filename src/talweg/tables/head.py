@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import islice
+from itertools import islice, takewhile
 
 from talweg.tables import shapes
 from talweg.tables.names import name_key
@@ -93,11 +93,15 @@ class Head:
 
     def _settled(self, run: Run) -> Run:
         """With words for a column of codes such as A1 and 12, whose values ran on by chance."""
-        rows = []
-        for shape in self.shapes[run.first : run.first + GLANCE]:
-            if len(shape) != len(run.shape):
-                break
-            rows += [shape] * (len(shape) - shape.count(GAP) > 1 or len(shape) == 1)
+
+        def stretch(rows: list[str]) -> list[str]:
+            alike = takewhile(lambda shape: len(shape) == len(run.shape), rows[:GLANCE])
+            return [one for one in alike if len(one) - one.count(GAP) > 1 or len(one) == 1]
+
+        rows = stretch(self.shapes[run.first :])
+        above = stretch(self.shapes[: run.first][::-1])
+        if run.rows <= LONG and len(above) > 3 * LONG:  # Too short to count against those above.
+            rows += above[:_SAMPLE]
         words = [column.count(WORD) for column in zip(*rows, strict=True)] or [0] * len(run.shape)
         letters = (
             WORD if count >= LONG and 3 * count > len(rows) else letter

@@ -86,7 +86,7 @@ def _describes(head: Head, at: int, run: Run) -> bool:
     words, values = shapes.clashes(shape, usual), shapes.agreements(shape, usual)
     if words == 1 and not values:  # One word among numbers is more often a slip.
         return (len(shape) > 1 and shapes.is_lone(head.rows[at])) or is_units(head.rows[at])
-    return words > values
+    return words > values and (run.rows >= LONG or is_units(head.rows[at]))
 
 
 def _fitting(head: Head, at: int, run: Run, first: bool = True) -> Iterator[list[str]]:
@@ -162,9 +162,9 @@ def _tops_data(head: Head, at: int, names: list[str], run: Run) -> bool:
     if words > values or not run.weight:
         return True
     following = [trimmed(cell) for row in islice(head.shaped(at + 1), 1) for cell in head.rows[row]]
-    if shapes.clashes(below, usual) > values and not is_units(following):
+    if shapes.clashes(below, usual) > values > 0 and not is_units(following):
         return False  # A setting, above the true header.
-    if words:
+    if words or (not values and head.matches(names)):
         return True
     cells = {
         kind: [trimmed(name) for name, letter in zip(names, shape, strict=True) if letter == kind]
@@ -203,6 +203,8 @@ def recurs(head: Head, at: int, run: Run) -> bool:
         )
 
     rows = [row for row in islice(head.shaped(at + 1), GLANCE) if not repeats_heading(row)]
+    above = islice(head.shaped(at - 1, -1, -1), GLANCE)
+    rows += [row for row in above if is_data(row) and len(head.rows[row]) == len(cells)]
     for word in re.finditer(WORD, head.shapes[at]):
         cell = slice(*word.span())
         again = [row for row in rows if head.rows[row][cell] == cells[cell]]
