@@ -82,7 +82,7 @@ def test_huber_matches_scipy():
     design = sm.add_constant(X.to_numpy())
     tight = dict.fromkeys(("ftol", "xtol", "gtol"), 1e-15)
     peer = scipy.optimize.least_squares(
-        lambda w: design @ w - MASS,
+        lambda w: np.array(design @ w - MASS),
         np.zeros(4),
         lambda w: design,
         loss="huber",
@@ -111,7 +111,7 @@ def test_a_loss_of_the_users():
 @pytest.mark.parametrize("hidden", [(), (8,)])
 def test_sparse_rows_and_float32(hidden):
     random = np.random.default_rng(0)
-    x = scipy.sparse.random_array((300, 12), density=0.3, rng=random, format="csr")
+    x = scipy.sparse.csr_array(random.random((300, 12)) * (random.random((300, 12)) < 0.3))
     y = x @ np.arange(12.0) + 5
     model = Regressor(hidden=hidden, dtype=np.float32, max_iter=50).fit(x, y)
     assert model.score(x, y) > 0.99

@@ -11,7 +11,8 @@ from benchmarks.yardstick.scores import Outcome
 
 def scipy_end(problem):
     tight = {"ftol": 1e-15, "xtol": 1e-15, "gtol": 1e-15, "max_nfev": 20_000}
-    return optimize.least_squares(problem.residuals, problem.start, method="lm", **tight).x
+    near = optimize.least_squares(problem.residuals, problem.start, method="lm", **tight).x
+    return optimize.least_squares(problem.residuals, near, "3-point", **tight).x
 
 
 @pytest.mark.parametrize("name", [name for name in PROBLEMS if name != "trigonometric"])

@@ -15,6 +15,7 @@ def _quiet_figures(tmp_path, monkeypatch):
     with warnings.catch_warnings():
         warnings.simplefilter("error", RuntimeWarning)
         warnings.simplefilter("error", UserWarning)
+        warnings.simplefilter("ignore", DeprecationWarning)  # pyparsing's are UserWarnings too
         warnings.simplefilter("ignore", tw.ConvergenceWarning)
         yield
     pyplot.close("all")

@@ -122,6 +122,7 @@ LIMITS = {
     "beta": lambda a, b: pole(a) | pole(b) | pole(a + b - 1),
     "betaln": lambda a, b: pole(a) | pole(b),
     "binom": lambda n, k: pole(k) & (n < -1),
+    "gamma": lambda x: (x == 0) & np.signbit(x),  # its sign depends on SciPy's version
     "voigt_profile": lambda x, sigma, gamma: sigma * gamma < 0,
     "pseudo_huber": lambda delta, r: ~(delta < np.inf),
 }
@@ -157,7 +158,7 @@ def test_integers_and_booleans(module, name, dtype):
     known = np.isfinite(expected)
     np.testing.assert_allclose(found[known], expected[known], rtol)
     assert not np.isfinite(found[~known]).any()
-    assert (found.dtype == bool) == (expected.dtype == bool)
+    assert (found.dtype == bool) == (expected.dtype == bool) or name in STEPS  # NumPy's have varied
 
 
 def student(x, df):

@@ -12,9 +12,10 @@ import numpy as np
 
 from talweg.graph import Node, broadcast, constant
 from talweg.graph import elementwise as e
-from talweg.trace.functions import sequences, shapes  # noqa: F401 (their rules are extended)
+from talweg.trace.functions import algebra, sequences, shapes  # noqa: F401 (their rules are extended)
 from talweg.trace.functions.arithmetic import add, real
-from talweg.trace.functions.products import matmul
+from talweg.trace.functions.products import dot, matmul, vdot
+from talweg.trace.functions.reductions import sum_
 from talweg.trace.rules import RULES, Complex, Rule, define, is_complex, lift, rule
 
 
@@ -58,6 +59,19 @@ def _exp(z: Complex) -> Complex:
 
 def _log(z: Complex) -> Complex:
     return Complex(e.log(e.hypot(*z)), e.arctan2(z.imag, z.real))
+
+
+def _tanh(z: Complex) -> Complex:
+    """By the addition theorem, in which nothing overflows."""
+    t, u = e.tanh(z.real), e.tan(z.imag)
+    return _multiply(Complex(t, u), _reciprocal(_joined(constant(1.0), t * u)))
+
+
+def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Node:
+    if ord not in (None, "fro"):
+        raise ValueError("only the Euclidean norm of complex numbers traces")
+    z = _pair(x)
+    return e.sqrt(sum_(e.square(z.real) + e.square(z.imag), axis, keepdims=keepdims))
 
 
 def _polar(size: Node, angle: Node) -> Complex:
@@ -142,12 +156,19 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "negative": _negative,
     "multiply": _multiply,
     "divide": lambda a, b: _multiply(a, _reciprocal(b)),
-    "matmul dot": lambda a, b: _multiply(a, b, matmul),
+    "matmul": lambda a, b: _multiply(a, b, matmul),
+    "dot": lambda a, b: _multiply(a, b, dot),
+    "vdot": lambda a, b: _multiply(Complex(a.real, -a.imag), b, vdot),
     "reciprocal": _reciprocal,
     "square": lambda z: _multiply(z, z),
     "sqrt": lambda z: _real_power(z, constant(0.5)),
     "exp": _exp,
     "log": _log,
+    "sin": lambda z: Complex(e.sin(z.real) * e.cosh(z.imag), e.cos(z.real) * e.sinh(z.imag)),
+    "cos": lambda z: Complex(e.cos(z.real) * e.cosh(z.imag), -e.sin(z.real) * e.sinh(z.imag)),
+    "sinh": lambda z: Complex(e.sinh(z.real) * e.cos(z.imag), e.cosh(z.real) * e.sin(z.imag)),
+    "cosh": lambda z: Complex(e.cosh(z.real) * e.cos(z.imag), e.sinh(z.real) * e.sin(z.imag)),
+    "tanh": _tanh,
     "absolute": lambda z: e.hypot(*z),
     "angle": lambda z: e.arctan2(z.imag, z.real),
     "conjugate conj": lambda z: Complex(z.real, -z.imag),
@@ -160,6 +181,7 @@ for _names, _function in _FUNCTIONS.items():
         for _rule in RULES[_name].values():
             _rule.on_complex = _of_pairs(_function)
 RULES["power"]["numpy"].on_complex = _power
+RULES["norm"]["numpy.linalg"].on_complex = _norm
 for _name in ("array", "asarray", "copy", "sum", "mean", "cumsum", "diff", "reshape", "ravel", "T"):
     for _rule in RULES[_name].values():
         _rule.on_complex = _linear(_rule)

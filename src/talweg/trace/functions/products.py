@@ -64,7 +64,7 @@ def matmul(a: Any, b: Any) -> Any:
 
 
 @rule("dot")
-def _dot(a: Any, b: Any) -> Any:
+def dot(a: Any, b: Any) -> Any:
     if Selection in (type(a), type(b)) or is_sparse(a):
         return matmul(a, b)
     a, b = lift(a), lift(b)
@@ -87,7 +87,7 @@ def _inner(a: Node, b: Node) -> Node:
 
 
 @rule("vdot")
-def _vdot(a: Node, b: Node) -> Node:
+def vdot(a: Node, b: Node) -> Node:
     return matmul(flat(a), flat(b))
 
 
