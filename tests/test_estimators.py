@@ -84,7 +84,7 @@ def test_huber_matches_scipy():
     peer = scipy.optimize.least_squares(
         lambda w: np.array(design @ w - MASS),
         np.zeros(4),
-        lambda w: design,
+        lambda w: design.copy(),  # older SciPy scales both in place
         loss="huber",
         f_scale=300,
         **tight,

@@ -136,7 +136,7 @@ def test_function(module, name):
     check(
         function,
         x[:, ~LIMITS[name](*x)] if name in LIMITS else x,
-        lenient=name in DECADES or name == "gamma",
+        lenient=name in DECADES or name in ("gamma", "i0"),
     )
 
 

@@ -6,7 +6,6 @@ import itertools
 from types import CodeType, FrameType
 from typing import NamedTuple
 
-_IS, _CONSTANT = dis.opmap["IS_OP"], dis.opmap["LOAD_CONST"]
 _PASSING_ON = {"errstate", "catch_warnings"}  # context managers that swallow no exception
 _STATEMENT_ENDS = ("POP_", "STORE_", "JUMP", "RETURN", "YIELD", "RAISE")
 
@@ -23,10 +22,10 @@ class Habits(NamedTuple):
 
 @functools.lru_cache(maxsize=1024)
 def habits(code: CodeType) -> Habits:
-    raw = code.co_code
+    steps = dis.get_instructions(code) if dis.opmap["IS_OP"] in code.co_code[::2] else ()
     identity = any(
-        raw[k] == _IS and raw[k - 2] == _CONSTANT and type(code.co_consts[raw[k - 1]]) is bool
-        for k in range(2, len(raw), 2)
+        each.opname == "IS_OP" and "CONST" in before.opname and before.argrepr in ("True", "False")
+        for before, each in itertools.pairwise(steps)
     )
     own = Habits(bool(_guarded(code)), identity)
     nested = [habits(each) for each in code.co_consts if type(each) is CodeType]
