@@ -228,8 +228,8 @@ DISTRIBUTIONS: dict[str, Family] = {
                    valid=lambda p: (p > 0) & (p <= 1), powers=lambda k, p: [_failures(k - 1, p)],
                    form="discrete"),
     "betabinom": Family(("n", "a", "b"),
-                        lambda k, n, a, b: (_log_arrangements(k, n) + log_rising(a, k)
-                                            + log_rising(b, n - k) - log_rising(a + b, n)),
+                        lambda k, n, a, b: (_log_arrangements(k, n) + betaln(k + a, n - k + b)
+                                            - betaln(a, b)),
                         _up_to, valid=lambda n, a, b: _trials(n) & _positive(a, b),
                         form="discrete"),
     "multivariate_normal": Family(("mean", "cov"), _multivariate_normal, form="joint"),
