@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from talweg.models.dataset import Sample
-from talweg.models.losses import logistic
 from talweg.models.model import Model
 from talweg.models.predictors import PROBABILISTIC, chunks, log_probabilities
 
@@ -44,11 +43,11 @@ def _classification(model: Model, sample: Sample) -> dict[str, Any]:
     for scores, y, weight in _scored(model, sample):
         totals += np.bincount(y, weight, count)
         hits += np.bincount(y, weight * (model.predictions(scores) == y), count)
-        if probabilistic and count == 2:
-            log_loss += (weight * logistic(scores, y)).sum()
+        if probabilistic and count == 2:  # The logistic loss, without the slow logaddexp.
+            log_loss += weight @ (np.log1p(np.exp(-abs(scores))) + scores.clip(0) - y * scores)
         elif probabilistic:
             scores = log_probabilities(scores)
-            log_loss -= (weight * scores[np.arange(len(y)), y]).sum()
+            log_loss -= weight @ scores[np.arange(len(y)), y]
         kept = slice(None) if share >= 1 else random.random(len(y)) < share
         ranked.append((scores[kept], y[kept], weight[kept]))
     scores, y, weight = map(np.concatenate, zip(*ranked, strict=True))
@@ -68,10 +67,11 @@ def _auc(scores: np.ndarray, positive: np.ndarray, weight: np.ndarray) -> float:
     sides = np.flatnonzero(positive), np.flatnonzero(~positive)
     (high, high_weight), (low, low_weight) = (_sorted(scores[at], weight[at]) for at in sides)
     cumulative = np.concatenate([[0], np.cumsum(low_weight)])
-    beaten = (
-        cumulative[low.searchsorted(high, "left")] + cumulative[low.searchsorted(high, "right")]
-    )
-    return (high_weight * beaten).sum() / (2 * high_weight.sum() * cumulative[-1])
+    below = low.searchsorted(high)
+    beaten = cumulative[below]
+    tied = np.flatnonzero(np.append(low, np.nan)[below] == high)
+    beaten[tied] = (beaten[tied] + cumulative[low.searchsorted(high[tied], "right")]) / 2
+    return high_weight @ beaten / (high_weight.sum() * cumulative[-1])
 
 
 def _sorted(scores: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
