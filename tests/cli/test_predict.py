@@ -3,6 +3,7 @@ import io
 import json
 from pathlib import Path
 
+import openpyxl
 import pytest
 
 from talweg.models import storage
@@ -38,6 +39,33 @@ def test_one_prediction_for_each_row_by_column_name(talweg, model):
 def test_nothing_to_predict(talweg, model, text, count):
     Path("new.csv").write_text(text)
     assert talweg("predict", model, "new.csv", "--json").json["predictions"] == [None] * count
+
+
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        (",,\ns,1,a\n,,\nt,2,b\n,,\n", [None, 3, None, 15, None]),
+        ("\ns,1,a\n\n,,\nt,2,b\n\n", [3, None, 15]),
+        ('"s\n,,\nt",1,a\n\n"","",""\n', [3, None]),
+        ("#general,1,a\ndm,2,b\n#news,,\n", [3, 15, None]),
+        ("Good,0,a\nPoor,2,a\nAverage,1,a\n", [1, 5, 3]),
+        ("s,0,a\nTotal,1,a\nMin,2,a\nMax,2,b\nAcme Inc.,,\n", [1, 3, 5, 15, None]),
+        ("s,1,a\n# a remark\nt,2,b\n\nSource: us\n", [3, 15]),
+    ],
+)
+def test_every_row_is_answered(talweg, model, rows, expected):
+    Path("new.csv").write_text("name,x,kind\n" + rows)
+    found = talweg("predict", model, "new.csv", "--json").json["predictions"]
+    assert found == pytest.approx(expected)
+
+
+def test_an_empty_row_of_a_sheet_is_answered(talweg, model):
+    book = openpyxl.Workbook()
+    for row in [["x", "kind"], [1, "a"], [], [2, "b"]]:
+        book.active.append(row)
+    book.save("new.xlsx")
+    found = talweg("predict", model, "new.xlsx", "--json").json["predictions"]
+    assert found == pytest.approx([3, None, 15])
 
 
 def test_a_lacking_column_and_a_stray_word(talweg, model):

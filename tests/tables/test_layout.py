@@ -133,6 +133,26 @@ FILES = {
     "a last comma in few rows": "x,y\n"
     + rows("{x},{y},,", slice(1))
     + rows("{x},{y}", slice(1, 6)),
+    "a printed frame, a name with a space": "      x      y body mass\n"
+    + rows("{i} {x:5} {y:6} {n:9}"),
+    "a printed frame, words close by": "       x      y site\n" + rows("{n}  {x:5}  {y:5} {site}"),
+    "a printed frame, wide names": "    x   y   g\n" + rows("{n}  {x:5}  {y:5} {site}"),
+    "an indented header": "        x         y\n" + rows("{x} {y}"),
+    "a box": "     +---+\n     |    x      y |\n     |---|\n"
+    + rows("{n:3}. | {x:4} {y:6} |", TOP)
+    + "     |---|\n"
+    + rows("{n:3}. | {x:4} {y:6} |", BOTTOM),
+    "decimal commas and a name without cells": "x\ty\tComment\n" + TABS.replace(".", ","),
+    "names that start with #": "tag,x,y\n"
+    + rows("#fff,{x},{y}", TOP)
+    + rows("red,{x},{y}", BOTTOM),
+    "a sample switched off": "s,x,y\n" + rows("S{n},{x},{y}") + "#S10,5,400\n",
+    "units after a mark": "site,x,y\n#units,s,V\n" + rows("{site},{x},{y}"),
+    "a last rating of average": "q,x,y\n" + rows("{name},{x},{y}").replace("Flo", "Average"),
+    "two last ratings": "q,x,y\n"
+    + rows("{name},{x},{y}").replace("Flo", "Average").replace("Ed", "Below average"),
+    "an average that is one": "name,x,y\n" + rows("{name},{x},{y}") + "Average,3.8,11.5\n",
+    "a median": "name,x,y\n" + rows("{name},{x},{y}") + "Median,3.375,8.75\n",
     "fortran": " x y\n" + rows("{x:.4E} {y:.4E}").replace("E", "D"),
 }
 
@@ -148,6 +168,8 @@ HEADLESS = {
     "spaces": SPACES,
     "semicolons": rows("{x};{y}").replace(".", ","),
     "spaces and decimal commas": SPACES.replace(".", ","),
+    "tabs and decimal commas": TABS.replace(".", ","),
+    "single spaces and decimal commas": rows("{x} {y}").replace(".", ","),
     "words": rows("{x},{y},{site}"),
     "marks": "Integration: 100\nPixels: 6\n>>>>>Begin Data<<<<<\n" + TABS + ">>>>>End Data<<<<<\n",
     "plot commands": '# made by md\n@ title "RMSD"\n@ s0 legend "a"\n' + SPACES + "&\n",
@@ -217,6 +239,11 @@ def test_names_of_every_form(tmp_path, text, names):
         ("x,y\n" + COMMAS + "restart\n" + rows("{x},{y},1"), "x y", "row 8 has 1 cells"),
         ("x,y\n" + COMMAS + "y,x\n" + COMMAS, "x y", "row 8.*another table"),
         ("# 1 n count\n# 2 x length\n# 3 y height\n" + rows("{n} {x} {y}"), "y", "c1"),
+        ("ans =\n\n  1.0e+03 *\n\n" + SPACES, "c1 c2", "row 3 is a factor"),
+        ("  1.0e-03 *\n" + rows("{x} {y} {n}"), "c1 c2", "row 1 is a factor"),
+        ("Gain,2\nPower,25\n" + COMMAS, "Power", "no column 'Power'.*call them c1"),
+        ("Power,25\n" + COMMAS, "y", "c1"),
+        ("s,x,y\n" + rows("{site},{x},{y}") + "mean,1,2\n", "x y", "row 8 .*--categorical"),
         ("x,1,2,3,4\ny,3,5,7,9\n", "y", "Transpose"),
         ("x,y\n" + COMMAS + '# a,"b\n' + COMMAS, "x y", "row 8.*opens a quote"),
         ("# type: matrix\n" * 2 + SPACES, "x y", "If row 2 is no header, call them c1"),
@@ -245,6 +272,11 @@ def test_whatever_is_left_out_is_in_a_note(tmp_path):
 def test_rows_are_sifted_in_every_block(tmp_path):
     text = "x,y\n" + (COMMAS + "#1,2\n\nx,y\n# a\n") * 100 + "\n" + "The end, at last.\n" * 20
     assert read(tmp_path, text)[0] == [X * 100, Y * 100]
+
+
+def test_a_name_that_starts_with_a_mark_is_in_a_note(tmp_path):
+    (note,) = read(tmp_path, FILES["names that start with #"])[1]
+    assert note.startswith("Row 2 is data, with the name '#fff'")
 
 
 def test_a_category_that_first_shows_at_the_end_is_data(tmp_path):

@@ -136,6 +136,10 @@ def test_dates_count_days_as_spreadsheets_do(read, spelling, time, share):
         ("y,a\n1,x\n2,x\n3,Total\n4,x\n", "row 4 .*totals row"),
         ("y,a\n1,2\n2,2\n4,5\n4,1\n5,1\n3.2,2.2\n1.6,1.6\n", "row 7, column 'y': 3.2 is the mean"),
         ("y,a\n1,2\n2,2\n3,5\n4,1\n5,1\n15,11\n", "row 7, column 'y': 15.0 .*totals row"),
+        ("y,a\n15,11\n1,2\n2,2\n3,5\n4,1\n5,1\n", "row 2, column 'y': 15.0 .*totals row"),
+        ("y,a\n1,2\n2,2\n3,5\n4,1\n5,1\n15,11\n5,5\n", "row 7, column 'y': 15.0 is the sum"),
+        ("y,a\n1,2\n2,2\n3,5\n4,1\n5,1\n1.58,1.64\n", "row 7, .* is the standard deviation"),
+        ("y,a\n1,b\n2,b\n4,c\n4,c\n5,b\n\n3.2,Promedio\n", "row 8, column 'y': 3.2 is the mean"),
         ("y,a\n1,Al\n2,Bo\n3,Cy\n4,Di\n5,Ed\n", "column 'a'.*unique names.*--exclude"),
         ("y,a\n1,red\n2,Red\n3,red\n", "row 3, column 'a': 'Red' may be a slip for 'red'"),
         ("y,a,a\n1,2,3\n", "columns 2 and 3 are both named 'a'"),
@@ -287,12 +291,55 @@ def test_what_the_csv_module_writes_comes_back_exactly(tmp_path_factory, rows, d
         (["06:00", "18:00:00", "6:00 PM", "36:00:00"], [0.25, 0.75, 0.75, 1.5]),
         (["00:00:43.2", "14:24.0"], [0.0005, 0.01]),
         (["1/15/99", "1/15/01"], [36175, 36906]),
-        (["2018-19", "2019-20"], ["2018-19", "2019-20"]),
+        (["9:36", "12:00"], [0.4, 0.5]),
+        (["1:12", "2:24", "3:36", "4:48", "7:12"], [0.05, 0.1, 0.15, 0.2, 0.3]),
+        (["1.5D0", "2d-1"], [1.5, 0.2]),
+        (["2010-11", "2010-12"], [40483, 40513]),
     ],
 )
 def test_cells_as_people_write_them(read, cells, values):
     found = read("y\ta\n" + "".join(f"1\t{cell}\n" for cell in cells))["a"]
     assert found == pytest.approx(values)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        "2018-19 2019-20",
+        "2010-11 2011-12 2012-13",
+        "2001/02 2002/03",
+        "1:10 1:20 1:50",
+        "1D2 2D1 3D1",
+        "#fff red #000",
+        "#general dm",
+        "none low high",
+    ],
+)
+def test_labels_stay_categories(read, labels):
+    cells = labels.split() * 2
+    text = "a,y\n" + "".join(f"{cell},{at % 2}\n" for at, cell in enumerate(cells))
+    assert read(text)["a"] == read(text, missing=("none",))["a"] == cells
+
+
+@pytest.mark.parametrize(
+    ("rest", "far", "is_code"),
+    [
+        (40, [99, 99], False),
+        (4, [99, 99], True),
+        (400, [999], False),
+        (360, [999, 999], True),
+        (70, [9999.9], True),
+        (-30, [-99.9], True),
+    ],
+)
+def test_nines_are_a_code_only_far_from_the_rest(read, rest, far, is_code):
+    values = [1, 2, *far, rest, 1, 3]
+    text = "y\n" + "".join(f"{value}\n" for value in values)
+    if is_code:
+        with pytest.raises(ValueError, match=f"row 4.*--missing {far[0]}"):
+            read(text, missing=("MM",))
+    else:
+        assert read(text)["y"] == values
 
 
 @pytest.mark.usefixtures("small_blocks")

@@ -52,7 +52,7 @@ def predict(
         raise ValueError(f"A model with the {model.loss} loss gives no --probabilities.")
     kinds = {feature.name: feature.kind for feature in model.features}
     dialect = Dialect(encoding, decimal, dates, sheet, (*model.missing, *options.split(missing)))
-    table = read_table(open_source(file, list(kinds), dialect), kinds)
+    table = read_table(open_source(file, list(kinds), dialect), kinds, every_row=True)
     with naming(file):
         doubts.refuse_codes(table)
     counts: Counter[str] = Counter()

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 
 def _bits(buffer: pa.Buffer, array: pa.Array) -> np.ndarray:
@@ -49,6 +50,18 @@ def contains(array: pa.Array, character: str) -> bool:
     """False only if no text holds this ASCII character; far quicker than looking cell by cell."""
     data = array.buffers()[2]
     return data is not None and bool((np.frombuffer(data, np.uint8) == ord(character)).any())
+
+
+def holds(array: pa.Array, text: str) -> np.ndarray:
+    """Which cells have this text in them."""
+    if text[0].isascii() and not contains(array, text[0]):
+        return np.zeros(len(array), bool)
+    return flags(pc.match_substring(array, text))
+
+
+def matches(array: pa.Array, pattern: str) -> np.ndarray:
+    """Which cells have this regular expression in them."""
+    return flags(pc.match_substring_regex(array, pattern))
 
 
 def swap(array: pa.Array, old: str, new: str) -> pa.Array:

@@ -1,45 +1,52 @@
 """Telling a table's rows from what stands between and after them."""
 
-import re
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from talweg.tables import arrays, shapes
+from talweg.tables.comments import marked_rows
 from talweg.tables.ending import Ending, Row
 from talweg.tables.layout import MAX_PREAMBLE, Layout
 from talweg.tables.names import excerpt, span
 from talweg.tables.shapes import VALUE, trimmed
-from talweg.tables.source import Block
-
-# Such as #12 or #ff0000, which among words is no row that was switched off.
-_NUMBERED = re.compile(r"#(\d+[a-z]?|[0-9a-fA-F]{6})")
+from talweg.tables.source import Block, Request
 
 
 class Body:
     """Passes on the rows of data, and leaves out comments, repeated headers and footnotes.
 
     The reader gives `irregular` each row that has another number of cells than the table.
-    Words in the `literal` columns are data, even if they read like "Average".
+    If not all empty rows are rows of the table, `empty_rows` gives the numbers of those that are.
     """
 
-    def __init__(self, layout: Layout, literal: Collection[int], advice: str = "") -> None:
-        self.layout, self.literal, self.advice = layout, literal, advice
+    def __init__(
+        self,
+        layout: Layout,
+        request: Request,
+        advice: str = "",
+        empty_rows: Callable[[], list[int]] | None = None,
+    ) -> None:
+        self.layout, self.request, self.advice = layout, request, advice
+        self._empty_rows = empty_rows
         self._strays: list[Row] = []
         self._skipped: dict[str, list[int]] = {}  # By kind of row: the first, and how many.
         # Among words alone, a row that reads like the header may be data.
         self._heading = [list(map(trimmed, row)) for row in layout.heading if VALUE in layout.shape]
         self._closing: list[str] = []
+        self._named_with_mark: list[str] = []
         self._rows: list[int] = []  # The first and last row passed on, for the empty ones between.
         self._count = 0
 
     def irregular(self, number: int, cells: list[str]) -> None:
-        passed_over = shapes.is_empty(cells) or self._skips(number, cells)
-        if not passed_over and len(self._strays) < MAX_PREAMBLE:
+        if shapes.is_empty(cells) or self._skips_heading(number, cells):
+            return
+        if shapes.is_comment(cells, self.layout.marks or shapes.MARKS):
+            self._skip("comment row", number)
+        elif not shapes.is_rule(cells) and len(self._strays) < MAX_PREAMBLE:
             self._strays.append((number, cells))
 
     def blocks(self, batches: Iterable[Block]) -> Iterator[Block]:
@@ -51,7 +58,7 @@ class Body:
             if len(held) > 2:
                 yield self._passed(*held.popleft())
         end = np.inf
-        if trailer := Ending(self.layout, held, self._strays, self.literal).trailer():
+        if trailer := Ending(self.layout, held, self._strays, self.request).trailer():
             end, cells = trailer[0]
             rows = span(trailer[0][0], trailer[-1][0])
             self._closing = [f"Left out after the table: {rows} ({excerpt(cells)})."]
@@ -68,44 +75,49 @@ class Body:
         ]
         if self._rows and not notes and (empty := self._rows[1] - self._rows[0] + 1 - self._count):
             notes.append(f"{empty:,} empty row(s) between the others are skipped.")
-        return notes + self._closing
+        return notes + self._named_with_mark + self._closing
 
-    def _skips(self, number: int, cells: list[str]) -> bool:
-        if list(map(trimmed, cells)) in self._heading:
-            kind = "repeated header row"
-        elif self._is_comment(cells):
-            kind = "comment row"
-        else:
-            return shapes.is_rule(cells) and len(cells) != len(self.layout.shape)
+    def _skip(self, kind: str, number: int, rows: int = 1) -> None:
         first, count = self._skipped.get(kind, (number, 0))
-        self._skipped[kind] = [min(first, number), count + 1]
-        return True
+        self._skipped[kind] = [min(first, number), count + rows]
 
-    def _is_comment(self, cells: list[str]) -> bool:
-        usual, marks = self.layout.shape, self.layout.marks
-        if len(cells) != len(usual):
-            return shapes.is_comment(cells, marks or shapes.MARKS)
-        is_name = usual[0] != VALUE and _NUMBERED.fullmatch(trimmed(cells[0]))
-        return shapes.is_comment(cells, marks) and not is_name
+    def _skips_heading(self, number: int, cells: list[str]) -> bool:
+        if repeated := list(map(trimmed, cells)) in self._heading:
+            self._skip("repeated header row", number)
+        return repeated
 
     def _sifted(self, numbers: np.ndarray, columns: list[pa.Array]) -> Block:
-        """Without empty rows and those to skip. Only rows with a sign of it are looked at."""
+        """Without empty rows, repeated headers and comments."""
         keep = _filled(columns)
-        suspects = np.zeros(len(numbers), bool)
-        signs = [(columns[0], mark) for mark in self.layout.marks]
-        for row in self._heading:
-            signs += islice(
-                ((cells, text) for cells, text in zip(columns, row, strict=False) if text), 1
-            )
-        for cells, text in signs:
-            if not text[0].isascii() or arrays.contains(cells, text[0]):
-                suspects |= arrays.flags(pc.match_substring(cells, text))
-        picked = [arrays.select(cells, suspects).to_pylist() for cells in columns if suspects.any()]
-        for at, *cells in zip(np.flatnonzero(suspects), *picked, strict=True):
-            keep[at] &= not self._skips(int(numbers[at]), [cell or "" for cell in cells])
+        if self.request.every_row and not keep.all():
+            keep |= np.isin(numbers, self._empty_rows()) if self._empty_rows else True
+        keep &= ~self._headings(numbers, columns)
+        marked, comments = (keep & rows for rows in marked_rows(self.layout, columns))
+        if comments.any():
+            self._skip("comment row", int(numbers[comments.argmax()]), int(comments.sum()))
+            keep &= ~comments
+        if (named := marked & keep).any() and not self._named_with_mark:
+            at = int(named.argmax())
+            self._named_with_mark = [
+                f"Row {numbers[at]} is data, with the name {excerpt([columns[0][at].as_py()])}. "
+                "To leave out such a row, start it with '# '."
+            ]
         if keep.all():
             return numbers, columns
         return numbers[keep], [arrays.select(cells, keep) for cells in columns]
+
+    def _headings(self, numbers: np.ndarray, columns: list[pa.Array]) -> np.ndarray:
+        """Which rows repeat the heading. Only rows with its first text are looked at."""
+        suspects = np.zeros(len(numbers), bool)
+        for row in self._heading:
+            signs = (
+                arrays.holds(cells, text) for cells, text in zip(columns, row, strict=False) if text
+            )
+            suspects |= next(signs, False)
+        picked = [arrays.select(cells, suspects).to_pylist() for cells in columns if suspects.any()]
+        for at, *cells in zip(np.flatnonzero(suspects), *picked, strict=True):
+            suspects[at] = self._skips_heading(int(numbers[at]), [cell or "" for cell in cells])
+        return suspects
 
     def _passed(self, numbers: np.ndarray, columns: list[pa.Array]) -> Block:
         self._refuse_strays(numbers[-1], resumed=True)

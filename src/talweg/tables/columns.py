@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from talweg.tables import arrays, readings
 from talweg.tables.names import label
-from talweg.tables.readings import MISSING, MISSING_NUMBER, READINGS, days, kind_of
+from talweg.tables.readings import MISSING, MISSING_NUMBER, PADDING, READINGS, days, kind_of
 from talweg.tables.source import Mixed
 
 MAX_CATEGORIES = 100_000
@@ -107,7 +107,7 @@ class Column:
         plain = self.kind == "number" and self.sign == ""
         if plain and (values := self._plain_numbers(cells)) is not None:
             return values
-        trimmed = pc.utf8_trim(cells, ' \t\xa0"\0\x1a')
+        trimmed = pc.utf8_trim(cells, PADDING)
         absent = arrays.flags(pc.is_in(pc.ascii_lower(trimmed), _MISSING_NUMBER))
         if self.missing:
             absent = absent | arrays.flags(pc.is_in(trimmed, arrays.texts(self.missing)))

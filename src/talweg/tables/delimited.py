@@ -1,8 +1,10 @@
 """Text tables: CSV and its relatives, and columns that are lined up with spaces."""
 
+import csv
 import io
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice, pairwise
@@ -11,14 +13,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, open_csv
 
 from talweg.tables import arrays, shapes
 from talweg.tables.body import Body
 from talweg.tables.head import Head
 from talweg.tables.layout import MAX_PREAMBLE, Layout, find_layout, search
-from talweg.tables.source import Block, Content, Dialect, Source
+from talweg.tables.source import Block, Content, Dialect, Request, Source
 from talweg.tables.splitting import SPLITTINGS, Splitting
 from talweg.tables.spool import spooled
 
@@ -103,27 +104,42 @@ class _Text:
     layout: Layout
     preamble: list[str]  # The lines above the data.
 
-    def blocks(
-        self, positions: Sequence[int], literal: Collection[int], notes: list[str]
-    ) -> Iterator[Block]:
+    def blocks(self, request: Request) -> Iterator[Block]:
         advice = f", and put text that holds {self.splitting.delimiter!r} in quotes"
         if self.splitting.delimiter == " ":
             advice = " (spaces part the columns, so write NA in an empty cell, and quote text)"
-        body = Body(self.layout, literal, advice)
+        body = Body(self.layout, request, advice, lambda: self._rows_of_empty_cells)
         for numbers, columns in body.blocks(self._batches(body)):
             self._refuse_unnamed(numbers, columns)
-            yield numbers, [columns[position] for position in positions]
-        notes += body.notes
+            yield numbers, [columns[position] for position in request.positions]
+        request.notes += body.notes
+
+    @contextmanager
+    def _data_lines(self) -> Iterator[Iterator[str]]:
+        with io.TextIOWrapper(pa.input_stream(self.content), self.encoding) as lines:
+            yield islice(lines, len(self.preamble), None)
+
+    @cached_property
+    def _rows_of_empty_cells(self) -> list[int]:
+        """Those such as ",,". Arrow gives the same for a blank line, which is no row."""
+        delimiter = self.splitting.delimiter
+        with self._data_lines() as lines:
+            empty = re.compile(rf'[ "]*[{delimiter}][\s"{delimiter}]*')
+            if delimiter == " " or not any(map(empty.fullmatch, lines)):
+                return []
+        with self._data_lines() as lines:
+            rows = enumerate(csv.reader(lines, delimiter=delimiter), self.layout.start + 1)
+            try:
+                return [at for at, cells in rows if len(cells) > 1 and shapes.is_empty(cells)]
+            except csv.Error as error:
+                raise ValueError(f"its rows of empty cells cannot be counted: {error}.") from None
 
     @cached_property
     def _rewritten(self) -> pa.Buffer:
         rewrite = self.splitting.rewrite
         assert rewrite
-        with io.TextIOWrapper(pa.input_stream(self.content), self.encoding) as lines:
-            rows = (
-                f"{rewrite(line)}\n".encode() for line in islice(lines, len(self.preamble), None)
-            )
-            return pa.py_buffer(spooled(rows))
+        with self._data_lines() as lines:
+            return pa.py_buffer(spooled(f"{rewrite(line)}\n".encode() for line in lines))
 
     def _batches(self, body: Body) -> Iterator[Block]:
         """The rows that have the table's number of cells. The others go to `body`."""
@@ -197,7 +213,7 @@ class _Text:
 
     def _refuse_unnamed(self, numbers: np.ndarray, columns: list[pa.Array]) -> None:
         for position in range(self.layout.named_width, len(columns)):
-            if (found := arrays.flags(pc.match_substring_regex(columns[position], r"\S"))).any():
+            if (found := arrays.matches(columns[position], r"\S")).any():
                 raise ValueError(
                     f"row {numbers[found.argmax()]}, column {position + 1} has a value but the "
                     "header has no name for it."

@@ -5,9 +5,10 @@ from collections.abc import Collection
 
 import numpy as np
 
+from talweg.tables import summaries
 from talweg.tables.columns import Column
 from talweg.tables.names import label_key
-from talweg.tables.summaries import TOTAL
+from talweg.tables.readings import are_unique
 from talweg.tables.table import Table
 
 _TOTALS_ROW = "looks like part of a totals row, which is no observation. Delete the row."
@@ -33,8 +34,8 @@ def refuse_doubts(table: Table, trusted: Collection[str], needed: Collection[str
             if column.name not in needed:
                 _check_unique(column)
             _check_labels(column)
-    _check_last_row(table)
-    _check_means(table)
+    _check_totals(table)
+    _check_statistics(table)
     refuse_codes(table)
 
 
@@ -51,17 +52,18 @@ def is_counter(table: Table, at: int) -> bool:
 
 
 def refuse_codes(table: Table) -> None:
-    """Raise for a number such as -999, far from the rest, unless `--missing` was given."""
+    """Raise for a number such as -999 that lies far from the rest of its column."""
     for at, column in enumerate(table.columns):
-        for code in column.extremes if column.kind == "number" and not column.missing else ():
+        for code in column.extremes if column.kind == "number" and not table.free_of_codes else ():
             huge = abs(code) >= _OVERFLOW
             if not (huge or _CODE.fullmatch(str(code))):
                 continue
             rows = np.concatenate([block[-1, block[at] == code] for block in table.blocks])
-            reach = 1e-10 if huge else 0.5
+            # A 99, or a lone 999, may as well be an age or a price, so it must lie further out.
+            ordinary = 0 < code < 999 or (code > 0 and len(rows) == 1)
+            reach = 1e-10 if huge else 0.1 if ordinary else 0.5
             near = sum(int((block[at] / code > reach).sum()) for block in table.blocks)
-            # A lone 999 may as well be a price, or an outlier.
-            if near == len(rows) <= table.rows - 5 and (code < 0 or huge or len(rows) > 1):
+            if near == len(rows) <= table.rows - 5:
                 text = str(code).removesuffix(".0")
                 column.refuse(
                     int(rows[0]),
@@ -73,7 +75,7 @@ def refuse_codes(table: Table) -> None:
 
 def _check_unique(column: Column) -> None:
     cells = column.counts.total()
-    if cells >= 5 and len(column.labels) > 0.9 * cells:
+    if are_unique(column.counts):
         column.refuse(
             column.first_rows[0],
             next(iter(column.labels)),
@@ -86,7 +88,7 @@ def _check_labels(column: Column) -> None:
     spellings: dict[str, str] = {}
     for text, count in column.counts.most_common():
         row = column.first_rows[column.labels[text]]
-        if count == 1 and TOTAL.fullmatch(text):
+        if count == 1 and summaries.TOTAL.fullmatch(text):
             column.refuse(row, text, _TOTALS_ROW)
         if (usual := spellings.setdefault(label_key(text), text)) != text:
             column.refuse(
@@ -97,45 +99,47 @@ def _check_labels(column: Column) -> None:
             )
 
 
-def _check_last_row(table: Table) -> None:
+def _check_totals(table: Table) -> None:
+    """Refuse a first or last row that holds, in most columns, the sum of the others."""
     numeric = [at for at, column in enumerate(table.columns) if column.kind == "number"]
-    if table.rows < 6 or not numeric:
+    if table.rows < 6:
         return
-    last = table.blocks.last[:, -1]
-    filled = [at for at in numeric if not np.isnan(last[at])]
-    # A total is at least as large as the rows just above it, which rules out most tables at once.
-    largest = np.fmax.reduce(np.abs(table.blocks.last[:, -4:-1]), axis=1, initial=0)
-    suspects = [at for at in filled if abs(last[at]) > largest[at]]
-    if 2 * len(suspects) <= len(filled):
-        return
-    above = sum(np.nansum(block[suspects], axis=1) for block in table.blocks) - last[suspects]
-    totals = np.array(suspects)[np.isclose(above, last[suspects], rtol=1e-6, atol=0)]
-    if 2 * len(totals) > len(filled):
-        table.columns[totals[0]].refuse(int(last[-1]), float(last[totals[0]]), _TOTALS_ROW)
+    top, bottom = next(iter(table.blocks))[:, :4], table.blocks.last[:, :-5:-1]
+    for row, neighbours in ((edge[:, 0], edge[:, 1:]) for edge in (bottom, top)):
+        filled = [at for at in numeric if not np.isnan(row[at])]
+        # A total is larger than the rows next to it, which rules out most tables at once.
+        largest = np.fmax.reduce(np.abs(neighbours), axis=1, initial=0)
+        suspects = [at for at in filled if abs(row[at]) > largest[at]]
+        if 2 * len(suspects) <= len(filled):
+            continue
+        others = sum(np.nansum(block[suspects], axis=1) for block in table.blocks) - row[suspects]
+        totals = np.array(suspects)[np.isclose(others, row[suspects], rtol=1e-6, atol=0)]
+        if 2 * len(totals) > len(filled):
+            table.columns[totals[0]].refuse(int(row[-1]), float(row[totals[0]]), _TOTALS_ROW)
 
 
-def _check_means(table: Table) -> None:
-    """Refuse a closing row that holds each column's mean, to the digits that it shows."""
+def _check_statistics(table: Table) -> None:
+    """Refuse a closing row that holds a statistic of each column, whatever its label.
+
+    Two columns must rule out chance, or one if an empty row sets the row apart.
+    """
     numeric = [at for at, column in enumerate(table.columns) if column.kind == "number"]
-    # Nobody types such rows under megabytes of data.
-    if table.rows != len(table.blocks.last[-1]):
+    block = table.blocks.last
+    if table.rows != len(block[-1]):  # Nobody types such rows under megabytes of data.
         return
-    lines = table.blocks.last[numeric]
-    for end in range(max(table.rows - _CLOSING_ROWS, 5), table.rows):
-        telling = []
-        for at, above, value in zip(numeric, lines[:, :end], lines[:, end].tolist(), strict=True):
-            above = above[~np.isnan(above)]
-            if np.isnan(value) or not len(above) or not np.ptp(above):
-                continue
-            digits = len(np.format_float_positional(value, 12, trim="-").partition(".")[2])
-            if abs(above.mean() - value) > min(0.51 * 10.0**-digits, 0.01 * above.std()):
-                break
-            telling += [at] * (value not in above)  # An experiment repeats its central setting.
-        else:
-            if len(telling) > 1:
+    lines, apart = [block[at] for at in numeric], np.flatnonzero(np.diff(block[-1]) > 1) + 1
+    for row in range(max(table.rows - _CLOSING_ROWS, 5), table.rows):
+        for name in ("sum", "mean", "standard deviation"):
+            telling = [
+                numeric[at]
+                for at, miss in summaries.misses(name, lines, row).items()
+                # An experiment repeats its central setting.
+                if miss < 0.01 and lines[at][row] not in lines[at][:row]
+            ]
+            if len(telling) >= (1 if row in apart[:1] else 2):
                 table.columns[telling[0]].refuse(
-                    int(table.blocks.last[-1, end]),
-                    float(table.blocks.last[telling[0], end]),
-                    "is the mean of the rows above, as the rest of its row is. Delete the row, "
+                    int(block[-1, row]),
+                    float(block[telling[0], row]),
+                    f"is the {name} of the rows above, as the rest of its row is. Delete the row, "
                     "and any other rows of statistics.",
                 )

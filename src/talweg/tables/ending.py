@@ -2,19 +2,21 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cache
 from heapq import merge
 
 import numpy as np
 import pyarrow as pa
 
-from talweg.tables import arrays, shapes
+from talweg.tables import arrays, shapes, summaries
+from talweg.tables.columns import Column
 from talweg.tables.layout import MAX_PREAMBLE, Layout
 from talweg.tables.names import excerpt
 from talweg.tables.shapes import GAP, VALUE, WORD, trimmed
-from talweg.tables.source import Block
-from talweg.tables.summaries import STATISTIC, SUBTOTAL, SUMMARY, TOTAL
+from talweg.tables.source import Block, Request
+from talweg.tables.summaries import SUBTOTAL, TOTAL, statistic_in
 
 Row = tuple[int, list[str]]  # Its number in the file, and its cells.
 
@@ -22,15 +24,14 @@ _PROSE = re.compile(r"^[*†(\[©]|:|\.$|(\S+\s+){3}")
 
 
 class Ending:
-    """A table's last blocks, and the `strays` that have another number of cells.
-
-    Words in the `literal` columns are data, even if they read like "Average".
-    """
+    """A table's last blocks, and the `strays` that have another number of cells."""
 
     def __init__(
-        self, layout: Layout, blocks: Sequence[Block], strays: list[Row], literal: Collection[int]
+        self, layout: Layout, blocks: Sequence[Block], strays: list[Row], request: Request
     ) -> None:
-        self.layout, self.blocks, self.strays, self.literal = layout, blocks, strays, literal
+        self.layout, self.blocks, self.strays = layout, blocks, strays
+        self.every_row = request.every_row
+        self.literal = range(len(layout.shape)) if request.every_row else request.literal
         self.words = cache(self._words)
 
     def trailer(self) -> list[Row]:
@@ -42,11 +43,12 @@ class Ending:
             if self._is_plain(cells) or len(tail) > MAX_PREAMBLE:
                 previous = number
                 break
-            tail.append((number, cells))
+            if not shapes.is_empty(cells):
+                tail.append((number, cells))
         tail.reverse()
-        summed = sum(bool(STATISTIC.fullmatch(self._label(cells))) for _, cells in tail) > 1
+        summed = len({statistic_in(self._label(cells)) for _, cells in tail} - {""}) > 1
         for at, (number, cells) in enumerate(tail):
-            if self._closes(cells, number > previous + 1, summed):
+            if self._closes(number, cells, number > previous + 1, summed):
                 self._refuse_totals(number)
                 return [] if self._resumes(tail[at:]) else tail[at:]
             previous = number
@@ -67,7 +69,7 @@ class Ending:
         if position < 0:
             return ""
         text = trimmed(cells[position])
-        if position in self.literal and STATISTIC.fullmatch(text):
+        if position in self.literal and statistic_in(text) and not self._misplaced(cells):
             return ""
         regular = len(cells) == len(self.layout.shape)
         return "" if regular and self.words(position)[cells[position]] > 1 else text
@@ -91,25 +93,41 @@ class Ending:
     def _is_plain(self, cells: list[str]) -> bool:
         """Whether the row is beyond doubt one of the table's."""
         shape, usual = shapes.shape(cells), self.layout.shape
-        if len(shape) != len(usual) or shapes.clashes(shape, usual) or shapes.is_empty(cells):
+        if self._misplaced(cells) or shapes.is_empty(cells):
             return False
+        if self.every_row:
+            return True
         if VALUE not in usual:
             return len(usual) == 1 or not shapes.is_lone(cells)
-        label = self._label(cells)
-        is_statistic = SUMMARY.fullmatch(label) or STATISTIC.fullmatch(label)
-        return shapes.agreements(shape, usual) > 0 and not is_statistic
+        return shapes.agreements(shape, usual) > 0 and not statistic_in(self._label(cells))
 
-    def _closes(self, cells: list[str], after_gap: bool, summed: bool) -> bool:
+    def _misplaced(self, cells: list[str]) -> bool:
+        """Whether the row has another width than the table, or a word in a column of values."""
+        shape, usual = shapes.shape(cells), self.layout.shape
+        return len(shape) != len(usual) or shapes.clashes(shape, usual) > 0
+
+    def _holds_statistic(self, number: int) -> bool:
+        """Whether the values of this row are the means, or the like, of those above it."""
+        rows = np.concatenate([numbers for numbers, _ in self.blocks])
+        wanted, lines = rows <= number, []
+        for position in (at for at, letter in enumerate(self.layout.shape) if letter == VALUE):
+            cells = pa.concat_arrays([columns[position] for _, columns in self.blocks])
+            with suppress(ValueError):  # A column of dates, or one with a fault, shows nothing.
+                column = Column("", "number")
+                lines.append(column.convert(arrays.select(cells, wanted), rows[wanted]))
+        return any(summaries.misses(name, lines, -1) for name in summaries.FORMULAS)
+
+    def _closes(self, number: int, cells: list[str], after_gap: bool, summed: bool) -> bool:
         """Whether a row after the last plain one is a footnote, and not data with a fault."""
         shape, usual, label = shapes.shape(cells), self.layout.shape, self._label(cells)
         if WORD not in shape:
             return len(usual) > 1 and shapes.is_rule(cells)
-        if SUMMARY.fullmatch(label) or (STATISTIC.fullmatch(label) and (summed or after_gap)):
+        if statistic_in(label) and (
+            summed or after_gap or self._misplaced(cells) or self._holds_statistic(number)
+        ):
             return True
         if shapes.is_lone(cells):
-            misplaced = len(shape) != len(usual) or (
-                len(usual) > 1 and shapes.clashes(shape, usual)
-            )
+            misplaced = self._misplaced(cells) and (len(usual) > 1 or len(shape) > 1)
             leads = not usual[: shape.index(WORD)].strip(GAP)
             return bool(label and (misplaced or (leads and (after_gap or _PROSE.search(label)))))
         if VALUE not in usual:

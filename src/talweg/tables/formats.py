@@ -1,7 +1,7 @@
 """Opening a table by its file name."""
 
 import sys
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from talweg.tables.delimited import open_text
 from talweg.tables.sheets import open_workbook
-from talweg.tables.source import Block, Content, Dialect, Source, naming
+from talweg.tables.source import Block, Content, Dialect, Request, Source, naming
 from talweg.tables.spool import spooled
 
 _BLOCK_CELLS = 1 << 20
@@ -48,10 +48,8 @@ def _open_parquet(
     file = ParquetFile(content, buffer_size=1 << 16, pre_buffer=False)
     stored = file.schema_arrow.names
 
-    def blocks(
-        positions: Sequence[int], literal: Collection[int], notes: list[str]
-    ) -> Iterator[Block]:
-        wanted, row = [stored[position] for position in positions], 0
+    def blocks(request: Request) -> Iterator[Block]:
+        wanted, row = [stored[position] for position in request.positions], 0
         for batch in file.iter_batches(max(1024, _BLOCK_CELLS // len(wanted)), columns=wanted):
             yield np.arange(row + 1, row + 1 + len(batch)), [batch.column(name) for name in wanted]
             row += len(batch)

@@ -98,7 +98,8 @@ def _fitting(head: Head, at: int, run: Run, first: bool = True) -> Iterator[list
     ends = sorted(filled(head.rows[row]) for row in head.sample(run))
     # Programs leave out last cells that are always empty, but spaces cannot show which.
     may_omit = not spaced and run.rows >= LONG and run.weight and width > 1
-    for names, split_alike in head.spellings(at):
+    aligned = _aligned_names(head, at, run)
+    for names, split_alike in [(aligned, True)] if aligned else head.spellings(at):
         if not (split_alike or (len(names) == width and run.weight and WORD not in run.shape)):
             continue
         short = len(names) + 1 == width == ends[-1]
@@ -115,6 +116,32 @@ def _fitting(head: Head, at: int, run: Run, first: bool = True) -> Iterator[list
                 yield names
 
 
+def overhangs(head: Head, header: int, run: Run) -> bool:
+    """Whether nothing stands above the first column, as in a printed data frame."""
+    if head.delimiter != " " or not run.weight:
+        return False
+    return not head.lines[header][: _cell_ends(head, run.first)[0] + 1].strip(" ")
+
+
+def _cell_ends(head: Head, at: int) -> list[int]:
+    """Where on its line each of a row's cells ends."""
+    ends = [0]
+    for cell in head.rows[at]:
+        ends.append(head.lines[at].find(cell, ends[-1]) + len(cell))
+    return ends[1:]
+
+
+def _aligned_names(head: Head, header: int, run: Run) -> list[str]:
+    """A printed data frame's names, which may hold spaces: each ends where its column does."""
+    if not overhangs(head, header, run):
+        return []
+    line, ends = head.lines[header], _cell_ends(head, run.first)
+    word_ends = [word.end() for word in re.finditer(r"\S+", line)]
+    if set(ends[1:]) <= set(word_ends) and word_ends[-1:] == ends[-1:]:
+        return [line[start:stop].strip() for start, stop in pairwise(ends)]
+    return []
+
+
 def _has_row_names(head: Head, header: int, run: Run) -> bool:
     """Whether the first column names the rows, as under the header that R writes one short."""
     rows = head.sample(run)
@@ -123,8 +150,7 @@ def _has_row_names(head: Head, header: int, run: Run) -> bool:
         return False
     if run.shape[0] == WORD or all(head.lines[at].lstrip().startswith('"') for at in rows):
         return True
-    above = head.lines[header][: head.lines[rows[0]].find(firsts[0]) + len(firsts[0]) + 1]
-    if head.delimiter == " " and not above.strip(" "):  # As a data frame is printed.
+    if overhangs(head, header, run):
         return True
     # Bare numbers must count the rows. With commas, a decimal comma would look the same.
     counts = ([str(origin + at) for at in range(len(rows))] for origin in (0, 1))
@@ -161,16 +187,16 @@ def _tops_data(head: Head, at: int, names: list[str], run: Run) -> bool:
         return False
     if words > values or not run.weight:
         return True
+    numbers = [trimmed(name) for name, letter in zip(names, shape, strict=True) if letter == VALUE]
+    if numbers and head.next_shape(at, -1) == shape and not head.matches(numbers):
+        return False  # The last of a list of settings.
     following = [trimmed(cell) for row in islice(head.shaped(at + 1), 1) for cell in head.rows[row]]
     if shapes.clashes(below, usual) > values > 0 and not is_units(following):
         return False  # A setting, above the true header.
     if words or (not values and head.matches(names)):
         return True
-    cells = {
-        kind: [trimmed(name) for name, letter in zip(names, shape, strict=True) if letter == kind]
-        for kind in (WORD, VALUE)
-    }
-    named = head.matches(cells[WORD]) or _is_series(cells[VALUE], bool(cells[WORD]), following)
+    texts = [trimmed(name) for name, letter in zip(names, shape, strict=True) if letter == WORD]
+    named = head.matches(texts) or _is_series(numbers, bool(texts), following)
     return bool(named) and not recurs(head, at, run)
 
 

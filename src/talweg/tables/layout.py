@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, TypeVar
 
-from talweg.tables import headers, shapes
+from talweg.tables import faults, headers, shapes
 from talweg.tables.head import GLANCE, LONG, Head, Run
 from talweg.tables.headers import Header
 from talweg.tables.names import excerpt, span
@@ -25,6 +25,7 @@ class Rank(NamedTuple):
     long: bool
     matches: int
     even: bool  # Whether its rows split into equally many cells. If not, another way may suit.
+    aligned: bool  # False if the first name stands to the right of the column that it would name.
     delimited: bool  # Spaces also occur inside cells, so they are the weaker evidence.
     weight: float
     rows: int
@@ -91,7 +92,7 @@ def _layout(head: Head, run: Run) -> Layout:
     if not expected:
         start = head.top(run)
         header = None if head.numbered else headers.any_header(head, run, start)
-        misfit = _misfit(head, run, start)
+        misfit = faults.misfit(head, run, start)
     if header:
         start = headers.data_start(head, header.row, run)
     names = header.names if header else [f"c{at + 1}" for at in range(width)]
@@ -105,6 +106,7 @@ def _layout(head: Head, run: Run) -> Layout:
         long=len(data) >= LONG and (named or run.shape.count(VALUE) > 1),
         matches=head.matches(expected.names) if expected else 0,
         even=True,
+        aligned=not (expected and names[0] and headers.overhangs(head, expected.row, run)),
         delimited=width > 1 and not (named and head.delimiter == " "),
         weight=run.weight,
         rows=run.rows,
@@ -118,7 +120,7 @@ def _layout(head: Head, run: Run) -> Layout:
         for at in below
     )
     padded = (names + [""] * width)[: len(shape)]
-    fault = misfit or _second_table(head, run, data, heading)
+    fault = misfit or faults.second_table(head, run, data, heading) or faults.scaled(head, start)
     return Layout(
         names=padded,
         shape=shape,
@@ -129,7 +131,7 @@ def _layout(head: Head, run: Run) -> Layout:
         shortest=shortest if omitted or frayed else None,
         heading=[head.rows[at] for at in heading],
         header_row=header.row + 1 if header else None,
-        fault=fault or (None if expected else _transposed(head, run)),
+        fault=fault or (None if expected else faults.transposed(head, run)),
         notes=list(_notes(head, header and Header(header.row, padded), start, shape)),
     )
 
@@ -143,14 +145,10 @@ def _usual_shape(rows: list[str]) -> str:
 
 
 def _marks(head: Head, layout: Layout) -> tuple[str, ...]:
-    """The usual marks of a comment and any that is used above; none if the data starts with one."""
+    """The usual marks of a comment and any that is used above; none if every row has one."""
     above = {line.lstrip()[:1] for line in head.lines[: layout.start]} - {layout.names[0][:1]}
     marks = (*shapes.MARKS, *sorted(above & set("%!;")))
-    rows = [row for row in head.rows[layout.start :] if len(row) == len(layout.shape)]
-    marked = [row[0] for row in rows if shapes.is_comment(row, marks)]
-    switched_off = {text.lstrip("# ") for text in marked} & {row[0] for row in rows}
-    is_data = layout.shape[0] != VALUE and 2 * len(marked) > len(rows) and not switched_off
-    return () if is_data else marks
+    return marks if head.next_shape(layout.start - 1) or layout.shape[0] == VALUE else ()
 
 
 def _notes(head: Head, header: Header | None, start: int, shape: str) -> Iterator[str]:
@@ -171,47 +169,3 @@ def _notes(head: Head, header: Header | None, start: int, shape: str) -> Iterato
     for position, name in enumerate(header.names):
         if not name.strip() and shape[position] != GAP:
             yield f"Column {position + 1} has no name and is left out."
-
-
-def _misfit(head: Head, run: Run, top: int) -> str | None:
-    """The complaint, if a row just above has an expected name, but too few names or too many."""
-    for at in headers.just_above(head, top) if run.weight else []:
-        spellings = [names for names, _ in head.spellings(at) if head.matches(names)]
-        if spellings and len(names := min(spellings, key=len)) != len(run.shape):
-            return (
-                f"row {top + 1} has {len(run.shape)} cells where the header, row {at + 1}, has "
-                f"{len(names)}: {excerpt(head.rows[top])}. Give each column one name, and put text "
-                "that holds the separator in quotes; or call the columns c1, c2 and so on."
-            )
-    return None
-
-
-def _second_table(head: Head, run: Run, data: list[int], heading: list[int]) -> str | None:
-    """The complaint, if another header of the same width has data under it."""
-    for before, at, after in zip(data, data[1:], data[2:], strict=False):
-        row, shape = head.rows[at], head.shapes[at]
-        if (
-            VALUE not in shape
-            and shapes.clashes(shape, run.shape) > 1
-            and (at > before + 1 or head.matches(row))
-            and shapes.agreements(head.shapes[after], run.shape)
-            and len(set(row)) == len(row)
-            and row not in (head.rows[known] for known in heading)
-            and not headers.recurs(head, at, run)
-        ):
-            return (
-                f"row {at + 1} seems to start another table: {excerpt(row)}. Give each table its "
-                "own file, or start the row with '#' if it is a remark."
-            )
-    return None
-
-
-def _transposed(head: Head, run: Run) -> str | None:
-    """The complaint, if the expected names stand in the first column."""
-    rows = [at for at in head.sample(run) if head.matches(head.rows[at][:1])]
-    if not rows or len(run.shape) <= LONG or run.shape[0] != WORD or WORD in run.shape[1:]:
-        return None
-    return (
-        f"{head.rows[rows[0]][0]!r} names row {rows[0] + 1}, and not a column. Transpose the "
-        "table, so that each row is one observation."
-    )

@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from talweg.tables.arrays import contains, distinct, flags, floats, swap
+from talweg.tables.arrays import contains, distinct, floats, matches, swap
 
 EPOCH = datetime(1899, 12, 30)  # So a date is the number that spreadsheets store for it.
 MISSING = frozenset(
@@ -28,6 +28,7 @@ MISSING_NUMBER = (
     | {"none", "nil", "missing", "-nan", "–", "—", "…", ":"}
     | {mark * count for mark in "-.*" for count in range(1, 25)}
 )
+PADDING = ' \t\xa0"\0\x1a'  # Around a cell, these do not count.
 SIGN = r"(?:(?:US|R|A|C|NZ|HK)?\$|[€£¥₹₩%]|USD|EUR|GBP|CHF)"
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -41,10 +42,12 @@ _PERIOD = (  # A month or a quarter.
 )
 MOMENT = rf"(?P<day>{_DAY}|{_PERIOD})(?:(?:T|,? +)(?P<time>\d\d?:\d\d.*))?"
 TIME = r"\d+:[0-5]\d(?::[0-5]\d)?(?:[.,]\d+)?(?:\s?[ap]m)?"
+# Fortran's D comes with a point or a sign, unlike that of a code such as 1D2.
+EXPONENT = r"(?:(?:e|\.\d*d)[-+]?\d+|d[-+]\d+)?"
 # A number, perhaps with a currency before it or a unit after it, but no rank or band: 2nd, 50+.
 _QUANTITY = (
     rf"(?:[-+−(~≈ ]|{SIGN})*(?:(?:rs|about|approx|ca)\.? ?)?"
-    r"[.,]?\d(?:[\d.,' ]*\d)?(?:[ed][-+]?\d+)?"
+    rf"[.,]?\d(?:[\d.,' ]*\d)?{EXPONENT}"
     r"(?!st$|nd$|rd$|th$|[+_])(?:\D{1,15}(?<=m)[23]|\D{1,15})?"
 )
 # The characters that show a spelling, its pattern, and its plain form.
@@ -61,14 +64,34 @@ def kind_of(counts: dict[str, int]) -> str:
     Half of the cells, or of the distinct texts, decide: the others are then mistakes to report.
     """
     counts = {text: count for text, count in counts.items() if text.lower() not in MISSING_NUMBER}
-    # Scores and ranges look like times now and then, so nearly all must.
-    if sum(bool(re.fullmatch(TIME, text, re.I)) for text in counts) > 0.8 * len(counts):
+    if _are_times(counts):
         return "time"
+    if all(map(_is_season, counts)):
+        return "category"
     for kind, pattern in (("date", MOMENT), ("number", _QUANTITY)):
         alike = [count for text, count in counts.items() if re.fullmatch(pattern, text, re.I)]
         if alike and (2 * sum(alike) >= sum(counts.values()) or 2 * len(alike) >= len(counts)):
             return kind
     return "category"
+
+
+def are_unique(counts: dict[str, int]) -> bool:
+    """Whether texts with these counts repeat too seldom to be categories."""
+    cells = sum(counts.values())
+    return cells >= 5 and len(counts) > 0.9 * cells
+
+
+def _are_times(counts: dict[str, int]) -> bool:
+    """Scores and ratios look like times, so one must be written as only times are: not 1:10."""
+    times = [text for text in counts if re.fullmatch(TIME, text, re.I)]
+    clocked = not all(re.fullmatch(r"[1-9]\d*:[1-9]\d", text) for text in times)
+    return len(times) > 0.8 * len(counts) and (clocked or are_unique(counts))
+
+
+def _is_season(text: str) -> bool:
+    """Whether it may be a year and the next, as 2010-11 is."""
+    found = re.fullmatch(r"(\d{4})[-/](\d\d)", text)
+    return bool(found and (int(found[1]) + 1) % 100 == int(found[2]))
 
 
 def days(moments: pa.Array) -> np.ndarray:
@@ -103,7 +126,7 @@ def _numbers(cells: pa.Array, decimal: str, thousands: str) -> np.ndarray:
     groups = f"[{thousands} '’]"
     whole = rf"(\d*|[1-9]\d?\d?({groups}\d\d\d)+)"
     pattern = rf"^[-+]?{whole}([{decimal}]\d*)?([eE][-+]?\d+)?$"
-    if not flags(pc.match_substring_regex(cells, pattern)).all():
+    if not matches(cells, pattern).all():
         raise ValueError("not a number")
     return floats(swap(pc.replace_substring_regex(cells, groups, ""), decimal, "."))
 

@@ -7,13 +7,13 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
-from talweg.tables.readings import MISSING, MISSING_NUMBER, MOMENT, SIGN, TIME
+from talweg.tables.readings import EXPONENT, MISSING, MISSING_NUMBER, MOMENT, PADDING, SIGN, TIME
 
 VALUE, WORD, GAP = "v", "w", "-"
 MARKS = "#", "//"  # These start a comment in any file.
 
 _NUMBER = (
-    rf"(?:[-+−(<>~ ]|{SIGN})*[.,]?\d(?:[\d.,'’\s]*\d)?\.?(?:[ed][-+]?\d+)?"
+    rf"(?:[-+−(<>~ ]|{SIGN})*[.,]?\d+(?:[.,'’]+\d+|[^\S\t]\d{{3}})*\.?{EXPONENT}"
     rf"(?:[)*# ]|{SIGN})*(?:\s[^\d\s)]{{1,8}})?"
 )
 _VALUE = re.compile(rf"(?i){_NUMBER}|{TIME}|{MOMENT}|[-+]?inf")
@@ -22,7 +22,7 @@ _RULE = re.compile(r"[\s|+:,;]*[-=_~─━═`]{3}[-=_~\u2500-\u257f`\s|+:,;]*")
 
 
 def trimmed(cell: str) -> str:
-    return cell.strip(' \t\xa0"\0\x1a')
+    return cell.strip(PADDING)
 
 
 def shape(cells: Sequence[str]) -> str:

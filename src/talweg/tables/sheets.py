@@ -1,7 +1,7 @@
 """Spreadsheets. A cell that is stored as a number keeps its value, whatever stands around it."""
 
 import io
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
@@ -17,7 +17,7 @@ from talweg.tables.body import Body
 from talweg.tables.head import Head
 from talweg.tables.layout import Layout, find_layout, search
 from talweg.tables.readings import MISSING
-from talweg.tables.source import Block, Content, Dialect, Mixed, Source
+from talweg.tables.source import Block, Content, Dialect, Mixed, Request, Source
 
 
 def _is_number(value: Any) -> bool:
@@ -74,17 +74,15 @@ class _Sheet:
     sheet: Any
     layout: Layout
 
-    def blocks(
-        self, positions: Sequence[int], literal: Collection[int], notes: list[str]
-    ) -> Iterator[Block]:
-        body, start = Body(self.layout, literal), self.layout.start
+    def blocks(self, request: Request) -> Iterator[Block]:
+        body, start = Body(self.layout, request), self.layout.start
         if rows := self.sheet.to_python(skip_empty_area=False)[start:]:
             columns = [_cells(values) for values in zip(*rows, strict=True)]
             numbers = start + 1 + np.arange(len(rows))
             for data, _ in body.blocks([(numbers, list(map(_as_text, columns)))]):
                 keep = np.isin(numbers, data)
-                yield data, [_select(columns[position], keep) for position in positions]
-        notes += body.notes
+                yield data, [_select(columns[position], keep) for position in request.positions]
+        request.notes += body.notes
 
 
 def open_workbook(

@@ -12,8 +12,10 @@ import pyarrow as pa
 
 from talweg.tables.layout import MAX_PREAMBLE
 from talweg.tables.names import name_key, tidy
+from talweg.tables.shapes import VALUE, shape
 
 MAX_COLUMNS = 20_000
+NO_CODES = "none"  # As a value of --missing: numbers such as -999 mean what they say.
 
 Content: TypeAlias = Path | pa.Buffer  # A file, or what came through a pipe.
 # The number of each row in the file, counted from 1, and the cells of the columns asked for.
@@ -35,21 +37,27 @@ class Dialect:
     decimal: str | None = None
     dates: str | None = None
     sheet: str | None = None
-    missing: tuple[str, ...] = ()  # Further cells that stand for a missing value.
+    missing: tuple[str, ...] = ()  # Further cells that stand for a missing value, or NO_CODES.
+
+
+@dataclass
+class Request:
+    """What one pass over a table is to read."""
+
+    positions: Sequence[int]
+    literal: Collection[int]  # Columns in which any word is data, even "Total".
+    every_row: bool  # Whether totals and rows of empty cells are wanted too.
+    notes: list[str]  # The pass adds what it leaves out.
 
 
 @dataclass
 class Source:
-    """An opened table: its column names, and a function that reads it.
-
-    `blocks(positions, literal, notes)` gives those columns, takes any word in the `literal` ones
-    for data, and adds to `notes` what it leaves out.
-    """
+    """An opened table: its column names, and a function that reads it."""
 
     path: Path
     dialect: Dialect
     names: list[str]
-    blocks: Callable[[Sequence[int], Collection[int], list[str]], Iterator[Block]]
+    blocks: Callable[[Request], Iterator[Block]]
     notes: list[str] = field(default_factory=list)
     delimiter: str | None = None
     header_row: int | None = 1  # None if it has no header.
@@ -96,7 +104,7 @@ class Source:
             + (f"Did you mean {similar[0]!r}? " if similar else "")
             + f"Its columns are {listed}{', ...' if len(self.names) > 30 else '.'}"
             + f" If row {self.header_row} is no header, call them c1, c2 and so on."
-            * (self.header_row > 1)
+            * (self.header_row > 1 or VALUE in shape(self.names))
         )
 
 

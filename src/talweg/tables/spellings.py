@@ -33,7 +33,7 @@ def spellings(cells: list[str], line: str, in_comment: bool) -> Iterator[tuple[l
     if (label := _LABEL.match(first)) and first[label.end() :]:
         yield [first[label.end() :], *rest], True
     starts = [found.end() for start in (_MARK, _LABEL, _KEYWORD) if (found := start.match(line))]
-    for text in (line[start:].strip().strip("|") for start in starts or [0]):
+    for text in (line[start:].strip().strip("|").strip() for start in starts or [0]):
         yield from _splits(text)
     if starts:
         yield from _splits(line.strip())

@@ -16,7 +16,8 @@ def _without_remark(line: str) -> str:
 
 
 def _single_spaced(line: str) -> str:
-    return " ".join(_without_remark(line).split())
+    words = _without_remark(line).split()
+    return " ".join([word for word in words if word != "|"] if "|" in line else words)  # A box.
 
 
 def _wide_spaced(line: str) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 
 from talweg.tables.columns import Column
 from talweg.tables.readings import kind_of
-from talweg.tables.source import Block, Source, naming
+from talweg.tables.source import NO_CODES, Block, Request, Source, naming
 from talweg.tables.spool import Spool
 
 _CHOICES = {
@@ -27,12 +27,16 @@ class Table:
     blocks: Spool
     rows: int
     notes: list[str]
+    free_of_codes: bool  # Whether the user vouches for numbers such as -999.
 
 
-def read_table(source: Source, kinds: Mapping[str, str | None], advice: str = "") -> Table:
+def read_table(
+    source: Source, kinds: Mapping[str, str | None], advice: str = "", every_row: bool = False
+) -> Table:
     """Read the named columns, each as its given kind or, for None, as the kind that it holds.
 
-    `advice` ends the message about a cell that cannot be read.
+    `advice` ends the message about a cell that cannot be read. With `every_row`, totals and rows
+    of empty cells are kept.
     """
     positions = [source.find(name) for name in kinds]
     for position, count in Counter(positions).items():
@@ -46,11 +50,12 @@ def read_table(source: Source, kinds: Mapping[str, str | None], advice: str = ""
     stated = {"number": source.dialect.decimal, "date": source.dialect.dates}
     allowed = {kind: reading for kind, reading in stated.items() if reading}
     pairs = zip(positions, kinds.values(), strict=True)
-    missing = source.dialect.missing
+    missing = tuple(text for text in source.dialect.missing if text != NO_CODES)
     columns = [Column(source.names[at], kind, allowed, missing, advice) for at, kind in pairs]
     with naming(source.path):
         while True:  # A further pass is rare: late rows showed that earlier ones were misread.
-            table = _read_once(source, positions, literal, columns)
+            request = Request(positions, literal, every_row, list(source.notes))
+            table = _read_once(source, request, columns)
             again = _settle(source, columns, [kind is None for kind in kinds.values()])
             if again is None:
                 table.notes += [note for column in columns for note in _reading_notes(column)]
@@ -67,18 +72,16 @@ def _read_ahead(blocks: Iterator[Block]) -> Iterator[Block]:
             yield block
 
 
-def _read_once(
-    source: Source, positions: list[int], literal: set[int], columns: list[Column]
-) -> Table:
-    spool, count, notes = Spool(), 0, list(source.notes)
-    for rows, cells in _read_ahead(source.blocks(positions, literal, notes)):
+def _read_once(source: Source, request: Request, columns: list[Column]) -> Table:
+    spool, count = Spool(), 0
+    for rows, cells in _read_ahead(source.blocks(request)):
         if len(rows):
             values = [
                 column.convert(part, rows) for column, part in zip(columns, cells, strict=True)
             ]
             spool.append(np.array([*values, rows]))
             count += len(rows)
-    return Table(columns, spool, count, notes)
+    return Table(columns, spool, count, request.notes, NO_CODES in source.dialect.missing)
 
 
 def _reading_notes(column: Column) -> Iterator[str]:
