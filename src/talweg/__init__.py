@@ -4,10 +4,10 @@ import importlib
 from typing import Any
 
 from talweg import methods, rates
-from talweg.descent.minimize import minimize
-from talweg.descent.problem import Status
-from talweg.descent.result import ConvergenceWarning, Result
+from talweg.driver.minimize import minimize
 from talweg.objective import Objective, compile
+from talweg.optimality.verdict import Status
+from talweg.results.result import ConvergenceWarning, Result
 from talweg.scipy_front import scipy_method
 
 __version__ = "0.1.0"

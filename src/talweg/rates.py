@@ -1,6 +1,6 @@
 """Rate rules and schedules: `learning_rate=tw.rates.Cosine(0.1, epochs=20)`."""
 
-from talweg.descent.rates import (
+from talweg.methods.first_order.rates import (
     Backtrack,
     Constant,
     Cosine,

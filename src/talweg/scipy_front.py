@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from talweg.descent.loop import Iterate
-from talweg.descent.minimize import minimize
-from talweg.descent.problem import Status
+from talweg.driver.loop import Iterate
+from talweg.driver.minimize import minimize
+from talweg.optimality.verdict import Status
 
 # As in SciPy's own methods: 0 is success, 1 a spent budget, 2 lost progress and 99 a stop.
 _CODES = {

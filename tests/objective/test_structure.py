@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import talweg as tw
-from talweg.objective.rewrites.smoothing import Smoothing
-from talweg.objective.rewrites.structure import is_piecewise_linear, is_quadratic, split_l1
+from talweg.objective.rewrites.smoothing import Kinks
+from talweg.objective.rewrites.structure import form, split_l1
 
 X = np.array([0.3, -1.2, 2.0])
 
@@ -25,7 +25,7 @@ def cost_of(function):
 )
 def test_degree(function, quadratic, piecewise_linear):
     cost = cost_of(function)
-    assert (is_quadratic(cost), is_piecewise_linear(cost)) == (quadratic, piecewise_linear)
+    assert form(cost)[:2] == (quadratic, piecewise_linear)
 
 
 @pytest.mark.parametrize(
@@ -80,11 +80,11 @@ def test_other_uses_of_an_absolute_value_stay(function):
 
 
 def test_rounding_follows_its_formula_on_and_off_the_kink():
-    rounded = Smoothing(cost_of(lambda w: np.maximum(w, 2.0).sum())).at(np.array([0.5]))
+    rounded = Kinks(cost_of(lambda w: np.maximum(w, 2.0).sum())).at(np.array([0.5]))
     root = np.hypot(X - 2, 0.5)
     assert rounded.value(X) == pytest.approx(np.sum(X + 2 + root) / 2)
     np.testing.assert_allclose(rounded.curvature(X, np.eye(3)), np.diag(0.125 / root**3))
 
 
 def test_a_smooth_branch_is_no_kink():
-    assert not Smoothing(cost_of(lambda w: np.where(w > 1, 2 * w - 1, w**2).sum()))
+    assert not Kinks(cost_of(lambda w: np.where(w > 1, 2 * w - 1, w**2).sum()))

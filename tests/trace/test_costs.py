@@ -24,7 +24,7 @@ def test_value_and_gradient(name, cost, start, data):
         return np.mean([cost(parameters.unflatten(x.copy()), *row) for row in rows])
 
     x = parameters.start * (1 + 0.05 * np.cos(np.arange(parameters.size))) + 0.003
-    value, gradient, _ = objective.cost.changed(calls=1).evaluate(x)
+    value, gradient, *_ = objective.cost.changed(calls=1).evaluate(x)
     slopes = np.array([mean(x + h) - mean(x - h) for h in 1e-6 * np.eye(x.size)]) / 2e-6
     assert value == pytest.approx(mean(x), rel=1e-10)
     np.testing.assert_allclose(gradient, slopes, atol=1e-6 * abs(slopes).max())

@@ -6,13 +6,13 @@ import numpy as np
 
 from talweg import Result
 from talweg.cli import output
-from talweg.descent.summary import MOST_ROWS, rounded
 from talweg.models.dataset import Dataset
 from talweg.models.encoding import Feature
 from talweg.models.model import Model
 from talweg.models.predictors import Curve
 from talweg.models.quality import quality
 from talweg.models.terms import columns_of
+from talweg.results.summary import MOST_ROWS, rounded
 from talweg.tables.readings import EPOCH
 
 _MOST_ERRORS = 2_000  # Standard errors need a matrix with this many rows and columns.

@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from talweg.descent.arguments import require_number, whole
-from talweg.descent.minimize import minimize
-from talweg.descent.plan import Continued
-from talweg.descent.rates import Cosine
-from talweg.descent.result import Result
+from talweg.driver.minimize import minimize
+from talweg.driver.options import Continued
+from talweg.methods.first_order.rates import Cosine
 from talweg.models.losses import Loss
 from talweg.models.predictors import ACTIVATIONS, Curve, Layers, forward
 from talweg.models.scaling import Scaling, moments, scaling
+from talweg.numerics.arguments import require_number, whole
 from talweg.objective import Objective, compile
+from talweg.results.result import Result
 
 MAX_PARAMETERS = 100_000_000
 _EPOCHS, _STEPS = 20, 1500  # A network trains for both, at the least.

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from talweg.descent.arguments import require_fraction, whole
-from talweg.descent.result import Result
 from talweg.models.learner import Learner
+from talweg.numerics.arguments import require_fraction, whole
+from talweg.results.result import Result
 
 
 class EarlyStopping:

@@ -2,15 +2,18 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from talweg.backends import deadline
 from talweg.data.missing import mask_of
+from talweg.data.sampling import positions
 from talweg.data.table import Data
 from talweg.objective import finite_differences
 from talweg.objective.cost import Cost, Evaluation, Setting
+from talweg.objective.finite_differences import EPSILON, Box, Noise
+from talweg.objective.noise import noise
 
 _BLOCK = 1 << 18  # elements in an array of per-row results
 _FEW = 100  # parameters whose scales are worth measuring, though the gradient is given
@@ -68,6 +71,20 @@ def _on_rows(data: Data, cost: Cost, method: str, x: np.ndarray) -> np.ndarray:
     return getattr(cost.changed(data=data), method)(x)
 
 
+class _Differences(NamedTuple):
+    """What differences found at `x`. The steps are those for a slope."""
+
+    x: np.ndarray
+    gradient: np.ndarray
+    steps: np.ndarray
+    noise: Noise
+
+    @property
+    def longer_steps(self) -> np.ndarray:
+        """Those for a curvature."""
+        return self.steps * self.noise.power(1 / 4 - 1 / 3)
+
+
 class CalledCost(Cost):
     """Central differences. Each call gets copies, so the function may change its arguments."""
 
@@ -78,7 +95,12 @@ class CalledCost(Cost):
     ) -> None:
         super().__init__(setting)
         self.function, self.notes = function, notes
-        self._first: float | None = None  # the magnitude at the start
+        self._last: _Differences | None = None
+
+    def changed(self, **changes: Any) -> Self:
+        other = super().changed(**changes)
+        other._last = None
+        return other
 
     def _each_row(
         self, function: Callable[..., Any], x: np.ndarray, convert: Callable[[Any], Any]
@@ -127,46 +149,56 @@ class CalledCost(Cost):
         costs = self._costs(x)
         return self._total(costs), self._total(abs(costs))
 
-    def _box(self) -> finite_differences.Box:
+    def _box(self) -> Box:
         setting, size = self.setting, self.setting.parameters.size
         lower = np.full(size, -np.inf) if setting.lower is None else setting.lower
         return lower, np.full(size, np.inf) if setting.upper is None else setting.upper
-
-    def _slopes(
-        self, x: np.ndarray, value: float, magnitude: float
-    ) -> list[finite_differences.Slope]:
-        start, box = self.setting.parameters.start, self._box()
-        if self._first is None:
-            self._first = np.nan_to_num(self._value_and_magnitude(start.clip(*box))[1], posinf=0)
-        return [
-            finite_differences.slope(self._value, x, k, value, magnitude, self._first, scale, box)
-            for k, scale in enumerate(self._sizes(x).tolist())
-        ]
 
     def _sizes(self, x: np.ndarray) -> np.ndarray:
         sizes = np.maximum(abs(x), abs(self.setting.parameters.start))
         return np.where(sizes > 0, sizes, 1.0)
 
-    def _scales(self, x: np.ndarray) -> np.ndarray:
-        return np.array([each.scale for each in self._slopes(x, *self._value_and_magnitude(x))])
+    def _differences(self, x: np.ndarray, known: tuple[float, float] | None = None) -> _Differences:
+        """`known` is the value and the magnitude at `x`."""
+        if not known and self._last and np.array_equal(self._last.x, x):
+            return self._last
+        (value, magnitude), box = known or self._value_and_magnitude(x), self._box()
+        sizes = self._sizes(x)
+        way = np.where(box[1] - x >= x - box[0], 1, -1) * np.minimum(sizes, box[1] - box[0])
+        with np.errstate(all="ignore"):
+            found = Noise.of(noise(self._value, x, way, 100 * EPSILON * magnitude), magnitude)
+            slopes = [
+                finite_differences.slope(self._value, x, k, value, found, size, box)
+                for k, size in enumerate(sizes.tolist())
+            ]
+        gradient, _, _, steps = np.array(slopes).T
+        self._last = _Differences(x.copy(), gradient.copy(), steps, found)
+        return self._last
 
     def _evaluate(self, x: np.ndarray) -> Evaluation:
         value, magnitude = self._value_and_magnitude(x)
-        gradient = self._gradient(x, value, magnitude) if math.isfinite(value) else x * math.nan
-        return Evaluation(value, gradient, magnitude)
-
-    def _gradient(self, x: np.ndarray, value: float, magnitude: float) -> np.ndarray:
-        return np.array([each.derivative for each in self._slopes(x, value, magnitude)])
+        if not math.isfinite(value):
+            return Evaluation(value, x * math.nan, magnitude)
+        found = self._differences(x, (value, magnitude))
+        return Evaluation(value, found.gradient, magnitude, found.noise.level)
 
     def _curvature(self, x: np.ndarray, directions: np.ndarray, gauss_newton: bool) -> np.ndarray:
-        scales, box = self._scales(x), self._box()
+        found, box = self._differences(x), self._box()
         if 4 * directions.shape[1] >= x.size:  # then the whole matrix takes fewer calls
-            return finite_differences.hessian(self._value, x, scales, box) @ directions
+            return finite_differences.hessian(self._value, x, found.longer_steps, box) @ directions
 
         def gradient(point: np.ndarray) -> np.ndarray:
-            return finite_differences.gradient(self._value, point, scales, box)
+            return finite_differences.gradient(self._value, point, found.steps, box)
 
-        return finite_differences.along(gradient, x, directions, scales, box)
+        return finite_differences.along(gradient, x, directions, found.longer_steps, box)
+
+    def underflows(self, x: np.ndarray) -> bool:
+        """Whether NumPy meets an underflow in the function, on some of the rows."""
+        cost = self.subset(positions(self.rows, _FEW)) if self.rows else self
+        seen: list[str] = []
+        with np.errstate(all="ignore", under="call", call=lambda kind, _: seen.append(kind)):
+            list(cost._each_row(self.function, x, as_number))
+        return bool(seen)
 
     def row_costs(self, x: np.ndarray) -> Iterator[np.ndarray]:
         return (piece._costs(x) for piece in self._pieces(_BLOCK))
@@ -176,9 +208,9 @@ class CalledCost(Cost):
         return (self.changed(data=data) for data in self.setting.data.pieces(max(rows, 1)))
 
     def scores(self, x: np.ndarray) -> Iterator[np.ndarray]:
-        scales = self._scales(x)
+        steps = self._differences(x).steps
         for piece in self._pieces(_BLOCK // x.size):
-            yield finite_differences.gradient(piece._costs, x, scales, self._box()).T
+            yield finite_differences.gradient(piece._costs, x, steps, self._box()).T
 
 
 class UserCost(CalledCost):
@@ -198,7 +230,13 @@ class UserCost(CalledCost):
             result = np.reshape(result, parameters.blocks[0].shape)
         return parameters.flatten(result, "The gradient")
 
-    def _gradient(self, x: np.ndarray, *_: float) -> np.ndarray:
+    def _evaluate(self, x: np.ndarray) -> Evaluation:
+        value, magnitude = self._value_and_magnitude(x)
+        return Evaluation(
+            value, self._gradient(x) if math.isfinite(value) else x * math.nan, magnitude
+        )
+
+    def _gradient(self, x: np.ndarray) -> np.ndarray:
         if parts := self._remotely("_gradient", x):
             return np.sum(parts, axis=0)
         data, total = self.setting.data, np.zeros(x.size)
@@ -208,9 +246,12 @@ class UserCost(CalledCost):
             return total * self.setting.scale
 
     def _curvature(self, x: np.ndarray, directions: np.ndarray, gauss_newton: bool) -> np.ndarray:
-        sizes = self._sizes(x)
-        scales = self._scales(x) if x.size <= _FEW else np.maximum(sizes, np.median(sizes))
-        return finite_differences.along(self._gradient, x, directions, scales / 20, self._box())
+        if x.size <= _FEW:
+            steps = self._differences(x).steps
+        else:
+            sizes = self._sizes(x)
+            steps = EPSILON ** (1 / 3) * np.maximum(sizes, np.median(sizes))
+        return finite_differences.along(self._gradient, x, directions, steps, self._box())
 
     def scores(self, x: np.ndarray) -> Iterator[np.ndarray]:
         for piece in self._pieces(_BLOCK // x.size):

@@ -20,6 +20,7 @@ class Evaluation(NamedTuple):
     value: float
     gradient: np.ndarray
     magnitude: float  # the value with every row's cost made positive: the scale of its rounding
+    noise: float = 0.0  # the value's standard deviation, if that was measured
 
 
 class Records(NamedTuple):
@@ -118,7 +119,9 @@ class Cost(ABC):
         penalty = self._penalty(x)
         with np.errstate(all="ignore"):
             gradient = result.gradient + l2 * x
-        return Evaluation(result.value + penalty, gradient, result.magnitude + penalty)
+        return Evaluation(
+            result.value + penalty, gradient, result.magnitude + penalty, result.noise
+        )
 
     def curvature(
         self, x: np.ndarray, directions: np.ndarray, gauss_newton: bool = False
@@ -177,7 +180,7 @@ class Cost(ABC):
                     start = (first_batch + step) % -(-length // size) * size
                     rows = slice(start, start + size)
                     cost = self.subset(rows if order is None else order[rows])
-                value, gradient, _ = cost.evaluate(state[0])
+                value, gradient, *_ = cost.evaluate(state[0])
                 with np.errstate(all="ignore"):
                     if every and step % every == 0:
                         records.append((state[0].copy(), value, gradient))

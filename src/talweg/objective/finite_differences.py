@@ -1,7 +1,8 @@
-"""Finite differences that follow each parameter's scale, and never leave the bounds.
+"""Finite differences that follow each parameter's scale and the cost's noise, within the bounds.
 
-A parameter's scale is the distance over which the cost changes by about its own size. A step of
-ε^(1/3) scales balances truncation against rounding for a slope, and ε^(1/4) for a curvature.
+With a relative noise η, truncation and noise balance for a slope when the step's second difference
+is η^(2/3) of the cost's size, and for a curvature when it is η^(1/2) (Gill, Murray, Saunders and
+Wright 1983). Each parameter's step is searched for until that holds, roughly.
 """
 
 import math
@@ -13,23 +14,38 @@ import numpy as np
 Box: TypeAlias = tuple[np.ndarray, np.ndarray]
 Function: TypeAlias = Callable[[np.ndarray], Any]
 
-_SLOPE_STEP, _CURVATURE_STEP = 6e-6, 1e-4
+EPSILON = float(np.finfo(float).eps)
+_NOISIEST = 1e-6  # a cost with more relative noise is taken as the rest of terms that cancel
 _TRIALS = 6
+_LEAST_STEP = 1e3 * EPSILON  # of the parameter
+
+
+class Noise(NamedTuple):
+    level: float
+    size: float  # of the cost
+
+    @classmethod
+    def of(cls, measured: float, magnitude: float) -> "Noise":
+        return cls(max(measured, EPSILON * magnitude), max(magnitude, measured / _NOISIEST))
+
+    def power(self, exponent: float) -> float:
+        """Of the relative noise."""
+        return (self.level / self.size if self.level else EPSILON) ** exponent
 
 
 class Slope(NamedTuple):
     derivative: Any
     bend: Any  # the second difference
     change: Any  # the first difference
-    scale: float
+    step: float
 
 
 def _parabola(
-    function: Function, x: np.ndarray, k: int, value: Any, scale: float, box: Box
+    function: Function, x: np.ndarray, k: int, value: Any, step: float, box: Box
 ) -> Slope:
     """Through `value` and two more points: one on each side, or both on the side with room."""
     here, low, high = float(x[k]), float(box[0][k]), float(box[1][k])
-    step = min(_SLOPE_STEP * scale, (high - low) / 4)
+    step = min(step, (high - low) / 4)
     offsets = (step, -step) if here - step >= low else (step, 2 * step)
     offsets = offsets if here + step <= high else (-step, -2 * step)
     a, b = [min(max(here + offset, low), high) - here for offset in offsets]  # as they round
@@ -42,71 +58,60 @@ def _parabola(
         secants.append((function(point) - value) / offset)
     half_curvature = (secants[1] - secants[0]) / (b - a)
     derivative = secants[0] - a * half_curvature
-    derivative = derivative * (abs(derivative) > 1e-13 * abs(secants[0]))  # else it is rounding
-    return Slope(derivative, abs(2 * half_curvature * step * step), abs(derivative * step), scale)
+    return Slope(derivative, abs(2 * half_curvature * step * step), abs(derivative * step), step)
 
 
 def slope(
-    function: Function,
-    x: np.ndarray,
-    k: int,
-    value: float,
-    magnitude: float,
-    first_magnitude: float,
-    scale: float,
-    box: Box,
+    function: Function, x: np.ndarray, k: int, value: float, noise: Noise, size: float, box: Box
 ) -> Slope:
-    """The derivative by `x[k]`. `scale` is a guess, corrected by how much the function bends."""
-    least, usual = 1e-6 * abs(float(x[k])), max(scale, 1.0)
-    # Where the cost nears zero, its rounding is still that of the larger terms that cancelled.
-    size = max(magnitude, 1e-6 * first_magnitude)
-    best = first = _parabola(function, x, k, value, scale, box)
-    for _ in range(_TRIALS if best.scale else 0):
+    """The derivative by `x[k]`, whose scale is guessed to be `size`."""
+    faint, ideal, strong = (noise.size * noise.power(each) for each in (5 / 6, 2 / 3, 4 / 9))
+    step, least = noise.power(1 / 3) * size, _LEAST_STEP * abs(float(x[k]))
+    usual = noise.power(1 / 3) * max(size, 1.0)
+    best = first = _parabola(function, x, k, value, step, box)
+    for _ in range(_TRIALS if best.step else 0):
         if not math.isfinite(best.bend):
-            scale = max(best.scale / 100, least)
-        elif size and best.bend > 1e-7 * size:
-            scale = max(best.scale * max(math.sqrt(size / best.bend) * _SLOPE_STEP, 1e-4), least)
-        elif best.bend <= 1e-13 * magnitude:  # lost in rounding
-            most = usual * (1e4 if best.change <= 1e-8 * magnitude else 1)
-            scale = max(min(best.scale * 100, most), best.scale)
-        if scale == best.scale:
+            step = max(best.step / 100, least)
+        elif best.bend > strong > 0:
+            step = max(best.step * max(math.sqrt(ideal / best.bend), 1e-4), least)
+        elif best.bend <= faint:  # a straight line needs no longer step, unless it too is faint
+            most = usual * (1e4 if best.change <= strong else 1)
+            step = max(min(best.step * 100, most), best.step)
+        else:
             break
-        trial = _parabola(function, x, k, value, scale, box)
-        if scale > best.scale and not trial.bend <= 1e-7 * size:
+        if step == best.step:
             break
-        if scale < best.scale and _gains_nothing(trial, best, x[k], magnitude):
+        trial = _parabola(function, x, k, value, step, box)
+        if step > best.step and not trial.bend <= strong:
             break
+        if step < best.step and _agree(trial, best, noise):
+            break  # the longer step has no error that shows, and less noise
         best = trial
-    if best.bend + best.change <= 1e-15 * magnitude:  # no effect, however far we looked
+    if best.bend + best.change <= 4 * noise.level:  # no effect, however far we looked
         return first._replace(derivative=0.0)
     if math.isfinite(best.derivative):
-        return best
-    for side in (0, 1):  # the edge of the cost's domain acts as a bound
-        walls = (x, box[1]) if side else (box[0], x)
-        trial = _parabola(function, x, k, value, abs(float(x[k])) or usual, walls)
-        if trial.scale and math.isfinite(trial.derivative):
+        is_noise = x[k] in (box[0][k], box[1][k]) and best.change <= 4 * noise.level
+        return best._replace(derivative=0.0) if is_noise else best  # which must not hold it there
+    for walls in ((box[0], x), (x, box[1])):  # the edge of the cost's domain acts as a bound
+        step = noise.power(1 / 3) * abs(float(x[k])) or usual
+        trial = _parabola(function, x, k, value, step, walls)
+        if trial.step and math.isfinite(trial.derivative):
             return trial
     return best
 
 
-def _gains_nothing(short: Slope, long: Slope, position: float, magnitude: float) -> bool:
-    """Whether the shorter step meets the function's noise, or finds the same parabola."""
-    if not math.isfinite(long.bend + short.bend):
-        return False
-    ratio, step = short.scale / long.scale, _SLOPE_STEP * short.scale
-    if not (short.bend or short.change) or short.bend > 10 * ratio * long.bend:  # even at a kink
-        return True
-    # Rounding the parameter moves the model, and the cost feels that through its residuals.
-    noise = 2e-15 * (magnitude + math.sqrt(magnitude * short.bend) * abs(position) / step)
-    slopes = abs(short.derivative - long.derivative) * step
-    return slopes + abs(short.bend - ratio**2 * long.bend) <= noise
+def _agree(short: Slope, long: Slope, noise: Noise) -> bool:
+    """Whether two steps find the same parabola."""
+    slopes = abs(short.derivative - long.derivative) * short.step
+    bends = abs(short.bend - (short.step / long.step) ** 2 * long.bend)
+    return slopes + bends <= 10 * noise.level and short.bend > 10 * noise.level
 
 
-def gradient(function: Function, x: np.ndarray, scales: np.ndarray, box: Box) -> np.ndarray:
-    """With known scales. The function may return an array, whose axes then come last."""
+def gradient(function: Function, x: np.ndarray, steps: np.ndarray, box: Box) -> np.ndarray:
+    """With known steps. The function may return an array, whose axes then come last."""
     value = function(x)
     with np.errstate(all="ignore"):
-        slopes = [_parabola(function, x, k, value, scale, box) for k, scale in enumerate(scales)]
+        slopes = [_parabola(function, x, k, value, step, box) for k, step in enumerate(steps)]
     return np.array([each.derivative for each in slopes])
 
 
@@ -116,17 +121,17 @@ def _centre(x: np.ndarray, steps: np.ndarray, box: Box) -> np.ndarray:
 
 
 def _shortening(estimate: Callable[[float], np.ndarray]) -> np.ndarray:
-    """An estimate from the usual step, or from a shorter one if that leaves the cost's domain."""
+    """An estimate from the whole steps, or from shorter ones if those leave the cost's domain."""
     with np.errstate(all="ignore"):
-        result = estimate(_CURVATURE_STEP)
-        return result if np.isfinite(result).all() else estimate(_SLOPE_STEP / 2)
+        result = estimate(1.0)
+        return result if np.isfinite(result).all() else estimate(EPSILON ** (1 / 12) / 2)
 
 
-def hessian(function: Function, x: np.ndarray, scales: np.ndarray, box: Box) -> np.ndarray:
+def hessian(function: Function, x: np.ndarray, longest: np.ndarray, box: Box) -> np.ndarray:
     """From second differences along each axis and each diagonal: n² + n + 1 calls."""
 
     def estimate(fraction: float) -> np.ndarray:
-        steps = np.minimum(fraction * scales, (box[1] - box[0]) / 2)
+        steps = np.minimum(fraction * longest, (box[1] - box[0]) / 2)
         centre = _centre(x, steps, box)
         steps = (centre + steps) - centre
         value, free = function(centre.clip(*box)), np.flatnonzero(steps).tolist()
@@ -147,12 +152,12 @@ def hessian(function: Function, x: np.ndarray, scales: np.ndarray, box: Box) -> 
 
 
 def along(
-    gradient: Function, x: np.ndarray, directions: np.ndarray, scales: np.ndarray, box: Box
+    gradient: Function, x: np.ndarray, directions: np.ndarray, longest: np.ndarray, box: Box
 ) -> np.ndarray:
     """The Hessian times each column of `directions`, from two gradients each."""
 
     def estimate(fraction: float) -> np.ndarray:
-        room = np.minimum(fraction * scales, (box[1] - box[0]) / 2)
+        room = np.minimum(fraction * longest, (box[1] - box[0]) / 2)
         products = np.zeros(directions.shape)
         for k, direction in enumerate(directions.T * (room > 0)):
             if direction.any():

@@ -39,7 +39,7 @@ class Objective:
     def value_and_gradient(self, w: Any) -> tuple[float, Any]:
         """J, and its gradient in the form of `w`. At zero, the slope of |w| counts as zero."""
         x = self.parameters.flatten(w)
-        value, gradient, _ = self.cost.evaluate(x)
+        value, gradient, *_ = self.cost.evaluate(x)
         if self.l1 is not None:
             gradient = gradient + self.l1 * np.sign(x)
         return self._complete(value, x), self.parameters.unflatten(gradient)

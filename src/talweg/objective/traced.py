@@ -172,6 +172,12 @@ class TracedCost(Cost):
         first, *rest = self.by_row(x, nodes)
         return [*map(np.concatenate, zip(first, *rest, strict=True))] if rest else first
 
+    def values_of(self, nodes: tuple[Node, ...], x: np.ndarray) -> list[np.ndarray]:
+        """The values of some `nodes` of the cost, with the rows first if there are any."""
+        if self.rows:
+            return [np.concatenate(parts) for parts in zip(*self.by_row(x, nodes), strict=True)]
+        return list(map(np.asarray, quantities.values(self.formula, nodes)(*self._inputs(x))))
+
     def row_costs(self, x: np.ndarray) -> Iterator[np.ndarray]:
         return (costs.astype(float) for (costs,) in self.by_row(x, [self.formula.cost]))
 

@@ -9,12 +9,12 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
-from talweg.descent.result import Result
 from talweg.files import replacing
 from talweg.plot import style
 from talweg.plot.landscapes import Limits, draw_curve, draw_map
 from talweg.plot.paths import draw_paths
 from talweg.plot.section import Names, Path, Section, moved_most
+from talweg.results.result import Result
 
 _MOST_FRAMES = 40
 _SECONDS, _SLOWEST_FRAME, _LAST_FRAME = 6.0, 0.6, 2.0

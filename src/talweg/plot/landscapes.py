@@ -10,10 +10,10 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.patches import Rectangle
 
-from talweg.descent.result import Result
 from talweg.plot import style
 from talweg.plot.paths import draw_paths
 from talweg.plot.section import Names, Path, Section
+from talweg.results.result import Result
 
 Limits = tuple[float, float] | None
 

@@ -7,10 +7,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from talweg.descent.result import Result
 from talweg.plot import style
 from talweg.plot.landscapes import contour, curve
 from talweg.plot.section import moved_most
+from talweg.results.result import Result
 
 Runs = Mapping[Any, Result] | Sequence[Result]
 

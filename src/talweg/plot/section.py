@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from talweg.descent.history import History
-from talweg.descent.result import Result
 from talweg.objective import Parameters
 from talweg.objective.cost import Cost
 from talweg.plot.style import COLOURS, GREY, LARGEST, colour, plain
+from talweg.results.history import History
+from talweg.results.result import Result
 
 Names = Mapping[str, str] | None  # labels for parameters, by what `Result.summary` calls them
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from talweg.descent.minimize import minimize
-from talweg.descent.result import ConvergenceWarning
+from talweg.driver.minimize import minimize
 from talweg.plot import style
+from talweg.results.result import ConvergenceWarning
 
 _DECADES = 40  # on each side of 1, in the search for a rate that diverges
 _BISECTIONS = 10

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from talweg import graph
 from talweg.backends import cost_model
+from talweg.backends.interpreter import Interpreter
 from talweg.graph import Node
 from talweg.objective.programs import hessian
 from talweg.objective.programs.formula import SCALE, Formula
@@ -146,3 +147,9 @@ def by_row(formula: Formula, nodes: tuple[Node, ...], tile: int) -> WholeProgram
     outputs = formula.batched(formula.of_x(nodes), tile)
     inputs = [formula.x, SCALE, *formula.captured]
     return WholeProgram(inputs, list(formula.tiles(tile).values()), outputs, formula.real)
+
+
+@lru_cache(maxsize=32)
+def values(formula: Formula, nodes: tuple[Node, ...]) -> Interpreter:
+    """The same for a formula without rows."""
+    return Interpreter([formula.x, SCALE, *formula.captured], formula.of_x(nodes), formula.real)

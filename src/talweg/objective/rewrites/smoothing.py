@@ -4,22 +4,22 @@
 curvature at every kink, and tends to the true one as the widths tend to zero.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
 from talweg import graph
-from talweg.backends.interpreter import evaluate
+from talweg.data.sampling import positions
 from talweg.graph import Kind, Node
 from talweg.graph import elementwise as e
-from talweg.graph.views import View
 from talweg.objective.cost import Cost
+from talweg.objective.rewrites.structure import is_norm
 from talweg.objective.traced import TracedCost
 
 _ROWS = 200  # that are looked at, for the scale of a kink and to recognise a branch as one
 
 
-class Smoothing:
+class Kinks:
     """The kinks of `cost` that move with the parameters. It is false if there are none."""
 
     def __init__(self, cost: Cost) -> None:
@@ -29,7 +29,7 @@ class Smoothing:
             return
         self._cost = self._sample = cost
         if cost.rows > _ROWS:
-            self._sample = cost.subset(np.linspace(0, cost.rows - 1, _ROWS).astype(int))
+            self._sample = cost.subset(positions(cost.rows, _ROWS))
         (true,) = graph.rewrite([cost.formula.cost], rule=self._lift_steps())
         order = graph.walk([true])
         moving = self._moving = graph.dependents(order, cost.formula.parameters)
@@ -49,8 +49,9 @@ class Smoothing:
 
     def distances(self, x: np.ndarray) -> np.ndarray:
         """How far each kink's argument typically is from the kink."""
-        sizes = [np.abs(each[np.isfinite(each)]) for each in self._values(self._distances, x)]
-        return np.array([size.mean() if size.size else 0.0 for size in sizes])
+        found = self._sample.values_of(tuple(self._distances), x)
+        sizes = [np.abs(each[np.isfinite(each) & (each != 0)]) for each in found]
+        return np.array([np.median(size) if size.size else 0.0 for size in sizes])
 
     def remoteness(self, x: np.ndarray, widths: np.ndarray) -> np.ndarray | None:
         """For each row, how many widths lie between it and its nearest kink, if rows have any."""
@@ -66,13 +67,6 @@ class Smoothing:
         scaled = cost.variant(cost.formula.cost, dict(zip(self._widths, widths, strict=True)))
         return np.concatenate([np.fmin.reduce(each) for each in scaled.by_row(x, nodes)])
 
-    def _values(self, nodes: Sequence[Node], x: np.ndarray) -> list[np.ndarray]:
-        cost = self._sample
-        if cost.rows:
-            return [np.concatenate(parts) for parts in zip(*cost.by_row(x, nodes), strict=True)]
-        values = evaluate(cost.formula.of_x(nodes), {cost.formula.x: x, **cost.captured})
-        return [np.asarray(each) for each in values]
-
     def _width(self, distance: Node) -> Node:
         self._distances.append(distance)
         self._widths.append(graph.leaf(("width", len(self._widths))))
@@ -87,7 +81,7 @@ class Smoothing:
             return e.sqrt(e.square(inputs[0]) + e.square(self._width(old[0])))
         if operation is e.hypot:
             return e.hypot(same, self._width(node))
-        if operation is e.sqrt and _is_sum_of_squares(old[0], self._moving):
+        if is_norm(node, self._moving):
             return e.sqrt(inputs[0] + e.square(self._width(node)))
         if operation in (e.maximum, e.minimum):
             side = 1 if operation is e.maximum else -1
@@ -158,7 +152,7 @@ class Smoothing:
         shifts = np.random.default_rng(0).uniform(0.1, 0.9, (2, len(start)))
         points = np.where(start == 0, shifts, start * shifts)
         with np.errstate(all="ignore"):
-            tried = [self._values(parts, x) for x in points]
+            tried = [self._sample.values_of(tuple(parts), x) for x in points]
         sides = {}
         for node, first, second in zip(branches, *tried, strict=True):
             known = np.isfinite(first) & np.isfinite(second)
@@ -181,19 +175,3 @@ def _extreme(a: Node, b: Node, side: int, width: Node) -> Node:
     return e.select(wins, a, b) + 0.5 * side * square / (
         e.sqrt(e.square(distance) + square) + distance
     )
-
-
-def _is_sum_of_squares(node: Node, moving: set[Node]) -> bool:
-    """Whether the root of `node` is a norm, which has a kink at zero."""
-    terms = [node]
-    while terms:
-        term = terms.pop()
-        operation, varying = term.operation, [each for each in term.inputs if each in moving]
-        product = operation in (e.multiply, graph.contract)
-        if operation is e.square or (product and term.inputs[0] is term.inputs[1]):
-            continue
-        scaled = (product or operation is e.divide) and len(varying) == 1
-        if not (scaled or operation in (e.add, graph.sum_) or isinstance(operation, View)):
-            return False
-        terms.extend(varying)
-    return True

@@ -1,7 +1,9 @@
 """What a cost's graph shows about it: its degree, its work, and an l1 term inside it."""
 
 import math
+from collections.abc import Container
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,19 +17,24 @@ from talweg.objective.cost import Cost
 from talweg.objective.programs.formula import Formula
 from talweg.objective.traced import TracedCost
 
+_CALL = 1e4  # the work of a function that is not traced, for one row
 _KINKS = (e.absolute, e.maximum, e.minimum, graph.max_)
 _STEPS = (e.less, e.less_equal, e.equal, e.sign)
 
 
-def is_quadratic(cost: Cost) -> bool:
-    """Whether the Hessian is the same everywhere."""
-    degree, pieces = _shape(cost.formula) if isinstance(cost, TracedCost) else (math.inf, False)
-    return degree <= 2 and not pieces
+class Form(NamedTuple):
+    """Without a graph, none of these is known to hold."""
+
+    is_quadratic: bool = False  # so that the Hessian is the same everywhere
+    is_piecewise_linear: bool = False
+    is_smooth: bool = False  # no parameter reaches a kink or a branch
 
 
-def is_piecewise_linear(cost: Cost) -> bool:
-    degree, pieces = _shape(cost.formula) if isinstance(cost, TracedCost) else (math.inf, False)
-    return degree <= 1 and pieces
+def form(cost: Cost) -> Form:
+    if not isinstance(cost, TracedCost):
+        return Form()
+    degree, pieces = _shape(cost.formula)
+    return Form(degree <= 2 and not pieces, degree <= 1 and pieces, not pieces)
 
 
 @lru_cache(maxsize=128)
@@ -39,7 +46,7 @@ def _shape(formula: Formula) -> tuple[float, bool]:
         if node in degrees or degrees.keys().isdisjoint(node.inputs):
             continue
         operation, inputs = node.operation, [degrees.get(each, 0) for each in node.inputs]
-        pieces = pieces or operation in _KINKS
+        pieces = pieces or operation in (*_KINKS, e.hypot) or is_norm(node, degrees)
         if operation in _STEPS or node.kind is not graph.Kind.REAL or not any(inputs):
             pieces, degree = True, 0.0
         elif operation in _KINKS:
@@ -48,20 +55,42 @@ def _shape(formula: Formula) -> tuple[float, bool]:
             degree = 2 * inputs[0]
         else:
             groups = operation.linear_groups(node)
-            if any(inputs[k] for k in set(range(len(inputs))).difference(*groups)):
-                return math.inf, pieces
-            degree = sum(max(inputs[k] for k in group) for group in groups)
+            curved = any(inputs[k] for k in set(range(len(inputs))).difference(*groups))
+            degree = math.inf if curved else sum(max(inputs[k] for k in each) for each in groups)
         degrees[node] = degree
     return degrees.get(formula.cost, 0), pieces
 
 
-def effort(cost: TracedCost) -> tuple[float, float]:
-    """The work of the value for each row, without what sparse rows take, and once for all rows."""
-    return _effort(cost.formula)
+def is_norm(node: graph.Node, moving: Container[graph.Node]) -> bool:
+    """Whether `node` is the root of a sum of squares, which has a kink at zero."""
+    if node.operation is not e.sqrt:
+        return False
+    terms = list(node.inputs)
+    while terms:
+        term = terms.pop()
+        product = term.operation in (e.multiply, graph.contract)
+        if term.operation is e.square or (product and term.inputs[0] is term.inputs[1]):
+            continue
+        if not term.linear_group(moving):
+            return False
+        terms.extend(each for each in term.inputs if each in moving)
+    return True
+
+
+def pass_work(cost: Cost) -> float:
+    """Of the value and the gradient together, which take about three times the value's."""
+    size, data = cost.setting.parameters.size, cost.setting.data
+    if not isinstance(cost, TracedCost):
+        calls = 2 * size if cost.differentiation == "finite differences" else 2
+        return calls * _CALL * max(cost.rows, 10)
+    stored = sum(table.size for table in data.tables) if data else 0
+    each_row, once = _effort(cost.formula)
+    return 3 * (stored + cost.rows * each_row + once + size)
 
 
 @lru_cache(maxsize=128)
 def _effort(formula: Formula) -> tuple[float, float]:
+    """The work of the value for each row, without what sparse rows take, and once for all rows."""
     dense = [node for node in formula.per_row if not any(map(is_sparse, node.inputs))]
     return cost_model.work(dense), cost_model.work(
         set(graph.walk([formula.cost])) - set(formula.per_row)
@@ -81,7 +110,7 @@ def split_l1(cost: Cost) -> tuple[Cost, np.ndarray] | None:
 @lru_cache(maxsize=128)
 def _split(formula: Formula) -> tuple[graph.Node, graph.Node] | None:
     terms = [node for node in graph.walk([formula.cost]) if node.operation is e.absolute]
-    terms = [node for node in terms if _viewed(node.inputs[0]) in formula.parameters]
+    terms = [node for node in terms if viewed(node.inputs[0]) in formula.parameters]
     if not terms:
         return None
     holes = {node: graph.leaf(("l1 term", k), node.shape) for k, node in enumerate(terms)}
@@ -100,7 +129,7 @@ def _split(formula: Formula) -> tuple[graph.Node, graph.Node] | None:
     return rest, graph.concatenate([graph.reshape(part, (part.size,)) for part in parts])
 
 
-def _viewed(node: graph.Node) -> graph.Node:
+def viewed(node: graph.Node) -> graph.Node:
     """What `node` is a slice or a rearrangement of."""
     while isinstance(node.operation, View) and len(node.inputs) == 1:
         node = node.inputs[0]

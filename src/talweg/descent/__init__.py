@@ -1,1 +1,0 @@
-"""The one loop, with its methods, rates, verdict and result."""

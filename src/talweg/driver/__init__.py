@@ -1,0 +1,1 @@
+"""From a call of `minimize` to its result: the options, the loop, the starts, checkpoints."""

@@ -1,0 +1,247 @@
+"""The one loop. It owns stopping, the history and the callback, for every method."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple
+
+import numpy as np
+
+from talweg.backends.deadline import OutOfTime, until
+from talweg.driver.retries import retry
+from talweg.driver.stopping import Alert, Monitor, spacing
+from talweg.methods import Auto
+from talweg.methods.method import Halt, Method, State, Step, Trail, Underway
+from talweg.numerics import work
+from talweg.numerics.problem import Point, Problem
+from talweg.optimality.check import Effort, check
+from talweg.optimality.verdict import Status, Verdict, sentences
+from talweg.results.history import Entry, Recorder
+
+INTERRUPTED = Verdict(Status.STOPPED, "by a keyboard interrupt.")
+_SUSPECTS = {
+    "exact": "try another start or bounds, or raise tol if the cost loses digits here.",
+    "user": "compare `gradient` with the cost's own, or leave it out.",
+    "finite differences": "finite differences cannot pass a kink or a jump in the cost.",
+}
+
+
+class Iterate(NamedTuple):
+    """What a callback is given after each iteration. `params` is its own copy."""
+
+    iteration: int
+    params: Any
+    cost: float
+    learning_rate: float
+
+
+class Terms(NamedTuple):
+    """When a run ends, and who is told on the way. Moments are on the monotonic clock."""
+
+    max_iter: int | None
+    max_time: float | None
+    deadline: float
+    ready_by: float  # when building the first derivatives is given up
+    exhaustive: bool  # run the whole budget, as with tol=0
+    callback: Callable[[Iterate], object] | None
+    resumable: bool  # whether the state is saved, so that no step may be cut short
+
+    def in_time(self) -> AbstractContextManager[None]:
+        """Gives up work that begins now, once it is late by more than the grace."""
+        if self.max_time is None:
+            return nullcontext()
+        return until(max(self.deadline, time.monotonic()) + grace(self.max_time))
+
+
+def grace(max_time: float | None) -> float:
+    """How late work may end: a tenth of `max_time`, or half a second."""
+    return max((max_time or 0) / 10, 0.5)
+
+
+@dataclass
+class Run(Generic[State]):
+    """One descent from one start: everything that a checkpoint has to hold."""
+
+    problem: Problem
+    point: Point
+    state: State
+    monitor: Monitor
+    recorder: Recorder
+    iteration: int = 0
+    rate: float = math.nan
+    alert: Alert | None = None  # not yet looked into
+    diverged: bool = False
+    remark: str = ""  # for the user, if the run ends stuck or diverged
+    underway: Underway | None = None
+    attempt: int = 0  # how many times a shrinking rate has started again
+    retried: bool = False
+    verdict: Verdict = INTERRUPTED  # until the run has ended
+
+    @classmethod
+    def begin(
+        cls, problem: Problem, method: Method[State], point: Point, attempt: int
+    ) -> Run[State]:
+        problem.first_value = point.value
+        monitor, recorder = Monitor.begin(point), Recorder(point.x.size)
+        run = cls(problem, point, method.begin(problem, point), monitor, recorder, attempt=attempt)
+        recorder.add(run.entry())
+        return run
+
+    @property
+    def status(self) -> Status:
+        return self.verdict.status
+
+    def trail(self) -> Trail:
+        return self.recorder.trail(self.entry())
+
+    def entry(self) -> Entry:
+        point = self.point
+        slope = self.problem.slope(point)
+        return self.iteration, point.value, point.x, self.rate, math.sqrt(slope.dot(slope))
+
+    def take(self, step: Step) -> None:
+        self.point, self.remark, self.underway = step.point, step.remark, step.underway
+        self.alert = Alert.STUCK if step.halt is Halt.STUCK else None
+        self.diverged = step.halt is Halt.DIVERGED
+        if step.iterations or step.underway:
+            self.rate = step.rate
+        if step.iterations:
+            self.iteration += step.iterations
+            self.recorder.add(self.entry(), step.trail)
+
+
+def descend(
+    run: Run[State], method: Method[State], terms: Terms, watch: Callable[[Run[State], float], None]
+) -> Verdict:
+    """Advance `run` to its end. `watch(run, now)` is called wherever the run could be resumed."""
+    problem, callback = run.problem, terms.callback
+    budget = method.budget(problem) if terms.max_iter is None else terms.max_iter
+    while True:
+        now = time.monotonic()
+        watch(run, now)
+        if run.diverged:
+            return _diverged(run, terms)
+        if run.alert:
+            outcome = _respond(run, run.alert, method, terms, budget)
+        elif run.iteration >= budget or now >= terms.deadline:
+            outcome = _out_of_budget(run, method, terms, budget)
+        else:
+            outcome = _advance(run, method, terms, budget)
+        if isinstance(outcome, Verdict):
+            return outcome
+        run.take(outcome)
+        if not outcome.iterations:
+            continue
+        if not (outcome.halt or terms.exhaustive):
+            run.alert = run.monitor.review(problem, run.iteration, outcome, method.patience())
+            if run.alert is Alert.STUCK:
+                idle = run.iteration - run.monitor.progress_at
+                run.remark = method.advice(run.rate, idle, run.monitor.moving)
+        if callback is not None:
+            params = problem.cost.setting.parameters.unflatten(run.point.x.copy())
+            answer = callback(Iterate(run.iteration, params, run.point.value, run.rate))
+            if answer is True or answer is np.True_:  # not what a `write` or a `plot` returns
+                return Verdict(Status.STOPPED, f"by the callback, at iteration {run.iteration}.")
+
+
+def _advance(run: Run[State], method: Method[State], terms: Terms, budget: int) -> Step | Verdict:
+    limit = 1 if terms.callback else budget - run.iteration
+    if not terms.exhaustive and (gap := spacing(run.iteration + 1)) > 1:
+        limit = min(limit, gap - run.iteration % gap)
+    try:
+        with nullcontext() if terms.resumable else terms.in_time():
+            step = method.advance(run.problem, run.point, run.state, limit)
+    except OutOfTime:
+        return _out_of_budget(run, method, terms, budget)
+    if terms.exhaustive and step.halt is Halt.STUCK and method.is_first_order:
+        return Step(step.point, step.rate)  # it stays where it is for the rest of the budget
+    return step
+
+
+def _respond(
+    run: Run[State], alert: Alert, method: Method[State], terms: Terms, budget: int
+) -> Step | Verdict:
+    """Check the point. The run then ends, or goes on from there or from a lower one."""
+    problem, is_stuck = run.problem, alert is Alert.STUCK
+    passes = problem.tally.work
+    verdict = _check(run, terms, _effort(run, method))
+    # A rule is left to its own steps for as long as it has any.
+    may_jump = (
+        method.may_jump and run.iteration < budget and (is_stuck or not method.is_first_order)
+    )
+    lower = verdict.escape if may_jump else None
+    if may_jump and isinstance(method, Auto) and verdict.lost is not None and not run.retried:
+        run.retried = True
+        with suppress(OutOfTime), terms.in_time():
+            lower = retry(problem, lower or run.point, verdict.lost) or lower
+    if verdict.status is Status.CONVERGED:
+        if lower is not None:  # its exact zeros, which the check has passed as well
+            run.take(Step(lower))
+        return verdict
+    if lower is not None:
+        run.state = method.begin(problem, lower)
+        return Step(lower, 1.0 if math.isnan(run.rate) else run.rate, run.point.value - lower.value)
+    if verdict.status is not Status.STALLED:
+        return verdict
+    if is_stuck:
+        advice = (
+            ""
+            if verdict.lost is not None
+            else run.remark or _SUSPECTS[problem.cost.differentiation]
+        )
+        return Verdict(Status.STALLED, sentences(verdict.message, advice), verdict.notes)
+    run.monitor.refuse(run.iteration, problem.tally.work - passes, alert)
+    return Step(run.point, iterations=0)
+
+
+def _effort(run: Run[State], method: Method[State]) -> Effort:
+    """A rule's passes are the user's budget, so a close look at its point must be cheap."""
+    is_cheap = work.affords_newton(run.problem) and not work.is_costly(run.problem)
+    if run.alert is Alert.STUCK or not run.iteration:
+        return (
+            Effort.LAST if is_cheap or (run.alert and not method.is_first_order) else Effort.QUICK
+        )
+    if method.is_first_order or run.alert in (None, Alert.OVERDUE):
+        return Effort.QUICK
+    return Effort.THOROUGH if run.alert is Alert.NEAR else Effort.ROUTINE
+
+
+def _check(run: Run[State], terms: Terms, effort: Effort = Effort.QUICK) -> Verdict:
+    try:
+        with terms.in_time():
+            return check(run.problem, run.point, effort)
+    except OutOfTime:
+        message = f"max_time={terms.max_time:g} ran out before the point could be checked."
+        return Verdict(Status.BUDGET, sentences(message, "raise max_time."))
+
+
+def _diverged(run: Run[State], terms: Terms) -> Verdict:
+    # An overflow on the way down may be the cost's doing and not the rate's.
+    costs = run.trail().cost
+    if len(costs) > 1 and costs[-1] < costs[:-1].min():
+        verdict = _check(run, terms)
+        if verdict.status is Status.UNBOUNDED:
+            return verdict
+    return Verdict(Status.DIVERGED, run.remark)
+
+
+def _out_of_budget(run: Run[State], method: Method[State], terms: Terms, budget: int) -> Verdict:
+    if run.iteration < budget:
+        spent, advice = f"max_time={terms.max_time:g}", "raise max_time."
+    else:
+        spent, advice = f"max_iter={budget}", "raise max_iter."
+    if underway := run.underway:  # time ran out within an epoch, whose steps so far still count
+        point = run.problem.evaluate(underway.x)
+        if point.value < run.point.value:
+            run.take(Step(point, run.rate, underway=underway))
+    verdict = _check(run, terms, _effort(run, method))
+    if verdict.status is not Status.STALLED:
+        return verdict
+    if (first := run.problem.first_value) < run.point.value - 1e-9 * run.point.magnitude:
+        advice = f"the cost has risen from {first:.3g} to {run.point.value:.3g}: lower the rate."
+    message = sentences(f"{spent} ran out before a minimum was found.", verdict.message, advice)
+    return Verdict(Status.BUDGET, message, verdict.notes)

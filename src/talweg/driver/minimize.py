@@ -1,0 +1,242 @@
+"""`minimize`: checks the arguments, builds the problem, and sees the runs through."""
+
+from __future__ import annotations
+
+import math
+import os
+import time
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from numbers import Number
+from typing import Any
+
+import numpy as np
+
+from talweg.backends.deadline import OutOfTime, building
+from talweg.driver.loop import Iterate, Terms, grace
+from talweg.driver.multistart import Multistart
+from talweg.driver.options import Continued, plan
+from talweg.driver.progress import Bar
+from talweg.driver.starts import NotFinite
+from talweg.numerics.arguments import require_fraction, require_number, whole
+from talweg.numerics.problem import Problem
+from talweg.numerics.tolerances import BATCHED_TOLERANCE, TOLERANCE
+from talweg.objective import Cost, Parameters, build
+from talweg.objective.rewrites.structure import split_l1
+from talweg.optimality.verdict import Status
+from talweg.results.result import ConvergenceWarning, Result
+
+MOST_STARTS = 100_000
+_WILD = 1e15  # where a run has fled this far, the user's function is not asked
+
+
+def minimize(
+    cost: Callable[..., Any],
+    start: Any,
+    data: Any = None,
+    *,
+    sample_weight: Any = None,
+    reduction: str = "mean",
+    l1: Any = 0.0,
+    l2: Any = 0.0,
+    lower: Any = None,
+    upper: Any = None,
+    method: Any = "auto",
+    batch_size: int | None = None,
+    shuffle: bool = True,
+    learning_rate: Any = "auto",
+    starts: int | Sequence[Any] | np.ndarray | None = None,
+    max_iter: int | None = None,
+    max_time: float | None = None,
+    tol: float | None = None,
+    gradient: Any = None,
+    seed: int | None = 0,
+    callback: Callable[[Iterate], object] | None = None,
+    progress: bool | None = True,
+    checkpoint: str | os.PathLike[str] | None = None,
+    dtype: Any = np.float64,
+    threads: int | None = None,
+) -> Result:
+    """Minimise J(w) = Σₘ aₘ·cost(w, rowₘ) / D + l1·Σ|w| + ½·l2·Σw².
+
+    >>> minimize(lambda w: w**2, 5.0, learning_rate=0.1, max_iter=3).history.params
+    array([5.  , 4.  , 3.2 , 2.56])
+
+    Args:
+        cost: `cost(w, *row)` for one row of `data`, or `cost(w)` without. Returns one number.
+        start: A number, an array or a dict of those. `w` and the result have the same form.
+        data: An array, or a tuple of arrays with equal row counts. It is never modified.
+        sample_weight: The rows' weights aₘ.
+        reduction: "mean" (D = Σaₘ) or "sum" (D = 1).
+        l1, l2: A number, or shaped like `start`; a dict may leave keys out.
+        lower, upper: Bounds, given like `l1`. Equal bounds fix a parameter.
+        method: "auto", "gd", "sgd", "momentum", "nesterov", "adagrad", "rmsprop", "adam",
+            "lbfgs", "newton", or an object from `talweg.methods`.
+        batch_size: Rows in a step: all by default, and 1 for "sgd".
+        shuffle: Whether batches are drawn in a new order in every epoch.
+        learning_rate: "auto", a number, a function of the 0-based update count, "shrink",
+            "halve", "steepest", "backtrack", or an object from `talweg.rates`.
+        starts: How many starting points to use, or a list of further ones.
+        max_iter: The most iterations (epochs, with batches) from each start.
+        max_time: The most seconds for the whole call.
+        tol: The check's relative tolerance. 0 runs the whole budget, then checks as usual.
+        gradient: A function with the arguments of `cost`, "exact" or "finite differences".
+        seed: Fixes shuffling, sampling and drawn starts. None takes a new one.
+        callback: Called with the state after each iteration. Returning True stops the run.
+        progress: Whether a long run shows a bar, on a terminal or in a notebook.
+        checkpoint: A file that is kept current, and from which the same call resumes.
+        dtype: The arithmetic's: `np.float64` or `np.float32`.
+        threads: The cores to use; all usable ones by default.
+
+    A run that ends badly raises a `ConvergenceWarning`, unless the end was the user's own budget
+    or callback. A `KeyboardInterrupt` carries the result so far as its attribute `result`.
+    """
+    began = time.monotonic()
+    chosen = plan(method, learning_rate, batch_size, shuffle, data is not None)
+    max_iter = None if max_iter is None else whole("max_iter", max_iter, 0)
+    max_time = None if max_time == math.inf else max_time
+    if max_time is not None:
+        require_number("max_time", max_time, zero=True)
+    if tol is not None:
+        require_fraction("tol", tol, zero=True)
+    if callback is not None and not callable(callback):
+        raise TypeError(f"callback must be a function, not {callback!r:.80}.")
+    if not isinstance(checkpoint, str | os.PathLike | None):
+        raise TypeError(f"checkpoint must be the path of a file, not {checkpoint!r:.80}.")
+    if seed is None and checkpoint is not None:
+        raise ValueError("A checkpoint can only be resumed with the same seed, so give one.")
+    seed = int.from_bytes(os.urandom(8)) if seed is None else whole("seed", seed, 0)
+
+    parameters = Parameters(start)
+    lower, upper = _bounds(parameters, lower, upper)
+    count, given = _starts(parameters, starts)
+    notes = []
+    if lower is not None:
+        inside = [np.clip(x, lower, upper) for x in given]
+        if not np.array_equal(inside, given):
+            notes.append(
+                "A start lay outside the bounds, and was moved to the nearest point inside."
+            )
+        given = inside
+        parameters.start = given[0]
+    deadline = math.inf if max_time is None else began + max_time
+    # A call that gave up before it reached its checkpoint would never get any further.
+    ready_by = deadline + grace(max_time) if checkpoint is None else math.inf
+
+    def unstarted() -> Result:
+        """Without data, the function itself still tells the cost."""
+        value = math.nan
+        if data is None:
+            called = build(cost, parameters, l1=l1, l2=l2, gradient="finite differences")
+            value = called.value(parameters.unflatten(given[0]))
+        return Result.unstarted(parameters, value, max_time, notes)
+
+    try:
+        with building.until(ready_by):
+            objective = build(
+                cost,
+                parameters,
+                data,
+                sample_weight=sample_weight,
+                reduction=reduction,
+                l1=l1,
+                l2=l2,
+                gradient=gradient,
+                dtype=dtype,
+                threads=threads,
+                lower=lower,
+                upper=upper,
+                calls=chosen.evaluations() * count,
+            )
+    except OutOfTime:
+        return unstarted()
+    batch = chosen.rows_per_step(objective.cost.rows)
+    tolerance = float(tol or (BATCHED_TOLERANCE if batch else TOLERANCE))
+    terms = Terms(
+        max_iter, max_time, deadline, ready_by, tol == 0, callback, checkpoint is not None
+    )
+    store = None
+    if checkpoint is not None:
+        from talweg.driver.checkpoint import Checkpoint
+        from talweg.objective.identity import identify
+
+        settings = chosen.identity() | {"seed": str(seed), "number of starts": str(count)}
+        settings["tolerance"] = repr(0 if terms.exhaustive else tolerance)
+        store = Checkpoint(checkpoint, identify(objective, given, data is not None), settings)
+    smooth: Cost | None = objective.cost
+    while smooth:
+        problem = Problem(smooth, given[0], objective.l1, lower, upper, tolerance, seed)
+        bar = Bar(terms, count, "epoch" if batch else "step", progress is None or bool(progress))
+        try:
+            with building.until(ready_by):
+                problem = _with_l1_apart(problem) if chosen.rate is None else problem
+            search = Multistart(problem, chosen, terms, given, count, notes, bar, store)
+            result = search.run()
+        except OutOfTime:
+            return unstarted()
+        except NotFinite as error:
+            if not (smooth := smooth.fallback_at(given[0])):
+                raise ValueError(*error.args) from None
+            continue
+        # If the trace proves wrong where the run ended, start again on the function itself.
+        wild = result.status is Status.DIVERGED or np.abs(result._point.x).max() > _WILD
+        smooth, store = (
+            None if wild and not result.converged else smooth.fallback_at(result._point.x),
+            None,
+        )
+    if isinstance(method, Continued):
+        method.state = search.runs[-1].state
+    asked = result.status is Status.STOPPED or (
+        result.status is Status.BUDGET
+        and (max_iter is not None or time.monotonic() >= terms.deadline)
+    )
+    if not (result.converged or asked):
+        warnings.warn(result.message, ConvergenceWarning, stacklevel=2)
+    return result
+
+
+def _with_l1_apart(problem: Problem) -> Problem:
+    """The same J, with an l1 term that was written into the cost moved to where zeros are exact."""
+    if not (parts := split_l1(problem.cost)):
+        return problem
+    return replace(problem, cost=parts[0], l1=parts[1] + (0 if problem.l1 is None else problem.l1))
+
+
+def _bounds(parameters: Parameters, lower: Any, upper: Any) -> tuple[Any, Any]:
+    if lower is None and upper is None:
+        return None, None
+    low = parameters.spread(_opened(lower, -np.inf), -np.inf, "lower")
+    high = parameters.spread(_opened(upper, np.inf), np.inf, "upper")
+    for position in np.flatnonzero(~(low <= high) | (low == np.inf) | (high == -np.inf))[:1]:
+        raise ValueError(
+            f"No value of {parameters.name(position)} lies between its lower bound, "
+            f"{low[position]:g}, and its upper bound, {high[position]:g}."
+        )
+    return (low, high) if np.isfinite(low).any() or np.isfinite(high).any() else (None, None)
+
+
+def _opened(bound: Any, infinity: float) -> Any:
+    """`bound` with an infinity wherever it has None."""
+    if isinstance(bound, Mapping):
+        return {key: _opened(value, infinity) for key, value in bound.items()}
+    if isinstance(bound, list | tuple):
+        return [_opened(value, infinity) for value in bound]
+    return infinity if bound is None else bound
+
+
+def _starts(parameters: Parameters, starts: Any) -> tuple[int, list[np.ndarray]]:
+    """How many starts there are, and those of them that are given."""
+    given = [parameters.start]
+    if starts is None:
+        return 1, given
+    if isinstance(starts, Number):
+        count = whole("starts", starts, 1)
+    elif isinstance(starts, Mapping | str) or not np.iterable(starts):
+        raise TypeError(f"starts must be a number or a list of starts, not {starts!r:.80}.")
+    else:
+        given += [parameters.flatten(each, f"starts[{k}]") for k, each in enumerate(starts)]
+        count = len(given)
+    if count > MOST_STARTS:
+        raise ValueError(f"starts is limited to {MOST_STARTS:,}, and there are {count:,}.")
+    return count, given

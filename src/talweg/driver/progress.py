@@ -1,0 +1,85 @@
+"""A progress bar for runs that last, on a terminal or in a notebook."""
+
+from __future__ import annotations
+
+import math
+import sys
+import threading
+import time
+from typing import Any
+
+from talweg.driver.loop import Run, Terms
+
+DELAY = 1.5  # seconds before the bar appears
+INTERVAL = 0.1  # seconds between redraws
+
+
+class Bar:
+    """Drawn from the loop itself, so there is no thread, and Rich is loaded only when it shows."""
+
+    def __init__(self, terms: Terms, starts: int, unit: str, wanted: bool) -> None:
+        self._terms, self._starts, self._unit = terms, starts, unit
+        self._began = time.monotonic()
+        self.due = self._began + DELAY if wanted else math.inf
+        self._progress: Any = None
+        self._cell: Any = None  # the display handle, in a notebook
+
+    def draw(self, run: Run, finished: int, now: float) -> None:
+        """Show `run`, which comes after `finished` other starts."""
+        if self._progress is None and not self._open():
+            self.due = math.inf
+            return
+        terms, progress = self._terms, self._progress
+        iterations = run.iteration + (run.underway.share if run.underway else 0)
+        done = finished + (iterations / terms.max_iter if terms.max_iter else 0)
+        share = max(done / self._starts, (now - self._began) / (terms.max_time or math.inf))
+        label = f"{self._unit} {iterations:,.{int(iterations % 1 > 0)}f}"
+        if self._starts > 1:
+            label = f"start {finished + 1}/{self._starts}, {label}"
+        rate = "" if math.isnan(run.rate) else f"  rate {run.rate:.3g}"
+        figures = f"cost {run.point.value:.6g}{rate}  {now - self._began:.0f} s"
+        progress.update(progress.task_ids[0], completed=share, description=label, figures=figures)
+        if self._cell is None:
+            progress.refresh()
+        else:
+            self._cell.update(progress.make_tasks_table(progress.tasks))
+        self.due = now + INTERVAL
+
+    def close(self) -> None:
+        """Take the bar off the screen."""
+        if self._cell is not None:
+            self._cell.update({"text/plain": ""}, raw=True)
+        elif self._progress is not None:
+            self._progress.stop()
+
+    def _open(self) -> bool:
+        if threading.current_thread() is not threading.main_thread():
+            return False
+        notebook = "ipykernel" in sys.modules
+        if not notebook and not (sys.stderr is not None and sys.stderr.isatty()):
+            return False
+        from rich.console import Console
+        from rich.progress import BarColumn, Progress, TextColumn
+
+        console = Console(stderr=True)
+        if not (console.is_jupyter or console.is_terminal):
+            return False
+        self._progress = Progress(
+            TextColumn("{task.description}"),
+            BarColumn(bar_width=24),
+            TextColumn("{task.fields[figures]}"),
+            console=console,
+            auto_refresh=False,
+            transient=True,
+            redirect_stdout=sys.stdout is not None and sys.stdout.isatty(),
+        )
+        # Without a budget of the user's, nobody knows how long the run is: the bar only pulses.
+        bounded = self._terms.max_iter or self._terms.max_time or self._starts > 1
+        self._progress.add_task("", total=1 if bounded else None, figures="")
+        if console.is_jupyter:
+            from IPython.display import display
+
+            self._cell = display({"text/plain": ""}, raw=True, display_id=True)
+        else:
+            self._progress.start()
+        return True

@@ -1,0 +1,97 @@
+"""Several starts: where to begin, and which of the ends are the same minimum."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from talweg.driver.loop import Run
+from talweg.numerics.problem import Point, Problem
+from talweg.numerics.tolerances import rounding
+from talweg.optimality.verdict import Status
+
+_RETREATS = 30
+
+
+class NotFinite(ValueError):
+    """The cost or its gradient, at a start that the user gave."""
+
+
+def first_point(problem: Problem, x: np.ndarray, index: int) -> Point:
+    """Evaluate the `index`-th of the starts that the user gave, or say what is wrong with it."""
+    point = problem.evaluate(x)
+    if math.isfinite(point.value + point.gradient.sum()) or problem.usable(point):
+        return point
+    if math.isfinite(point.value):
+        position = int(np.argmin(np.isfinite(problem.slope(point))))
+        error = ValueError(
+            f"The gradient is not finite at the start: it is {point.gradient[position]} for "
+            f"{problem.cost.setting.parameters.name(position)}{_row(problem, x, position)}. Start "
+            "where the cost has a slope, away from the zero of a root or a log."
+        )
+    else:
+        error = problem.cost.explain_non_finite(x)
+    raise NotFinite(f"starts[{index - 1}]: {error}" if index else str(error))
+
+
+def _row(problem: Problem, x: np.ndarray, position: int) -> str:
+    """Where the slope in one parameter is not finite, if rows are to blame."""
+    done = 0
+    for scores in problem.cost.scores(x) if problem.cost.rows else ():
+        if (wild := ~np.isfinite(scores[:, position])).any():
+            return f", first in row {done + int(np.argmax(wild))}"
+        done += len(scores)
+    return ""
+
+
+def draw(problem: Problem, index: int) -> Point:
+    """The `index`-th random start: uniform between finite bounds, else normal around the start.
+
+    Where the cost is not finite, the point retreats towards the start.
+    """
+    random = np.random.default_rng([problem.seed, index, 1])
+    start, lower, upper = problem.start, problem.lower, problem.upper
+    size = np.abs(start)
+    # A small start may be in small units, or just near zero. Draws take turns to assume each.
+    spread = np.maximum(size, 1) if index % 2 else np.where(size > 0, size, 1)
+    x = start + 2 * spread * random.standard_normal(start.size)
+    if lower is not None and upper is not None:
+        x = np.where(x < lower, 2 * lower - x, np.where(x > upper, 2 * upper - x, x))
+        width = upper - lower
+        x = np.where(np.isfinite(width), lower + width * random.random(start.size), x)
+    for _ in range(_RETREATS):
+        point = problem.evaluate(problem.project(x))
+        if point.finite:
+            return point
+        x = (x + start) / 2
+    return problem.evaluate(start)
+
+
+def group(runs: list[Run]) -> list[list[Run]]:
+    """The runs, grouped by where they ended. Minima come first, and among them the lowest."""
+    ranked = sorted(runs, key=lambda run: (run.status is not Status.CONVERGED, run.point.value))
+    spread = np.max([np.abs(run.problem.start) for run in runs], axis=0)
+    spread = np.where(spread > 0, spread, 1)
+    groups: list[list[Run]] = []
+    for run in ranked:
+        alike = [group for group in groups if group[0].status is run.status]
+        distances = [np.linalg.norm((group[0].point.x - run.point.x) / spread) for group in alike]
+        nearest = alike[np.argmin(distances)] if alike else None
+        if nearest and (min(distances) < 1e-8 or _joined(nearest[0].point, run)):
+            nearest.append(run)
+        else:
+            groups.append([run])
+    return groups
+
+
+def _joined(lower: Point, run: Run) -> bool:
+    """Whether `run` found a minimum that no ridge parts from a lower one."""
+    problem, higher = run.problem, run.point
+    ceiling = higher.value + max(
+        problem.tolerance * higher.magnitude, 4 * rounding(problem, higher)
+    )
+    return run.status is Status.CONVERGED and all(
+        problem.value(problem.project(higher.x + share * (lower.x - higher.x))) <= ceiling
+        for share in (0.382, 0.1, 0.01, 0.8)
+    )

@@ -1,0 +1,160 @@
+"""The default method. It only chooses among the others, by their prices and by how the run goes."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from talweg.backends.threads import rehearsing
+from talweg.methods.lbfgs import LBFGS, LBFGSState
+from talweg.methods.method import Method, Step
+from talweg.methods.newton import Newton, NewtonState, steps
+from talweg.methods.smoothing import Smoothing, SmoothingState, kinks
+from talweg.numerics import work
+from talweg.numerics.dense import Dense
+from talweg.numerics.problem import Point, Problem
+from talweg.numerics.tolerances import negligible
+
+_CHEAP = 20  # iterations of L-BFGS: Newton's method runs throughout if its own take no longer
+_AFTER_SAMPLE = 15  # the most iterations of L-BFGS between a sample's minimum and Newton's method
+_FIRST_TURN = 6  # iterations of Newton's method, where it takes turns with L-BFGS
+_REVIEW = 10  # iterations of L-BFGS between looks at the prices
+
+
+@dataclass
+class AutoState:
+    inner: NewtonState | LBFGSState | SmoothingState | None  # None before a sample is solved
+    steps: int = 0  # of the inner method
+    turn: int = 0  # the steps of Newton's last turn, or 0 if it takes no turns
+    resting: LBFGSState | None = None  # during such a turn
+    sampled_at: int = 0  # the step at which a sample's Hessian last preconditioned L-BFGS
+
+
+@dataclass(frozen=True)
+class Auto(Method[AutoState]):
+    """Newton's method for few parameters, L-BFGS for many, and a sample first for many rows."""
+
+    def patience(self) -> float:
+        return 200  # on rounded kinks the true cost is only looked at now and then
+
+    def begin(self, problem: Problem, point: Point) -> AutoState:
+        if problem.is_piecewise_linear and kinks(problem):
+            return AutoState(Smoothing().begin(problem, point))
+        sampled = len(point.x) <= 5 * work.FEW and work.sample_size(problem, 8)
+        if sampled and not problem.is_quadratic and np.array_equal(point.x, problem.start):
+            return AutoState(None)
+        return AutoState(_first_method(problem, point))
+
+    def advance(self, problem: Problem, point: Point, state: AutoState, limit: int) -> Step:
+        inner = state.inner
+        if isinstance(inner, SmoothingState):
+            return Smoothing().advance(problem, point, inner, limit)
+        state.steps += 1
+        following: NewtonState | LBFGSState | SmoothingState | None
+        if isinstance(inner, NewtonState):
+            step = Newton().advance(problem, point, inner, limit)
+            following = _after_newton(problem, step, state, inner)
+        elif inner:
+            step = LBFGS().advance(problem, point, inner, limit)
+            following = _after_lbfgs(problem, step, state, inner)
+        else:
+            step, following = _solve_sample(problem, point)
+        if following is None:
+            return step
+        state.inner, state.steps = following, 0
+        if not step.iterations:
+            return self.advance(problem, point, state, limit)
+        return step._replace(decrement=math.inf)
+
+
+def _prefers_newton(problem: Problem, point: Point) -> bool:
+    # A quadratic needs one Hessian, which the check would measure anyway.
+    if work.affords_newton(problem) or (problem.is_quadratic and work.affords_matrix(problem)):
+        return True
+    return bool(problem.cost.rows) and problem.is_free and work.newton_at(problem, point) <= _CHEAP
+
+
+def _first_method(problem: Problem, point: Point) -> NewtonState | LBFGSState:
+    return (Newton() if _prefers_newton(problem, point) else LBFGS()).begin(problem, point)
+
+
+def _exact_newton(problem: Problem, point: Point) -> NewtonState:
+    """After L-BFGS the quick falls are over, and Gauss-Newton would only be one more program."""
+    return replace(Newton().begin(problem, point), gauss_newton=False)
+
+
+def _is_done(problem: Problem, step: Step) -> bool:
+    return step.decrement is not None and step.decrement <= negligible(problem, step.point)
+
+
+def _after_newton(
+    problem: Problem, step: Step, state: AutoState, inner: NewtonState
+) -> LBFGSState | SmoothingState | None:
+    # At a kink the model fails however short the step, so the trust region collapses.
+    if (
+        step.rate < 0.1
+        and inner.has_collapsed(step.point)
+        and not problem.is_smooth
+        and kinks(problem)
+    ):
+        return Smoothing().begin(problem, step.point)
+    over = state.steps >= state.turn > 0 or (state.turn and not inner.convex)
+    if over and not (step.halt or _is_done(problem, step)):
+        return state.resting
+    return None
+
+
+def _after_lbfgs(
+    problem: Problem, step: Step, state: AutoState, inner: LBFGSState
+) -> NewtonState | None:
+    point = step.point
+    if inner.has_matrix and not state.sampled_at:  # it began at a sample's minimum
+        near = step.halt or (step.decrement or 0) <= 1e4 * negligible(problem, point)
+        return _exact_newton(problem, point) if near or state.steps >= _AFTER_SAMPLE else None
+    if not (step.halt or state.steps % _REVIEW == 0):
+        return None
+    # The two methods take turns, each with about the same work, which doubles.
+    turn, price = max(2 * state.turn, _FIRST_TURN), work.newton_at(problem, point)
+    if price < math.inf and (step.halt or state.steps >= turn * price / 2):
+        state.turn, state.resting = turn, inner
+        if step.halt or Dense(problem, point).is_convex:
+            return _exact_newton(problem, point)
+    elif not step.halt:
+        _precondition(problem, point, state, inner)
+    return None
+
+
+def _solve_sample(problem: Problem, point: Point) -> tuple[Step, NewtonState | LBFGSState]:
+    """Go to the minimum of a sample, if that is lower on all rows too, and choose what follows."""
+    cost, count = problem.cost, work.sample_size(problem, 1)
+    sample, data = problem.sample(count), cost.setting.data
+    sample.tolerance = 0.5 / count  # closer than its own noise, a sample says nothing of the whole
+    spare = cost.setting.threads > 1 and bool(data and data.is_local) and problem.is_exact
+    with rehearsing(lambda: cost.changed(threads=1).hessian(point.x), spare):
+        reached = sample.evaluate(point.x)
+        for step in steps(sample, reached, 200):
+            gain, reached = reached.value - step.point.value, step.point
+            if step.rate == 1 and gain <= negligible(sample, reached):
+                break
+    whole = problem.evaluate(reached.x)
+    if not (whole.value < point.value and problem.usable(whole)):
+        return Step(point, iterations=0), _first_method(problem, point)
+    if not problem.is_free or len(point.x) <= 4:
+        return Step(whole), Newton().begin(problem, whole)
+    following = LBFGS().begin(problem, whole)
+    following.preconditioner = Dense(sample, reached).inverse()
+    return Step(whole), following
+
+
+def _precondition(problem: Problem, point: Point, state: AutoState, inner: LBFGSState) -> None:
+    """Give a slow L-BFGS run a sample's Hessian, once it has spent what that takes."""
+    count = max(2000, 6 * len(point.x))
+    if problem.cost.rows <= 2 * count or not problem.is_free:
+        return
+    price = work.newton_at(problem, point, count / problem.cost.rows)
+    if state.steps >= max(price / 2, 3 * state.sampled_at):
+        sample, state.sampled_at = problem.sample(count), state.steps
+        if (curvature := Dense(sample, sample.evaluate(point.x))).is_convex:
+            inner.preconditioner, inner.pairs = curvature.inverse(), 0

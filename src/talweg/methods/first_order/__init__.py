@@ -1,0 +1,1 @@
+"""Update rules, and the ways to choose their learning rate."""

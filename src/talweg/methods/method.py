@@ -1,0 +1,112 @@
+"""What the loop asks of a method."""
+
+from __future__ import annotations
+
+import enum
+import math
+from abc import ABC, abstractmethod
+from typing import ClassVar, Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from talweg.numerics.problem import Point, Problem
+
+State = TypeVar("State")
+
+MOST_ENTRIES = 10_000  # of a history
+MOST_NUMBERS = 4_000_000  # in the parameters of all its entries together
+
+
+class Halt(enum.Enum):
+    """Why a method cannot go on."""
+
+    STUCK = enum.auto()  # the run ends, unless the check finds a lower point to go on from
+    DIVERGED = enum.auto()
+
+
+class Trail(NamedTuple):
+    """Iterates in columns, one row for each."""
+
+    iteration: np.ndarray
+    cost: np.ndarray
+    params: np.ndarray
+    learning_rate: np.ndarray
+    gradient_norm: np.ndarray
+
+    def select(self, rows: np.ndarray | slice) -> Trail:
+        return Trail(*(column[rows] for column in self))
+
+
+def capacity(size: int) -> int:
+    """How many iterates of `size` parameters a history keeps, besides the start and the end."""
+    return max(2, min(MOST_ENTRIES, MOST_NUMBERS // size))
+
+
+def stride(iterations: int, size: int) -> int:
+    """The power of two at whose multiples the history of a run of this length keeps iterates."""
+    return 1 << (max(iterations - 1, 0) // capacity(size)).bit_length()
+
+
+class Underway(NamedTuple):
+    """An iteration that is not finished, such as a long epoch."""
+
+    x: np.ndarray
+    share: float  # that is done
+
+
+class Step(NamedTuple):
+    """Where a method got to. With `iterations=0` it stays at the same point, to halt or pause."""
+
+    point: Point
+    rate: float = 1.0  # the learning rate, or the share of a full step that was taken
+    decrement: float | None = None  # its guess at the decrease that is left; by default the loop's
+    halt: Halt | None = None
+    iterations: int = 1
+    trail: Trail | None = None  # the iterates before `point`, when there were several
+    remark: str = ""  # what the user should know if the halt ends the run
+    underway: Underway | None = None
+
+
+def stuck(point: Point, remark: str = "") -> Step:
+    return Step(point, math.nan, halt=Halt.STUCK, iterations=0, remark=remark)
+
+
+def secant_decrement(problem: Problem, before: Point, after: Point) -> float:
+    """The decrease that is left if the curvature everywhere is that between these points."""
+    moved, slope = after.x - before.x, problem.slope(after)
+    steepness, bend = float(slope.dot(slope)), float(moved.dot(after.gradient - before.gradient))
+    if not bend > 0:
+        return math.inf if steepness else 0.0
+    return 0.5 * steepness * (float(moved.dot(moved)) / bend)
+
+
+class Method(ABC, Generic[State]):
+    """A way downhill. The loop does the stopping, the history, the checkpoints and the verdict.
+
+    The object holds settings only. All that it remembers between steps is in its state: a
+    dataclass of numbers, arrays and other such dataclasses, with type annotations. A run that is
+    resumed from a copy of its state and its point must go on with the same bits.
+    """
+
+    is_first_order: ClassVar[bool] = False  # so that its end is gradual, and checks must be cheap
+    may_jump: ClassVar[bool] = True  # to a lower point that the check has found
+
+    @abstractmethod
+    def begin(self, problem: Problem, point: Point) -> State:
+        """The state at the start, and after the loop has moved the run to a lower point."""
+
+    @abstractmethod
+    def advance(self, problem: Problem, point: Point, state: State, limit: int) -> Step:
+        """Take at most `limit` iterations (one is always right), updating `state` in place."""
+
+    def budget(self, problem: Problem) -> int:
+        """The iterations allowed when the user names no `max_iter`."""
+        return 10_000
+
+    def patience(self) -> float:
+        """The iterations without progress, at the least, after which a run is stuck."""
+        return 50
+
+    def advice(self, rate: float, idle: int, moving: bool) -> str:
+        """What to tell the user then. `moving` says whether the iterates still change."""
+        return ""

@@ -1,0 +1,1 @@
+"""The numerical parts that methods and the check share. Nothing here remembers a run."""

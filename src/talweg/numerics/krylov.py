@@ -1,0 +1,156 @@
+"""A Hessian that is too large for a matrix, known by its products with vectors.
+
+Steihaug, "The conjugate gradient method and trust regions in large scale optimization" (1983), for
+the step. Bradley and Murray, "Matrix-free approximate equilibration" (2011), for the scales.
+"""
+
+import math
+
+import numpy as np
+
+from talweg.numerics import work
+from talweg.numerics.curvature import Curvature, Direction, Inertia, Scaling, Trial, stand_in_scale
+from talweg.numerics.problem import Point, Problem
+from talweg.numerics.tolerances import negligible
+
+_ROUNDS = 10  # of equilibration. Each halves the error in a scale's exponent.
+_LEAST_PRODUCTS = 6  # in a search, since a weak direction shows in none of the first residuals
+
+
+class Krylov(Curvature):
+    """A search ends once it shows a decrease that matters and has cut its squared residual to the
+    share `forcing`. One that shows none goes on until its residual could hide none."""
+
+    least, most_faces = 0.0, 4
+
+    def __init__(
+        self, problem: Problem, point: Point, forcing: float, scaling: Scaling | None = None
+    ) -> None:
+        self._problem, self._forcing = problem, forcing
+        self.x, self.free = point.x, problem.free(point)
+        self.natural, inert = equilibrate(problem, point)
+        self.inert = inert & self.free
+        self.felt = self.natural * (self.free & ~inert)
+        self.scale = scaling(self.natural) if scaling else self.natural
+        spread, tol = self.spread(point.x), problem.tolerance
+        self._enough = negligible(problem, point, spread, spread)
+        # A residual r can hide a decrease of r²/λ, so it must be far below what counts.
+        self._residual = min(self._enough, tol * spread) * max(min(tol**0.7, 1e-4), 1e-10)
+        self._downward: Direction | None = None
+
+    def times(self, vector: np.ndarray) -> np.ndarray:
+        return self._problem.curvature(self.x, vector[:, None])[:, 0] * self.free
+
+    def solve(self, slope: np.ndarray, radius: float = math.inf) -> Trial:
+        return self._search(slope, self.free, radius, self._enough, self._residual, math.inf)
+
+    def solve_face(
+        self, slope: np.ndarray, step: np.ndarray, moving: np.ndarray, damping: float, radius: float
+    ) -> np.ndarray:
+        rest = slope + self.times(step)
+        return (
+            step + self._search(rest, moving, radius, self._enough, self._residual, math.inf).step
+        )
+
+    def inertia(self) -> Inertia:
+        """A saddle can hide from the gradient, but not from a random vector: conjugate gradients
+        cannot solve for one without meeting the negative curvature (Royer and Wright 2018)."""
+        problem, live = self._problem, self.free & ~self.inert
+        if self._downward is None:
+            random = np.random.default_rng(problem.seed).standard_normal(len(self.x)) * self.scale
+            most = max(2 * _LEAST_PRODUCTS, problem.tally.work / 10, work.unnoticed_passes(problem))
+            # Each eigenvector's share of the squared residual is about one.
+            self._search(random, live, math.inf, math.inf, 1e-3, most)
+        if (found := self._downward) is None:
+            return Inertia([], [], [])
+        is_null = found.curvature > -problem.precision.curvature * self.length(found.vector) ** 2
+        return Inertia([], [found], []) if is_null else Inertia([found], [], [])
+
+    def whiten(self, gradient: np.ndarray) -> np.ndarray:
+        return gradient / self.scale * (self.free & ~self.inert)
+
+    colour = whiten  # type: ignore[assignment]
+
+    def reach(self, x: np.ndarray) -> np.ndarray:
+        signs = np.random.default_rng(self._problem.seed).choice([-1.0, 1.0], (2, len(x)))
+        terms = np.maximum(*(np.abs(self.times(x * each)) for each in signs))
+        return np.maximum(np.abs(x), terms / self.natural / self.natural)
+
+    def _search(
+        self,
+        slope: np.ndarray,
+        moving: np.ndarray,
+        radius: float,
+        enough: float,
+        residual_aim: float,
+        most: float,
+    ) -> Trial:
+        """Preconditioned conjugate gradients, whose step lengthens and gains at every turn."""
+        inverse = moving / (self.scale * self.scale)
+        step, residual, decrease = np.zeros(len(slope)), -slope, 0.0
+        direction = inverse * residual
+        left = first = float(residual @ direction)
+        for count in range(int(min(most, 3 * len(slope) + _LEAST_PRODUCTS))):
+            if left <= 1e-20 * first or (count >= _LEAST_PRODUCTS and left <= residual_aim):
+                break
+            product = self.times(direction)
+            curvature = float(direction @ product)
+            if not curvature > 0:
+                self._downward = Direction(direction, curvature)
+                curvature = (
+                    -curvature + self._problem.precision.resolution * self.length(direction) ** 2
+                )
+            length = left / curvature
+            if self.length(step + length * direction) > radius:
+                share = radius / self.length(step + length * direction)
+                length = self._to_boundary(step, direction, radius)
+                decrease += length * (left - 0.5 * length * curvature)
+                return Trial(step + length * direction, decrease, 1.0, share)
+            step, decrease = step + length * direction, decrease + 0.5 * length * left
+            residual = residual - length * product
+            scaled = inverse * residual
+            left, previous = float(residual @ scaled), left
+            if self._downward and self._downward.vector is direction:
+                break
+            if decrease > enough and (self._forcing >= 1 or left <= self._forcing * first):
+                break
+            direction = scaled + left / previous * direction
+        return Trial(step, decrease)
+
+    def _to_boundary(self, step: np.ndarray, direction: np.ndarray, radius: float) -> float:
+        here, way = step * self.scale / radius, direction * self.scale / self.length(direction)
+        along = float(here @ way)
+        return (
+            (math.sqrt(along**2 + max(1 - here @ here, 0)) - along)
+            * radius
+            / self.length(direction)
+        )
+
+
+def equilibrate(
+    problem: Problem, point: Point, guess: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Scales d that give each row of H / (d·dᵀ) a length near one, and which rows are all zero.
+
+    A row times random signs estimates its length. Each round takes out the root of what is left
+    of it, so that even units 1e16 apart are soon level.
+    """
+    random, size = np.random.default_rng(problem.seed), len(point.x)
+    scale, inert, level = (
+        np.ones(size) if guess is None else guess.copy(),
+        np.ones(size, bool),
+        False,
+    )
+    for round_ in range(_ROUNDS + 1):
+        squares = np.zeros(size)
+        for signs in random.integers(0, 2, (2, size), np.int8) * 2.0 - 1:
+            squares += np.square(problem.curvature(point.x, (signs / scale)[:, None])[:, 0] / scale)
+        inert &= squares == 0
+        change = np.where(squares > 0, np.sqrt(np.sqrt(squares / 2)), 1.0)
+        if level:  # a row can cancel by chance, and a scale that is too small does most harm
+            scale *= np.maximum(change, 1.0)
+            break
+        level = bool(np.mean((change > 2.5) | (change < 0.4)) < 0.02 and change.max() < 4)
+        level |= round_ == _ROUNDS - 1
+        scale *= np.maximum(change, 0.7) if level else change
+    return np.where(inert, stand_in_scale(problem, point), scale), inert

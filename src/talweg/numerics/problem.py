@@ -1,0 +1,256 @@
+"""The problem as methods and the check see it: flat vectors, bounds, l1, and a count of passes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple, TypeVar, cast
+
+import numpy as np
+
+from talweg.backends import deadline
+from talweg.data import sampling
+from talweg.numerics.precision import Precision
+from talweg.objective import Cost, Evaluation
+from talweg.objective.rewrites import structure
+
+T = TypeVar("T")
+Box = tuple[np.ndarray, np.ndarray]  # its lower and upper corner
+
+_MOST_NAMES = 8
+
+
+class Point(NamedTuple):
+    """An evaluated iterate. Its arrays are never changed in place."""
+
+    x: np.ndarray
+    value: float  # J, with the l1 term
+    gradient: np.ndarray  # of the smooth part of J: without the l1 term
+    magnitude: float  # the size of the terms that were summed into `value`
+    noise: float = 0.0  # the standard deviation of `value`, where that was measured
+
+    @property
+    def finite(self) -> bool:
+        return bool(np.isfinite(self.value) and np.isfinite(self.gradient).all())
+
+
+class OutOfPasses(Exception):
+    """Probing has used up what it was allowed."""
+
+
+@dataclass
+class Tally:
+    """Passes for the cost or its derivatives. One over a share of the rows counts that share."""
+
+    passes: float = 0.0
+    extra: float = 0.0  # what the Hessians among them took besides, in passes for a gradient
+    limit: float = math.inf  # of `work`
+    probing: bool = False  # whether the points are of our choosing, so that errors are NaN
+
+    @property
+    def work(self) -> float:
+        return self.passes + self.extra
+
+
+@dataclass
+class Problem:
+    """Minimise J(x) = cost(x) + Σ l1·|x| over lower ≤ x ≤ upper, to a relative `tolerance`.
+
+    `l1` is None when there is no such term. `lower` and `upper` are both None, or both arrays
+    with infinities where a side is open. `start` lies within them. Methods and the check run
+    with NumPy's floating-point warnings off.
+    """
+
+    cost: Cost
+    start: np.ndarray
+    l1: np.ndarray | None = None
+    lower: np.ndarray | None = None
+    upper: np.ndarray | None = None
+    tolerance: float = 0.0
+    seed: int = 0
+    first_value: float = -math.inf  # J at the start, once that is known
+    share: float = 1.0  # of the user's rows that `cost` covers
+    tally: Tally = field(default_factory=Tally)
+    # At most one object of each type, that saves work. `dataclasses.replace` starts with none.
+    _memo: dict[object, object] = field(default_factory=dict, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        self.precision = Precision.of(self.cost)
+        self.tolerance = max(self.tolerance, self.precision.tolerance)
+        self.is_exact = self.cost.differentiation == "exact"  # so that it has a graph, which shows:
+        self.is_quadratic, self.is_piecewise_linear, self.is_smooth = structure.form(self.cost)
+
+    def recall(self, kind: Callable[..., T]) -> T | None:
+        return cast("T | None", self._memo.get(kind))
+
+    def keep(self, item: T, kind: type | None = None) -> T:
+        self._memo[kind or type(item)] = item
+        return item
+
+    def forget(self, *kinds: type) -> None:
+        """These, or else everything."""
+        for kind in kinds or list(self._memo):
+            self._memo.pop(kind, None)
+
+    @property
+    def is_free(self) -> bool:
+        """Whether there are neither bounds nor an l1 term."""
+        return self.l1 is None and self.lower is None
+
+    @cached_property
+    def pass_work(self) -> float:
+        """Of a pass for the value and the gradient, in the back ends' unit of work."""
+        return structure.pass_work(self.cost)
+
+    @property
+    def box(self) -> Box:
+        if self.lower is None or self.upper is None:
+            return np.full(self.start.size, -np.inf), np.full(self.start.size, np.inf)
+        return self.lower, self.upper
+
+    def names(self, which: np.ndarray) -> str:
+        """The marked parameters, as in `w[0], w[2] and 5 more`."""
+        positions = np.flatnonzero(which)
+        listed = [self.cost.setting.parameters.name(k) for k in positions[:_MOST_NAMES]]
+        if len(positions) > _MOST_NAMES:
+            listed.append(f"{len(positions) - _MOST_NAMES:,} more")
+        return " and ".join(filter(None, [", ".join(listed[:-1]), listed[-1]]))
+
+    def penalty(self, x: np.ndarray) -> float:
+        return 0.0 if self.l1 is None else float(self.l1 @ np.abs(x))
+
+    def value(self, x: np.ndarray) -> float:
+        if self.is_exact:  # the gradient's program gives it sooner than a new one could be built
+            return self.evaluate(x).value
+        value = self._pass(self.cost.value, x)
+        return math.nan if value is None else float(value) + self.penalty(x)
+
+    def evaluate(self, x: np.ndarray) -> Point:
+        found = self._pass(self.cost.evaluate, x) or Evaluation(math.nan, x * math.nan, math.nan)
+        penalty = self.penalty(x)
+        return Point(
+            x, found.value + penalty, found.gradient, found.magnitude + penalty, found.noise
+        )
+
+    def curvature(
+        self, x: np.ndarray, directions: np.ndarray, gauss_newton: bool = False
+    ) -> np.ndarray:
+        """The Hessian of the smooth part times `directions`, with zeros where it is not finite."""
+        product = self._pass(self.cost.curvature, x, directions, gauss_newton)
+        return np.zeros(directions.shape) if product is None else finite(product)
+
+    def hessian(self, x: np.ndarray, gauss_newton: bool = False) -> np.ndarray:
+        matrix = self._pass(self.cost.hessian, x, gauss_newton)
+        return np.zeros((x.size, x.size)) if matrix is None else finite(matrix)
+
+    def _pass(self, function: Callable[..., T], *arguments: object) -> T | None:
+        deadline.check()
+        tally = self.tally
+        if tally.work + self.share > tally.limit:
+            raise OutOfPasses
+        tally.passes += self.share
+        try:
+            return function(*arguments)
+        except Exception:
+            if not tally.probing:
+                raise
+            return None
+
+    @contextmanager
+    def probing(self, passes: float | None = None) -> Iterator[None]:
+        """Count an exception as no value, and allow so many more `passes` if they are given."""
+        tally = self.tally
+        before = tally.limit, tally.probing
+        tally.limit, tally.probing = tally.limit if passes is None else tally.work + passes, True
+        try:
+            yield
+        finally:
+            tally.limit, tally.probing = before
+
+    def project(self, x: np.ndarray) -> np.ndarray:
+        """The nearest point within the bounds."""
+        return x if self.lower is None else np.clip(x, self.lower, self.upper)
+
+    def slope(self, point: Point) -> np.ndarray:
+        """The shortest subgradient of J, zero where a bound blocks the way down.
+
+        It vanishes exactly at the stationary points, and is the gradient of a smooth problem.
+        """
+        x, slope = point.x, point.gradient
+        if self.l1 is not None:
+            slope = np.where(x == 0, shrink(slope, self.l1), slope + self.l1 * np.sign(x))
+        if self.lower is not None:
+            blocked = ((x <= self.lower) & (slope > 0)) | ((x >= self.upper) & (slope < 0))
+            slope = np.where(blocked, 0.0, slope)
+        return slope
+
+    def usable(self, point: Point) -> bool:
+        """Whether a method can go on from `point`. An infinite slope may press against a bound."""
+        return math.isfinite(point.value) and math.isfinite(np.add.reduce(self.slope(point)))
+
+    def piece(self, point: Point) -> Box | None:
+        """The box around `point` in which J is smooth, or None for all of space.
+
+        It has no width in the parameters that a bound or the l1 term holds in place.
+        """
+        if self.is_free:
+            return None
+        x, slope, (low, high) = point.x, self.slope(point), self.box
+        held = (slope == 0) & (point.gradient != 0) & ((x <= low) | (x >= high))
+        if self.l1 is not None:
+            side = np.where(self.l1 > 0, np.where(x == 0, -slope, x), np.nan)
+            low = np.where(side > 0, np.maximum(low, 0), low)
+            high = np.where(side < 0, np.minimum(high, 0), high)
+            held |= side == 0
+        return np.where(held, x, low), np.where(held, x, high)
+
+    def free(self, point: Point) -> np.ndarray:
+        """Which parameters neither a bound nor the l1 term holds in place."""
+        piece = self.piece(point)
+        return np.ones(point.x.size, bool) if piece is None else piece[0] < piece[1]
+
+    def holding(self, which: np.ndarray, x: np.ndarray) -> Problem:
+        """The problem in the other parameters, with the marked ones fixed at their `x`."""
+        lower, upper = self.box
+        lower, upper = np.where(which, x, lower), np.where(which, x, upper)
+        return replace(self, lower=lower, upper=upper, tolerance=0.0, first_value=-math.inf)
+
+    def chances(self, count: int) -> np.ndarray:
+        """Each row's chance to be in a sample of about `count`."""
+        assert self.cost.setting.data
+        return sampling.even_chances(self.cost.setting.data, count, self.cost.setting.threads)
+
+    def on_rows(self, rows: np.ndarray, weights: np.ndarray) -> Problem:
+        """The problem on a copy of some rows, each of which stands for `weights` rows."""
+        assert self.cost.setting.data
+        data = sampling.weighted(self.cost.setting.data, rows, weights)
+        share = self.share * data.rows / self.cost.rows
+        return replace(self, cost=self.cost.changed(data=data), share=share)
+
+    def sample(self, count: int) -> Problem:
+        """The problem on about `count` of its rows, if it has twice as many."""
+        if self.cost.rows <= 2 * count:
+            return self
+        return self.on_rows(*sampling.draw(self.chances(count), self.seed))
+
+
+def shrink(x: np.ndarray, amount: np.ndarray) -> np.ndarray:
+    """Move `x` towards zero by `amount` and stop there: the proximal step of amount·|x|."""
+    return x - np.minimum(np.maximum(x, -amount), amount)
+
+
+def move(x: np.ndarray, step: np.ndarray, piece: Box | None) -> np.ndarray:
+    """x + step, within `piece`. A step that goes to a bound or to zero ends exactly there."""
+    if piece is None:
+        return x + step
+    low, high = piece
+    inside = np.clip(x + step, low, high)
+    return np.where(step <= low - x, low, np.where(step >= high - x, high, inside))
+
+
+def finite(array: np.ndarray) -> np.ndarray:
+    """`array` with zeros where it is not finite."""
+    return array if math.isfinite(array.sum()) else np.where(np.isfinite(array), array, 0)

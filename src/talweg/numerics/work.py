@@ -1,0 +1,102 @@
+"""What the parts of a run take, in the back ends' unit of work. Every choice by price is made here.
+
+A count, unlike a clock, is the same in every run.
+"""
+
+import math
+
+import numpy as np
+
+from talweg.backends import cost_model
+from talweg.graph import contract, walk
+from talweg.numerics.problem import Point, Problem
+from talweg.objective import TracedCost
+from talweg.objective.programs.formula import sparse_products
+from talweg.objective.programs.pieces import split
+
+UNNOTICED = 3e8  # about a tenth of a second
+FEW = 100  # parameters, up to which a Hessian is always affordable
+MOST_DENSE = 2000  # free parameters, whose Hessian takes about a second to decompose
+
+_FEW_PASSES, _DECISIVE_PASSES = 4, 1000
+_ITERATION = 3e5  # of Python, in an iteration of any method
+_COSTLY = 3e6  # in a pass, from which passes are most of a run
+
+
+def is_costly(problem: Problem) -> bool:
+    """Whether every pass that can be spared should be."""
+    return problem.pass_work >= _COSTLY
+
+
+def iteration(problem: Problem) -> float:
+    """An iteration of L-BFGS, or of conjugate gradients."""
+    return problem.pass_work + 100 * problem.start.size + _ITERATION
+
+
+def unnoticed_passes(problem: Problem) -> float:
+    return UNNOTICED / iteration(problem)
+
+
+def allowance(problem: Problem, decisive: bool) -> float:
+    """The passes that a check may take: a tenth of the run's, or a few, or what goes unnoticed.
+
+    One that is about to end the run gets more, since going on would cost more still.
+    """
+    least = _DECISIVE_PASSES if decisive else _FEW_PASSES
+    return max(problem.tally.work / 10, least, unnoticed_passes(problem))
+
+
+def newton(problem: Problem, free: int, share: float = 1.0) -> float:
+    """An iteration with a dense Hessian of a `share` of the rows, in iterations of L-BFGS."""
+    if not problem.is_exact:  # each column of the Hessian takes a gradient or two
+        return free if problem.start.size <= 3 * FEW else math.inf
+    if free > MOST_DENSE or problem.start.size > 3 * MOST_DENSE:
+        return math.inf
+    return 3 + (share * free * problem.pass_work / 6 + free**3 / 2) / iteration(problem)
+
+
+def newton_at(problem: Problem, point: Point, share: float = 1.0) -> float:
+    return newton(problem, int(np.count_nonzero(problem.free(point))), share)
+
+
+def compiled_step(problem: Problem, batch: int, each_parameter: int) -> float:
+    """A step of an update rule in machine code, or infinity if it cannot be compiled.
+
+    `each_parameter` is the rule's own work. Where that is none, only what rows touch is updated.
+    """
+    cost, size = problem.cost, problem.start.size
+    assert isinstance(cost, TracedCost)
+    formula, data, l2 = cost.formula, cost.setting.data, cost.setting.l2
+    nodes = formula.per_row if data else walk([formula.cost])
+    if not cost_model.worth_compiling(nodes, 1, math.inf, overhead=20):
+        return math.inf
+    row = cost_model.work([node for node in nodes if node.operation is not contract])
+    sparse = sparse_products([formula.cost], formula.data)
+    for node in (node for node in nodes if node.operation is contract):
+        share = 10 * data.density if data and node in sparse else 1 / 8
+        row += share * cost_model.multiplications(node)
+    if not each_parameter:
+        pieces = split(formula)[1]
+        whole = (p for p in pieces if not p.readers or (l2 is not None and np.ptp(p.of(l2))))
+        size = sum(piece.leaf.size for piece in whole)
+    return 100 + 3 * row * (batch or cost.rows or 1) + size * (2 + each_parameter)
+
+
+def affords_newton(problem: Problem) -> bool:
+    """Whether every iteration can have a Hessian of its own."""
+    return problem.start.size <= FEW
+
+
+def affords_matrix(problem: Problem) -> bool:
+    """Whether one Hessian goes unnoticed, or takes no longer than products would in its place."""
+    size, each = problem.start.size, problem.pass_work
+    if size <= FEW or size > 5 * FEW or not problem.is_exact:
+        return size <= FEW
+    dense_rows = each >= problem.cost.rows * size > 0
+    return dense_rows or each * size <= UNNOTICED
+
+
+def sample_size(problem: Problem, saving: int) -> int:
+    """How many rows determine the curvature well, or 0 unless all are `saving` times as many."""
+    count = max(2000, 100 * problem.start.size)
+    return count if problem.cost.rows >= saving * count else 0

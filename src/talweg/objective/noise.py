@@ -1,0 +1,45 @@
+"""The noise in a function's values: Moré and Wild, "Estimating computational noise" (2011)."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+# Uneven, so that a function's rounding cannot repeat in step with them. They leave out the point
+# itself, which may lie on a kink.
+STATIONS = np.array([1.0, 2.17, 2.93, 4.11, 4.89, 6.07])
+_POWERS = np.vander(STATIONS, 3)
+_RESIDUAL = (np.eye(len(STATIONS)) - _POWERS @ np.linalg.pinv(_POWERS)) * math.sqrt(2)
+_SPACING = 1e-7  # of the parameters' sizes
+_ROUNDS, _FINER = 4, 1e-3
+
+
+def scatter(values: np.ndarray) -> np.ndarray:
+    """What a parabola leaves of the values at `STATIONS`. It takes up half of their variance."""
+    return _RESIDUAL @ (values - values[0])
+
+
+def noise(
+    function: Callable[[np.ndarray], float], x: np.ndarray, way: np.ndarray, least: float
+) -> float:
+    """The standard deviation of the noise in `function` near `x`, on the side of `x + way`.
+
+    A sharp bend also leaves a parabola behind, but less so from closer by. So the stations move
+    together until what is left stays the same, or is below `least`. They move apart where all
+    values are equal.
+    """
+    spacing, level = _SPACING, math.inf
+    for _ in range(_ROUNDS):
+        values = np.array([function(x + spacing * station * way) for station in STATIONS])
+        if (values == values[0]).all():
+            if spacing != _SPACING:
+                return level if level < math.inf else 0.0
+            spacing /= _FINER
+            continue
+        coarser, level = level, math.sqrt(np.mean(np.square(scatter(values))))
+        if level <= least or spacing > _SPACING:
+            return level if level < math.inf else 0.0
+        if level / 10 < coarser < 10 * level:
+            return max(level, coarser)
+        spacing *= _FINER
+    return 0.0

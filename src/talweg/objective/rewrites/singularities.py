@@ -1,0 +1,119 @@
+"""Where a cost's graph can blow up, and where it can go flat by underflow alone."""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+
+from talweg import graph
+from talweg.data.sampling import positions
+from talweg.graph import Node
+from talweg.graph import elementwise as e
+from talweg.graph.views import View
+from talweg.objective.black_box import CalledCost
+from talweg.objective.cost import Cost
+from talweg.objective.programs.formula import Formula
+from talweg.objective.rewrites.structure import viewed
+from talweg.objective.traced import TracedCost
+
+_ROWS = 32  # whose divisors are watched
+_MOST_WATCHED = 100  # parameters of a cost without a graph, each of which may be a divisor
+_SATURATING = (e.exp, e.expm1, e.sigmoid, e.softplus, e.tanh, e.erf, e.erfc, e.log_ndtr)
+_UNSATURATED = 4.0  # up to this argument, each of those keeps half its digits
+
+
+class Divisors:
+    """The values in a cost whose zeros may be poles. Without a graph, those are the parameters."""
+
+    def __init__(self, cost: Cost) -> None:
+        self._nodes: tuple[Node, ...] = ()
+        self._last: tuple[np.ndarray, np.ndarray] | None = None
+        self.exist = cost.setting.parameters.size <= _MOST_WATCHED
+        if isinstance(cost, TracedCost):
+            nodes, plain = _divisors(cost.formula)
+            if not (nodes and plain and self.exist):
+                self.exist, self._nodes = bool(nodes), nodes
+                many = nodes and cost.rows > 8 * _ROWS
+                self._cost = cost.subset(positions(cost.rows, _ROWS)) if many else cost
+
+    def at(self, x: np.ndarray) -> np.ndarray:
+        if not self._nodes:
+            return x
+        if self._last is None or self._last[0] is not x:
+            self._last = x, np.concatenate(self._cost.values_of(self._nodes, x), axis=None)
+        return self._last[1]
+
+
+@lru_cache(maxsize=128)
+def _divisors(formula: Formula) -> tuple[tuple[Node, ...], bool]:
+    """The factors of divisors that can change sign, and whether each is just a parameter."""
+    order = graph.walk([formula.cost])
+    moving = graph.dependents(order, formula.parameters)
+    positive, wanted = _positive(order), set[Node]()
+    for node in order:
+        operation = node.operation
+        if node in moving and operation is e.divide:
+            wanted.add(node.inputs[1])
+        elif node in moving and operation in (e.gammaln, e.polygamma):
+            wanted.add(node.inputs[0])
+        elif node in moving and operation is e.tan:
+            wanted.add(e.cos(node.inputs[0]))
+        elif node in moving and operation in (e.log, e.power) and _is_product(node.inputs[0]):
+            wanted.add(node.inputs[0])  # it has the same sign at both ends, but its factors may not
+    found = []
+    for node in reversed(graph.walk([formula.cost, *wanted])):
+        if node in wanted and node not in positive and (node in moving or node.operation is e.cos):
+            if _is_product(node) or node.operation is e.sqrt:
+                wanted.update(node.inputs)
+            else:
+                found.append(node)
+    return tuple(found), all(viewed(node) in formula.parameters for node in found)
+
+
+def _positive(order: list[Node]) -> set[Node]:
+    """The nodes that can be seen never to be negative."""
+    found: set[Node] = set()
+    for node in order:
+        operation = node.operation
+        keeps = operation in (e.add, e.multiply, e.divide, graph.sum_) or isinstance(
+            operation, View
+        )
+        is_so = (
+            operation in (e.exp, e.sigmoid, e.softplus, e.cosh) or (graph.uniform(node) or 0) > 0
+        )
+        if is_so or (keeps and found.issuperset(node.inputs)):
+            found.add(node)
+    return found
+
+
+def _is_product(node: Node) -> bool:
+    return node.operation in (e.multiply, e.divide, e.square, e.absolute, e.negative)
+
+
+def is_saturated(cost: Cost, x: np.ndarray, other: np.ndarray) -> bool:
+    """Whether the cost is the same at two points only because a part of it has underflowed."""
+    if isinstance(cost, CalledCost):  # NaN in a parameter shows whether the function reads it
+        return cost.underflows(x) and math.isnan(cost.value(np.where(x == other, x, np.nan)))
+    if not isinstance(cost, TracedCost) or not (folded := _desaturated(cost)):
+        return False
+    here, there = folded.evaluate(x), folded.evaluate(other)
+    return abs(here.value - there.value) > 1e3 * np.finfo(cost.setting.dtype).eps * here.magnitude
+
+
+def _desaturated(cost: TracedCost) -> TracedCost | None:
+    """The cost with far arguments of exp, tanh and their like folded back to where they matter.
+
+    Its values mean nothing, but it depends on all that the cost would in exact arithmetic.
+    """
+
+    def fold(argument: Node) -> Node:
+        folded = e.sign(argument) * (_UNSATURATED - 1 + e.sin(argument))
+        return e.select(e.absolute(argument) > _UNSATURATED, folded, argument)
+
+    def rule(node: Node) -> Node:
+        if node.operation in _SATURATING:
+            return node.operation(fold(node.inputs[0]))
+        return e.power(node.inputs[0], fold(node.inputs[1])) if node.operation is e.power else node
+
+    (folded,) = graph.rewrite([cost.formula.cost], rule=rule)
+    return None if folded is cost.formula.cost else cost.variant(folded)

@@ -1,0 +1,1 @@
+"""Whether a point is a minimum. The answer belongs to no method."""

@@ -1,0 +1,187 @@
+"""The check: whether a point is a minimum. It belongs to no method and depends on no units.
+
+A point must be *stationary*. Then either one *probe* shows that its quadratic model holds, or
+*profiles* of the cost settle the doubts. On *kinks*, a rounded cost takes the model's place.
+"""
+
+from __future__ import annotations
+
+import enum
+import math
+import warnings
+from contextlib import nullcontext
+from dataclasses import replace
+
+import numpy as np
+
+from talweg.methods.newton import solve
+from talweg.methods.smoothing import Certificate, kinks
+from talweg.numerics import work
+from talweg.numerics.curvature import Curvature
+from talweg.numerics.krylov import Krylov
+from talweg.numerics.problem import OutOfPasses, Point, Problem
+from talweg.numerics.tolerances import (
+    TOLERANCE,
+    measured,
+    negligible,
+    rounding,
+)
+from talweg.optimality import verdict
+from talweg.optimality.doubts import Inquiry
+from talweg.optimality.kinks import on_kinks
+from talweg.optimality.probe import failed_move, freeing_move
+from talweg.optimality.stationarity import Local, at_zeros, describe, examine, model_at
+from talweg.optimality.verdict import Status, Verdict
+
+_POLISH = 15  # Newton steps from a point that meets only a loose tolerance
+
+
+class Effort(enum.IntEnum):
+    QUICK = 0  # a step down the gradient is tried first, which may spare the curvature
+    ROUTINE = 1  # the run is under way, and the question is whether it is on its way to infinity
+    THOROUGH = 2  # the method has reached its own end, so that giving up would save nothing
+    LAST = 3  # and it is stuck, so that any lower point is worth finding
+
+
+def check(problem: Problem, point: Point, effort: Effort) -> Verdict:
+    passes = work.allowance(problem, decisive=effort >= Effort.THOROUGH)
+    quiet = nullcontext() if problem.is_exact else warnings.catch_warnings(action="ignore")
+    try:
+        with problem.probing(passes), quiet:
+            found = _judge(problem, point, effort)
+    except OutOfPasses:
+        found = verdict.undecided("the passes that the check may take did not decide")
+    return found._replace(notes=(*found.notes, *verdict.bound_notes(problem, point)))
+
+
+def _judge(problem: Problem, point: Point, effort: Effort) -> Verdict:
+    if not problem.usable(point):
+        wild = ~np.isfinite(problem.slope(point))
+        what = f"the slope in {problem.names(wild)}" if wild.any() else "the cost"
+        return verdict.undecided(f"{what} is not finite")
+    certificate = problem.recall(Certificate)
+    if certificate and certificate.x is point.x:
+        return on_kinks(problem, point)
+    is_linear = problem.is_piecewise_linear
+    if effort is Effort.ROUTINE and (is_linear or not work.affords_newton(problem)):
+        failure = verdict.no_minimum("the run is still under way", at_zeros(problem, point))
+        return _falls_outwards(problem, point, 0.5) or failure
+    if _spares_curvature(problem, effort) and (found := _slides(problem, point)):
+        return found
+    if is_linear and problem.slope(point).any() and kinks(problem):
+        return on_kinks(problem, point)
+
+    local = model_at(problem, point, forcing=float(effort < Effort.THOROUGH))
+    finding = examine(problem, local)
+    local = local._replace(point=finding.point)
+    if finding.stationary:
+        with problem.probing(work.allowance(problem, decisive=True)):
+            found = _confirm(problem, model_at(problem, finding.lower) if finding.lower else local)
+        if found.status is not Status.CONVERGED:
+            return found
+        return verdict.minimum(finding.evidence, found.notes)._replace(escape=finding.lower)
+    failure = verdict.no_minimum(finding.evidence, finding.lower)
+    if finding.lower:
+        return failure
+    try:
+        return _look_further(problem, local, effort, failure)
+    except OutOfPasses:
+        return failure
+
+
+def _spares_curvature(problem: Problem, effort: Effort) -> bool:
+    if work.is_costly(problem):
+        return effort < Effort.THOROUGH and not problem.recall(Curvature)
+    return effort is Effort.QUICK and not work.affords_newton(problem)
+
+
+def _slides(problem: Problem, point: Point) -> Verdict | None:
+    """The verdict if one step down the gradient shows that this is no minimum."""
+    slope, allowed = problem.slope(point), negligible(problem, point)
+    if not (steepness := float(slope @ slope)):
+        return None
+    aim = max(allowed, math.sqrt(problem.precision.value) * point.magnitude)
+    gain = point.value - problem.value(problem.project(point.x - 2.5 * aim / steepness * slope))
+    if not gain > allowed:
+        return None
+    above = describe(problem, point, allowed)
+    failure = verdict.no_minimum(f"a step down the gradient gains {gain:.2g}, above {above}")
+    return _falls_outwards(problem, point, 0.5) or failure
+
+
+def _falls_outwards(problem: Problem, point: Point, share: float) -> Verdict | None:
+    """The verdict if the slope says that doubling the parameters gains this `share` of the cost,
+    and the cost then falls for ever."""
+    if not problem.slope(point) @ point.x < -share * point.magnitude:
+        return None
+    found = Inquiry(problem, point).runaway()
+    return found if found and found.status is Status.UNBOUNDED else None
+
+
+def _confirm(problem: Problem, local: Local) -> Verdict:
+    """A stationary point is a minimum, unless its profiles say otherwise."""
+    point, curvature = local.point, local.curvature
+    # Far out on an endless slope, the cost's size dwarfs any decrease that curvature predicts.
+    if point.value < 0 and (found := _falls_outwards(problem, point, 0.01)):
+        return found
+    failed, inertia = freeing_move(problem, point), curvature.inertia()
+    failed = failed_move(problem, local) if failed is None else failed
+    if failed is None and not (inertia.negative or inertia.null or curvature.inert.any()):
+        return verdict.minimum("")
+    if curvature.x is not point.x and not problem.is_quadratic and work.affords_matrix(problem):
+        problem.forget(Curvature)  # one from nearby is too rough for doubtful directions
+        return _confirm(problem, model_at(problem, point))
+    if found := _beyond_loose_tolerance(problem, local):
+        return found
+    if failed is not None or curvature.inert.any():
+        point = measured(problem, point)
+    inquiry = Inquiry(problem, point, curvature, local.decrement, local.spread)
+    moves = None if failed is None else [local.step, failed]
+    return inquiry.settle(curvature, inertia, moves) or verdict.minimum("", inquiry.notes())
+
+
+def _beyond_loose_tolerance(problem: Problem, local: Local) -> Verdict | None:
+    """That is met on the way to infinity too, and blurs every profile. So go on, and see."""
+    point, tight = local.point, replace(problem, tolerance=TOLERANCE)
+    if problem.tolerance <= tight.tolerance or not work.affords_matrix(problem):
+        return None
+    if local.decrement <= negligible(tight, point, local.spread):
+        return None
+    end = solve(tight, point, _POLISH)
+    found, gain = _judge(tight, end, Effort.LAST), point.value - end.value
+    if found.status is not Status.UNBOUNDED and gain > 4 * negligible(problem, point, local.spread):
+        return verdict.no_minimum(f"Newton steps gain another {gain:.2g}", end)
+    return found
+
+
+def _look_further(problem: Problem, local: Local, effort: Effort, failure: Verdict) -> Verdict:
+    """A point that is not stationary may be on its way to infinity, or on a kink."""
+    point, curvature = local.point, local.curvature
+    is_small = local.decrement <= negligible(problem, point, local.spread)
+    is_wanted = is_small or isinstance(curvature, Krylov)  # or else its work would be wasted
+    if effort >= Effort.THOROUGH and is_wanted and (end := _newton_step(problem, local)):
+        return failure._replace(escape=end)
+    point = measured(problem, point) if effort is Effort.LAST else point
+    inquiry = Inquiry(problem, point, curvature, spread=local.spread)
+    if found := inquiry.runaway(local.step):
+        return found
+    if effort is not Effort.ROUTINE and not problem.is_smooth and kinks(problem):
+        end = problem.evaluate(problem.project(point.x + local.step))
+        if point.value - end.value > max(0.1 * local.decrement, negligible(problem, point)):
+            return failure._replace(escape=end if effort is Effort.LAST else None)
+        found = on_kinks(problem, point)
+        if found.escape or found.status is not Status.STALLED:
+            return found
+    if effort is Effort.LAST:
+        return inquiry.settle(curvature, curvature.inertia(), [local.step]) or failure
+    return failure
+
+
+def _newton_step(problem: Problem, local: Local) -> Point | None:
+    """Its end, if that is as much lower as it should be, or has lost most of the slope."""
+    point, curvature = local.point, local.curvature
+    end = problem.evaluate(problem.project(point.x + local.step))
+    before, after = (np.linalg.norm(curvature.whiten(problem.slope(each))) for each in (point, end))
+    gain, noise = point.value - end.value, rounding(problem, point, local.spread)
+    is_better = gain > max(0.5 * local.decrement, noise) or (after < 0.1 * before and gain > -noise)
+    return end if is_better and problem.usable(end) else None

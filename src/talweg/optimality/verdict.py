@@ -1,0 +1,102 @@
+"""How a run ends, and the sentences that say so. Each opens with its meaning in plain words."""
+
+from __future__ import annotations
+
+import enum
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from talweg.numerics.problem import Point, Problem
+
+
+class Status(enum.StrEnum):
+    """How a run ended."""
+
+    CONVERGED = "converged"
+    BUDGET = "budget"
+    DIVERGED = "diverged"
+    UNBOUNDED = "unbounded"
+    STALLED = "stalled"
+    STOPPED = "stopped"
+
+
+class Verdict(NamedTuple):
+    """The check gives CONVERGED, UNBOUNDED, or STALLED for "not shown to be a minimum"."""
+
+    status: Status
+    message: str  # without the status, and in sentences that start in lower case
+    notes: tuple[str, ...] = ()
+    escape: Point | None = None  # a lower point that the check came across
+    lost: np.ndarray | None = None  # the parameters that have run off, or onto a plateau
+
+
+def sentences(*parts: str) -> str:
+    """Join sentences that each start in lower case."""
+    first, *rest = filter(None, parts)
+    return " ".join([first, *(part[0].upper() + part[1:] for part in rest)])
+
+
+def minimum(evidence: str, notes: tuple[str, ...] = ()) -> Verdict:
+    return Verdict(Status.CONVERGED, f"this is a minimum: {evidence}.", notes)
+
+
+def no_minimum(evidence: str, escape: Point | None = None, place: str = "") -> Verdict:
+    what = f"{place}, not a minimum" if place else "not a minimum"
+    return Verdict(Status.STALLED, f"this is {what}: {evidence}.", escape=escape)
+
+
+def undecided(reason: str) -> Verdict:
+    return Verdict(Status.STALLED, f"no minimum could be shown here: {reason}.")
+
+
+def unbounded(problem: Problem, which: np.ndarray, grows: bool, limit: float) -> Verdict:
+    """The marked parameters grow, or else go to zero, as the cost tends to `limit`."""
+    one = np.count_nonzero(which) == 1
+    verb = (
+        ("grows in size" if one else "grow in size")
+        if grows
+        else ("goes to zero" if one else "go to zero")
+    )
+    how = f"{problem.names(which)} {verb}"
+    if limit == -math.inf:
+        advice = "Check the cost's sign, or set bounds." if grows else "Set bounds."
+        message = f"there is no minimum: the cost falls without limit as {how}. {advice}"
+        return Verdict(Status.UNBOUNDED, message)
+    message = (
+        f"there is no minimum this way: the cost keeps falling towards {limit:.6g} as {how}. In a "
+        "classifier some rows are perfectly separated: add a penalty such as l2=1e-4. In a curve "
+        "fit, try another start or set bounds."
+    )
+    return Verdict(Status.UNBOUNDED, message, lost=which)
+
+
+def saturated(problem: Problem, which: np.ndarray) -> Verdict:
+    message = (
+        "this is a plateau, not a minimum: the model has underflowed or saturated, so that the "
+        f"cost no longer feels {problem.names(which)}. Start nearer to where it fits the data."
+    )
+    return Verdict(Status.STALLED, message, lost=which)
+
+
+def notes(problem: Problem, unused: np.ndarray, loose: np.ndarray) -> tuple[str, ...]:
+    found = [f"Without effect on the cost here: {problem.names(unused)}."] if unused.any() else []
+    if (loose := loose & ~unused).any():
+        together = " together" if loose.sum() > 1 else ""
+        found.append(
+            f"The minimum is not unique, or nearly so: {problem.names(loose)} can change"
+            f"{together} at no cost."
+        )
+    return tuple(found)
+
+
+def bound_notes(problem: Problem, point: Point) -> tuple[str, ...]:
+    if problem.lower is None or problem.upper is None:
+        return ()
+    loose = problem.lower < problem.upper
+    return tuple(
+        f"On {'its' if on.sum() == 1 else 'their'} {side} bound: {problem.names(on)}."
+        for side, bound in (("lower", problem.lower), ("upper", problem.upper))
+        if (on := loose & (point.x == bound)).any()
+    )

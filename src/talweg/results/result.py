@@ -1,0 +1,149 @@
+"""What a run found."""
+
+from __future__ import annotations
+
+import importlib
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from talweg.methods.method import Trail
+from talweg.numerics.problem import Point, Problem, shrink
+from talweg.objective import Parameters
+from talweg.optimality.verdict import Status, Verdict
+from talweg.results import inference
+from talweg.results.history import History
+from talweg.results.summary import Summary
+
+
+class ConvergenceWarning(UserWarning):
+    """A run ended without a minimum, and not at the user's own request."""
+
+
+@dataclass(eq=False, repr=False)
+class Result:
+    """The end of a run. `params` and `gradient` have the form of the start.
+
+    A pickled or copied result leaves the cost and the data behind. It keeps the standard errors
+    that had been computed by then.
+    """
+
+    params: Any
+    cost: float
+    gradient: Any
+    status: Status
+    message: str
+    notes: list[str]
+    iterations: int
+    evaluations: int
+    history: History
+    _parameters: Parameters
+    _point: Point
+    _problem: Problem | None
+    _others: list[Result] = field(default_factory=list)  # the other ends of several starts
+    _arrivals: list[History] = field(default_factory=list)  # of other starts that ended here
+    _errors: dict[str, np.ndarray] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls, problem: Problem, point: Point, verdict: Verdict, trail: Trail, notes: list[str]
+    ) -> Result:
+        parameters, gradient, l1 = problem.cost.setting.parameters, point.gradient, problem.l1
+        if l1 is not None:
+            gradient = np.where(point.x, gradient + l1 * np.sign(point.x), shrink(gradient, l1))
+        return cls(
+            parameters.unflatten(point.x.copy()),
+            point.value,
+            parameters.unflatten(gradient.copy()),
+            verdict.status,
+            f"{verdict.status}: {verdict.message}",
+            [*notes, *verdict.notes],
+            int(trail.iteration[-1]),
+            math.ceil(problem.tally.passes),
+            History.of(trail, parameters),
+            parameters,
+            point,
+            problem,
+        )
+
+    @classmethod
+    def unstarted(
+        cls, parameters: Parameters, value: float, max_time: float | None, notes: list[str]
+    ) -> Result:
+        """The start, where time ran out before the gradient could be computed."""
+        x, unknown = parameters.start, np.full(parameters.size, np.nan)
+        trail = parameters.unflatten(x[None].copy())
+        return cls(
+            parameters.unflatten(x.copy()),
+            value,
+            parameters.unflatten(unknown.copy()),
+            Status.BUDGET,
+            f"budget: max_time={max_time:g} ran out while the cost was being traced and "
+            "differentiated, so this is still the start. Raise max_time.",
+            notes,
+            0,
+            0,
+            History(np.array([0]), np.array([value]), trail, *np.full((2, 1), np.nan)),
+            parameters,
+            Point(x, value, unknown, abs(value)),
+            None,
+            _errors=dict.fromkeys(inference.KINDS, unknown),
+        )
+
+    @property
+    def converged(self) -> bool:
+        return self.status is Status.CONVERGED
+
+    @property
+    def minima(self) -> list[Result]:
+        """The distinct results of the starts, best first. The first is this one."""
+        return [self, *self._others]
+
+    def standard_errors(self, kind: str = "sandwich") -> Any:
+        """Standard errors, in the form of `params`; NaN, with a note, where there are none.
+
+        "sandwich" assumes only that rows are independent. "likelihood" is for a cost that is a
+        negative log-likelihood, and "least_squares" for a squared residual of constant variance.
+        """
+        return self._parameters.unflatten(self._flat_errors(kind).copy())
+
+    def summary(self, kind: str | None = "sandwich") -> Summary:
+        """The verdict and a table of estimates, with standard errors of this `kind` if any."""
+        known = kind is not None and (self._problem is not None or kind in self._errors)
+        errors = self._flat_errors(kind) if kind and known else None
+        counts = f"{self.iterations:,} iterations, {self.evaluations:,} evaluations"
+        above = [self.message, f"cost {self.cost:.10g}, {counts}"]
+        return Summary.of(above, self.notes, self._parameters.name, self._point.x, errors, kind)
+
+    def plot(self, **options: Any) -> Any:
+        """Draw the run, as `talweg.plot.result` does."""
+        return importlib.import_module("talweg.plot").result(self, **options)
+
+    def __repr__(self) -> str:
+        with np.printoptions(threshold=20, precision=6):
+            lines = [
+                self.message,
+                f"params: {self.params}",
+                f"cost: {self.cost:.10g} after {self.iterations:,} iterations",
+            ]
+        return "\n".join(lines + [f"note: {note}" for note in self.notes])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_problem": None}
+
+    def _flat_errors(self, kind: str) -> np.ndarray:
+        if kind not in inference.KINDS:
+            raise ValueError(f"Unknown kind {kind!r}. Choose from {', '.join(inference.KINDS)}.")
+        if kind not in self._errors:
+            if self._problem is None:
+                raise ValueError(
+                    "This result was pickled or copied, so it no longer has the cost and the "
+                    f"data. Call standard_errors({kind!r}) before saving it."
+                )
+            self._errors[kind], notes = inference.standard_errors(
+                self._problem, self._point, self.status, kind
+            )
+            self.notes += [note for note in notes if note not in self.notes]
+        return self._errors[kind]

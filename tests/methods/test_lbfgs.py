@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+
+import talweg as tw
+from talweg.methods.lbfgs import LBFGS
+from talweg.numerics.line_search import wolfe
+from talweg.numerics.problem import Problem
+
+
+def rosenbrock(w):
+    return np.sum(100 * (w[1:] - w[:-1] ** 2) ** 2 + (1 - w[:-1]) ** 2)
+
+
+def problem_of(cost, start):
+    objective = tw.compile(cost, start)
+    return Problem(objective.cost, np.array(start, float))
+
+
+def test_directions_match_the_dense_update():
+    problem, method = problem_of(rosenbrock, [-1.2, 1, 0.5, 2]), LBFGS(memory=3)
+    points = [problem.evaluate(problem.start)]
+    state = method.begin(problem, points[0])
+    state.preconditioner = np.eye(4)
+    for _ in range(10):
+        inverse, recent = np.eye(4), points[-4:]
+        for before, after in zip(recent, recent[1:], strict=False):  # noqa: RUF007
+            move, change = after.x - before.x, after.gradient - before.gradient
+            turn = np.eye(4) - np.outer(move, change) / (move @ change)
+            inverse = turn @ inverse @ turn.T + np.outer(move, move) / (move @ change)
+        step = method.advance(problem, points[-1], state, 1)
+        expected = points[-1].x - step.rate * inverse @ points[-1].gradient
+        np.testing.assert_allclose(step.point.x, expected, rtol=1e-8)
+        points.append(step.point)
+
+
+@pytest.mark.parametrize("rate", [1e-8, 1e-3, 1, 1e6])
+@pytest.mark.parametrize("cost", [rosenbrock, lambda w: np.sum(w - np.log(w))])
+def test_the_search_meets_both_wolfe_rules(cost, rate):
+    problem = problem_of(cost, [3.0, 2.0])
+    point = problem.evaluate(problem.start)
+    with np.errstate(all="ignore"):
+        reached, found = wolfe(problem, point, -point.gradient, rate, 0.1)
+    steepness = point.gradient @ point.gradient
+    assert reached.value <= point.value - 1e-4 * found * steepness
+    assert abs(reached.gradient @ point.gradient) <= 0.1 * steepness
+
+
+def test_it_solves_rosenbrock():
+    result = tw.minimize(rosenbrock, np.zeros(10), method="lbfgs")
+    assert result.converged
+    np.testing.assert_allclose(result.params, 1, atol=1e-7)
+
+
+def test_memory_must_be_positive():
+    with pytest.raises(ValueError, match="memory"):
+        LBFGS(memory=0)
