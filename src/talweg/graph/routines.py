@@ -22,7 +22,7 @@ from talweg.graph.node import (
     rewrite,
     walk,
 )
-from talweg.graph.reductions import Labels, contract
+from talweg.graph.reductions import Labels, contract, sum_
 from talweg.graph.views import reshape, slice_, transpose, widen
 
 
@@ -189,6 +189,22 @@ def _eigenvalues(x: np.ndarray) -> np.ndarray:
     return as_rows(x)[0]
 
 
+def _cofactors(a: np.ndarray) -> np.ndarray:
+    """det(A)·A⁻ᵀ. For a singular A = UΣVᵀ that is ±U·Π·Vᵀ, where Πᵢ is the product of other σ."""
+    try:
+        return np.linalg.det(a)[..., None, None] * np.linalg.inv(a).swapaxes(-1, -2)
+    except np.linalg.LinAlgError:
+        u, values, v = np.linalg.svd(a)
+    others = np.where(np.eye(a.shape[-1], dtype=bool), 1, values[..., None, :]).prod(axis=-1)
+    return np.linalg.det(u @ v)[..., None, None] * (u * others[..., None, :]) @ v
+
+
+def _pull_cofactors(result: Node, x: Node, adjoint: Node) -> Node:
+    """From dC = tr(A⁻¹ dA)·C - C·dAᵀ·A⁻ᵀ. It is NaN where A is singular."""
+    undo = _flip(inverse(x))
+    return sum_(adjoint * undo, (0, 1)) * result - _times(result, _flip(adjoint), undo)
+
+
 def _of_number(height: int, width: int, *batch: int) -> Shape:
     return batch
 
@@ -210,6 +226,9 @@ singular_triples = Routine(  # a column for each: u, then σ, then v
 cholesky = Routine("cholesky", _factorising(np.linalg.cholesky), _pull_cholesky)
 log_abs_det = Routine("log_abs_det", lambda x: np.linalg.slogdet(_stacked(x))[1],
                       lambda y, x, adjoint: chain(adjoint, _flip(inverse(x))), _of_number)
+cofactors = Routine("cofactors", _factorising(_cofactors), _pull_cofactors)
+det = Routine("det", lambda x: np.linalg.det(_stacked(x)),
+              lambda y, x, adjoint: chain(adjoint, cofactors(x)), _of_number)
 det_sign = Routine("det_sign", lambda x: np.linalg.slogdet(_stacked(x))[0], shape=_of_number)
 eigenvalues: Routine = Routine("eigenvalues", _eigenvalues, _pull_eigenvalues,
                                lambda _, *shape: shape)

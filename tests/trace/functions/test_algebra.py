@@ -96,3 +96,22 @@ def test_a_small_determinant_does_not_cancel(size):
 
 def test_a_small_determinant_has_slopes_where_it_is_singular():
     assert_traces(lambda w: np.linalg.det(np.diag(w) + np.eye(3, k=1)), [0, 2, 3], [1, 2, 0.0])
+
+
+@pytest.mark.parametrize("rank", [5, 4, 3])
+def test_the_slopes_of_a_large_determinant_are_its_cofactors(rank):
+    a = np.random.default_rng(0).integers(-4, 5, (5, 5)).astype(float)
+    a[rank:] = a[0]
+    minors = [np.delete(np.delete(a, i, 0), j, 1) for i, j in np.ndindex(5, 5)]
+    signs = (-1) ** np.add.outer(range(5), range(5))
+    objective = tw.compile(lambda w: np.linalg.det(w), a, gradient="exact")
+    expected = signs * np.linalg.det(minors).reshape(5, 5)
+    assert objective.value_and_gradient(a)[1] == pytest.approx(expected, abs=1e-9)
+
+
+def test_the_curvature_of_a_large_determinant():
+    a, b = np.random.default_rng(0).normal(size=(2, 5, 5))
+    at = np.arange(-3.0, 3)
+    polynomial = np.polynomial.Polynomial.fit(at, [np.linalg.det(a + t * b) for t in at], 5)
+    objective = tw.compile(lambda t: np.linalg.det(a + t * b), 0.3, gradient="exact")
+    assert objective.cost.hessian(np.array([0.3])) == pytest.approx(polynomial.deriv(2)(0.3))

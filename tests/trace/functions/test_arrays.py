@@ -50,13 +50,22 @@ POOLS = {
 }
 
 
-@EACH
-@pytest.mark.parametrize("pool", POOLS)
+def is_meaningful(name, call, pool):
+    if pool == "wild":  # complex infinities have rules of their own; SciPy's limit in delta is NaN
+        return name != "pseudo_huber" and "parts" not in call.__code__.co_names
+    return pool != "large" or "positive" not in call.__code__.co_names  # singular to rounding
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "call", "pool"),
+    [
+        pytest.param(module, name, call, pool, id=f"{pool}-{name}")
+        for module, name, call in CASES
+        for pool in POOLS
+        if is_meaningful(name, call, pool)
+    ],
+)
 def test_at_awkward_values(module, name, call, pool):
-    if pool == "wild" and (name == "pseudo_huber" or "parts" in call.__code__.co_names):
-        return  # complex infinities have rules of their own, and SciPy's limit in delta is NaN
-    if pool == "large" and "positive" in call.__code__.co_names:
-        return  # that matrix is then singular to rounding
     lenient = name in LENIENT.split()
     assert_agrees(lambda w: np.array(call(attribute(module, name), w)), POOLS[pool], lenient)
 
@@ -101,9 +110,12 @@ UNLISTED = [
 ]
 
 
-@pytest.mark.parametrize("name", UNLISTED)
-def test_a_numpy_function_without_a_rule_is_refused_or_agrees(name):
-    real = getattr(np, name)
+def test_a_numpy_function_without_a_rule_is_refused_or_agrees():
+    assert sum(forms_that_trace(getattr(np, name)) > 0 for name in UNLISTED) >= 20
+
+
+def forms_that_trace(real):
+    count = 0
     for call in (
         lambda w: real(w),
         lambda w: real(box(w)),
@@ -118,6 +130,8 @@ def test_a_numpy_function_without_a_rule_is_refused_or_agrees(name):
         with contextlib.suppress(Untraceable):
             function = lambda w, call=call: np.array(call(w))  # noqa: E731
             assert_agrees(function, [np.nan, 0, 1], lenient=True)
+            count += 1
+    return count
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
+import talweg as tw
 from talweg import graph
 from talweg.backends.interpreter import evaluate
 from talweg.graph import Kind
@@ -96,6 +97,17 @@ def check(function, x, real=None, noise=1e-300, rtol=1e-9, lenient=False):
     assert_slopes(real, x, slopes, noise)
 
 
+def test_the_checks_catch_a_wrong_value_and_a_wrong_slope():
+    x = points("exp", 1, EXTREMES, 20)
+    with pytest.raises(AssertionError, match="values differ"):
+        check(np.expm1, x, real=lambda x: np.expm1(x) * (1 + 1e-7))
+    with pytest.raises(AssertionError, match=r"slopes by argument 0 differ at \d{3,} points"):
+        assert_slopes(np.exp, x, 1.01 * np.exp(x), 1e-300)
+    with pytest.raises(AssertionError, match="edges by argument 0"):
+        x = np.zeros((1, 1))
+        assert_slopes(lambda p: special.xlogy(p, p), x, x, 1e-300)
+
+
 STEPS = {"round", "around", "rint", "floor", "ceil", "trunc", "fix", "floor_divide"}
 # Far out, these ripple too finely for differences.
 RIPPLED = {*STEPS, "remainder", "fmod", "gammaln", "lgamma", "psi", "digamma"}
@@ -119,9 +131,9 @@ def pole(x):
 
 # Points at which only one of the two takes a limit, or which mean nothing.
 LIMITS = {
-    "beta": lambda a, b: pole(a) | pole(b) | pole(a + b - 1),
+    "beta": lambda a, b: pole(a) | pole(b),
     "betaln": lambda a, b: pole(a) | pole(b),
-    "binom": lambda n, k: pole(k) & (n < -1),
+    "binom": lambda n, k: pole(k) & pole(n),
     "gamma": lambda x: (x == 0) & np.signbit(x),  # its sign depends on SciPy's version
     "voigt_profile": lambda x, sigma, gamma: sigma * gamma < 0,
     "pseudo_huber": lambda delta, r: ~(delta < np.inf),
@@ -140,18 +152,34 @@ def test_function(module, name):
     )
 
 
-@pytest.mark.parametrize("dtype", [int, bool])
-@pytest.mark.parametrize(("module", "name"), FUNCTIONS, ids=[name for _, name in FUNCTIONS])
-def test_integers_and_booleans(module, name, dtype):
-    function = getattr(module, name)
+def whole_points(function, name, dtype):
     arity = getattr(function, "nin", ARITIES.get(name, 1))
     numbers = [0, 1] if dtype is bool else [1, 2, 7, 12] + [0, -1, -3] * (name not in DECADES)
     x = np.array(list(itertools.product(numbers, repeat=arity)), dtype).T
-    x = abs(x) if name == "power" else x[:, x[0] != 0] if name == "reciprocal" else x
+    return abs(x) if name == "power" else x[:, x[0] != 0] if name == "reciprocal" else x
+
+
+def takes(function, name, dtype):
     try:
-        expected = np.asarray(function(*x))
+        with np.errstate(all="ignore"):
+            function(*whole_points(function, name, dtype))
     except (TypeError, ValueError):  # as the first call of the cost would
-        return
+        return False
+    return True
+
+
+@pytest.mark.parametrize(
+    ("function", "name", "dtype"),
+    [
+        pytest.param(getattr(module, name), name, dtype, id=f"{name}-{dtype.__name__}")
+        for module, name in FUNCTIONS
+        for dtype in (int, bool)
+        if takes(getattr(module, name), name, dtype)
+    ],
+)
+def test_integers_and_booleans(function, name, dtype):
+    x = whole_points(function, name, dtype)
+    expected = np.asarray(function(*x))
     result = trace(lambda x: function(*x), leaf := graph.leaf("x", x.shape, Kind.of(x.dtype)))
     (found,) = evaluate(result.outputs, {leaf: x} | result.captured)
     rtol = max(1e-9, 4 * np.spacing(expected.dtype.type(1))) if expected.dtype.kind == "f" else 0
@@ -290,3 +318,20 @@ def test_distribution(name, method):
     place = random.choice([-1, 0, 1, 2, 0.5, np.nan], (1 + (family.form != "discrete"), 300))
     x = np.vstack([random.choice([0, 1, 2, 3, 0.25, 0.5], (count, 300)), place])
     check(function, x, noise=1e-12, lenient=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "point"),
+    [
+        ("beta", (0.5, -0.5)),
+        ("beta", (-1.25, -0.75)),
+        ("binom", (-2.5, -1.0)),
+        ("binom", (-4.5, -2)),
+    ],
+)
+def test_the_slopes_at_a_zero_that_a_pole_of_gamma_makes(name, point):
+    function, point = getattr(special, name), np.array(point)
+    expected = [(function(*(point + h)) - function(*(point - h))) / 2e-6 for h in 1e-6 * np.eye(2)]
+    objective = tw.compile(lambda w: function(w[0], w[1]), point, gradient="exact")
+    assert np.any(expected)
+    assert objective.value_and_gradient(point)[1] == pytest.approx(expected, rel=1e-6, abs=1e-8)

@@ -191,10 +191,10 @@ class Determinant(NamedTuple):
 @rule("det", "numpy.linalg")
 @rule("det", "scipy.linalg")
 def _det(a: Node) -> Node:
-    """A small one is written out, so that it compiles and has derivatives where it is singular."""
-    sign, logarithm = _slogdet(a)
+    """A small one is written out, so that it compiles."""
+    whole = _on_matrices(routines.det, a)
     if a.shape[-1] > 4:
-        return sign * e.exp(logarithm)
+        return whole
     matrix = [rows(row) for row in rows(graph.move_axis(graph.move_axis(real(a), -1, 0), -1, 0))]
     stable = _by_elimination(matrix)
     return e.select(isnan(stable), _by_minors(matrix), stable)

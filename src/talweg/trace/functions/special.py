@@ -57,13 +57,20 @@ def _parity(whole: Node) -> Node:
     return 1 - 2 * (whole - 2 * e.floor(whole / 2))
 
 
+def _sin_pi(x: Node) -> Node:
+    """sin(πx), which is exactly zero at whole numbers."""
+    return _parity(e.rint(x)) * e.sin(math.pi * (x - e.rint(x)))
+
+
 def _gamma_sign(x: Node) -> Node:
     return e.select(x < 0, e.select(is_whole(x), math.nan, _parity(e.floor(x))), 1.0)
 
 
 def _beta(a: Node, b: Node) -> Node:
-    sign = _gamma_sign(a) * _gamma_sign(b) * e.select(is_whole(a + b), 1.0, _gamma_sign(a + b))
-    return sign * e.exp(betaln(a, b))
+    """Where a + b is negative, by the reflection formula, which has the slopes at its zeros."""
+    total = a + b
+    reflected = _sin_pi(total) / math.pi * e.exp(e.gammaln(a) + e.gammaln(b) + e.gammaln(1 - total))
+    return _gamma_sign(a) * _gamma_sign(b) * e.select(total <= 0, reflected, e.exp(betaln(a, b)))
 
 
 def _gamma(x: Node) -> Node:
@@ -73,7 +80,7 @@ def _gamma(x: Node) -> Node:
 def _binom(n: Node, k: Node) -> Node:
     """Beyond 0 ≤ k ≤ n by the reflection formula, which has the right slopes at its zeros."""
     low, high = e.select(2 * k < n, k, n - k), e.select(2 * k < n, n - k, k)
-    sine = -_parity(e.rint(low)) * e.sin(math.pi * (low - e.rint(low))) / math.pi
+    sine = -_sin_pi(low) / math.pi
     within = low > -0.5
     beta = _beta(e.select(within, high, n) + 1, e.select(within, low + 1, -low))
     return e.select(within, 1 / ((n + 1) * beta), sine * beta)
