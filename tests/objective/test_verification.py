@@ -1,6 +1,7 @@
 """A trace that differs from its function in one row, or only at the solution, is found out."""
 
 import ctypes
+import functools
 import math
 import warnings
 
@@ -9,7 +10,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import optimize, special, stats
 
 import talweg as tw
 from tests.trace.checking import is_traced
@@ -27,10 +28,92 @@ def wrong_at(value, x):
     return 0 if is_traced() else int(x == value)
 
 
-@given(st.integers(0, 119))
+@given(st.integers(0, 119), st.sampled_from([np.where, lambda test, a, b: a if test else b]))
 @settings(derandomize=True, max_examples=15, deadline=None)
-def test_all_of_a_few_rows_are_compared(row):
-    assert_found(lambda w, x: (w - x - wrong_at(row, x)) ** 2, 0.0, np.arange(120.0), row)
+def test_all_of_a_few_rows_are_compared_if_the_cost_has_a_condition(row, choose):
+    def cost(w, x):
+        return (w - choose(x < 0, 0, x) - wrong_at(row, x)) ** 2
+
+    assert_found(cost, 0.0, np.arange(120.0), row)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("row", [11, 22, 33, 44])
+def test_plain_arithmetic_on_few_rows_is_compared_at_its_extremes_alone(row, weighted):
+    X, calls = np.random.default_rng(0).uniform(-1, 1, (100, 2)), []
+    X[11, 0], X[22, 1], X[33] = -1.1, 1.1, (1.05, 1.05)
+    X[[11, 22], [1, 0]] = 0
+    y = X.sum(axis=1)
+    y[44] -= 0.3 * np.sign(y[44])
+    weights = 1.0 * (np.arange(100) > 2) if weighted else None
+
+    def cost(w, x, y, wrong=None):
+        calls.append(1)
+        return (x @ w - y) ** 2 + wrong_at(wrong, y)
+
+    tw.minimize(cost, np.zeros(2), (X, y), sample_weight=weights)
+    assert len(calls) <= 10
+    differing = functools.partial(cost, wrong=float(y[row]))
+    assert_found(differing, np.zeros(2), (X, y), row, sample_weight=weights)
+
+
+def test_a_density_that_underflows_in_one_of_many_rows_is_found():
+    x = np.random.default_rng(0).uniform(-1000, 1000, MANY)
+    y = x + np.random.default_rng(1).laplace(size=MANY)
+    x[4321], y[4321] = -400, 400
+    assert_found(lambda w, x, y: -stats.laplace.logpdf(y - x, 0, np.exp(w)), 3.0, (x, y), 4321)
+
+
+def test_an_int_that_only_rounds_to_a_float_is_found():
+    k = np.arange(MANY) % 7
+    k[[3, 400]] = 2**60, 2**53 + 1
+    assert_found(lambda w, k: (w - 900 * (int(k) == 2.0**53)) ** 2, 0.3, k, 400)
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        lambda x: np.searchsorted(x, 0.0),
+        lambda x: np.interp(0.0, x, [0, 10, 200, 30, 400, 5.0]),
+    ],
+)
+def test_knots_out_of_order_are_left_to_numpy(term):
+    x = np.sort(np.random.default_rng(1).uniform(-3, 3, (3000, 6)))
+    result = tw.minimize(lambda w, x: (w - term(x)) ** 2, 0.0, x, gradient="exact")
+    assert result.params == pytest.approx(np.mean([*map(term, x)]))
+    x[1001] = -2, 1.5, 1, -1, -0.5, 2
+    assert_found(lambda w, x: (w - term(x)) ** 2, 0.0, x, 1001)
+
+
+@pytest.mark.skipif(np.finfo(np.longdouble).eps > 1e-17, reason="long doubles are doubles here")
+def test_long_double_rows_reach_the_function_as_they_are():
+    third = np.longdouble(1) / 3
+    x = np.array([third, 0, 0])
+    assert tw.minimize(lambda w, x: (w - x) ** 2, 1.0, x, gradient="exact").converged
+    with pytest.warns(UserWarning, match="long double"):
+        result = tw.minimize(lambda w, x: (w - 900.0 * (x == third)) ** 2, 1.0, x)
+    assert result.params == pytest.approx(300)
+
+
+@pytest.mark.parametrize(
+    "cost",
+    [
+        lambda w: (w + 1) ** 2 + 0.1 * ((pd.Series([0.0, 1, 2]) + w) ** 2.5).sum(),
+        lambda w: abs(float(w) ** 2.5) + (w + 1) ** 2,
+    ],
+)
+def test_a_fit_does_not_end_against_a_nan_that_only_the_trace_has(cost):
+    with pytest.warns(UserWarning, match="where its trace gives nan"):
+        result = tw.minimize(cost, 1.0)
+    with np.errstate(invalid="ignore"):
+        least = optimize.minimize_scalar(cost, bounds=(-2, -0.1))
+    assert result.cost == pytest.approx(least.fun)
+
+
+def test_at_a_guard_the_slope_is_that_of_the_branch_taken():
+    objective = tw.compile(lambda w: 1.0 if w == 0 else np.expm1(w) / w, 1.0)
+    assert objective.value_and_gradient(0.0) == (1, 0)
+    assert tw.compile(lambda w: special.exprel(w), 1.0).value_and_gradient(0.0) == (1, 0.5)
 
 
 @pytest.mark.parametrize("rows", [3000, MANY])

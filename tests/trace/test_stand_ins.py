@@ -8,10 +8,13 @@ import contextvars
 import dataclasses
 import functools
 import importlib.util
+import io
+import itertools
 import json
 import logging
 import math
 import numbers
+import operator
 import queue
 import sys
 import threading
@@ -321,8 +324,10 @@ def expressions():
 @given(expressions(), st.sampled_from([REALS[:-1], SINGLES[:3]]))
 @settings(derandomize=True, max_examples=200, deadline=None)
 def test_any_mix_of_python_and_numpy_numbers(expression, rows):
-    with contextlib.suppress(Untraceable):
+    try:
         assert_same(eval(f"lambda w, x: {expression}"), rows)
+    except Untraceable as error:
+        assert "boolean" in str(error)
 
 
 def raising(w, x):
@@ -372,7 +377,88 @@ def a_list_by_a_computed_index(w, x):
     return lists[0][0]
 
 
+def shown_then_read(w, x):
+    text = f"v{x:.1f}"
+    print(text)
+    LOGGER.debug(text)
+    return text == "v1.3"
+
+
+def read_from_a_log(w, x):
+    HISTORY.append(f"v{x:.1f}")
+    return HISTORY[-1] == "v1.3"
+
+
+def read_from_an_exception(w, x):
+    def check():
+        raise KeyError(f"v{x:.1f}")
+
+    try:
+        check()
+    except KeyError as error:
+        return error.args[0] == "v1.3"
+
+
+def read_by_a_helper(w, x):
+    def info(text):
+        return text == "v1.3"
+
+    text = f"v{x:.1f}"
+    return info(text)
+
+
+def read_from_a_closure(w, x):
+    text = f"v{x:.1f}"
+    return (lambda: text == "v1.3")()
+
+
+def read_after_unpacking(w, x):
+    box = {}
+    _, box["text"] = 1, f"v{x:.1f}"
+    return box["text"] == "v1.3"
+
+
+def read_from_a_stream(w, x):
+    print(x, file=(stream := io.StringIO()))
+    return stream.getvalue() == "1.3\n"
+
+
+def read_from_redirected_output(w, x):
+    with contextlib.redirect_stdout(io.StringIO()) as stream:
+        print(x)
+    return stream.getvalue() == "1.3\n"
+
+
+def copied_from_fortran_order(w, x):
+    table = np.outer([w, x], [1, 2]).T * 2
+    table.reshape(-1)[1] = 9
+    return table.sum()
+
+
+def written_through_einsum(w, x):
+    table = np.outer([w, x], [1, 2])
+    np.einsum("ii->i", table)[:] += 1
+    return table.sum()
+
+
+COUNTER = itertools.count()
 REFUSED = {
+    "shown, then read": (shown_then_read, "text"),
+    "read from a log": (read_from_a_log, "text"),
+    "read from an exception": (read_from_an_exception, "text"),
+    "read by a helper": (read_by_a_helper, "text"),
+    "read from a closure": (read_from_a_closure, "text"),
+    "read after unpacking": (read_after_unpacking, "text"),
+    "read from a stream": (read_from_a_stream, "read it back"),
+    "read from redirected output": (read_from_redirected_output, "read it back"),
+    "copied from Fortran order": (copied_from_fortran_order, "copied"),
+    "written through einsum": (written_through_einsum, "share its elements"),
+    "a captured iterator": (lambda w, x: w * next(COUNTER), "state"),
+    "unsorted knots": (lambda w, x: np.interp(x, [0, 2, 1], [1, 2, 3]), "not in order"),
+    "the first type": (
+        lambda w, x: np.apply_along_axis(lambda r: max(r[0], 0), 1, np.array([[w], [x]])).sum(),
+        "truncate",
+    ),
     "one of two arrays": (one_of_two_arrays, "share its elements"),
     "copied by ravel": (copied_by_ravel, "copied"),
     "a list by a computed index": (a_list_by_a_computed_index, "share its elements"),
@@ -409,6 +495,108 @@ REFUSED = {
 def test_what_is_not_modelled_is_refused_with_its_line(function, cause):
     with pytest.raises(Untraceable, match=rf"test_stand_ins\.py, line \d+ .*\): .*{cause}"):
         trace(function, graph.leaf("w"), graph.leaf("x"))
+
+
+def log(message):
+    if message:
+        LOGGER.info("fit: " + message)
+
+
+class Reporter:
+    logger = LOGGER
+
+    def line(self, x):
+        return f"x is {x}"
+
+    def say(self, *parts):
+        self.logger.warning(" ".join(parts))
+
+
+def reporting(w, x):
+    log(f"w is {w:.2f}")
+    reporter = Reporter()
+    reporter.say(reporter.line(x), "so far")
+    print(", ".join(f"{each:.1f}" for each in (w, x)), file=sys.stderr)
+    print([f"{each:.1f}" for each in (w, x)])
+    HISTORY.append({"x": f"{x:.1f}"})
+    line = f"{w}" if w > 0 else "none"
+    line += " and {:.1f}".format(x)
+    if not FLAGS:
+        print(line)
+    try:
+        if x < 0:
+            raise ValueError(f"{x} is negative")
+    except ValueError as error:
+        LOGGER.warning(f"skipped: {error}")
+        return 5.0
+    return w * x
+
+
+def reporting_in_a_long_loop(w, x):
+    total = 0.0
+    for k in range(12):
+        message = f"{k}: {x:.1f}"
+        if x > k:
+            print(message)
+            total += w
+    return total
+
+
+def suppressed_beside_errstate(w, x):
+    value = 7.0
+    with np.errstate(all="ignore"), contextlib.suppress(ZeroDivisionError):
+        value = 1 / float(x)
+    return value
+
+
+def identical_by_a_call(w, x):
+    return w * operator.is_(float(x) == 0.25, True)
+
+
+def identical(w, x):
+    floor = -1.5
+    return 7.0 if max(x, floor) is floor else x
+
+
+def written_through_reshape(w, x):
+    table = np.outer([w, x], [1, 2]) * 2
+    table.reshape(-1)[1] = 9
+    return table.sum()
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        reporting,
+        reporting_in_a_long_loop,
+        suppressed_beside_errstate,
+        identical,
+        identical_by_a_call,
+        written_through_reshape,
+    ],
+)
+def test_what_is_close_to_a_refusal_still_traces(function):
+    assert_same(function, REALS)
+    HISTORY.clear()
+
+
+def test_the_message_of_an_assertion_traces():
+    space = {}  # pytest would rewrite an assertion in this file
+    exec('def cost(w, x):\n    assert x < 1000, f"{x} is too large"\n    return w * x', space)
+    assert_same(space["cost"], REALS)
+
+
+@pytest.mark.parametrize("bound", [False, True])
+def test_a_captured_coroutine_is_left_alone(bound):
+    def sink(seen):
+        while True:
+            seen.append((yield))
+
+    next(coroutine := sink(seen := []))
+    send = coroutine.send
+    with pytest.raises(Untraceable, match="state that changes"):
+        trace(lambda w: (send if bound else coroutine.send)(w), graph.leaf("w"))
+    assert not seen
 
 
 class History(list):

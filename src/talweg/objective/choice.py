@@ -1,6 +1,7 @@
 """Chooses how the user's function is differentiated: traced and verified, or else called."""
 
 import contextlib
+import functools
 import math
 import sys
 import warnings
@@ -20,6 +21,7 @@ from talweg.objective.verification import RowComparison, WholeComparison, call_w
 from talweg.trace import Trace, Untraceable, trace
 
 _GRADIENTS = 30  # that a short fit takes, with its check
+_NEAR = 0.01  # of a parameter's size
 _WORK_PER_HOUR = 3600 * 2e6  # NumPy calls on numbers
 
 
@@ -86,6 +88,15 @@ def _bounded(x: np.ndarray, setting: Setting) -> np.ndarray:
     return x if setting.upper is None else np.minimum(x, setting.upper)
 
 
+@functools.lru_cache(maxsize=8)
+def _nudges(size: int) -> np.ndarray:
+    return _NEAR * (1 + np.sin(np.arange(1.0, size + 1)) / 2)
+
+
+def _sizes(x: np.ndarray) -> np.ndarray:
+    return np.where(x, x, 1)
+
+
 def _try_out(function: Callable[..., Any], setting: Setting) -> None:
     """Call the function at the start, so that what is wrong with it shows at once."""
     data, x = setting.data, _bounded(setting.parameters.start, setting)
@@ -121,15 +132,16 @@ class VerifiedCost(TracedCost):
     ) -> None:
         found = find_rows(setting, traced) or (setting, traced)
         super().__init__(*found)
-        self._takes_rows = setting.data is not None
-        self._function, self._exact, self._raises = function, exact, traced.raises
-        self._doubts: list[np.ndarray] = []  # a point where only the trace raised
-        plain = TracedCost(replace(found[0], l2=None), found[1], self.captured)
-        kind = RowComparison if self._takes_rows else WholeComparison
+        self._function, self._exact, self._traced = function, exact, traced
+        self._as_called = setting  # without the rows that were found in captured arrays
+        self._doubt: np.ndarray | None = None  # a point where only the trace raised
+        self._outside: np.ndarray | None = None  # the last point where the trace was NaN
+        unpenalised = found[0] if setting.l2 is None else replace(found[0], l2=None)
+        plain = TracedCost(unpenalised, found[1], self.captured)
+        kind = RowComparison if setting.data else WholeComparison
         self._comparison = kind(function, traced, setting, plain)
         start = _bounded(setting.parameters.start, setting)
-        nudge = np.sin(np.arange(1.0, start.size + 1)) * 0.005 + 0.01
-        near = _bounded(start + nudge * np.where(start, start, 1), setting)
+        near = _bounded(start + _nudges(start.size) * _sizes(start), setting)
         try:
             self._comparison.before(start, near, last=setting.snapshot)
         except IndexError:
@@ -139,43 +151,45 @@ class VerifiedCost(TracedCost):
             self.notes += (note,)
             _warn(note)
 
-    def _as_called(self) -> Setting:
-        """The setting without the rows that were found in captured arrays."""
-        return self.setting if self._takes_rows else replace(self.setting, data=None, scale=1.0)
-
     def fallback_at(self, x: np.ndarray) -> Cost | None:
         try:
-            for point in (x, *self._doubts):
-                self._comparison.check(point)
+            for point in (x, self._doubt, self._wall_beside(x)):
+                if point is not None:
+                    self._comparison.check(point)
         except Untraceable as error:
-            return _fall_back(self._function, self._as_called(), error, self._exact)
+            return _fall_back(self._function, self._as_called, error, self._exact)
         return None
+
+    def _wall_beside(self, x: np.ndarray) -> np.ndarray | None:
+        """A point near x where the trace is NaN, if the fit met one that way. Such a wall may have
+        ended the fit, so it must be the function's too."""
+        if self._outside is None:
+            return None
+        step, sizes = (
+            self._outside - x,
+            np.maximum(abs(x), abs(_sizes(self.setting.parameters.start))),
+        )
+        point = x + step / max(np.max(abs(step) / (_NEAR * sizes)), 1)
+        return point if math.isnan(super()._value(point)) else None
 
     def _value(self, x: np.ndarray) -> float:
         value = super()._value(x)
         if value != value:
-            self._let_it_raise(x)
+            self._note_nan(x)
         return value
 
     def _evaluate(self, x: np.ndarray) -> Evaluation:
         result = super()._evaluate(x)
         if result.value != result.value:
-            self._let_it_raise(x)
+            self._note_nan(x)
         return result
 
-    def _let_it_raise(self, x: np.ndarray) -> None:
+    def _note_nan(self, x: np.ndarray) -> None:
         """Where the graph's NaN stands for a `raise`, the user's function raises for itself."""
-        if not self._raises.inputs or not np.isfinite(x).all():
+        if not np.isfinite(x).all():
             return
-        called: Cost = CalledCost(self._as_called(), self._function)
-        whole = self._comparison
-        if data := called.setting.data:
-            (flags,) = self.at_rows(x, [self._raises])
-            rows = np.flatnonzero(flags if data.weights is None else flags & (data.weights > 0))
-            if not rows.size:
-                return
-            called = called.subset(rows[:1])
-        elif isinstance(whole, WholeComparison) and not whole.evaluate(self._raises, x)[0]:
-            return
-        if math.isfinite(called.value(x)):
-            self._doubts[:] = [x.copy()]
+        if self._traced.watched:  # otherwise NaN is NaN to the function too
+            self._outside = x.copy()
+        called = self._comparison.raises_at(x) if self._traced.raises.inputs else None
+        if called and math.isfinite(called.value(x)):
+            self._doubt = x.copy()

@@ -18,14 +18,21 @@ from talweg.graph import elementwise as e
 from talweg.graph.sparse import is_sparse
 from talweg.objective.programs.formula import Formula
 from talweg.objective.traced import TracedCost
-from talweg.trace import Watch
+from talweg.trace import Trace, Watch
 
+_MOST_ROWS, _FEWEST_ROWS = 256, 5  # for a function that is as quick as its graph is short
+_SMALL = 1 << 16  # elements, up to which the graph is as quickly run on all rows as on a few
 _SURVEYED = 1 << 20  # elements, up to which all values are searched in all rows: a millisecond
 _SAMPLED = 1 << 16  # elements that are searched in larger data
 _PIECE = 1 << 18  # elements searched at a time
 _ROWS_PER_CALL = 4096  # a longer fit has time for more calls of the function
 _NARROW = 32  # elements of a row's value, up to which each has its own extremes
 _WRAPPING = (e.add, e.subtract, e.negative, e.multiply, e.square, graph.sum_)
+
+
+class Rows(NamedTuple):
+    positions: list[int]
+    costs: np.ndarray | None = None  # the graph's, for all rows, if they were needed to choose
 
 
 class Probe(NamedTuple):
@@ -105,20 +112,105 @@ def _unwrapped(nodes: list[Node]) -> dict[Node, Node]:
     return real
 
 
+def coverage(cost: TracedCost, traced: Trace, work: float) -> "Coverage":
+    """`work` is that of calling the function on one row."""
+    data, formula = cost.setting.data, cost.formula
+    assert data
+    least = len(formula.per_row) + 2 * (1 + len(data.tables))  # the work of a plain function
+    most = max(int(_MOST_ROWS * min(2 * least / work, 1)), _FEWEST_ROWS)
+    small = data.is_local and (data.rows <= most or data.rows * least * formula.width < _SMALL)
+    if small and (probes := _straight_probes(formula, traced.watched, traced.results)):
+        return Extremes(cost, traced, probes, most)
+    if small and data.rows <= most and not traced.watched:
+        return Coverage(cost)
+    return Search(cost, traced, most, small)
+
+
+@functools.lru_cache(maxsize=64)
+def _straight_probes(
+    formula: Formula, watched: tuple[Watch, ...], results: tuple[Node, ...]
+) -> tuple[Node, ...]:
+    """The cost and what is watched, unless the function has a condition, an index or a count."""
+    nodes = (formula.cost, *[watch.node for watch in watched])
+    order = graph.walk(nodes + results)
+    per_row = graph.dependents(order, formula.data)
+    straight = formula.cost in per_row and not any(
+        is_sparse(node)
+        or (node.inputs and node.kind is not Kind.REAL)
+        or node.operation is e.select
+        for node in order
+    )
+    straight = straight and not any(watch.path or watch.outcomes for watch in watched)
+    return tuple(dict.fromkeys(node for node in nodes if node in per_row)) if straight else ()
+
+
 class Coverage:
+    """Chooses every row that counts."""
+
+    is_small = True  # whether the graph is as quickly run on all rows as on a few
+
+    def __init__(self, cost: TracedCost) -> None:
+        assert cost.setting.data
+        self._cost, self._data = cost, cost.setting.data
+        last = self._data.rows - 1
+        unweighted = self._data.weights is None
+        self._spread = [0, last // 2, last] if unweighted else spread_rows(self._data, 3).tolist()
+
+    def briefly(self) -> Rows:
+        """Enough to find a difference that all rows have."""
+        return Rows(self._spread[-2:])
+
+    def at_start(self, x: np.ndarray) -> Rows:
+        """The first row, and one whose cost is not finite, if that is cheap to find."""
+        first, weights = self._spread[0], self._data.weights
+        if not self.is_small:
+            return Rows([first])
+        (costs,) = self._cost.at_rows(x, [self._cost.formula.cost])
+        counted = costs if weights is None else np.where(weights, costs, -np.inf)
+        worst = int(counted.argmax())
+        return Rows([first] if math.isfinite(counted[worst]) else [first, worst], costs)
+
+    def fully(self, x: np.ndarray) -> Rows:
+        return Rows(spread_rows(self._data, self._data.rows).tolist())
+
+
+class Extremes(Coverage):
+    """For few rows and a graph of plain arithmetic. That treats all rows alike, so a difference
+    shows at the extremes of the cost, of what is watched, or of a column."""
+
+    def __init__(
+        self, cost: TracedCost, traced: Trace, probes: tuple[Node, ...], most: int
+    ) -> None:
+        super().__init__(cost)
+        self._watches, self._probes, self._most = bool(traced.watched), probes, most
+
+    def at_start(self, x: np.ndarray) -> Rows:
+        """If nothing is watched, the start is a point like any other."""
+        return super().at_start(x) if self._watches else Rows([])
+
+    def fully(self, x: np.ndarray) -> Rows:
+        data, values = self._data, self._cost.at_rows(x, self._probes)
+        counted = None if data.weights is None else np.flatnonzero(data.weights)
+        rows: list[int] = []
+        for each in (*values, *data.tables):
+            each = each if counted is None else each[counted]
+            if each.ndim == 1:
+                rows += int(each.argmin()), int(each.argmax())
+            elif isinstance(each, np.ndarray) and each.size:
+                columns = _columns(each)
+                rows += columns.argmin(1).tolist() + columns.argmax(1).tolist()
+        rows = [*dict.fromkeys(rows)][: max(self._most, 2 * len(values))]
+        return Rows(rows if counted is None else counted[rows].tolist(), values[0])
+
+
+class Search(Coverage):
     """What is watched is searched in all rows, and so is each column of single numbers. The rest is
     too if that is cheap, and else in a sample. Rows that are elsewhere are only sampled."""
 
-    def __init__(
-        self, cost: TracedCost, watched: tuple[Watch, ...], results: tuple[Node, ...], most: int
-    ) -> None:
-        assert cost.setting.data
-        self._cost, self._data, self._most = (
-            cost,
-            cost.setting.data,
-            most + cost.rows // _ROWS_PER_CALL,
-        )
-        self._probes = _probes(cost.formula, watched, results)
+    def __init__(self, cost: TracedCost, traced: Trace, most: int, small: bool) -> None:
+        super().__init__(cost)
+        self.is_small, self._most = small, most + cost.rows // _ROWS_PER_CALL
+        self._probes = _probes(cost.formula, traced.watched, traced.results)
         whole = self._probes.width * cost.rows <= _SURVEYED and self._data.is_local
         count = max(_SAMPLED // self._probes.width, 1)
         self._sample = None if whole else spread_rows(self._data, count)
@@ -126,16 +218,19 @@ class Coverage:
         start = cost.setting.parameters.start
         self._fixed = self._search(self._probes.fixed, start, self._everywhere)
 
-    def fixed_rows(self) -> list[int]:
-        """Those that are chosen whatever the parameters are."""
-        return self._limited(_in_turns(self._fixed), len(self._fixed))
+    def at_start(self, x: np.ndarray) -> Rows:
+        """With those that are chosen whatever the parameters are."""
+        rows, costs = super().at_start(x)
+        return Rows(rows + self._limited(_in_turns(self._fixed), len(self._fixed)), costs)
 
-    def rows(self, x: np.ndarray) -> list[int]:
+    def fully(self, x: np.ndarray) -> Rows:
+        if self.is_small and self._data.rows <= self._most:
+            return super().fully(x)
         probes = self._probes
         columns = probes.columns if self._sample is not None and self._data.is_local else ()
         found = self._fixed + self._search(probes.moving + columns, x, self._everywhere)
         general = _in_turns(self._search(probes.general, x, self._sample))
-        return self._limited(_in_turns([*found, general]), len(found) + 1)
+        return Rows(self._spread + self._limited(_in_turns([*found, general]), len(found) + 1))
 
     def _limited(self, rows: list[int], lists: int) -> list[int]:
         """Each list of rows keeps two."""
@@ -174,6 +269,12 @@ def _in_turns(lists: Sequence[list[int]]) -> list[int]:
     ]
 
 
+def _columns(values: np.ndarray) -> np.ndarray:
+    """Each element of a row's value along the rows, or only the least and the greatest of many."""
+    values = values.reshape(len(values), -1)
+    return np.stack([values.min(1), values.max(1)]) if values.shape[1] > _NARROW else values.T
+
+
 class _Extremes:
     """As for `np.argmax`, NaN is beyond all numbers."""
 
@@ -184,11 +285,7 @@ class _Extremes:
         self._rows: list[np.ndarray] = []
 
     def see(self, values: np.ndarray, start: int, rows: np.ndarray | None) -> None:
-        size = math.prod(values.shape[1:])
-        if size > _NARROW:
-            axes = tuple(range(1, values.ndim))
-            values = np.stack([values.min(axes), values.max(axes)]).T
-        columns = values.reshape(len(values), -1).T
+        columns = _columns(values)
         ends = np.array([columns.argmin(1), columns.argmax(1)])
         self._values.append(columns[np.arange(len(columns)), ends])
         self._rows.append(start + (ends if rows is None else rows[ends]))

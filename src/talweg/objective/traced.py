@@ -158,9 +158,10 @@ class TracedCost(Cost):
 
     def by_row(self, x: np.ndarray, nodes: Sequence[Node]) -> Iterator[list[np.ndarray]]:
         """The values of per-row `nodes` for all rows in order, some at a time, rows first."""
-        assert self.setting.data
-        width = max(self.formula.width, *[node.size for node in nodes])
-        for piece in self.setting.data.pieces(max(1, _BLOCK // width)):
+        data = self.setting.data
+        assert data
+        rows = max(1, _BLOCK // max(self.formula.width, *[node.size for node in nodes]))
+        for piece in [data] if data.is_local and data.rows <= rows else data.pieces(rows):
             program = quantities.by_row(self.formula, tuple(nodes), piece.rows)
             yield [
                 each.T if each.ndim < 3 else np.moveaxis(each, -1, 0)

@@ -5,7 +5,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,21 +14,26 @@ from talweg.backends import deadline
 from talweg.backends.interpreter import Interpreter
 from talweg.backends.threads import rehearsing
 from talweg.graph import Kind, Node, elementwise
-from talweg.objective.black_box import FLOAT64, as_number, rows_of
-from talweg.objective.cost import Setting
-from talweg.objective.coverage import Coverage, spread_rows
+from talweg.objective.black_box import FLOAT64, CalledCost, as_number, rows_of
+from talweg.objective.cost import Cost, Setting
+from talweg.objective.coverage import Rows, coverage
 from talweg.objective.parameters import Parameters
 from talweg.objective.traced import TracedCost, checked_cost
+from talweg.objective.wrapping import may_wrap, wrapping_notes
 from talweg.trace import ELEMENTS_PER_CALL, Trace, Untraceable
 
-# A small fit takes about as long as a thousand calls of a plain function on one row. A trace in
-# which nothing is watched gets half as many rows.
-_MOST_ROWS, _FEWEST_ROWS = 256, 5
-_SMALL = 1 << 16  # elements, up to which the graph is as quickly run on all rows as on a few
 _HEAVY = 100_000  # captured numbers, above which a spare core compiles while the function runs
-# For float64 and float32: a difference that is none; the rounding error of one of the function's
-# steps, with room for a long sum; and the most of a cost's size that rounding may ever excuse.
-_TOLERANCES = {False: (1e-9, 1e-13, 1e-5), True: (1e-6, 1e-6, 1e-3)}
+_HAIR = 1e-13  # a relative step that is some hundred roundings long
+
+
+class Tolerances(NamedTuple):
+    negligible: float  # a relative difference that is none
+    rounding: float  # the error of one of the function's steps, with room for a long sum
+    most: float  # the most of a row's cost that rounding may ever excuse
+    cancelled: float  # and the most of other costs that were seen, where this one is near zero
+
+
+_DOUBLE, _SINGLE = Tolerances(1e-9, 1e-13, 1e-5, 1e-12), Tolerances(1e-6, 1e-6, 1e-3, 1e-5)
 
 
 @functools.lru_cache(maxsize=128)
@@ -66,6 +71,7 @@ class Comparison(ABC):
     def __init__(self, function: Callable[..., Any], traced: Trace, setting: Setting) -> None:
         self._function, self._traced, self._setting = function, traced, setting
         self._literal = checked_cost(traced.literal[0], traced.checks)
+        self._tolerances = _SINGLE if traced.single else _DOUBLE
         self._scale = 0.0  # of the costs that have been seen
         self.notes: list[str] = []
 
@@ -81,14 +87,20 @@ class Comparison(ABC):
     def check(self, x: np.ndarray) -> None:
         """The check at a solution."""
 
+    @abstractmethod
+    def raises_at(self, x: np.ndarray) -> Cost | None:
+        """The function itself, on as little as it needs to raise where the trace says it does."""
+
     @np.errstate(all="ignore")
     def _call(self, x: np.ndarray, rows: Sequence[Any], strict: bool = False) -> list[Any]:
         """A number or an exception for each row. If `strict`, the first row's is raised."""
         outcomes: list[Any] = []
-        for w, row in zip(_copies(self._setting.parameters, x, len(rows)), rows, strict=True):
+        function, copies = self._function, _copies(self._setting.parameters, x, len(rows))
+        for w, row in zip(copies, rows, strict=False):
             deadline.check()
             try:
-                outcomes.append(float(as_number(self._function(w, *row))))
+                result = function(w, *row)
+                outcomes.append(float(result) if type(result) is np.float64 else as_number(result))
             except Exception as error:
                 if strict and not outcomes and not isinstance(error, OverflowError):
                     raise
@@ -105,11 +117,15 @@ class Comparison(ABC):
         passing: bool = False,
     ) -> None:
         """At a point that the fit is only `passing`, the function may overflow."""
-        negligible = _TOLERANCES[self._traced.single][0]
-        numbers = [math.nan if isinstance(each, Exception) else each for each in outcomes]
-        self._scale = max([self._scale, *filter(math.isfinite, map(abs, numbers[:2]))])
-        pairs = zip(found.tolist(), numbers, strict=True)
-        if all(abs(a - b) <= negligible * abs(b) < math.inf for a, b in pairs):
+        negligible, numbers, close = self._tolerances.negligible, [], True
+        for outcome, traced in zip(outcomes, found.tolist(), strict=True):
+            number = math.nan if isinstance(outcome, Exception) else outcome
+            numbers.append(number)
+            close = close and abs(traced - number) <= negligible * abs(number) < math.inf
+        for number in numbers[:2]:
+            if self._scale < abs(number) < math.inf:
+                self._scale = abs(number)
+        if close:
             return
         with np.errstate(all="ignore"):
             same = self._agreement(x, outcomes, np.array(numbers), found, evaluate, passing)
@@ -127,7 +143,7 @@ class Comparison(ABC):
         evaluate: Callable[[Node, np.ndarray], np.ndarray],
         passing: bool,
     ) -> np.ndarray:
-        negligible, rounding, most = _TOLERANCES[self._traced.single]
+        negligible, rounding, most, cancelled = self._tolerances
         finite, size, difference = np.isfinite(expected), abs(expected), abs(found - expected)
         same = finite & (difference <= negligible * size)
         literal = evaluate(self._literal, x)
@@ -138,11 +154,11 @@ class Comparison(ABC):
             # Where terms cancel, as at a perfect fit, the cost is all rounding. Its sensitivity is
             # also taken a hair away, since that of a square vanishes with the residual.
             node = _sensitivity(self._literal, self._traced.results)
-            noise = rounding * (evaluate(node, x) + evaluate(node, x * (1 + 1e-13)))
+            noise = rounding * (evaluate(node, x) + evaluate(node, x * (1 + _HAIR)))
             as_written = abs(literal - expected) <= negligible * size
             self._scale = size.max(initial=self._scale, where=finite)
             # A cost that is nothing but squared rounding errors has no size to go by.
-            small = difference <= most * size + 10 * rounding * self._scale + rounding**2
+            small = difference <= most * size + cancelled * self._scale + rounding**2
             same |= finite & (difference <= noise) & (as_written | small)
         return same
 
@@ -153,7 +169,8 @@ class Comparison(ABC):
         does = f"raises {outcome!r:.80}" if raised else f"gives {outcome:.12g}"
         error = Untraceable(
             f"{place}: {where}the function {does} where its trace gives {found:.12g}. Look for "
-            "an overflow, a NaN, a random draw, or state that changes between calls."
+            "an overflow, an integer that wraps, a NaN that pandas skips, captured arrays that "
+            "share their elements, a random draw, or state that changes between calls."
         )
         error.work = self._traced.work
         return error
@@ -196,14 +213,18 @@ class WholeComparison(Comparison):
         spare = self._heavy and self._by_rows is not None and self._setting.threads > 1
         with rehearsing(lambda: self._found(x), spare):
             outcomes = self._call(x, [()], strict)
-        self._compare(x, outcomes, self._found(x), self.evaluate, passing=passing)
+        self._compare(x, outcomes, self._found(x), self._evaluate, passing=passing)
+
+    def raises_at(self, x: np.ndarray) -> Cost | None:
+        raises = self._evaluate(self._traced.raises, x)[0]
+        return CalledCost(self._setting, self._function) if raises else None
 
     def _found(self, x: np.ndarray) -> np.ndarray:
         if self._by_rows:
             return np.array([self._by_rows.evaluate(x).value])
-        return self.evaluate(checked_cost(self._traced.outputs[0], self._traced.checks), x)
+        return self._evaluate(checked_cost(self._traced.outputs[0], self._traced.checks), x)
 
-    def evaluate(self, node: Node, x: np.ndarray) -> np.ndarray:
+    def _evaluate(self, node: Node, x: np.ndarray) -> np.ndarray:
         parameters = self._setting.parameters
         blocks = [x[each.start : each.stop].reshape(each.shape)[()] for each in parameters.blocks]
         captured = [np.asarray(v, n.kind.dtype(FLOAT64))[()] for n, v in self._captured.items()]
@@ -212,59 +233,44 @@ class WholeComparison(Comparison):
 
 
 class RowComparison(Comparison):
-    """For a function of one row: on all rows if that is cheap, and else on those of `Coverage`."""
+    """For a function of one row: which is called on the rows that `coverage` chooses."""
 
     def __init__(
         self, function: Callable[..., Any], traced: Trace, setting: Setting, cost: TracedCost
     ) -> None:
         super().__init__(function, traced, setting)
         assert setting.data
-        self._data = data = setting.data
+        self._data = setting.data
         if setting.dtype != FLOAT64:
             cost = TracedCost(replace(setting, dtype=FLOAT64), traced)
         self._cost = cost
-        plain = len(cost.formula.per_row) + 2 * (1 + len(data.tables))
-        share = min(2 * plain / call_work(setting, traced.work), 1)
-        most = max(int(share * (_MOST_ROWS if traced.watched else _MOST_ROWS / 2)), _FEWEST_ROWS)
-        self._few = few = data.rows <= most and data.is_local
-        idle = few and not traced.watched
-        self._coverage = None if idle else Coverage(cost, traced.watched, traced.results, most)
-        self._counted = spread_rows(data, data.rows if few else 3).tolist()
-        self._small = few or (data.is_local and data.rows * plain * cost.formula.width < _SMALL)
+        self._coverage = coverage(cost, traced, call_work(setting, traced.work))
 
     def before(self, start: np.ndarray, near: np.ndarray, last: bool) -> None:
-        data = self._data
-        counts = any(w.node.kind is Kind.INTEGER and not w.outcomes for w in self._traced.watched)
-        widened = counts and data.is_local and any(map(_is_widened, data.tables))
-        rows = self._all(near) if last or widened else self._counted[-2:]
-        self._check(near, rows, passing=True, widened=widened)
-        rows, costs = self._counted[:1], None
-        if self._small:  # with the first row that is NaN, if any is
-            (costs,) = self._cost.at_rows(start, [self._cost.formula.cost])
-            counted = costs if data.weights is None else np.where(data.weights, costs, -np.inf)
-            rows.append(max(int(counted.argmax()), rows[0]))
-        rows += self._coverage.fixed_rows() if self._coverage else []
-        self._check(start, rows, costs, passing=True, strict=True)
+        widened = may_wrap(self._traced, self._data)
+        chosen = self._coverage.fully(near) if last or widened else self._coverage.briefly()
+        outcomes = self._check(near, chosen, passing=True)
+        if widened:
+            narrow = self._call(near, [*map(self._data.row, chosen.positions)])
+            self.notes += wrapping_notes(self._data, chosen.positions, outcomes, narrow)
+        if (chosen := self._coverage.at_start(start)).positions:
+            self._check(start, chosen, passing=True, strict=True)
 
     def check(self, x: np.ndarray) -> None:
-        self._check(x, self._all(x))
+        self._check(x, self._coverage.fully(x))
 
-    def _all(self, x: np.ndarray) -> list[int]:
-        return self._counted + (self._coverage.rows(x) if self._coverage and not self._few else [])
+    def raises_at(self, x: np.ndarray) -> Cost | None:
+        (flags,), weights = self._cost.at_rows(x, [self._traced.raises]), self._data.weights
+        rows = np.flatnonzero(flags if weights is None else flags & (weights > 0))
+        return CalledCost(self._setting, self._function).subset(rows[:1]) if rows.size else None
 
     def _check(
-        self,
-        x: np.ndarray,
-        chosen: list[int],
-        costs: np.ndarray | None = None,
-        passing: bool = False,
-        strict: bool = False,
-        widened: bool = False,
-    ) -> None:
-        cost, rows = self._cost, np.array(chosen)
-        places = rows if self._small else np.arange(len(rows))
-        if not self._small:  # padded to few sizes, so that few programs are built
-            size = max(1 << (len(rows) - 1).bit_length(), 4)
+        self, x: np.ndarray, chosen: Rows, passing: bool = False, strict: bool = False
+    ) -> list[Any]:
+        cost, rows = self._cost, np.array(chosen.positions)
+        places = rows
+        if not self._coverage.is_small:  # padded to few sizes, so that few programs are built
+            size, places = max(1 << (len(rows) - 1).bit_length(), 4), np.arange(len(rows))
             cost = cost.changed(data=self._data.take(rows[np.arange(size) % len(rows)]))
         data = cost.setting.data
         assert data
@@ -273,24 +279,6 @@ class RowComparison(Comparison):
             return cost.at_rows(x, [node])[0][places]
 
         outcomes = self._call(x, rows_of(data, places), strict)
-        found = evaluate(cost.formula.cost, x) if costs is None else costs[places]
+        found = evaluate(cost.formula.cost, x) if chosen.costs is None else chosen.costs[places]
         self._compare(x, outcomes, found, evaluate, rows, passing)
-        if widened:
-            self._note_wrapping(outcomes, self._call(x, [*map(data.row, places.tolist())]), rows)
-
-    def _note_wrapping(self, wide: list[Any], narrow: list[Any], rows: np.ndarray) -> None:
-        for row, a, b in zip(rows, wide, narrow, strict=True):
-            if isinstance(a, Exception) or not math.isfinite(a):
-                continue
-            if isinstance(b, Exception) or not math.isclose(a, b, rel_tol=1e-3):
-                types = sorted({t.dtype.name for t in self._data.tables if _is_widened(t)})
-                self.notes.append(
-                    f"Integer rows reach the cost as int64, so its arithmetic does not wrap as it "
-                    f"would for {' or '.join(types)} in row {row}. If that is what you want, "
-                    "convert the data with .astype(int); if not, write the wrapping with %."
-                )
-                return
-
-
-def _is_widened(table: Any) -> bool:
-    return isinstance(table, np.ndarray) and table.dtype.kind in "iu" and table.dtype != np.int64
+        return outcomes

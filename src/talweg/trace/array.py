@@ -23,7 +23,7 @@ from talweg.trace.rules import RULES, Complex, Rule, Selection, find, is_symboli
 from talweg.trace.storage import Alias, Storage, View
 
 # These have no rule, and change their first argument.
-_CHANGING = {"put", "copyto", "putmask", "place", "put_along_axis", "at"}
+_CHANGING = {"put", "putmask", "place", "put_along_axis", "at"}
 _CHANGING_METHODS = {"put", "partition", "resize", "insert", "pop", "update"}
 
 

@@ -63,7 +63,7 @@ def compute(
     result = rule(*values, **options)
     if type(result) is Node:
         recording.note_result(result)
-        if result.kind is Kind.INTEGER or (real is operator.pow and not _has_real(values)):
+        if result.kind is Kind.INTEGER or (real is operator.pow and _are_whole(values)):
             recording.watch(result)  # it may wrap, in the function or in the graph
     if python or (not is_operator and getattr(real, "__module__", None) == "math"):
         if type(result) is Node:
@@ -72,7 +72,10 @@ def compute(
     if recording.habits.catches:
         recording.check_floating_errors(result)
     if not is_operator:
-        exceptions.follow_library(_family(real) or getattr(real, "__name__", ""), values, result)
+        family = _family(real)
+        if family and type(result) is Node:
+            recording.watch(result)  # SciPy's own formula may underflow in a tail
+        exceptions.follow_library(family or getattr(real, "__name__", ""), values, result)
     elif not (recording.narrow or PANDAS in given or MATRIX in given):
         return result, None, ()
     return _flavoured(real, arguments, given, options, result)
@@ -98,10 +101,11 @@ def _flavoured(real: Any, arguments: Any, given: list[Any], options: Any, result
     return result, BOXED if name in _GIVING_ARRAYS and not node.shape else None, ()
 
 
-def _has_real(values: list[Any]) -> bool:
-    return any(
-        each.kind is Kind.REAL if type(each) is Node else type(each) is not int for each in values
-    )
+def _are_whole(values: list[Any]) -> bool:
+    for each in values:
+        if each.kind is Kind.REAL if type(each) is Node else type(each) is not int:
+            return False
+    return True
 
 
 def _family(method: Any) -> str:

@@ -32,6 +32,7 @@ from talweg.trace.text import placeholder
 _BUILTINS = vars(builtins) | python.OVERRIDES | {MERGED: merged, KEYED: python.keyed}
 _MAPPINGS = (dict, collections.OrderedDict, collections.defaultdict, collections.Counter)
 _CONTAINERS = (list, set, collections.deque, *_MAPPINGS)
+_BUILT_IN_METHODS = (types.BuiltinFunctionType, types.MethodWrapperType)
 _WITHOUT_STATE = (object, slice, types.EllipsisType, types.NotImplementedType, types.FrameType)
 
 
@@ -78,6 +79,10 @@ class Cloner:
             return kind(self.stand_in(value.__func__), self.stand_in(value.__self__))
         if kind is types.BuiltinFunctionType and type(value.__self__) in _CONTAINERS:
             return getattr(self.stand_in(value.__self__), value.__name__)
+        if kind in _BUILT_IN_METHODS and hasattr(type(value.__self__), "__next__"):
+            owner = self.stand_in(value.__self__)
+            if type(owner) is Advancing:
+                return lambda *arguments: next(owner)
         if kind is functools.partial:
             function, arguments, options = self.stand_in((value.func, value.args, value.keywords))
             return kind(function, *arguments, **options)
@@ -98,6 +103,8 @@ class Cloner:
             return value
         if kind is types.SimpleNamespace or not is_library(owner.__module__):
             return Proxy(value, self)
+        if hasattr(kind, "__next__") and not isinstance(value, io.IOBase):
+            return Advancing(value)
         name = getattr(value, "__name__", None) if callable(value) else None
         if name in python.OVERRIDES and value is getattr(builtins, name):
             return python.OVERRIDES[name]
@@ -141,7 +148,20 @@ def _has_state(value: Any) -> bool:
     if by_value or kind.__module__.startswith("numpy"):
         return False
     used_whole = callable(value) or hasattr(kind, "__array__") or kind in _WITHOUT_STATE
-    return not used_whole and (not hasattr(kind, "__next__") or isinstance(value, io.IOBase))
+    return not used_whole
+
+
+class Advancing(StandIn):
+    """An iterator or a coroutine that outlives the call. It cannot be copied, so is left alone."""
+
+    def __init__(self, real: Any) -> None:
+        self._original = real
+
+    def __getattr__(self, name: str = "") -> Any:
+        kind = type(self._original).__name__
+        refuse(f"a captured {kind} is state that changes between calls", "Make a list of it")
+
+    __iter__ = __next__ = __getattr__
 
 
 class Namespace(dict[str, Any]):

@@ -160,6 +160,15 @@ def flavour_of(value: Any) -> Flavour | None:
     return value._flavour if issubclass(type(value), Convertible) else flavours.of_known(value)
 
 
+def flavour_of_choice(candidates: Any) -> Flavour | None:
+    """For a value that is one of `candidates`."""
+    reals = {
+        type(each) is float or getattr(each, "dtype", None) == np.float64 for each in candidates
+    }
+    active.get().mixes_kinds |= len(reals) > 1
+    return flavours.of_choice([*map(flavour_of, candidates)])
+
+
 def labels_of(value: Any) -> frames.Labels:
     if is_array(value):
         return value._labels

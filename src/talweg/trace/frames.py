@@ -14,7 +14,7 @@ from talweg import graph
 from talweg.graph import Kind, Node
 from talweg.graph import elementwise as e
 from talweg.trace import indexing
-from talweg.trace.functions.ordering import searchsorted
+from talweg.trace.functions.ordering import insertion_point
 from talweg.trace.recording import active, refuse
 from talweg.trace.rules import Selection, is_symbolic, lift
 
@@ -155,7 +155,7 @@ def _position(index: Any, label: Node) -> Node:
         refuse("a computed label needs an index of distinct numbers", _USE_ARRAYS)
     order = np.argsort(known)
     ordered = lift(known[order])
-    rank = searchsorted(ordered, label)
+    rank = insertion_point(ordered, label)
     found = e.equal(graph.gather(ordered, rank), label)
     active.get().raise_if(~found, KeyError)
     return e.select(found, graph.gather(lift(order), rank), known.size)

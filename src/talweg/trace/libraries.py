@@ -8,7 +8,7 @@ import math
 import operator
 import sys
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,9 @@ from talweg.trace.array import Array, apply, as_python, call, find_method, wrap
 from talweg.trace.conversions import StandIn, example_of, holds_symbolic, unwrap
 from talweg.trace.flavours import EITHER, MATRIX
 from talweg.trace.functions.distributions import DISTRIBUTIONS, distribution_rule
-from talweg.trace.recording import Untraceable, active, refuse
+from talweg.trace.recording import USE_NUMPY, Untraceable, active, refuse
 from talweg.trace.rules import RULES, Rule, find, is_symbolic
+from talweg.trace.storage import Alias
 from talweg.trace.text import show
 
 # These call back with whatever they are given, so they need no stand-in.
@@ -84,8 +85,12 @@ def _is_output(function: Any, owner: Any) -> bool:
 
 def _call_method(method: Any, /, *arguments: Any, **options: Any) -> Any:
     """What a method of a real object returns may be part of that object."""
+    if holds_symbolic([arguments, options]):
+        name = f"{type(method.__self__).__name__}.{getattr(method, '__name__', '')}"
+        refuse(f"a computed value is given to {name}, which does not trace", USE_NUMPY)
     result = apply(method, None, *arguments, **options)
-    return active.get().cloner.stand_in(result)
+    fresh = isinstance(result, Iterator) and not isinstance(result, io.IOBase)
+    return result if fresh else active.get().cloner.stand_in(result)
 
 
 class Module(StandIn):
@@ -271,10 +276,12 @@ def _vectorize(function: Callable[..., Any], otypes: Any = None, excluded: Any =
 
 
 def _type_of_first(results: list[Any]) -> np.dtype:
-    """`np.vectorize` converts all results to this, and so may truncate them."""
-    first, recording = results[0], active.get()
-    if type(first) is Array and first._flavour is EITHER and len(results) > 1:
-        recording.watch(unwrap(first))  # an int on some paths, perhaps
+    """NumPy converts all results to this, and so may truncate them."""
+    first = results[0]
+    chosen = type(first) is Array and first._flavour is EITHER
+    if chosen and len(results) > 1 and active.get().mixes_kinds:
+        cause = "the first result may be an integer, and NumPy would then truncate the others"
+        refuse(cause, "Write 0.0 for 0, or convert the result with float()")
     return np.asarray(example_of(first)).dtype
 
 
@@ -291,12 +298,21 @@ def _piecewise(x: Any, conditions: Any, functions: Any, *arguments: Any) -> Any:
 def _apply_along_axis(function: Any, axis: int, array: Any, *arguments: Any, **options: Any) -> Any:
     lines = call(np.moveaxis, array, axis, -1)
     outer, axis = lines.shape[:-1], axis % lines.ndim
-    results = call(
-        np.array, [function(lines[at], *arguments, **options) for at in np.ndindex(outer)]
-    )
+    each = [function(lines[at], *arguments, **options) for at in np.ndindex(outer)]
+    results = call(np.array, each, dtype=_type_of_first(each))
     results = results.reshape(outer + results.shape[1:])
     inner = range(len(outer), results.ndim)
     return results.transpose(*range(axis), *inner, *range(axis, len(outer)))
+
+
+def _einsum(*arguments: Any, **options: Any) -> Any:
+    """Of one operand, with nothing to sum, NumPy gives a view."""
+    result, source = call(np.einsum, *arguments, **options), arguments[-1]
+    if len(arguments) == 2 and type(source) is type(result) is Array and result.shape:
+        example = np.empty(source.shape, bool)
+        if np.may_share_memory(np.einsum(arguments[0], example), example):
+            return wrap(Alias(unwrap(result), [source._storage]), result._flavour)
+    return result
 
 
 def _matrix(data: Any, dtype: Any = None) -> Any:
@@ -331,6 +347,7 @@ OVERRIDES: dict[tuple[str, str], Callable[..., Any]] = {
     ("numpy", "vectorize"): _vectorize,
     ("numpy", "piecewise"): _piecewise,
     ("numpy", "apply_along_axis"): _apply_along_axis,
+    ("numpy", "einsum"): _einsum,
     ("numpy", "empty"): functools.partial(call, np.zeros),
     ("numpy", "empty_like"): functools.partial(call, np.zeros_like),
     ("numpy", "fromiter"): lambda items, dtype, count=-1: call(

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from talweg.trace.array import Array, as_python, call, wrap
-from talweg.trace.conversions import StandIn, flavour_of, unwrap
-from talweg.trace.flavours import EITHER, NARROW, PANDAS, PYTHON, of_choice
+from talweg.trace.conversions import StandIn, flavour_of_choice, unwrap
+from talweg.trace.flavours import EITHER, NARROW, PANDAS, PYTHON
 from talweg.trace.libraries import Function
 from talweg.trace.recording import active, refuse
 from talweg.trace.rules import Selection, is_symbolic
 from talweg.trace.storage import Alias
-from talweg.trace.text import show
+from talweg.trace.text import Log, show
 
 
 def _is_traced(value: Any) -> bool:
@@ -41,7 +41,7 @@ def _one_of(result: Any, candidates: Any) -> Any:
     """`result`, with the type of whichever candidate it is."""
     if not _is_traced(result):
         return result
-    flavour = of_choice([flavour_of(each) for each in candidates])
+    flavour = flavour_of_choice(candidates)
     return wrap(unwrap(result), flavour) if flavour in (PYTHON, EITHER, None, *NARROW) else result
 
 
@@ -84,7 +84,7 @@ def _extreme(real: Callable[..., Any], pairwise: np.ufunc) -> Callable[..., Any]
         if len(arguments) == 1 and _is_vector(arguments[0]) and not options:
             return _element(of_vector(arguments[0]), arguments[0])
         items = list(arguments[0]) if len(arguments) == 1 else arguments
-        if options.get("key") or not _are_numbers(items):
+        if options.get("key") or active.get().habits.compares_objects or not _are_numbers(items):
             return real(items, **options)
         return _one_of(functools.reduce(keep, items), items)
 
@@ -207,15 +207,11 @@ class Keyed:
             self._container[each] = _one_of(call(np.where, chosen == k, value, old), [value, old])
 
 
-class Table(list[Any]):
+class Table(Log):
     """A captured list, which a computed index can read."""
 
     def __getitem__(self, key: Any) -> Any:
         return Keyed([*self])[key] if type(key) is Array else super().__getitem__(key)
-
-    def append(self, item: Any) -> None:
-        show(item)  # a log that is kept in a list
-        super().append(item)
 
 
 def keyed(container: Any) -> Any:

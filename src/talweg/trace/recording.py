@@ -114,7 +114,9 @@ class Recording:
         self.results: dict[Node, None] = {}  # the values that the function itself holds
         self.work = 0.0  # of this run's calls, counted in NumPy calls on numbers
         self.inexact: dict[Node, Untraceable] = {}  # values that the result must not depend on
-        self.texts: dict[str, Untraceable | None] = {}  # placeholders, with None once shown
+        self.terminals = sys.stdout, sys.stderr  # before the function can redirect them
+        self.mixes_kinds = False  # whether a number is an integer on some paths, and real on others
+        self.extended: list[Node] = []  # leaves that are long doubles in the function
         self.cloner: Any = None  # of this run
         self.seeded: set[int] = set()  # the ids of the random generators that the function seeds
         self.position = 0  # how many values this run has computed and captured
@@ -153,6 +155,10 @@ class Recording:
 
     def watch(self, node: Node, outcomes: int = 0) -> None:
         self.watched[Watch(node, tuple(self.path.items()), outcomes)] = None
+
+    def exclude(self, condition: Node) -> None:
+        """Where `condition` holds on this path the graph is NaN, and the function is asked."""
+        self.raises |= self.on_path(condition)
 
     def note_result(self, node: Node) -> None:
         self.results[node] = None
@@ -216,6 +222,8 @@ class Recording:
             node = _leaf(len(self.captured), array.shape, array.dtype)
             self.captured[node] = array
             earlier.append(node)
+            if array.dtype.char == "g":
+                self.extended.append(node)
         self._by_identity[id(value)] = value, node
         return node
 

@@ -145,6 +145,17 @@ def _fixes_axes(place: Window, shape: graph.Shape) -> bool:
     return all(type(part) is int or part == range(n) for part, n in zip(place, shape, strict=True))
 
 
+def _may_be_transposed(value: Any) -> bool:
+    """NumPy lays a result out as its operands lie, so one transposed operand may be enough."""
+    if type(value) is not Node or value.ndim < 2:
+        return False
+    captured = active.get().captured
+    strided = {
+        node for node, array in captured.items() if array.ndim > 1 and not array.flags.c_contiguous
+    }
+    return any(node.operation is graph.transpose or node in strided for node in graph.walk([value]))
+
+
 class View(Storage):
     """What `derive` makes of another storage, whose elements it shares."""
 
@@ -169,12 +180,13 @@ class View(Storage):
                 self._check_sharing()
         return self._value
 
-    def _layout(self) -> Any:
-        """The same view of an array of positions."""
+    def _layout(self, order: Any) -> Any:
+        """The same view of an array of positions, which lie in this `order`."""
         parent = self._parent
-        whole = (
-            parent._layout() if type(parent) is View else indexing.positions(parent.outline().shape)
-        )
+        if type(parent) is View:
+            whole = parent._layout(order)
+        else:
+            whole = np.asarray(indexing.positions(parent.outline().shape), order=order)
         part = self._derive(Storage(whole))
         if type(part) is type(whole) is np.ndarray and not np.may_share_memory(part, whole):
             refuse("an array changes, and NumPy may have copied it to reshape it", _COPY)
@@ -182,8 +194,11 @@ class View(Storage):
 
     def _check_sharing(self) -> None:
         """To reshape a view whose elements do not lie in order, NumPy copies it."""
-        if self._key is None and type(self._parent) is View and self._value.size:
-            self._layout()
+        if self._key is None and self._value.size:
+            if type(self._parent) is View:
+                self._layout("C")
+            if _may_be_transposed(self.root.get()):
+                self._layout("F")
 
     def set(self, value: Any) -> None:
         if self._key is not None:

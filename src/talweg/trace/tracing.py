@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from talweg.graph import Node, dependents, walk
+from talweg.graph import Kind, Node, dependents, walk
 from talweg.graph import elementwise as e
 from talweg.graph.pairs import is_pair_leaf, unpaired
 from talweg.trace import flavours
@@ -24,6 +24,7 @@ from talweg.trace.recording import (
     Watch,
     active,
     locate,
+    refusal,
 )
 from talweg.trace.rules import Complex, lift
 from talweg.trace.stable import stabilised
@@ -54,10 +55,12 @@ def trace(
     """
     first = arguments[0] if arguments else {}
     parameters = [first] if isinstance(first, Node) else [*first.values()]
-    narrow = {n: each for n, dtype in (dtypes or {}).items() if (each := flavours.of_dtype(dtype))}
+    dtypes = dtypes or {}
+    narrow = {n: each for n, dtype in dtypes.items() if (each := flavours.of_dtype(dtype))}
 
     def attempt(recording: Recording) -> Trace:
         recording.moving, recording.narrow = dict.fromkeys(parameters, True), bool(narrow)
+        recording.extended = [node for node, dtype in dtypes.items() if dtype.char in "gG"]
         return _record(recording, function, arguments, narrow)
 
     # Finite differences cost a call for each parameter, so more parameters justify a longer trace.
@@ -130,10 +133,18 @@ def _tested_rewrites(literal: tuple[Node, ...], stable: tuple[Node, ...]) -> lis
 
 def _guess_in(recording: Recording, outputs: tuple[Node, ...]) -> Untraceable | None:
     """What is not modelled exactly is harmless only if the result does not depend on it."""
-    used = map(recording.inexact.get, walk(outputs)) if recording.inexact else ()
-    return next(filter(None, (*recording.texts.values(), *used)), None)
+    if not (recording.inexact or recording.extended):
+        return None
+    order = walk(outputs)
+    steps = (node for node in dependents(order, recording.extended) if node.inputs)
+    if any(node.kind is not Kind.REAL or node.operation in (e.floor, e.rint) for node in steps):
+        cause = "a long double is compared or rounded, and the trace has only float64"
+        return refusal(cause, "Convert it with .astype(float)", "the cost")
+    return next(filter(None, map(recording.inexact.get, order)), None)
 
 
 def _explained(error: Exception) -> Untraceable:
     place = locate(reversed(list(traceback.walk_tb(error.__traceback__))))
+    if "match pattern" in str(error):
+        return refusal("a class pattern in `match` does not trace", "Use isinstance", place)
     return Untraceable(f"{place}: tracing met {type(error).__name__}: {error}. {USE_NUMPY}.")

@@ -7,7 +7,6 @@ from types import CodeType, FrameType
 from typing import NamedTuple
 
 _PASSING_ON = {"errstate", "catch_warnings"}  # context managers that swallow no exception
-_STATEMENT_ENDS = ("POP_", "STORE_", "JUMP", "RETURN", "YIELD", "RAISE")
 
 
 class Habits(NamedTuple):
@@ -15,6 +14,7 @@ class Habits(NamedTuple):
 
     catches: bool = False
     tests_identity: bool = False  # `is True` or `is False`
+    compares_objects: bool = False  # `is` between two variables
 
     def __or__(self, other: "Habits") -> "Habits":
         return Habits(*map(max, self, other))
@@ -23,11 +23,14 @@ class Habits(NamedTuple):
 @functools.lru_cache(maxsize=1024)
 def habits(code: CodeType) -> Habits:
     steps = dis.get_instructions(code) if dis.opmap["IS_OP"] in code.co_code[::2] else ()
-    identity = any(
-        each.opname == "IS_OP" and "CONST" in before.opname and before.argrepr in ("True", "False")
-        for before, each in itertools.pairwise(steps)
+    tested = [before for before, each in itertools.pairwise(steps) if each.opname == "IS_OP"]
+    calls_is = not {"is_", "is_not"}.isdisjoint(code.co_names)  # from `operator`
+    own = Habits(
+        bool(_guarded(code)),
+        calls_is
+        or any("CONST" in each.opname and each.argrepr in ("True", "False") for each in tested),
+        calls_is or any("CONST" not in each.opname for each in tested),
     )
-    own = Habits(bool(_guarded(code)), identity)
     nested = [habits(each) for each in code.co_consts if type(each) is CodeType]
     return functools.reduce(Habits.__or__, nested, own)
 
@@ -38,8 +41,12 @@ def _guarded(code: CodeType) -> list[range]:
     if not code.co_exceptiontable:
         return []
     bytecode = dis.Bytecode(code)
-    names = [each.opname for each in bytecode]
-    harmless = 0 if _PASSING_ON.isdisjoint(code.co_names) else names.count("WITH_EXCEPT_START")
+    steps = list(bytecode)
+    names = [each.opname for each in steps]
+    loads = sum(
+        each.opname.startswith("LOAD") and str(each.argval) in _PASSING_ON for each in steps
+    )
+    harmless = min(loads, names.count("WITH_EXCEPT_START"))
     if names.count("PUSH_EXC_INFO") == harmless:
         return []
     return [range(each.start, each.end) for each in bytecode.exception_entries]  # type: ignore[attr-defined]
@@ -48,23 +55,6 @@ def _guarded(code: CodeType) -> list[range]:
 def is_guarded(frame: FrameType) -> bool:
     """Whether the frame is inside a `try`, or inside a `with` that may act as one."""
     return any(frame.f_lasti in span for span in _guarded(frame.f_code))
-
-
-def only_reports(frame: FrameType) -> bool:
-    """Whether the frame is putting together an exception, or a variable that is only printed."""
-    steps = [each for each in dis.get_instructions(frame.f_code) if each.opname != "PUSH_NULL"]
-    later = (each for each in steps if each.offset > frame.f_lasti)
-    end = next((each for each in later if each.opname.startswith(_STATEMENT_ENDS)), steps[-1])
-    if end.opname != "STORE_FAST":
-        return end.opname == "RAISE_VARARGS"
-    if steps[steps.index(end) - 1].opname != "BUILD_STRING":  # the variable is no f-string
-        return False
-    readers = [
-        before.argval
-        for before, each in itertools.pairwise(steps)
-        if "LOAD_FAST" in each.opname and end.argval in each.argrepr.split(", ")
-    ]
-    return all(each in ("print", "debug", "info", "warning") for each in readers)
 
 
 def reads_attribute(frame: FrameType) -> bool:

@@ -11,12 +11,14 @@ from typing import Any
 import numpy as np
 
 from talweg import graph
-from talweg.graph import Node
+from talweg.graph import Kind, Node
 from talweg.graph import elementwise as e
 from talweg.trace.recording import active, refuse
 from talweg.trace.rules import Selection, lift
 
+_EXACT = 2**53  # integers below this are floats too
 _DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
+_COMPARISONS = (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge)
 _OVERFLOWING = {"exp", "exp2", "expm1", "sinh", "cosh"}
 _ROUNDING = {"floor", "ceil", "trunc", "int"}
 _TOTAL = {
@@ -44,6 +46,8 @@ def follow_python(real: Any, operands: list[Any], result: Node, certain: bool = 
     """An operator on Python's numbers, or a function of `math` or `int`. Unless `certain`, the
     numbers may be NumPy's."""
     name, recording = real.__name__, active.get()
+    if real in _COMPARISONS:
+        _watch_rounding(operands)
     if real in _DIVISIONS:
         if type(operands[1]) is not Node and operands[1]:
             return
@@ -58,6 +62,16 @@ def follow_python(real: Any, operands: list[Any], result: Node, certain: bool = 
             refuse(f"{name} may raise here, or give infinity", "Convert its operands with float()")
         for condition, kind in _failures(real, operands, value):
             recording.raise_if(condition, kind)
+
+
+def _watch_rounding(operands: list[Any]) -> None:
+    """Python compares an int with a float exactly. The graph rounds it, which may make a tie."""
+    if any(type(each) is not Node and abs(each) < _EXACT for each in operands):
+        return
+    real, whole = sorted(map(lift, operands), key=lambda node: node.kind is Kind.INTEGER)
+    if whole.kind is Kind.INTEGER and real.kind is Kind.REAL:
+        rounded = ~e.equal(e.cast(e.cast(whole, Kind.REAL), Kind.INTEGER), whole)
+        active.get().watch(e.equal(whole, real) & rounded, 2)
 
 
 def _failures(real: Any, operands: list[Any], value: Node) -> list[tuple[Node, type[Exception]]]:

@@ -9,8 +9,7 @@ from talweg.graph import Kind, Node
 from talweg.graph.elementwise import select
 from talweg.trace.array import Array, is_mutable
 from talweg.trace.control_flow.paths import explore
-from talweg.trace.conversions import PLAIN, flavour_of, labels_of, unwrap
-from talweg.trace.flavours import of_choice
+from talweg.trace.conversions import PLAIN, flavour_of_choice, labels_of, unwrap
 from talweg.trace.frames import align
 from talweg.trace.recording import Untraceable, active
 from talweg.trace.rules import lift
@@ -141,5 +140,5 @@ def _merge(condition: Node, yes: Any, no: Any) -> Any:
     if labels_of(yes) or labels_of(no):
         for pair in zip(labels_of(yes), labels_of(no), strict=True):
             align(*pair)
-    flavour = of_choice([flavour_of(yes), flavour_of(no)])
+    flavour = flavour_of_choice([yes, no])
     return Array(Storage(select(condition, a, b)), flavour, labels_of(yes))

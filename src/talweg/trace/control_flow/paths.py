@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 from talweg.graph import Node, reshape
 from talweg.graph.elementwise import select
 from talweg.trace.recording import active, is_ours, number, refuse
-from talweg.trace.text import show
 
 
 def explore(run: Callable[[], Any], merge: Callable[[Node, Any, Any], Any]) -> Any:
@@ -52,8 +51,7 @@ def outputs_of(run: Callable[[], list[Node]]) -> tuple[Node, ...]:
         except Exception as error:
             if not recording.path or not _is_the_functions_own(error):
                 raise
-            show(error)
-            recording.raises |= recording.on_path(number(True))
+            recording.exclude(number(True))
             return _Raised(error)
 
     def merge(condition: Node, yes: Any, no: Any) -> Any:

@@ -24,6 +24,8 @@ from talweg.trace.functions.reductions import (
     sum_,
     with_axes_kept,
 )
+from talweg.trace.precision import is_fixed
+from talweg.trace.recording import active, refuse
 from talweg.trace.rules import rule
 
 
@@ -101,6 +103,24 @@ def _median(a: Node, axis: Axis = None, *, keepdims: bool = False) -> Node:
     return _from_sorted(middle, a, axis, keepdims)
 
 
+def require_order(knots: Node, either_way: bool = False) -> None:
+    """Among knots out of order, what NumPy finds depends on how it searches."""
+    recording = active.get()
+    if knots.size < 2:
+        return
+    if knots in recording.captured:
+        steps = np.diff(recording.captured[knots].astype(float))
+        if (steps < 0).any() and (not either_way or (steps > 0).any()):
+            refuse("the knots are not in order", "Sort them")
+        return
+    earlier, later = part(knots, slice(-1)), part(knots, slice(1, None))
+    disorder = max_(later < earlier)
+    disorder = disorder & max_(earlier < later) if either_way else disorder
+    recording.watch(disorder, 2)
+    if is_fixed(knots):  # knots that move may cross on the way, and are compared at the solution
+        recording.exclude(disorder)
+
+
 def count_before(a: Node, v: Node, before: Callable[[Node, Node], Node]) -> Node:
     """How many elements of the sorted vector `a` come `before` each of `v`."""
     length = a.size
@@ -114,7 +134,12 @@ def count_before(a: Node, v: Node, before: Callable[[Node, Node], Node]) -> Node
 
 
 @rule("searchsorted")
-def searchsorted(a: Node, v: Node, side: str = "left") -> Node:
+def _searchsorted(a: Node, v: Node, side: str = "left") -> Node:
+    require_order(a)
+    return insertion_point(a, v, side)
+
+
+def insertion_point(a: Node, v: Node, side: str = "left") -> Node:
     """NaN comes after every number."""
     left = side == "left"
     count = count_before(a, v, e.less if left else e.less_equal)
@@ -123,6 +148,7 @@ def searchsorted(a: Node, v: Node, side: str = "left") -> Node:
 
 @rule("digitize")
 def _digitize(x: Node, bins: Node, right: bool = False) -> Node:
+    require_order(bins, either_way=True)
     side = "left" if right else "right"
-    falling = bins.size - searchsorted(part(bins, slice(None, None, -1)), x, side)
-    return e.select(part(bins, 0) <= part(bins, -1), searchsorted(bins, x, side), falling)
+    falling = bins.size - insertion_point(part(bins, slice(None, None, -1)), x, side)
+    return e.select(part(bins, 0) <= part(bins, -1), insertion_point(bins, x, side), falling)

@@ -10,7 +10,7 @@ from talweg import graph
 from talweg.graph import Kind, Node, reshape
 from talweg.graph import elementwise as e
 from talweg.trace.functions.arithmetic import clip, real
-from talweg.trace.functions.ordering import count_before
+from talweg.trace.functions.ordering import count_before, require_order
 from talweg.trace.functions.products import matmul
 from talweg.trace.functions.reductions import cumsum, flat, part, sum_
 from talweg.trace.functions.shapes import concatenate
@@ -76,6 +76,7 @@ def _polyval_rising(x: Node, c: list[Node]) -> Node:
 def _interp(
     x: Node, xp: Node, fp: Node, left: Node | None = None, right: Node | None = None
 ) -> Node:
+    require_order(xp)
     xp, fp = real(xp), real(fp)
     below = clip(
         count_before(xp, x, e.less_equal) - 1, graph.constant(0), graph.constant(xp.size - 2)
