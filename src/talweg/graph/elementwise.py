@@ -364,3 +364,15 @@ erf = Elementwise("erf", _special("erf"), lambda _, x: _ERF_SLOPE * exp(-square(
 erfc = Elementwise("erfc", _special("erfc"), lambda _, x: -_ERF_SLOPE * exp(-square(x)))
 log_ndtr = Elementwise("log_ndtr", _special("log_ndtr"), _inverse_mills_ratio)
 # fmt: on
+
+
+def isnan(x: Node) -> Node:
+    return ~equal(x, x)
+
+
+def isinf(x: Node) -> Node:
+    return equal(absolute(x), math.inf)
+
+
+def isfinite(x: Node) -> Node:
+    return absolute(x) < math.inf

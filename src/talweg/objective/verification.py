@@ -50,7 +50,7 @@ def _sensitivity(cost: Node, results: tuple[Node, ...]) -> Node:
     total = graph.constant(0.0)
     for node, slope in zip(nodes, graph.gradient(cost, nodes), strict=True):
         size = elementwise.absolute(elementwise.chain(node, slope))
-        total += graph.sum_(elementwise.select(size < math.inf, size, 0.0))
+        total += graph.sum_(elementwise.select(elementwise.isfinite(size), size, 0.0))
     return total
 
 

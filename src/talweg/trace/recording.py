@@ -103,6 +103,7 @@ class Recording:
         self.path: dict[Node, bool] = {}  # the outcome of each condition met in this run
         self.branch = ""  # where one of them is, for messages
         self.raises = number(False)  # true on the paths where the function raises
+        self.raised: list[Exception] = []  # by `raise_if`, as the function itself would
         self.codes: list[CodeType] = []  # the user's, to tell a literal from a variable
         self.failure: Untraceable | None = None
         self.retry = False  # whether a failure might be mended by cutting into blocks
@@ -179,13 +180,12 @@ class Recording:
     def raise_if(self, condition: Node, kind: type[Exception]) -> None:
         """Follow a handler of an exception that the function raises if any `condition` holds."""
         if condition.size and self.is_guarded() and self.decide(max_(condition)):
-            error = kind("<traced>")
-            error.is_the_functions_own = True  # type: ignore[attr-defined]
+            self.raised.append(error := kind("<traced>"))
             raise error
 
     def check_failure(self, error: Exception) -> None:
         """A handler must not be followed for an exception that only a stand-in raises."""
-        foreign = not isinstance(error, Untraceable) and not hasattr(error, "is_the_functions_own")
+        foreign = not isinstance(error, Untraceable) and error not in self.raised
         if foreign and self.is_guarded():
             refuse(f"tracing met {type(error).__name__}: {error}", USE_NUMPY)
 

@@ -101,6 +101,7 @@ def _record(
         failure = recording.failure or _explained(error)
     finally:
         active.reset(token)
+        recording.raised.clear()  # their tracebacks hold the stand-ins
     if failure:
         failure.work = recording.work
         raise failure from None

@@ -4,7 +4,6 @@ Under a handler, the trace takes a path on which the exception is raised. Elsewh
 left as quick as it is, and the value is watched, so that verification meets the rows that fail.
 """
 
-import math
 import operator
 from typing import Any
 
@@ -36,10 +35,6 @@ _RAISING: dict[str, type[Exception]] = {
     "mean_absolute_error": ValueError,
 }
 _NEED_ELEMENTS = {"max", "min", "amax", "amin", "ptp"}
-
-
-def _is_finite(x: Node) -> Node:
-    return e.absolute(x) < math.inf
 
 
 def follow_python(real: Any, operands: list[Any], result: Node, certain: bool = True) -> None:
@@ -79,15 +74,15 @@ def _failures(real: Any, operands: list[Any], value: Node) -> list[tuple[Node, t
     if real in _DIVISIONS:
         return [(value, ZeroDivisionError)]
     name, nodes = real.__name__, [graph.reshape(lift(each), ()) for each in operands]
-    infinite, undefined = e.equal(e.absolute(value), math.inf), ~e.equal(value, value)
+    infinite, undefined = e.isinf(value), e.isnan(value)
     if name in _ROUNDING:
         return [(infinite, OverflowError), (undefined, ValueError)]
     given = graph.stack(nodes)
     if name in ("factorial", "comb"):
         return [(given < 0, ValueError)]
     # Only what the function itself brought about is an error.
-    infinite &= ~graph.max_(~_is_finite(given))
-    undefined &= ~graph.max_(~e.equal(given, given))
+    infinite &= ~graph.max_(~e.isfinite(given))
+    undefined &= ~graph.max_(e.isnan(given))
     overflow, x = (infinite, OverflowError), nodes[0]
     if name == "pow":
         pole = e.equal(x, 0) & (nodes[1] < 0)
@@ -109,5 +104,5 @@ def follow_library(name: str, operands: list[Any], result: Any) -> None:
         value = result if type(result) is Node else result[0]
         recording.watch(value)
         if recording.is_guarded():
-            fails = ~e.equal(value, value) if name == "multivariate_normal" else ~_is_finite(value)
+            fails = e.isnan(value) if name == "multivariate_normal" else ~e.isfinite(value)
             recording.raise_if(fails, _RAISING[name])

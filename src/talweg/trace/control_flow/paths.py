@@ -76,7 +76,7 @@ def _either(condition: Node, a: Node, b: Node) -> Node:
 def _is_the_functions_own(error: Exception) -> bool:
     """Whether the real function would raise this too, rather than a stand-in having failed."""
     own = IndexError | UnboundLocalError | ZeroDivisionError
-    if isinstance(error, own) or hasattr(error, "is_the_functions_own"):
+    if isinstance(error, own) or error in active.get().raised:
         return True
     last = error.__traceback__
     while last and last.tb_next:

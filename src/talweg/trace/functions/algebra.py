@@ -13,7 +13,8 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from talweg import graph
 from talweg.graph import Node, constant, reshape, routines
 from talweg.graph import elementwise as e
-from talweg.trace.functions.arithmetic import isnan, length, real, truth
+from talweg.graph.elementwise import isnan
+from talweg.trace.functions.arithmetic import length, real, truth
 from talweg.trace.functions.filling import tril, triu
 from talweg.trace.functions.products import matmul
 from talweg.trace.functions.reductions import Axis, flat, max_, mean, min_, part, sum_

@@ -11,6 +11,7 @@ import numpy as np
 
 from talweg.graph import Kind, Node, constant, full, reshape, uniform
 from talweg.graph import elementwise as e
+from talweg.graph.elementwise import isinf, isnan
 from talweg.trace.recording import active, refuse
 from talweg.trace.rules import Exponent, Rule, Selection, define, lift, rule
 
@@ -89,14 +90,6 @@ def logaddexp(a: Node, b: Node) -> Node:
             return e.softplus(x)
     high, low = e.select(a < b, b, a), e.select(a < b, a, b)
     return high + e.softplus(e.select(e.equal(a, b) & isinf(a), 0.0, low - high))
-
-
-def isnan(x: Node) -> Node:
-    return ~e.equal(x, x)
-
-
-def isinf(x: Node) -> Node:
-    return e.equal(e.absolute(x), math.inf)
 
 
 def floor(x: Node) -> Node:
@@ -251,9 +244,9 @@ _NUMPY: dict[str, Callable[..., Node]] = {
     "bitwise_or": _bitwise(e.logical_or),
     "bitwise_xor": _bitwise(lambda a, b: ~e.equal(a, b)),
     "invert": _bitwise(e.logical_not),
-    "isnan": isnan,
-    "isinf": isinf,
-    "isfinite": lambda x: e.absolute(x) < math.inf,
+    "isnan": primitive(isnan),
+    "isinf": primitive(isinf),
+    "isfinite": primitive(e.isfinite),
 }
 for _names, _function in _NUMPY.items():
     define("numpy", _names, _function, "elementwise")

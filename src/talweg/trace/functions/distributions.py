@@ -39,10 +39,6 @@ def _positive(*shapes: Node) -> Node:
     )
 
 
-def _finite(shape: Node) -> Node:
-    return (shape > -math.inf) & (shape < math.inf)
-
-
 class Power(NamedTuple):
     """A factor of a probability, whose base is zero at an end of a parameter's range."""
 
@@ -186,12 +182,12 @@ DISTRIBUTIONS: dict[str, Family] = {
                        log_sf=lambda x: _complement(-e.exp(-x))),
     "gumbel_l": Family((), lambda x: x - e.exp(x), **_from_sf(lambda x: -e.exp(x))),
     "skewnorm": Family(("a",), lambda x, a: _normal(x) + e.log_ndtr(a * x) + math.log(2),
-                       valid=_finite),
+                       valid=e.isfinite),
     "truncnorm": Family(("a", "b"), _truncated_normal, lambda x, a, b: (x >= a) & (x <= b),
                         valid=e.less),
-    "genextreme": Family(("c",), _extreme_value, lambda x, c: c * x <= 1, valid=_finite),
+    "genextreme": Family(("c",), _extreme_value, lambda x, c: c * x <= 1, valid=e.isfinite),
     "genpareto": Family(("c",), lambda x, c: -e.absorb(c + 1, _shape_logarithm(x, c)),
-                        lambda x, c: (x >= 0) & (c * x >= -1), valid=_finite),
+                        lambda x, c: (x >= 0) & (c * x >= -1), valid=e.isfinite),
     "vonmises": Family(("kappa",), lambda x, k: k * e.cos(x) - log_i0(k) - math.log(math.tau),
                        valid=_half_line),
     "uniform": Family((), lambda x: constant(0.0), _unit),

@@ -10,7 +10,8 @@ import numpy as np
 from talweg import graph
 from talweg.graph import Kind, Node, constant, reshape, routines
 from talweg.graph import elementwise as e
-from talweg.trace.functions.arithmetic import isnan, real
+from talweg.graph.elementwise import isnan
+from talweg.trace.functions.arithmetic import real
 from talweg.trace.functions.reductions import (
     SHORT,
     Axis,

@@ -14,15 +14,8 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from talweg import graph
 from talweg.graph import Kind, Node, reshape, routines
 from talweg.graph import elementwise as e
-from talweg.trace.functions.arithmetic import (
-    astype,
-    isclose,
-    isnan,
-    logaddexp,
-    maximum,
-    minimum,
-    truth,
-)
+from talweg.graph.elementwise import isnan
+from talweg.trace.functions.arithmetic import astype, isclose, logaddexp, maximum, minimum, truth
 from talweg.trace.indexing import read
 from talweg.trace.rules import Selection, define, lift, rule
 
@@ -290,7 +283,7 @@ def logsumexp(a: Node, axis: Axis = None, b: Node | None = None, keepdims: bool 
 def shift_of(a: Node, axis: Axis) -> Node:
     """A whole number near the largest element. It cancels, so it should have no derivative."""
     largest = e.floor(max_(a, axis, keepdims=True))
-    return e.select(e.absolute(largest) < math.inf, largest, 0.0)
+    return e.select(e.isfinite(largest), largest, 0.0)
 
 
 _define_ufunc_methods("add", e.add, sum_)

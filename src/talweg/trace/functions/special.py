@@ -9,7 +9,8 @@ import numpy as np
 
 from talweg.graph import Kind, Node, broadcast, constant, reshape
 from talweg.graph import elementwise as e
-from talweg.trace.functions.arithmetic import count, isnan, on_numbers, primitive
+from talweg.graph.elementwise import isnan
+from talweg.trace.functions.arithmetic import count, on_numbers, primitive
 from talweg.trace.functions.reductions import Axis, max_, shift_of, sum_
 from talweg.trace.rules import define, rule
 

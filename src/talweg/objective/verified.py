@@ -1,0 +1,103 @@
+"""A traced cost that is compared with its function before a fit and after it."""
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from talweg.objective.cost import Cost, Evaluation, Setting
+from talweg.objective.fallback import fall_back, warn
+from talweg.objective.rewrites.rows import find_rows
+from talweg.objective.traced import TracedCost
+from talweg.objective.verification import RowComparison, WholeComparison
+from talweg.trace import Trace, Untraceable
+
+_NEAR = 0.01  # of a parameter's size
+
+
+def bounded(x: np.ndarray, setting: Setting) -> np.ndarray:
+    x = x if setting.lower is None else np.maximum(x, setting.lower)
+    return x if setting.upper is None else np.minimum(x, setting.upper)
+
+
+@functools.lru_cache(maxsize=8)
+def _nudges(size: int) -> np.ndarray:
+    return _NEAR * (1 + np.sin(np.arange(1.0, size + 1)) / 2)
+
+
+def _sizes(x: np.ndarray) -> np.ndarray:
+    return np.where(x, x, 1)
+
+
+class VerifiedCost(TracedCost):
+    """A graph that agrees with the user's function. Raises `Untraceable` if it does not."""
+
+    def __init__(
+        self, setting: Setting, traced: Trace, function: Callable[..., Any], exact: bool
+    ) -> None:
+        found = find_rows(setting, traced) or (setting, traced)
+        super().__init__(*found)
+        self._function, self._exact, self._traced = function, exact, traced
+        self._as_called = setting  # without the rows that were found in captured arrays
+        self._doubt: np.ndarray | None = None  # a point where only the trace raised
+        self._outside: np.ndarray | None = None  # the last point where the trace was NaN
+        unpenalised = found[0] if setting.l2 is None else replace(found[0], l2=None)
+        plain = TracedCost(unpenalised, found[1], self.captured)
+        kind = RowComparison if setting.data else WholeComparison
+        self._comparison = kind(function, traced, setting, plain)
+        start = bounded(setting.parameters.start, setting)
+        near = bounded(start + _nudges(start.size) * _sizes(start), setting)
+        try:
+            self._comparison.before(start, near, last=setting.snapshot)
+        except IndexError:
+            self.check_indices(start)
+            raise
+        for note in self._comparison.notes:
+            self.notes += (note,)
+            warn(note)
+
+    def fallback_at(self, x: np.ndarray) -> Cost | None:
+        try:
+            for point in (x, self._doubt, self._wall_beside(x)):
+                if point is not None:
+                    self._comparison.check(point)
+        except Untraceable as error:
+            return fall_back(self._function, self._as_called, error, self._exact)
+        return None
+
+    def _wall_beside(self, x: np.ndarray) -> np.ndarray | None:
+        """A point near x where the trace is NaN, if the fit met one that way. Such a wall may have
+        ended the fit, so it must be the function's too."""
+        if self._outside is None:
+            return None
+        step, sizes = (
+            self._outside - x,
+            np.maximum(abs(x), abs(_sizes(self.setting.parameters.start))),
+        )
+        point = x + step / max(np.max(abs(step) / (_NEAR * sizes)), 1)
+        return point if math.isnan(super()._value(point)) else None
+
+    def _value(self, x: np.ndarray) -> float:
+        value = super()._value(x)
+        if value != value:
+            self._note_nan(x)
+        return value
+
+    def _evaluate(self, x: np.ndarray) -> Evaluation:
+        result = super()._evaluate(x)
+        if result.value != result.value:
+            self._note_nan(x)
+        return result
+
+    def _note_nan(self, x: np.ndarray) -> None:
+        """Where the graph's NaN stands for a `raise`, the user's function raises for itself."""
+        if not np.isfinite(x).all():
+            return
+        if self._traced.watched:  # otherwise NaN is NaN to the function too
+            self._outside = x.copy()
+        called = self._comparison.raises_at(x) if self._traced.raises.inputs else None
+        if called and math.isfinite(called.value(x)):
+            self._doubt = x.copy()
