@@ -28,13 +28,21 @@ def wrong_at(value, x):
     return 0 if is_traced() else int(x == value)
 
 
-@given(st.integers(0, 119), st.sampled_from([np.where, lambda test, a, b: a if test else b]))
+@given(st.integers(0, 119))
 @settings(derandomize=True, max_examples=15, deadline=None)
-def test_all_of_a_few_rows_are_compared_if_the_cost_has_a_condition(row, choose):
+def test_all_of_a_few_rows_are_compared_if_the_cost_branches(row):
     def cost(w, x):
-        return (w - choose(x < 0, 0, x) - wrong_at(row, x)) ** 2
+        return (w - (0 if x < 0 else x) - wrong_at(row, x)) ** 2
 
     assert_found(cost, 0.0, np.arange(120.0), row)
+
+
+@pytest.mark.parametrize(
+    "term",
+    [lambda x: np.where(x == 37, 40, x), lambda x: x + np.nan_to_num(0 / (x - 37))],
+)
+def test_of_a_few_rows_the_one_that_a_condition_singles_out_is_compared(term):
+    assert_found(lambda w, x: (w - term(x) - wrong_at(37, x)) ** 2, 0.0, np.arange(120.0), 37)
 
 
 @pytest.mark.parametrize("weighted", [False, True])
@@ -332,3 +340,20 @@ def test_a_cost_that_is_all_rounding_is_no_difference():
         return np.sum((matrix @ np.linalg.solve(matrix, right) - right) ** 2)
 
     assert tw.compile(cost, 1.0, gradient="exact").value(1.0) < 1e-25
+
+
+def test_a_convex_cost_leaves_a_bound_where_it_is_infinitely_steep():
+    result = tw.minimize(lambda p: special.xlogy(p, p) + 5 * p, 1.0, lower=0)
+    assert result.converged and result.params == pytest.approx(math.exp(-6))
+
+
+def test_a_fit_through_an_ill_conditioned_lstsq_reports_the_functions_own_cost():
+    x = np.linspace(0, 10, 60)
+
+    def cost(w):
+        a = np.vander(x - w, 10)
+        return np.sum((a @ np.linalg.lstsq(a, np.sin(x))[0] - np.sin(x)) ** 2) + (w + 3) ** 2
+
+    with warnings.catch_warnings(action="ignore"):
+        result = tw.minimize(cost, 5.0)
+    assert result.cost == pytest.approx(cost(result.params), rel=1e-4)

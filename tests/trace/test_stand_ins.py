@@ -5,6 +5,7 @@ import argparse
 import collections
 import contextlib
 import contextvars
+import copy
 import dataclasses
 import functools
 import importlib.util
@@ -453,6 +454,7 @@ REFUSED = {
     "read from redirected output": (read_from_redirected_output, "read it back"),
     "copied from Fortran order": (copied_from_fortran_order, "copied"),
     "written through einsum": (written_through_einsum, "share its elements"),
+    "a deep copy": (lambda w, x: copy.deepcopy(Tracker())(w), "deepcopy"),
     "a captured iterator": (lambda w, x: w * next(COUNTER), "state"),
     "unsorted knots": (lambda w, x: np.interp(x, [0, 2, 1], [1, 2, 3]), "not in order"),
     "the first type": (

@@ -119,7 +119,7 @@ def coverage(cost: TracedCost, traced: Trace, work: float) -> "Coverage":
     least = len(formula.per_row) + 2 * (1 + len(data.tables))  # the work of a plain function
     most = max(int(_MOST_ROWS * min(2 * least / work, 1)), _FEWEST_ROWS)
     small = data.is_local and (data.rows <= most or data.rows * least * formula.width < _SMALL)
-    if small and (probes := _straight_probes(formula, traced.watched, traced.results)):
+    if small and (probes := _unbranched_probes(formula, traced.watched, traced.results)):
         return Extremes(cost, traced, probes, most)
     if small and data.rows <= most and not traced.watched:
         return Coverage(cost)
@@ -127,21 +127,24 @@ def coverage(cost: TracedCost, traced: Trace, work: float) -> "Coverage":
 
 
 @functools.lru_cache(maxsize=64)
-def _straight_probes(
+def _unbranched_probes(
     formula: Formula, watched: tuple[Watch, ...], results: tuple[Node, ...]
 ) -> tuple[Node, ...]:
-    """The cost and what is watched, unless the function has a condition, an index or a count."""
+    """The cost, then what is watched; none if the function has a branch, an index or a count.
+
+    What is unusual in plain arithmetic reaches the cost. A condition may hide it, so then all that
+    the function computes is looked at too.
+    """
     nodes = (formula.cost, *[watch.node for watch in watched])
     order = graph.walk(nodes + results)
     per_row = graph.dependents(order, formula.data)
-    straight = formula.cost in per_row and not any(
-        is_sparse(node)
-        or (node.inputs and node.kind is not Kind.REAL)
-        or node.operation is e.select
-        for node in order
-    )
-    straight = straight and not any(watch.path or watch.outcomes for watch in watched)
-    return tuple(dict.fromkeys(node for node in nodes if node in per_row)) if straight else ()
+    kinds = {node.kind for node in order if node.inputs}
+    branched = Kind.INTEGER in kinds or any(watch.path or watch.outcomes for watch in watched)
+    if branched or formula.cost not in per_row or any(map(is_sparse, order)):
+        return ()
+    if Kind.BOOL in kinds or any(node.operation is e.select for node in order):
+        nodes += results
+    return tuple(dict.fromkeys(node for node in nodes if node in per_row))
 
 
 class Coverage:
@@ -175,14 +178,15 @@ class Coverage:
 
 
 class Extremes(Coverage):
-    """For few rows and a graph of plain arithmetic. That treats all rows alike, so a difference
-    shows at the extremes of the cost, of what is watched, or of a column."""
+    """For few rows and a function that takes the same steps for each: the rows with the extremes of
+    the probes, of which the first is the cost, and of the columns."""
 
     def __init__(
         self, cost: TracedCost, traced: Trace, probes: tuple[Node, ...], most: int
     ) -> None:
         super().__init__(cost)
-        self._watches, self._probes, self._most = bool(traced.watched), probes, most
+        self._watches, self._probes = bool(traced.watched), probes
+        self._most = max(most, 2 * (1 + len(traced.watched)))
 
     def at_start(self, x: np.ndarray) -> Rows:
         """If nothing is watched, the start is a point like any other."""
@@ -199,7 +203,7 @@ class Extremes(Coverage):
             elif isinstance(each, np.ndarray) and each.size:
                 columns = _columns(each)
                 rows += columns.argmin(1).tolist() + columns.argmax(1).tolist()
-        rows = [*dict.fromkeys(rows)][: max(self._most, 2 * len(values))]
+        rows = [*dict.fromkeys(rows)][: self._most]
         return Rows(rows if counted is None else counted[rows].tolist(), values[0])
 
 

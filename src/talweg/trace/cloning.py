@@ -256,6 +256,11 @@ class Proxy(StandIn):
     def __hash__(self) -> int:
         return hash(self._real)
 
+    def __deepcopy__(self, memo: Any) -> Any:
+        if not hasattr(self._real, "__deepcopy__"):
+            refuse("copy.deepcopy of an object does not trace", "Build a new one from its parts")
+        return self.__getattr__("__deepcopy__")(memo)
+
     def __repr__(self) -> str:
         return placeholder() if self._changed else repr(self._real)
 

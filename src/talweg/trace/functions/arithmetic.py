@@ -194,7 +194,7 @@ def astype(x: Node, dtype: np.dtype, copy: bool = True) -> Node:
     return e.cast(x, Kind.of(dtype))
 
 
-def primitive(operation: e.Elementwise, arity: int = 1) -> Callable[..., Node]:
+def primitive(operation: Callable[..., Node], arity: int = 1) -> Callable[..., Node]:
     """A ufunc's next argument is `out`, which the operation would take for an operand."""
     return (lambda x: operation(x)) if arity == 1 else lambda a, b: operation(a, b)
 
