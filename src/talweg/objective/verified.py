@@ -1,9 +1,8 @@
 """A traced cost that is compared with its function before a fit and after it."""
 
-import functools
 import math
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -23,13 +22,16 @@ def bounded(x: np.ndarray, setting: Setting) -> np.ndarray:
     return x if setting.upper is None else np.minimum(x, setting.upper)
 
 
-@functools.lru_cache(maxsize=8)
-def _nudges(size: int) -> np.ndarray:
-    return _NEAR * (1 + np.sin(np.arange(1.0, size + 1)) / 2)
-
-
 def _sizes(x: np.ndarray) -> np.ndarray:
     return np.where(x, x, 1)
+
+
+@dataclass
+class _Doubts:
+    """Points that the fit met. The changed copies of a cost share them."""
+
+    raising: np.ndarray | None = None  # only the trace raised here
+    outside: np.ndarray | None = None  # the last where the trace was NaN
 
 
 class VerifiedCost(TracedCost):
@@ -42,14 +44,14 @@ class VerifiedCost(TracedCost):
         super().__init__(*found)
         self._function, self._exact, self._traced = function, exact, traced
         self._as_called = setting  # without the rows that were found in captured arrays
-        self._doubt: np.ndarray | None = None  # a point where only the trace raised
-        self._outside: np.ndarray | None = None  # the last point where the trace was NaN
+        self._doubts = _Doubts()
         unpenalised = found[0] if setting.l2 is None else replace(found[0], l2=None)
         plain = TracedCost(unpenalised, found[1], self.captured)
         kind = RowComparison if setting.data else WholeComparison
         self._comparison = kind(function, traced, setting, plain)
         start = bounded(setting.parameters.start, setting)
-        near = bounded(start + _nudges(start.size) * _sizes(start), setting)
+        nudges = _NEAR + _NEAR / 2 * np.sin(np.arange(1.0, start.size + 1))
+        near = bounded(start + nudges * _sizes(start), setting)
         try:
             self._comparison.before(start, near, last=setting.snapshot)
         except IndexError:
@@ -61,7 +63,7 @@ class VerifiedCost(TracedCost):
 
     def fallback_at(self, x: np.ndarray) -> Cost | None:
         try:
-            for point in (x, self._doubt, self._wall_beside(x)):
+            for point in (x, self._doubts.raising, self._wall_beside(x)):
                 if point is not None:
                     self._comparison.check(point)
         except Untraceable as error:
@@ -71,12 +73,10 @@ class VerifiedCost(TracedCost):
     def _wall_beside(self, x: np.ndarray) -> np.ndarray | None:
         """A point near x where the trace is NaN, if the fit met one that way. Such a wall may have
         ended the fit, so it must be the function's too."""
-        if self._outside is None:
+        if self._doubts.outside is None:
             return None
-        step, sizes = (
-            self._outside - x,
-            np.maximum(abs(x), abs(_sizes(self.setting.parameters.start))),
-        )
+        step = self._doubts.outside - x
+        sizes = np.maximum(abs(x), abs(_sizes(self.setting.parameters.start)))
         point = x + step / max(np.max(abs(step) / (_NEAR * sizes)), 1)
         return point if math.isnan(super()._value(point)) else None
 
@@ -97,7 +97,7 @@ class VerifiedCost(TracedCost):
         if not np.isfinite(x).all():
             return
         if self._traced.watched:  # otherwise NaN is NaN to the function too
-            self._outside = x.copy()
+            self._doubts.outside = x.copy()
         called = self._comparison.raises_at(x) if self._traced.raises.inputs else None
         if called and math.isfinite(called.value(x)):
-            self._doubt = x.copy()
+            self._doubts.raising = x.copy()
