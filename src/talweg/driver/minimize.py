@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from talweg.backends.deadline import OutOfTime, building
+from talweg.driver.counting import CountedFunction
 from talweg.driver.loop import Iterate, Terms, grace
 from talweg.driver.multistart import Multistart
 from talweg.driver.options import Continued, plan
@@ -167,6 +168,8 @@ def minimize(
     smooth: Cost | None = objective.cost
     while smooth:
         problem = Problem(smooth, given[0], objective.l1, lower, upper, tolerance, seed)
+        if isinstance(cost, CountedFunction):
+            cost.problems.append(problem)
         bar = Bar(terms, count, "epoch" if batch else "step", progress is None or bool(progress))
         try:
             with building.until(ready_by):
@@ -177,6 +180,8 @@ def minimize(
             return unstarted()
         except NotFinite as error:
             if not (smooth := smooth.fallback_at(given[0])):
+                if isinstance(cost, CountedFunction):
+                    raise
                 raise ValueError(*error.args) from None
             continue
         # If the trace proves wrong where the run ended, start again on the function itself.

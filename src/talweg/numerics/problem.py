@@ -46,6 +46,7 @@ class Tally:
     """Passes for the cost or its derivatives. One over a share of the rows counts that share."""
 
     passes: float = 0.0
+    values: float = 0.0  # those among them that gave no derivative
     extra: float = 0.0  # what the Hessians among them took besides, in passes for a gradient
     limit: float = math.inf  # of `work`
     probing: bool = False  # whether the points are of our choosing, so that errors are NaN
@@ -126,6 +127,7 @@ class Problem:
         if self.is_exact:  # the gradient's program gives it sooner than a new one could be built
             return self.evaluate(x).value
         value = self._pass(self.cost.value, x)
+        self.tally.values += self.share
         return math.nan if value is None else float(value) + self.penalty(x)
 
     def evaluate(self, x: np.ndarray) -> Point:

@@ -26,11 +26,7 @@ def standard_errors(
         return errors, [f"Standard errors ({kind}) are not defined: {reason}."]
     problem = dataclasses.replace(problem, tally=Tally())
     with np.errstate(all="ignore"):
-        if not abs(problem.evaluate(point.x).value - point.value) <= 1e3 * rounding(problem, point):
-            raise ValueError(
-                "The data or the cost has changed since the fit, so standard errors would be "
-                "wrong. Ask for them before changing it, or fit again."
-            )
+        _require_unchanged(problem, point, "standard errors")
         held = np.zeros(point.x.size, bool)
         if problem.lower is not None:
             held |= (point.x <= problem.lower) | (point.x >= problem.upper)
@@ -67,6 +63,31 @@ def standard_errors(
     if kind == "likelihood" and not problem.cost.rows:
         notes.append("The cost is taken as the whole negative log-likelihood: a sum, not a mean.")
     return errors, notes
+
+
+def inverse_hessian(problem: Problem, point: Point) -> np.ndarray:
+    """Zero for parameters that equal bounds fix, and NaN for the rest if there is no inverse."""
+    size, (lower, upper) = point.x.size, problem.box
+    if size > MOST_PARAMETERS:
+        raise ValueError(f"An inverse Hessian is limited to {MOST_PARAMETERS:,} parameters.")
+    problem = dataclasses.replace(problem, tally=Tally())
+    inverse, free = np.zeros((size, size)), np.ix_(lower < upper, lower < upper)
+    with np.errstate(all="ignore"):
+        _require_unchanged(problem, point, "the inverse Hessian")
+        hessian = problem.cost.hessian(point.x)[free]
+    try:
+        inverse[free] = np.linalg.inv((hessian + hessian.T) / 2)
+    except np.linalg.LinAlgError:
+        inverse[free] = np.nan
+    return inverse
+
+
+def _require_unchanged(problem: Problem, point: Point, wanted: str) -> None:
+    if not abs(problem.evaluate(point.x).value - point.value) <= 1e3 * rounding(problem, point):
+        raise ValueError(
+            f"The data or the cost has changed since the fit, so {wanted} would be wrong. "
+            "Ask before changing it, or fit again."
+        )
 
 
 def _obstacle(problem: Problem, status: Status, kind: str) -> str | None:
