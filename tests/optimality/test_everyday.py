@@ -193,3 +193,134 @@ def test_a_guard_exactly_on_a_bound_or_a_zero_does_not_hold_the_point(
 def test_a_gradient_that_is_not_finite_names_its_row():
     with pytest.raises(ValueError, match=r"gradient is not finite.*first in row 2"):
         tw.minimize(lambda w, x: np.sqrt(w * x - 1), 1.0, np.array([3.0, 2.0, 1.0, 4.0]))
+
+
+def test_a_parameter_with_faint_negative_curvature_is_followed_back():
+    t = np.arange(1, 11) / 10
+
+    def box(w):  # Box's three-dimensional function, whose least cost is zero
+        both = np.exp(-t * w[0]) - np.exp(-t * w[1])
+        return np.sum((both - w[2] * (np.exp(-t) - np.exp(-10 * t))) ** 2)
+
+    result = tw.minimize(box, [0.0, 1000.0, 2000.0])
+    assert result.converged and result.cost < 1e-20, result
+
+
+@pytest.mark.parametrize(
+    ("cost", "start", "best"),
+    [(optimize.rosen, [-1.2, 1.0], 1), (lambda w: (w**2 - 4) ** 2, 3.0, 2)],
+)
+def test_differences_pass_a_minimum_of_cost_zero(cost, start, best):
+    result = tw.minimize(cost, start, gradient="finite differences")
+    assert result.converged and np.allclose(result.params, best, rtol=1e-7), result
+
+
+def test_a_function_that_refuses_nan_keeps_its_result():
+    x = np.linspace(0, 10, 30)
+
+    def cost(w):
+        return np.sum(
+            (np.asarray_chkfinite(np.exp(-((x - w) ** 2))) - np.exp(-((x - 5) ** 2))) ** 2
+        )
+
+    result = tw.minimize(cost, 80.0, gradient="finite differences")
+    assert result.status == "stalled" and "underflowed" in result.message
+
+
+def test_a_saddle_of_high_order_is_left_at_once():
+    result = tw.minimize(lambda w: np.sum(np.cos(w)), np.zeros(300), max_iter=30)
+    assert result.converged and result.cost == pytest.approx(-300)
+
+
+@pytest.mark.parametrize("start", [1e-200, 1e-315])
+def test_a_start_whose_square_underflows_is_judged_as_zero_is(start):
+    assert tw.minimize(lambda w: -np.sum(w**2), [start, 2 * start]).status == "unbounded"
+    quartic = tw.minimize(lambda w: np.sum(w**4), [start, 2 * start])
+    assert quartic.converged and "nan" not in quartic.message
+
+
+def test_lbfgs_outlasts_underflow():
+    def cost(w):
+        return np.sum(np.exp(-w * [1, 2, 3]))
+
+    assert tw.minimize(cost, np.ones(3), method="lbfgs", tol=0).status == "unbounded"
+
+
+def test_counts_with_too_little_spread_have_no_negative_binomial():
+    counts = np.repeat([1, 2, 3, 4, 5], [10, 20, 30, 20, 10])  # the variance is below the mean
+
+    def cost(w):
+        return -stats.nbinom.logpmf(counts, np.exp(w[0]), special.expit(w[1])).sum()
+
+    assert tw.minimize(cost, np.ones(2), gradient="exact").status == "unbounded"
+
+
+def test_a_far_bound_ends_an_endless_slope():
+    result = tw.minimize(lambda w: np.logaddexp(0, -w), 0.0, upper=200)
+    assert result.converged and result.params == 200
+
+
+def test_a_bend_at_an_offset_is_not_taken_for_noise():
+    y = np.random.default_rng(0).normal(size=30)
+    best = optimize.brentq(lambda w: np.sum((w - y) / np.hypot(1, w - y)), -1, 1)
+    result = tw.minimize(
+        lambda w, y: np.hypot(1, w - y), 1.7e9 + 20, 1.7e9 + y, gradient="finite differences"
+    )
+    assert result.converged and result.params - 1.7e9 == pytest.approx(best, abs=1e-4)
+
+
+def test_a_sharp_minimum_beside_a_constant_is_unique():
+    result = tw.minimize(lambda w: 1e11 + abs(w[0] - 1) + abs(w[1] - w[0] - 2), [9.0, -4.0])
+    assert result.converged and np.allclose(result.params, [1, 3]) and not result.notes
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_factors_that_can_trade_scales_pass(seed):
+    random = np.random.default_rng(seed)
+    table = random.normal(size=(10, 2)) @ random.normal(size=(2, 10)) + random.random((10, 10))
+    start = {"u": random.normal(size=(10, 2)), "v": random.normal(size=(2, 10))}
+    result = tw.minimize(lambda w: np.sum((w["u"] @ w["v"] - table) ** 2), start)
+    assert result.converged and "not unique" in result.notes[0]
+    assert result.cost == pytest.approx(np.sum(np.linalg.svd(table)[1][2:] ** 2))
+
+
+def test_a_rare_separated_category_is_found_promptly():
+    random = np.random.default_rng(0)
+    x, rare = random.normal(size=100_000), np.arange(100_000) < 3
+    y = (random.random(100_000) < special.expit(x)) & ~rare
+    data = np.c_[np.ones(100_000), x, rare], y
+    result = tw.minimize(lambda w, x, y: np.logaddexp(0, x @ w) - y * (x @ w), np.zeros(3), data)
+    assert result.status == "unbounded" and result.evaluations < 300
+
+
+def test_a_wrong_gradient_is_blamed_and_raises_no_cost():
+    result = tw.minimize(lambda w: (w - 1) ** 2, 2.0, gradient=lambda w: -2 * w, max_iter=20)
+    assert result.status == "stalled" and "`gradient`" in result.message and result.cost <= 1
+
+
+def test_a_users_gradient_spares_the_cost():
+    calls = []
+
+    def cost(w):
+        calls.append(w)
+        return optimize.rosen(w)
+
+    result = tw.minimize(cost, -np.ones(5), gradient=optimize.rosen_der)
+    assert result.converged and len(calls) < 6 * result.iterations
+
+
+def test_a_users_gradient_at_an_offset_has_its_curvature():
+    result = tw.minimize(
+        lambda w: np.hypot(1, w - 1.7e9),
+        1.7e9 + 20,
+        gradient=lambda w: np.sin(np.arctan(w - 1.7e9)),
+    )
+    assert result.converged and result.params - 1.7e9 == pytest.approx(0, abs=1e-4)
+
+
+def test_the_rounding_of_a_huge_row_does_not_cost_the_trace():
+    random = np.random.default_rng(1)
+    x, y = np.c_[random.normal(size=(60, 3)), np.arange(60) == 0], random.normal(size=60)
+    y[0] = 1e12
+    result = tw.minimize(lambda w, x, y: (x @ w - y) ** 2, np.zeros(4), (x, y), gradient="exact")
+    np.testing.assert_allclose(result.params[:3], np.linalg.lstsq(x[1:, :3], y[1:])[0], atol=1e-4)

@@ -155,8 +155,8 @@ def _advance(run: Run[State], method: Method[State], terms: Terms, budget: int) 
     try:
         with nullcontext() if terms.resumable else terms.in_time():
             step = method.advance(run.problem, run.point, run.state, limit)
-    except OutOfTime:
-        return _out_of_budget(run, method, terms, budget)
+    except OutOfTime:  # a check would take as long again
+        return _out_of_budget(run, method, terms, budget) if run.underway else _unchecked(terms)
     if terms.exhaustive and step.halt is Halt.STUCK and method.is_first_order:
         return Step(step.point, step.rate)  # it stays where it is for the rest of the budget
     return step
@@ -169,10 +169,7 @@ def _respond(
     problem, is_stuck = run.problem, alert is Alert.STUCK
     passes = problem.tally.work
     verdict = _check(run, terms, _effort(run, method))
-    # A rule is left to its own steps for as long as it has any.
-    may_jump = (
-        method.may_jump and run.iteration < budget and (is_stuck or not method.is_first_order)
-    )
+    may_jump = run.iteration < budget and (method.takes_shortcuts or (is_stuck and method.may_jump))
     lower = verdict.escape if may_jump else None
     if may_jump and isinstance(method, Auto) and verdict.lost is not None and not run.retried:
         run.retried = True
@@ -215,8 +212,12 @@ def _check(run: Run[State], terms: Terms, effort: Effort = Effort.QUICK) -> Verd
         with terms.in_time():
             return check(run.problem, run.point, effort)
     except OutOfTime:
-        message = f"max_time={terms.max_time:g} ran out before the point could be checked."
-        return Verdict(Status.BUDGET, sentences(message, "raise max_time."))
+        return _unchecked(terms)
+
+
+def _unchecked(terms: Terms) -> Verdict:
+    message = f"max_time={terms.max_time:g} ran out before the point could be checked."
+    return Verdict(Status.BUDGET, sentences(message, "raise max_time."))
 
 
 def _diverged(run: Run[State], terms: Terms) -> Verdict:

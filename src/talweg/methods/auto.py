@@ -36,6 +36,8 @@ class AutoState:
 class Auto(Method[AutoState]):
     """Newton's method for few parameters, L-BFGS for many, and a sample first for many rows."""
 
+    takes_shortcuts = True
+
     def patience(self) -> float:
         return 200  # on rounded kinks the true cost is only looked at now and then
 

@@ -39,6 +39,7 @@ class LBFGS(Method[LBFGSState]):
     """Quasi-Newton steps from the last `memory` moves and the changes of gradient along them."""
 
     memory: int = 10
+    takes_shortcuts = True
 
     def __post_init__(self) -> None:
         if not isinstance(self.memory, int | np.integer) or self.memory < 1:
@@ -132,7 +133,7 @@ def _direction(problem: Problem, point: Point, state: LBFGSState, slope: np.ndar
         direction *= weights
         if pairs:
             _, change, bend = pairs[0]
-            direction *= bend / float(change @ (weights * change))
+            direction *= bend / (change @ (weights * change))
     for (move, change, bend), share in zip(reversed(pairs), reversed(shares), strict=True):
         direction += (share - float(change @ direction) / bend) * move
     if piece is not None:

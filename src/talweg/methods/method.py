@@ -89,7 +89,8 @@ class Method(ABC, Generic[State]):
     """
 
     is_first_order: ClassVar[bool] = False  # so that its end is gradual, and checks must be cheap
-    may_jump: ClassVar[bool] = True  # to a lower point that the check has found
+    may_jump: ClassVar[bool] = True  # once it is stuck, to a lower point that the check has found
+    takes_shortcuts: ClassVar[bool] = False  # to such a point, although it has steps of its own
 
     @abstractmethod
     def begin(self, problem: Problem, point: Point) -> State:

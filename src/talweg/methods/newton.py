@@ -65,6 +65,8 @@ class _Attempt(NamedTuple):
 class Newton(Method[NewtonState]):
     """Steps to the lowest point of the local quadratic model, as far as that model holds."""
 
+    takes_shortcuts = True
+
     def begin(self, problem: Problem, point: Point) -> NewtonState:
         sizes = np.where(problem.start, np.abs(problem.start), np.inf)
         return NewtonState(sizes, _has_gauss_newton(problem))
@@ -195,6 +197,7 @@ def _attempt(problem: Problem, point: Point, model: Model, trial: Trial, noise: 
         return _Attempt(trial, end, -math.inf)
     gain = point.value - end.value
     is_hidden = max(trial.decrease, abs(gain)) < VISIBLE * noise or gain == 0 == point.value
+    is_hidden &= problem.is_exact or trial.share == 1  # other slopes may be why the step is short
     if is_hidden or trial.decrease < leeway(problem, point):
         # The values may not resolve so small a change, but the slopes at both ends do.
         by_slopes = -0.5 * float((model.slope + problem.slope(end)) @ (end.x - point.x))
@@ -240,14 +243,14 @@ def _polish(
 
     Also returns the decrement that is left, or infinity if they do not converge as they should.
     """
-    spread, has_converged, epsilon = curvature.spread(point.x), False, problem.precision.value
+    spread, epsilon = curvature.spread(point.x), problem.precision.value
     size = min(point.magnitude, spread)
     aim = size * (problem.tolerance if work.is_costly(problem) else epsilon**_DIGITS)
     while (trial := (model := Model(problem, point, curvature)).step()).decrease > aim:
         if trial.decrease > _CONTRACTION * last:  # from noise, or since the model fails
-            return point, trial.decrease if has_converged or last <= epsilon * size else math.inf
+            return point, trial.decrease if last <= epsilon * size else math.inf
         attempt = _attempt(problem, point, model, trial, rounding(problem, point, spread))
         if not attempt.ratio > _REFUSED:
             break
-        point, last, has_converged = attempt.end, trial.decrease, True
+        point, last = attempt.end, trial.decrease
     return point, trial.decrease

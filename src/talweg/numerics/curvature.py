@@ -101,8 +101,11 @@ class Curvature(ABC):
             return False
         if problem.is_quadratic:
             return True
-        moved = point.x - self.x
-        return moved.dot(self.times(moved)) <= NEARBY * min(point.magnitude, self.spread(point.x))
+        return self.energy(point.x - self.x) <= NEARBY * min(point.magnitude, self.spread(point.x))
+
+    def energy(self, move: np.ndarray) -> float:
+        """moveᵀ·|H|·move, or an estimate of it that takes no pass."""
+        return self.length(move) ** 2
 
     def length(self, step: np.ndarray) -> float:
         scaled = self.scale * step
@@ -112,7 +115,6 @@ class Curvature(ABC):
 def stand_in_scale(problem: Problem, point: Point) -> np.ndarray:
     """√curvature for parameters that have none: that at which their size spans the cost's."""
     magnitude = point.magnitude or 1.0
-    size = np.where(
-        (point.x == 0) & (problem.start == 0), magnitude / np.abs(point.gradient), np.inf
-    )
-    return math.sqrt(magnitude) / np.where(np.isfinite(size), size, sizes(problem, point.x))
+    sizeless, run = (point.x == 0) & (problem.start == 0), magnitude / np.abs(point.gradient)
+    size = np.where(sizeless & np.isfinite(run), run, sizes(problem, point.x))
+    return np.minimum(math.sqrt(magnitude) / size, 1e150)  # so that its square is finite

@@ -32,11 +32,8 @@ class Dense(Curvature):
         gauss_newton: bool = False,
         scaling: Scaling | None = None,
     ) -> None:
-        self._problem, self._root, self._gauss_newton = (
-            problem,
-            math.sqrt(point.magnitude),
-            gauss_newton,
-        )
+        self._problem, self._gauss_newton = problem, gauss_newton
+        self._root = math.sqrt(point.magnitude)
         self.x, self.free = point.x, problem.free(point)
         count = len(point.x) if problem.is_free else int(self.free.sum())
         self.matrix = self._measure(count)
@@ -88,6 +85,9 @@ class Dense(Curvature):
     def times(self, vector: np.ndarray) -> np.ndarray:
         along = (vector * self.scale).dot(self.vectors)
         return self.vectors.dot(self._convex * along) * self.scale
+
+    def energy(self, move: np.ndarray) -> float:
+        return float(move.dot(self.times(move)))
 
     def solve(self, slope: np.ndarray, radius: float = math.inf) -> Trial:
         slopes = self._slopes(slope)

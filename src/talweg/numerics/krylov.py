@@ -42,15 +42,13 @@ class Krylov(Curvature):
         return self._problem.curvature(self.x, vector[:, None])[:, 0] * self.free
 
     def solve(self, slope: np.ndarray, radius: float = math.inf) -> Trial:
-        return self._search(slope, self.free, radius, self._enough, self._residual, math.inf)
+        return self._search(slope, self.free, radius, self._enough, self._residual)
 
     def solve_face(
         self, slope: np.ndarray, step: np.ndarray, moving: np.ndarray, damping: float, radius: float
     ) -> np.ndarray:
         rest = slope + self.times(step)
-        return (
-            step + self._search(rest, moving, radius, self._enough, self._residual, math.inf).step
-        )
+        return step + self._search(rest, moving, radius, self._enough, self._residual).step
 
     def inertia(self) -> Inertia:
         """A saddle can hide from the gradient, but not from a random vector: conjugate gradients
@@ -83,7 +81,7 @@ class Krylov(Curvature):
         radius: float,
         enough: float,
         residual_aim: float,
-        most: float,
+        most: float = math.inf,
     ) -> Trial:
         """Preconditioned conjugate gradients, whose step lengthens and gains at every turn."""
         inverse = moving / (self.scale * self.scale)
@@ -118,13 +116,9 @@ class Krylov(Curvature):
         return Trial(step, decrease)
 
     def _to_boundary(self, step: np.ndarray, direction: np.ndarray, radius: float) -> float:
-        here, way = step * self.scale / radius, direction * self.scale / self.length(direction)
-        along = float(here @ way)
-        return (
-            (math.sqrt(along**2 + max(1 - here @ here, 0)) - along)
-            * radius
-            / self.length(direction)
-        )
+        here, length = step * self.scale / radius, self.length(direction)
+        along = float(here @ (direction * self.scale)) / length
+        return (math.sqrt(along**2 + max(1 - here @ here, 0)) - along) * radius / length
 
 
 def equilibrate(
@@ -136,11 +130,8 @@ def equilibrate(
     of it, so that even units 1e16 apart are soon level.
     """
     random, size = np.random.default_rng(problem.seed), len(point.x)
-    scale, inert, level = (
-        np.ones(size) if guess is None else guess.copy(),
-        np.ones(size, bool),
-        False,
-    )
+    scale = np.ones(size) if guess is None else guess.copy()
+    inert, level = np.ones(size, bool), False
     for round_ in range(_ROUNDS + 1):
         squares = np.zeros(size)
         for signs in random.integers(0, 2, (2, size), np.int8) * 2.0 - 1:

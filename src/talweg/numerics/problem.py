@@ -49,6 +49,7 @@ class Tally:
     values: float = 0.0  # those among them that gave no derivative
     extra: float = 0.0  # what the Hessians among them took besides, in passes for a gradient
     limit: float = math.inf  # of `work`
+    reserve: float = math.inf  # the limit, once a verdict is in sight
     probing: bool = False  # whether the points are of our choosing, so that errors are NaN
 
     @property
@@ -126,12 +127,12 @@ class Problem:
     def value(self, x: np.ndarray) -> float:
         if self.is_exact:  # the gradient's program gives it sooner than a new one could be built
             return self.evaluate(x).value
-        value = self._pass(self.cost.value, x)
+        value = self.attempt(self.cost.value, x)
         self.tally.values += self.share
         return math.nan if value is None else float(value) + self.penalty(x)
 
     def evaluate(self, x: np.ndarray) -> Point:
-        found = self._pass(self.cost.evaluate, x) or Evaluation(math.nan, x * math.nan, math.nan)
+        found = self.attempt(self.cost.evaluate, x) or Evaluation(math.nan, x * math.nan, math.nan)
         penalty = self.penalty(x)
         return Point(
             x, found.value + penalty, found.gradient, found.magnitude + penalty, found.noise
@@ -141,14 +142,15 @@ class Problem:
         self, x: np.ndarray, directions: np.ndarray, gauss_newton: bool = False
     ) -> np.ndarray:
         """The Hessian of the smooth part times `directions`, with zeros where it is not finite."""
-        product = self._pass(self.cost.curvature, x, directions, gauss_newton)
+        product = self.attempt(self.cost.curvature, x, directions, gauss_newton)
         return np.zeros(directions.shape) if product is None else finite(product)
 
     def hessian(self, x: np.ndarray, gauss_newton: bool = False) -> np.ndarray:
-        matrix = self._pass(self.cost.hessian, x, gauss_newton)
+        matrix = self.attempt(self.cost.hessian, x, gauss_newton)
         return np.zeros((x.size, x.size)) if matrix is None else finite(matrix)
 
-    def _pass(self, function: Callable[..., T], *arguments: object) -> T | None:
+    def attempt(self, function: Callable[..., T], *arguments: object) -> T | None:
+        """Make one pass and count it. None stands for an exception while probing."""
         deadline.check()
         tally = self.tally
         if tally.work + self.share > tally.limit:
@@ -162,11 +164,11 @@ class Problem:
             return None
 
     @contextmanager
-    def probing(self, passes: float | None = None) -> Iterator[None]:
-        """Count an exception as no value, and allow so many more `passes` if they are given."""
+    def probing(self, limit: float | None = None) -> Iterator[None]:
+        """Count an exception as no value, and set another `limit` to the work if one is given."""
         tally = self.tally
         before = tally.limit, tally.probing
-        tally.limit, tally.probing = tally.limit if passes is None else tally.work + passes, True
+        tally.limit, tally.probing = limit or tally.limit, True
         try:
             yield
         finally:

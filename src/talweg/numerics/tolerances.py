@@ -57,6 +57,6 @@ def negligible(
 
 
 def sizes(problem: Problem, x: np.ndarray) -> np.ndarray:
-    """A guess at the parameters' scales where nothing better is known. No verdict rests on it."""
+    """A guess at the parameters' scales where nothing better is known. It sets how far we look."""
     own = np.maximum(np.abs(x), np.abs(problem.start))
     return np.where(own > 0, own, 1.0)

@@ -42,8 +42,8 @@ def allowance(problem: Problem, decisive: bool) -> float:
 
     One that is about to end the run gets more, since going on would cost more still.
     """
-    least = _DECISIVE_PASSES if decisive else _FEW_PASSES
-    return max(problem.tally.work / 10, least, unnoticed_passes(problem))
+    least = max(_FEW_PASSES, unnoticed_passes(problem))
+    return max(problem.tally.work / 10, max(_DECISIVE_PASSES, 5 * least) if decisive else least)
 
 
 def newton(problem: Problem, free: int, share: float = 1.0) -> float:

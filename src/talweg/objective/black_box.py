@@ -246,12 +246,18 @@ class UserCost(CalledCost):
             return total * self.setting.scale
 
     def _curvature(self, x: np.ndarray, directions: np.ndarray, gauss_newton: bool) -> np.ndarray:
-        if x.size <= _FEW:
-            steps = self._differences(x).steps
-        else:
-            sizes = self._sizes(x)
-            steps = EPSILON ** (1 / 3) * np.maximum(sizes, np.median(sizes))
-        return finite_differences.along(self._gradient, x, directions, steps, self._box())
+        sizes, box = self._sizes(x), self._box()
+        steps = EPSILON ** (1 / 3) * sizes
+
+        def along(directions: np.ndarray, steps: np.ndarray) -> np.ndarray:
+            return finite_differences.along(self._gradient, x, directions, steps, box)
+
+        if x.size > _FEW:
+            return along(directions, np.maximum(steps, np.median(steps)))
+        # The usual steps hold if shorter ones agree. If not, the cost's values show the scales.
+        uneven = (sizes * (2 + np.sin(np.arange(x.size))))[:, None]
+        agree = np.allclose(along(uneven, steps), along(uneven, steps / 8), rtol=1e-6, atol=0)
+        return along(directions, steps if agree else self._differences(x).steps)
 
     def scores(self, x: np.ndarray) -> Iterator[np.ndarray]:
         for piece in self._pieces(_BLOCK // x.size):

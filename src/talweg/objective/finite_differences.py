@@ -72,7 +72,7 @@ def slope(
     for _ in range(_TRIALS if best.step else 0):
         if not math.isfinite(best.bend):
             step = max(best.step / 100, least)
-        elif best.bend > strong > 0:
+        elif best.bend > strong:
             step = max(best.step * max(math.sqrt(ideal / best.bend), 1e-4), least)
         elif best.bend <= faint:  # a straight line needs no longer step, unless it too is faint
             most = usual * (1e4 if best.change <= strong else 1)

@@ -39,7 +39,9 @@ def noise(
         coarser, level = level, math.sqrt(np.mean(np.square(scatter(values))))
         if level <= least or spacing > _SPACING:
             return level if level < math.inf else 0.0
-        if level / 10 < coarser < 10 * level:
+        if np.ptp(values) > max(0.1 * np.abs(values).max(), 100 * level):
+            level = math.inf  # the values differ in their first digit, so this is their shape
+        elif level / 10 < coarser < 10 * level:
             return max(level, coarser)
         spacing *= _FINER
     return 0.0

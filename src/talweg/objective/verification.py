@@ -110,6 +110,7 @@ class Comparison(ABC):
     def _compare(
         self,
         x: np.ndarray,
+        arguments: Sequence[Any],
         outcomes: list[float | Exception],
         found: np.ndarray,
         evaluate: Callable[[Node, np.ndarray], np.ndarray],
@@ -128,11 +129,23 @@ class Comparison(ABC):
         if close:
             return
         with np.errstate(all="ignore"):
-            same = self._agreement(x, outcomes, np.array(numbers), found, evaluate, passing)
+            expected = np.array(numbers)
+            same = self._agreement(x, outcomes, expected, found, evaluate, passing)
+            slight = abs(found - expected) <= self._tolerances.most * abs(expected)
+            if not same.all() and (same | slight).all():
+                same |= abs(found - expected) <= 10 * self._jitter(x, arguments, outcomes)
         if not same.all():
             k = int(np.argmin(same))
             where = "" if rows is None else f"in row {rows[k]} "
             raise self._difference(outcomes[k], found[k], where)
+
+    def _jitter(self, x: np.ndarray, arguments: Sequence[Any], outcomes: list[Any]) -> float:
+        """How far the function's values move within a hair of x: its own rounding, which no graph
+        shows where it arises inside a library. One that does not repeat itself has none."""
+        again, *nudged = (self._call(x * (1 + k * _HAIR), arguments) for k in (0, 1, -1))
+        pairs = [pair for each in nudged for pair in zip(each, outcomes, strict=True)]
+        changes = [abs(a - b) for a, b in pairs if type(a) is type(b) is float]
+        return max(filter(math.isfinite, changes), default=0.0) if again == outcomes else 0.0
 
     def _agreement(
         self,
@@ -158,7 +171,8 @@ class Comparison(ABC):
             as_written = abs(literal - expected) <= negligible * size
             self._scale = size.max(initial=self._scale, where=finite)
             # A cost that is nothing but squared rounding errors has no size to go by.
-            small = difference <= most * size + cancelled * self._scale + rounding**2
+            usual = np.maximum(size, np.median(size[finite]))
+            small = difference <= most * usual + cancelled * self._scale + rounding**2
             same |= finite & (difference <= noise) & (as_written | small)
         return same
 
@@ -213,7 +227,7 @@ class WholeComparison(Comparison):
         spare = self._heavy and self._by_rows is not None and self._setting.threads > 1
         with rehearsing(lambda: self._found(x), spare):
             outcomes = self._call(x, [()], strict)
-        self._compare(x, outcomes, self._found(x), self._evaluate, passing=passing)
+        self._compare(x, [()], outcomes, self._found(x), self._evaluate, passing=passing)
 
     def raises_at(self, x: np.ndarray) -> Cost | None:
         raises = self._evaluate(self._traced.raises, x)[0]
@@ -278,7 +292,7 @@ class RowComparison(Comparison):
         def evaluate(node: Node, x: np.ndarray) -> np.ndarray:
             return cost.at_rows(x, [node])[0][places]
 
-        outcomes = self._call(x, rows_of(data, places), strict)
+        outcomes = self._call(x, arguments := rows_of(data, places), strict)
         found = evaluate(cost.formula.cost, x) if chosen.costs is None else chosen.costs[places]
-        self._compare(x, outcomes, found, evaluate, rows, passing)
+        self._compare(x, arguments, outcomes, found, evaluate, rows, passing)
         return outcomes

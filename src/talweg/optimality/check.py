@@ -44,14 +44,17 @@ class Effort(enum.IntEnum):
 
 
 def check(problem: Problem, point: Point, effort: Effort) -> Verdict:
-    passes = work.allowance(problem, decisive=effort >= Effort.THOROUGH)
+    tally = problem.tally
+    tally.reserve = tally.work + work.allowance(problem, decisive=True)
+    limit = tally.work + work.allowance(problem, decisive=effort >= Effort.THOROUGH)
     quiet = nullcontext() if problem.is_exact else warnings.catch_warnings(action="ignore")
     try:
-        with problem.probing(passes), quiet:
+        with problem.probing(limit), quiet:
             found = _judge(problem, point, effort)
     except OutOfPasses:
         found = verdict.undecided("the passes that the check may take did not decide")
-    return found._replace(notes=(*found.notes, *verdict.bound_notes(problem, point)))
+    end = found.escape if found.escape and found.status is Status.CONVERGED else point
+    return found._replace(notes=(*found.notes, *verdict.bound_notes(problem, end)))
 
 
 def _judge(problem: Problem, point: Point, effort: Effort) -> Verdict:
@@ -75,7 +78,7 @@ def _judge(problem: Problem, point: Point, effort: Effort) -> Verdict:
     finding = examine(problem, local)
     local = local._replace(point=finding.point)
     if finding.stationary:
-        with problem.probing(work.allowance(problem, decisive=True)):
+        with problem.probing(problem.tally.reserve):
             found = _confirm(problem, model_at(problem, finding.lower) if finding.lower else local)
         if found.status is not Status.CONVERGED:
             return found
@@ -178,10 +181,14 @@ def _look_further(problem: Problem, local: Local, effort: Effort, failure: Verdi
 
 
 def _newton_step(problem: Problem, local: Local) -> Point | None:
-    """Its end, if that is as much lower as it should be, or has lost most of the slope."""
+    """Its end, if that has lost most of the slope. On the way to a limit, a third would be left.
+
+    Conjugate gradients stop early, so their step need only gain what it should.
+    """
     point, curvature = local.point, local.curvature
     end = problem.evaluate(problem.project(point.x + local.step))
     before, after = (np.linalg.norm(curvature.whiten(problem.slope(each))) for each in (point, end))
     gain, noise = point.value - end.value, rounding(problem, point, local.spread)
-    is_better = gain > max(0.5 * local.decrement, noise) or (after < 0.1 * before and gain > -noise)
+    is_better = after < 0.1 * before and gain > -noise
+    is_better |= isinstance(curvature, Krylov) and gain > max(0.5 * local.decrement, noise)
     return end if is_better and problem.usable(end) else None

@@ -14,7 +14,7 @@ from talweg.numerics.problem import OutOfPasses, Point, Problem
 from talweg.numerics.tolerances import VISIBLE, measured, rounding, sizes
 from talweg.objective.rewrites.singularities import is_saturated
 from talweg.optimality import verdict
-from talweg.optimality.profile import Branch, Profile, Tail
+from talweg.optimality.profile import TINY, Branch, Profile, Tail
 from talweg.optimality.verdict import Verdict
 
 _MOST_LINES = 4  # of each kind: negative, null, weak and random
@@ -22,6 +22,7 @@ _MOST_AXES = 12  # parameters that are moved one at a time
 _MOST_VALLEYS = 3  # profiles that are minimised over the other parameters
 _REACH = 15  # sizes, over which a level line counts as open
 _NOTABLE = 1e-2  # a share of a parameter's size, or of a direction's largest part
+_BLUR = 1e5  # a margin of less than its inverse, of the cost's size, blurs no notable stretch
 _NEAR_LIMIT = 1e-3  # of the cost's size. From further above it, a run may yet find a minimum.
 
 
@@ -37,6 +38,7 @@ class Inquiry:
         spread: float = 0.0,
     ) -> None:
         self._problem, self._point, self._spread = problem, point, spread
+        self._own = np.abs(point.x) * (sizes(problem, point.x) ** 2 > TINY)  # their own sizes
         self._unused, self._loose = np.zeros((2, len(point.x)), bool)
         self._margin = 4 * (rounding(problem, point, spread) + slack)
         self._gain = self._margin + problem.tolerance * min(point.magnitude, spread)
@@ -89,6 +91,8 @@ class Inquiry:
             else int(failed != [])
         )
         for vector, lead in list(self._valleys())[: most * self._minimises]:
+            if self._loose[lead]:
+                continue
             if found := self._both_ways(Direction(vector, 0.0), lead, minimises=True):
                 return found
         return self._plateau
@@ -98,17 +102,20 @@ class Inquiry:
     ) -> Iterator[tuple[Direction, bool]]:
         """The lines to look along, and whether each may be the tangent of a curved valley."""
         x, (negative, null, weak) = self._point.x, inertia
+        if len(negative) > 1:  # so that one step leaves a saddle of any order
+            vectors, curvatures = zip(*negative, strict=True)
+            yield Direction(np.sum(vectors, axis=0), sum(curvatures)), False
         yield from ((direction, True) for direction in negative[:_MOST_LINES])
         for vector in self._inert_lines(curvature.inert):
             yield Direction(vector, 0.0), np.count_nonzero(vector) == 1
         yield from ((direction, True) for direction in self._null_lines(null, curvature.scale))
-        if failed is None:
-            return
         # How far each parameter can move unseen, by its curvature, in its own sizes.
         unseen = math.sqrt(self._margin) / (curvature.natural * np.abs(x))
         faint = np.flatnonzero(curvature.free & ~curvature.inert & (unseen > _NOTABLE**2))
         for k in faint[np.argsort(-unseen[faint])][:_MOST_AXES]:
             yield Direction(_axis(x, k), curvature.natural[k] ** 2), False
+        if failed is None:
+            return
         yield from ((direction, True) for direction in weak[:_MOST_LINES])
         for k, move in enumerate((*failed, x * curvature.free)):
             if move.any():
@@ -162,7 +169,7 @@ class Inquiry:
             return self._unbounded(profile, ahead)
         limit = ahead.lowest
         fall = self._point.value - limit.value
-        with suppress(OutOfPasses), problem.probing(work.allowance(problem, decisive=True)):
+        with suppress(OutOfPasses), problem.probing(problem.tally.reserve):
             is_near = fall <= _NEAR_LIMIT * self._point.magnitude
             if ahead.open and (is_near or self._vanishes(ahead)):
                 behind = profile.follow(-sign, math.inf, reach)
@@ -190,12 +197,10 @@ class Inquiry:
         alone = not minimises and (
             np.count_nonzero(vector) == 1 or not self._scale[vector != 0].any()
         )
-        profile, bend = (
-            self._profile(vector, lead, minimises, alone),
-            abs(curvature) / vector[lead] ** 2,
-        )
+        profile = self._profile(vector, lead, minimises, alone)
+        bend = abs(curvature) / vector[lead] ** 2
         # Begin where the curvature should show.
-        first = max(math.sqrt(20 * self._gain / bend), 1e-14 * profile.size) if bend else math.inf
+        first = math.sqrt(20 * self._gain / bend) if bend else math.inf
         inward, branches = -math.copysign(1, self._point.x[lead]), list[Branch]()
         for sign in (inward, -inward):
             # A black box may take for ever on wild values, unless it has ignored them so far.
@@ -249,6 +254,10 @@ class Inquiry:
         # Near zero a parameter's size means nothing, and what it takes to change the cost does.
         if not alone or self._problem.is_smooth:
             size = np.maximum(size * (x != 0), self._natural_sizes())
+        else:  # a kink has no curvature to tell that by, so the other parameters' effects do
+            size = np.maximum(size, _NOTABLE * np.linalg.norm(self._scale * x) / self._units)
+        # A wide margin, as from a loose tolerance, makes a stretch around any minimum look level.
+        size *= max(1.0, _BLUR * self._margin / (self._point.magnitude or math.inf))
         ends = [branch.path[-1].x for branch in branches]
         if any(branch.open for branch in branches) or is_far(*ends):
             self._loose |= moved
@@ -264,7 +273,10 @@ class Inquiry:
 
     def _is_saturated(self, other: np.ndarray) -> bool:
         problem, x = self._problem, self._point.x
-        return other is not x and is_saturated(problem.cost, x, problem.project(other))
+        if other is x:
+            return False
+        found = problem.attempt(is_saturated, problem.cost, x, problem.project(other))
+        return found is None or found  # a function that refuses NaN has read it
 
     def _takes_part(self, vector: np.ndarray, share: float) -> np.ndarray:
         """The parameters whose moves have an effect that is not dwarfed by the others'."""
@@ -274,18 +286,15 @@ class Inquiry:
     def _natural_sizes(self) -> np.ndarray:
         """The moves that change the cost by its size, or 1 for parameters without curvature."""
         root = math.sqrt(self._point.magnitude)
-        return np.where((self._scale > 0) & (root > 0), root / self._scale, self._point.x == 0)
+        return np.where((self._scale > 0) & (root > 0), root / self._scale, self._own == 0)
 
     def _sizes(self, by_factors: bool) -> np.ndarray:
         """A parameter that is nearly zero is no measure for others that move along with it."""
-        own, natural = np.abs(self._point.x), self._natural_sizes()
+        own, natural = self._own, self._natural_sizes()
         if by_factors:
             return np.where(own > 0, own, natural)
-        share = (
-            math.sqrt(min(self._spread / self._point.magnitude, 1))
-            if self._spread * self._point.magnitude
-            else 1
-        )
+        spread, size = self._spread, self._point.magnitude
+        share = math.sqrt(spread / size) if 0 < spread < size else 1
         return np.maximum(own, _NOTABLE * share * natural)
 
     def _lead(self, vector: np.ndarray) -> int:

@@ -18,6 +18,7 @@ def on_kinks(problem: Problem, point: Point) -> Verdict:
     """A minimum is a point from which the kinks, rounded ever more finely, lead nowhere lower."""
     certificate, tol = problem.recall(Certificate), attainable(problem)
     allowed = max(tol * point.magnitude, negligible(problem, point, scale=0.0))
+    decrease = 0.0
     if not (certificate and certificate.x is point.x):
         # If the whole way is affordable, a method that is stuck on a kink can go on from its end.
         patient = problem.tally.limit - problem.tally.work >= 500 and work.affords_matrix(problem)
@@ -54,13 +55,13 @@ def on_kinks(problem: Problem, point: Point) -> Verdict:
             return verdict.undecided("no lower point was found, but kinks or noise could hide one")
 
     curvature = curvature_at(certificate.rounded, certificate.centre)
-    inquiry = Inquiry(problem, point, curvature, certificate.gap + allowed / 4, spread=0.0)
+    inquiry = Inquiry(problem, point, curvature, certificate.gap + max(decrease, 0.0))
     evidence = f"with its kinks rounded the cost can fall by another {certificate.gap:.2g}"
     if certificate.gap <= tol * point.magnitude:
         evidence += f", within {tol * point.magnitude:.2g} (tol={tol:.2g} times the cost's size)"
     else:
         evidence += ", which is the rounding error of an exact fit"
-    with problem.probing(work.allowance(problem, decisive=True)):
+    with problem.probing(problem.tally.reserve):
         return inquiry.settle(curvature, curvature.inertia(), []) or verdict.minimum(
             evidence, inquiry.notes()
         )

@@ -50,17 +50,12 @@ def freeing_move(problem: Problem, point: Point) -> np.ndarray | None:
     """
     if problem.is_free or problem.is_smooth or not problem.is_exact:
         return None
-    held, nudge = (
-        ~problem.free(point),
-        math.sqrt(problem.precision.value) * sizes(problem, point.x),
-    )
+    nudge = math.sqrt(problem.precision.value) * sizes(problem, point.x) * ~problem.free(point)
     for sign in (1, -1):
-        move = problem.project(point.x + sign * nudge * held) - point.x
-        if (
-            move.any()
-            and (freed := problem.slope(problem.evaluate(point.x + move)) * move < 0).any()
-        ):
-            return move * freed
+        if (move := problem.project(point.x + sign * nudge) - point.x).any():
+            freed = problem.slope(problem.evaluate(point.x + move)) * move < 0
+            if freed.any():
+                return move * freed
     return None
 
 
@@ -69,8 +64,7 @@ def _is_proven(problem: Problem, local: Local) -> bool:
     point, curvature = local.point, local.curvature
     if curvature.x is point.x or not (work.is_costly(problem) and problem.is_smooth):
         return False
-    moved = point.x - curvature.x
-    length = moved.dot(curvature.times(moved))
+    length = curvature.energy(point.x - curvature.x)
     # Beside a curved set of minima, the Hessian has a curvature along it as large as the distance.
     distance = math.sqrt(length / min(point.magnitude, local.spread))
     converges = 0 < local.decrement <= 1e-4 * min(length, 1e-6 * point.magnitude)

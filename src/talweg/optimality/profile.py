@@ -25,7 +25,7 @@ _FACTORS = 2.0, 4.0, 16.0, 256.0, 6e4, 4e9, 2e19, 3e38
 _SHORT = 0.25  # of the parameter's size: stations within it are 16 times apart
 _CORRECTIONS = 10  # Newton steps on the other parameters, at one station
 _BISECTIONS = 10  # in search of a dip before a wall
-_TINY = 1e-290  # nearer to underflow, values have lost their digits
+TINY = 1e-290  # nearer to underflow, values have lost their digits
 
 
 class Tail(enum.IntEnum):
@@ -62,7 +62,7 @@ class Profile(NamedTuple):
         """Go one way from the distance `first`, until the cost rises or is level beyond `reach`."""
         branch, origin = Branch([self.centre]), self.centre.x[self.lead]
         low, high = (side[self.lead] for side in self.problem.box)
-        falls = [0.0] * 3
+        falls, is_open = [0.0] * 3, math.isinf(high if sign > 0 else low)
         for station in self._stations(sign, first):
             last, lowest, position = branch.path[-1], branch.lowest, min(max(station, low), high)
             if position == last.x[self.lead]:
@@ -73,7 +73,7 @@ class Profile(NamedTuple):
             change, margin = point.value - lowest.value, self._margin(lowest)
             if change == -math.inf:
                 return Branch(branch.path, open=True, endless=True)
-            is_distant = abs(position - origin) > 2 * self.size
+            is_distant = is_open and abs(position - origin) > 2 * self.size
             if is_distant and not abs(change) <= margin and self._is_noise(point, change, falls):
                 return Branch(branch.path, open=True, endless=self._keeps_falling(falls))
             if not change <= margin or crosses_pole(self.problem, last, point):
@@ -83,9 +83,7 @@ class Profile(NamedTuple):
             falls.append(-change)
             if abs(position - origin) >= reach and -change <= margin:
                 break
-        branch.open = math.isinf(high if sign > 0 else low)
-        branch.endless = branch.open and self._keeps_falling(falls)
-        return branch
+        return Branch(branch.path, open=is_open, endless=is_open and self._keeps_falling(falls))
 
     def at(self, position: float, path: list[Point], level: Point) -> Point:
         """The profile at a `position`. Its height above or below `level` is right to about 1%."""
@@ -143,9 +141,8 @@ class Profile(NamedTuple):
         3·e/s an exponential has 5% of e left, and a power 10% or more.
         """
         limit, level = ahead.lowest, list[Point]()
-        unseen = abs(
-            ahead.path[-1].value - ahead.path[-2:][0].value
-        )  # the limit may be this much lower
+        # The limit may be lower still, by about the last fall.
+        unseen = abs(ahead.path[-1].value - ahead.path[-2:][0].value)
         for high in self._way_back(ahead, behind):
             least = VISIBLE * self._margin(limit) + unseen
             if least < high.value - limit.value < math.inf:
@@ -155,9 +152,8 @@ class Profile(NamedTuple):
             level.append(high)
         else:
             return Tail.NONE
-        for _ in range(
-            4 * _BISECTIONS
-        ):  # the test is one of the tail's shape, so go well down into that
+        # The test is one of the tail's shape, so go well down into that.
+        for _ in range(4 * _BISECTIONS):
             if (excess := high.value - limit.value) < math.inf:
                 least = max(least, 1e-9 * excess)
                 if excess <= VISIBLE**2 * least:
@@ -187,7 +183,7 @@ class Profile(NamedTuple):
     def _margin(self, level: Point) -> float:
         """It shrinks with the cost, as rounding errors do."""
         shrinks = level.magnitude < self.centre.magnitude
-        return max(self.margin * (level.magnitude / self.centre.magnitude if shrinks else 1), _TINY)
+        return max(self.margin * (level.magnitude / self.centre.magnitude if shrinks else 1), TINY)
 
     def _keeps_falling(self, falls: list[float]) -> bool:
         """Whether the last falls double, as a logarithm's do, or grow to dwarf the cost."""
@@ -199,7 +195,7 @@ class Profile(NamedTuple):
     def _is_noise(self, point: Point, change: float, falls: list[float]) -> bool:
         """Far out, terms that cancel leave the cost few digits, and others overflow."""
         if not math.isfinite(change):
-            return abs(point.x[self.lead]) > _FACTORS[5] * self.size
+            return falls[-1] <= self.margin or abs(point.x[self.lead]) > _FACTORS[5] * self.size
         if falls[-1] > max(falls[-2], self.margin):
             return False
         # Once a valley has levelled off, the curvature of its sides stays as it is.
@@ -209,7 +205,7 @@ class Profile(NamedTuple):
         return abs(change) <= 2 * rounding(self.problem, measured(self.problem, point))
 
     def _stations(self, sign: float, first: float) -> Iterator[float]:
-        origin, distance = float(self.centre.x[self.lead]), first
+        origin, distance = float(self.centre.x[self.lead]), max(first, 1e-14 * self.size, TINY)
         while distance < _SHORT * self.size:
             yield origin + sign * distance
             distance *= 16

@@ -112,7 +112,7 @@ def examine(problem: Problem, local: Local, zeros: bool = True) -> Finding:
             return finding
     if finding := _by_noise(problem, local, long, evidence):
         return finding
-    worst = int(np.argmax(np.abs(local.step / point.x) * long))
+    worst = int(np.argmax(np.where(long, np.abs(local.step / point.x), 0)))
     name = problem.names(np.arange(len(long)) == worst)
     change = (
         f"{name} by {local.step[worst]:.2g}, which is more than √tol={math.sqrt(tol):.2g} of it"
@@ -122,12 +122,8 @@ def examine(problem: Problem, local: Local, zeros: bool = True) -> Finding:
 
 def _long_parts(problem: Problem, local: Local) -> np.ndarray:
     """The parameters that the step moves by more than √tol of their size."""
-    point, curvature, length, tol = (
-        local.point,
-        local.curvature,
-        np.abs(local.step),
-        problem.tolerance,
-    )
+    point, curvature = local.point, local.curvature
+    length, tol = np.abs(local.step), problem.tolerance
     if not (long := length > math.sqrt(tol) * np.abs(point.x)).any():
         return long
     if point.magnitude <= min(rounding(problem, point, local.spread), tol**2 * problem.first_value):
@@ -180,9 +176,11 @@ def _rows_disagree(problem: Problem, local: Local, long: np.ndarray) -> bool:
         cost = cost.subset(positions(cost.rows, _ROWS, problem.seed))
     data = cost.setting.data
     assert data
-    here, ahead, behind = (
-        np.concatenate(list(cost.row_costs(problem.project(x + each)))) for each in (0, step, -step)
-    )
+    ends = [problem.project(x + each) for each in (0, step, -step)]
+    costs = problem.attempt(lambda: [np.concatenate([*cost.row_costs(end)]) for end in ends])
+    if costs is None:
+        return False
+    here, ahead, behind = costs
     squares = np.nan_to_num(np.fmin(np.abs(ahead - here), np.abs(behind - here)) ** 2, posinf=0)
     total = squares.sum() if data.weights is None else squares @ data.weights
     mean_square = cost.setting.scale**2 * data.total_weight * total
@@ -205,8 +203,8 @@ def _near_zeros(problem: Problem, local: Local, which: np.ndarray) -> Finding | 
     start = np.where(
         start > 0, start, np.linalg.norm(curvature.natural * start) / curvature.natural
     )
-    zeros = which & (np.abs(point.x) <= _VAGUEST * start) & (point.x != 0)
-    if not zeros.any():
+    zeros = which & (np.abs(point.x) <= _VAGUEST * start)
+    if not point.x[zeros].any():
         return None
     end = problem.evaluate(problem.project(np.where(zeros, 0.0, point.x + local.step)))
     excess, allowed = point.value - end.value, negligible(problem, point, local.spread)
