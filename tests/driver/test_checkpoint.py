@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 import talweg as tw
-from talweg.driver import checkpoint
+from talweg.driver import checkpoint, loop
 from tests.regression import DATA, START, X, Y
+from tests.trace.checking import is_traced
 
 pytestmark = pytest.mark.filterwarnings("ignore::talweg.ConvergenceWarning")
 SGD = {"method": "sgd", "learning_rate": 0.01, "max_iter": 3}
@@ -162,6 +163,8 @@ class Velocity:
 
 
 class HeavyBall(tw.methods.Method):
+    may_jump = False
+
     def begin(self, problem, point):
         return Velocity(np.zeros(len(point.x)))
 
@@ -176,6 +179,94 @@ def test_a_users_own_method_resumes_and_is_judged(path):
     textbook = fit(method=tw.methods.Momentum(0.5), learning_rate=0.1)
     assert own.converged and own.cost == pytest.approx(textbook.cost, rel=1e-9)
     np.testing.assert_allclose(own.history.params[:40], textbook.history.params[:40], rtol=1e-12)
+
+
+@dataclass
+class Nested:
+    pair: tuple[np.ndarray, Velocity]
+    several: tuple[Velocity, ...]
+    perhaps: list[Velocity] | None
+
+
+class Descent(tw.methods.Method):
+    def __init__(self, rate):
+        self.rate, self.scales, self.shape = rate, np.ones(3), lambda gradient: gradient
+
+    def begin(self, problem, point):
+        kept = Velocity(point.x)
+        return Nested((point.x, kept), (kept, kept, kept), [kept])
+
+    def advance(self, problem, point, state, limit):
+        assert isinstance(state.pair, tuple) and isinstance(state.perhaps, list)
+        for kept in state.pair[1], *state.several, *state.perhaps:
+            assert (kept.last == START).all()
+        move = self.rate * self.scales * self.shape(point.gradient)
+        return tw.methods.Step(problem.evaluate(point.x - move), self.rate)
+
+
+def test_a_state_may_hold_tuples_of_mixed_types(path):
+    first, second = Descent(0.1), Descent(0.1)  # whose functions have different addresses
+    fit(method=first, checkpoint=path, max_iter=2)
+    resumed = fit(method=second, checkpoint=path, max_iter=4)
+    assert resumed.params == pytest.approx(fit(learning_rate=0.1, max_iter=4).params, rel=1e-12)
+
+
+@pytest.mark.parametrize("change", [{"rate": 0.3}, {"scales": np.array([1, 1, 2.0])}])
+def test_a_method_that_is_no_dataclass_is_known_by_its_settings_too(change, path):
+    fit(method=(method := Descent(0.1)), checkpoint=path, max_iter=2)
+    vars(method).update(change)
+    with pytest.raises(ValueError, match="another setting of the method"):
+        fit(method=method, checkpoint=path, max_iter=4)
+
+
+def kinked(w):
+    return np.sum((w - 1) ** 2) + 3 * abs(w[0] - w[1] + 0.3)
+
+
+def report(result):
+    return result.message, result.notes, result.iterations, result.evaluations, *result.params
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"cost": kinked, "start": [3.0, 0], "data": None}, {"starts": 3}, SGD, SGD | {"tol": 0}],
+)
+def test_a_checkpoint_changes_no_message_or_count_however_often_it_is_opened(options, path):
+    expected = report(fit(**options))
+    for _ in range(3):
+        assert report(fit(checkpoint=path, **options)) == expected
+
+
+def test_a_run_killed_in_its_last_check_finds_the_same_verdict(path, monkeypatch):
+    expected, check = fit(kinked, [3.0, 0], None), loop.check
+
+    def dying(*arguments):
+        if (verdict := check(*arguments)).status == "converged":
+            raise Killed
+        return verdict
+
+    with monkeypatch.context() as patch, pytest.raises(Killed):
+        patch.setattr(loop, "check", dying)
+        fit(kinked, [3.0, 0], None, checkpoint=path)
+    assert fit(kinked, [3.0, 0], None, checkpoint=path).message == expected.message
+
+
+def test_a_verdict_at_the_end_of_a_budget_does_not_end_a_longer_run(path):
+    options = {"learning_rate": 0.5, "tol": 0, "checkpoint": path}
+    assert fit(lambda w: (w - 1) ** 2, 0.0, None, max_iter=3, **options).converged
+    assert fit(lambda w: (w - 1) ** 2, 0.0, None, max_iter=5, **options).iterations == 5
+
+
+def test_a_run_that_began_again_on_the_function_itself_is_saved_too(path):
+    def cost(w):
+        return (w - 3) ** 2 + (0 if is_traced() else np.maximum(w - 2, 0) ** 3)
+
+    options, seen = {"learning_rate": 0.1, "tol": 0, "checkpoint": path}, []
+    with pytest.warns(UserWarning, match="Finite differences"):
+        first = fit(cost, 0.0, None, max_iter=60, **options)
+    resumed = fit(cost, 0.0, None, max_iter=62, callback=seen.append, **options)
+    assert [state.iteration for state in seen] == [61, 62] and resumed.notes == first.notes
+    assert resumed.params == pytest.approx(2 + (7**0.5 - 1) / 3)
 
 
 def test_a_run_on_kinks_resumes_to_the_same_bits(path):

@@ -222,6 +222,34 @@ def test_max_time_also_ends_a_slow_check(monkeypatch):
     assert result.status == "budget" and "before the point could be checked" in result.message
 
 
+def test_time_that_runs_out_with_a_wrong_trace_is_not_blamed_on_tracing(monkeypatch):
+    clock = [0.0]
+
+    def cost(w):
+        return (w - 3) ** 2 + (0 if is_traced() else np.maximum(w - 2, 0) ** 3)
+
+    def slow(state):
+        clock[0] += 100
+
+    monkeypatch.setattr(time, "monotonic", lambda: clock[0])
+    with pytest.warns(UserWarning, match="Finite differences"):
+        result = tw.minimize(cost, 0.0, max_time=1, callback=slow)
+    assert result.status == "budget" and "being traced" not in result.message
+    assert result.cost == cost(result.params) and "Finite differences" in result.notes[0]
+
+
+@pytest.mark.parametrize("starts", [[-3.0], 8])
+def test_a_cost_may_raise_between_its_minima_and_at_drawn_starts(starts):
+    def cost(w):
+        if abs(w) < 1:
+            raise ArithmeticError
+        return (abs(w) - 2) ** 2
+
+    options = {"gradient": "finite differences", "learning_rate": 0.25}
+    result = tw.minimize(cost, 1.5, starts=starts, **options)
+    assert sorted(each.params for each in result.minima) == pytest.approx([-2, 2], abs=1e-4)
+
+
 def test_a_shrinking_rate_leaves_a_corner_that_batches_keep_landing_in():
     options = {"learning_rate": "shrink", "batch_size": 1, "shuffle": False, "upper": 2}
     result = tw.minimize(lambda w, y: (w - y) ** 2, 0.0, np.array([-1.0, 3.0]), **options)

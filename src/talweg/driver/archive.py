@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 import enum
+import types
 import typing
 from collections.abc import Mapping
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -33,23 +35,26 @@ def pack(value: object, arrays: dict[str, Any]) -> Any:
 
 def unpack(packed: Any, annotation: Any, arrays: Mapping[str, np.ndarray]) -> Any:
     """The inverse of `pack`, for a value of the type `annotation`."""
-    options = typing.get_args(annotation)
     if isinstance(packed, list):
-        items = [unpack(each, options[0] if options else Any, arrays) for each in packed]
-        return tuple(items) if typing.get_origin(annotation) is tuple else items
+        kind = next(filter(typing.get_args, _options(annotation)), annotation)
+        kinds = cycle([each for each in typing.get_args(kind) if each is not ...] or [Any])
+        items = [unpack(each, next(kinds), arrays) for each in packed]
+        return tuple(items) if (typing.get_origin(kind) or kind) is tuple else items
     if not isinstance(packed, dict):
         return packed
     if "array" in packed:
         return arrays[packed["array"]][()]
-    (kind,) = (
-        each for each in (annotation, *options) if getattr(each, "__name__", "") == packed["type"]
-    )
+    (kind,) = (each for each in _options(annotation) if each.__name__ == packed["type"])
     if "name" in packed:
         return kind[packed["name"]]
-    hints = typing.get_type_hints(kind)
-    return kind(
-        **{name: unpack(each, hints[name], arrays) for name, each in packed["fields"].items()}
-    )
+    hints, fields = typing.get_type_hints(kind), packed["fields"]
+    return kind(**{name: unpack(fields[name], hints[name], arrays) for name in fields})
+
+
+def _options(annotation: Any) -> tuple[Any, ...]:
+    """The members of a union, or else the one type."""
+    is_union = typing.get_origin(annotation) in (typing.Union, types.UnionType)
+    return typing.get_args(annotation) if is_union else (annotation,)
 
 
 def _fields(kind: type) -> list[str]:

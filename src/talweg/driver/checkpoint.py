@@ -8,34 +8,29 @@ import os
 import time
 import warnings
 import zipfile
-from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_type_hints
 
 import numpy as np
 
 from talweg.driver import version_1
 from talweg.driver.archive import pack, unpack
-from talweg.driver.loop import INTERRUPTED, Run
-from talweg.driver.stopping import Alert, Monitor
+from talweg.driver.loop import Run
+from talweg.driver.version_1 import Resume
 from talweg.files import replacing
-from talweg.methods.method import Trail, Underway
-from talweg.numerics.problem import Point, Problem
+from talweg.methods.history import History
+from talweg.numerics.problem import Point, Problem, Tally
 from talweg.objective.identity import Part, difference
-from talweg.optimality.verdict import Status, Verdict
-from talweg.results.history import Recorder
 
 FORMAT = "talweg checkpoint"
 VERSION = 2
 SHARE = 0.02  # of the run's time that saving may take
 INTERVAL = 0.1  # seconds between saves, at the least
 
-_FIELDS = {
-    "point": Point, "monitor": Monitor, "iteration": int, "rate": float, "alert": Alert,
-    "diverged": bool, "remark": str, "underway": Underway, "attempt": int, "retried": bool,
-}  # fmt: skip
-
-Begin = Callable[[Point, int, np.ndarray], Run[Any]]  # a new run at a point, attempt and start
+# A run is saved whole, but for its problem, and with the history in place of its recorder.
+_FIELDS = get_type_hints(Run)
+del _FIELDS["problem"], _FIELDS["recorder"]
 
 
 class Checkpoint:
@@ -50,10 +45,17 @@ class Checkpoint:
     ) -> None:
         self.path, self._identity, self._settings = Path(path), identity, settings
         self.due = -math.inf  # on the monotonic clock
-        self._probes: list[tuple[float, float]] = []
+        self._probes: list[float] = []
         self._warned = False
+        self._saved = self._read() if self.path.is_file() else None
+        # Why the runs are on finite differences, if earlier ones showed the trace to be wrong.
+        self.fallback: list[str] = self._saved[0].get("fallback", []) if self._saved else []
 
-    def save(self, runs: list[Run[Any]]) -> None:
+    def begin_again(self, fallback: list[str]) -> None:
+        """Give up the runs so far, for runs on the function itself."""
+        self.fallback, self._saved = fallback, None
+
+    def save(self, runs: list[Run[object]]) -> None:
         """Replace the file. Only the first save raises: a later failure should not end the run."""
         began = time.monotonic()
         arrays: dict[str, Any] = {}
@@ -63,6 +65,7 @@ class Checkpoint:
             "identity": self._identity,
             "settings": self._settings,
             "probes": self._probes,
+            "fallback": self.fallback,
             "evaluations": runs[-1].problem.tally.passes,
             "extra": runs[-1].problem.tally.extra,
             "runs": [_pack(run, arrays) for run in runs],
@@ -80,42 +83,39 @@ class Checkpoint:
         now = time.monotonic()
         self.due = now + max(INTERVAL, (now - began) / SHARE)
 
-    def load(self, problem: Problem, first: Point, begin: Begin) -> list[Run[Any]]:
+    def load(self, problem: Problem, resume: Resume) -> list[Run[object]]:
         """The saved runs, of which all but the last have ended; none if there is no file."""
-        self._probes = [(point.value, point.magnitude) for point in (first, *_probes(problem))]
-        if not self.path.is_file():
+        uncounted = replace(problem, tally=Tally(probing=True))
+        probes = [uncounted.evaluate(x) for x in _around_start(problem)]
+        self._probes = [point.value for point in probes]
+        if not self._saved:
             return []
-        header, arrays = self._read()
-        if (version := header["version"]) not in (1, VERSION):
-            raise self._refusal(f"has version {version}; this talweg reads up to {VERSION}")
+        (header, arrays), self._saved = self._saved, None
+        is_old = header["version"] == 1
         try:
-            other = self._difference(header, problem)
-            runs = (
-                []
-                if other
-                else [_unpack(each, arrays, problem, begin, version) for each in header["runs"]]
-            )
+            if is_old:
+                other = version_1.difference(header, arrays, self._settings, problem)
+            else:
+                other = self._difference(header)
+            read = version_1.unpack if is_old else _unpack
+            runs = [] if other else [read(each, arrays, resume) for each in header["runs"]]
+            known = [] if is_old else list(zip(probes, header["probes"], strict=True))
+            if not (other or _is_same_cost(uncounted, known, runs[-1].history())):
+                other = "cost or data" if is_old else "cost"
         except (LookupError, TypeError, ValueError) as error:
             raise self._refusal("is damaged") from error
-        if other := other or _other_run(problem, runs):
+        if other:
             raise self._refusal(f"is from a run with another {other}")
-        runs[-1].verdict = INTERRUPTED  # it is judged anew, or goes on under a larger budget
         problem.tally.passes, problem.tally.extra = header["evaluations"], header.get("extra", 0.0)
         self.due = time.monotonic() + INTERVAL
         return runs
 
-    def _difference(self, header: dict[str, Any], problem: Problem) -> str | None:
+    def _difference(self, header: dict[str, Any]) -> str | None:
         """The name of what differs, if anything does."""
-        if header["version"] == 1:
-            ours, theirs = self._settings | version_1.identity(problem), header["identity"]
-            return next((name for name in ours if ours[name] != theirs[name]), None)
-        if other := difference(header["identity"], self._identity):
-            return other
-        for name, value in self._settings.items():
-            if header["settings"][name] != value:
-                return name
-        pairs = zip(header["probes"], self._probes, strict=True)
-        return None if all(_agree(problem, saved, *ours) for (saved, _), ours in pairs) else "cost"
+        changed = (
+            name for name, ours in self._settings.items() if header["settings"][name] != ours
+        )
+        return difference(header["identity"], self._identity) or next(changed, None)
 
     def _read(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         with self.path.open("rb") as file:
@@ -130,6 +130,8 @@ class Checkpoint:
                     raise ValueError("wrong format")
             except Exception as error:  # zipfile alone raises six kinds on a damaged archive
                 raise self._refusal("is damaged, or is not a talweg checkpoint") from error
+        if (version := header["version"]) not in (1, VERSION):
+            raise self._refusal(f"has version {version}; this talweg reads up to {VERSION}")
         return header, arrays
 
     def _refusal(self, reason: str) -> ValueError:
@@ -139,72 +141,38 @@ class Checkpoint:
         )
 
 
-def _probes(problem: Problem) -> list[Point]:
-    """The cost around the start and across zero, since two costs may agree at the start."""
+def _around_start(problem: Problem) -> list[np.ndarray]:
+    """Points on both sides of the start and across zero, since two costs may agree on a path."""
     start = problem.start
     way = np.where(start, start, 1.0) * (1 + np.arange(start.size) % 7) / 16
-    with problem.probing():
-        return [
-            problem.evaluate(problem.project(x)) for x in (start + way, start - way, -start - way)
-        ]
+    return [problem.project(x) for x in (start + way, start - way, -start - way)]
 
 
-def _agree(problem: Problem, saved: float, value: float, magnitude: float) -> bool:
-    """To half the digits, which leaves room for another processor's rounding of any sound cost."""
-    if not math.isfinite(value + magnitude):
-        return not math.isfinite(saved)
-    return abs(saved - value) <= math.sqrt(problem.precision.value) * magnitude
+def _is_same_cost(problem: Problem, known: list[tuple[Point, float]], history: History) -> bool:
+    """Whether the cost has its saved values, at the `known` points and at three of `history`.
+
+    Half the digits must agree, which leaves room for another processor's rounding.
+    """
+    rows = {0, len(history) // 2, len(history) - 1}
+    pairs = known + [(problem.evaluate(history.params[k]), history.cost[k]) for k in rows]
+    share = math.sqrt(problem.precision.value)
+    floor = share * abs(history.cost[0])  # an exact fit is all rounding
+    return all(
+        abs(saved - point.value) <= share * (point.magnitude + floor)
+        if math.isfinite(point.value + point.magnitude)
+        else not math.isfinite(saved)
+        for point, saved in pairs
+    )
 
 
-def _other_run(problem: Problem, runs: list[Run[Any]]) -> str | None:
-    """What differs, by the history of the last run: the cost must still be what it was there."""
-    if runs[0].problem.start.shape != problem.start.shape or not np.allclose(
-        runs[0].problem.start, problem.start, 1e-12, 1e-15 * np.abs(problem.start).max()
-    ):
-        return "start"
-    trail = runs[-1].trail()
-    floor = problem.precision.value**0.5 * abs(trail.cost[0])  # an exact fit is all rounding
-    for k in {0, len(trail.cost) // 2, len(trail.cost) - 1}:
-        with problem.probing():
-            point = problem.evaluate(trail.params[k])
-        if not _agree(problem, trail.cost[k], point.value, point.magnitude + floor):
-            return "cost or data"
-    return None
+def _pack(run: Run[object], arrays: dict[str, Any]) -> dict[str, Any]:
+    parts = {name: getattr(run, name) for name in _FIELDS} | {"history": run.recorder.history()}
+    return {name: pack(part, arrays) for name, part in parts.items()}
 
 
-def _pack(run: Run[Any], arrays: dict[str, Any]) -> dict[str, Any]:
-    parts = {name: getattr(run, name) for name in _FIELDS}
-    parts |= {"start": run.problem.start, "state": run.state, "history": run.recorder.trail()}
-    return {name: pack(part, arrays) for name, part in parts.items()} | {"verdict": run.verdict[:3]}
-
-
-def _unpack(
-    packed: dict[str, Any],
-    arrays: dict[str, np.ndarray],
-    problem: Problem,
-    begin: Begin,
-    version: int,
-) -> Run[Any]:
-    if version == 1:
-        fields, point, state, columns = (
-            version_1.fetch(packed[part], arrays) for part in ("run", "point", "state", "history")
-        )
-        start, trail = fields.pop("start"), Trail(**columns)
-        fields["point"] = Point(**point)
-    else:
-        fields = {name: unpack(packed[name], kind, arrays) for name, kind in _FIELDS.items()}
-        start, trail = (
-            unpack(packed["start"], np.ndarray, arrays),
-            unpack(packed["history"], Trail, arrays),
-        )
-    run = begin(fields["point"], fields["attempt"], start)
-    run.problem.first_value = float(trail.cost[0])
-    vars(run).update(fields)
-    run.recorder = Recorder(start.size, trail, run.iteration)
-    if version == 1:
-        version_1.restore(run, state, packed["claim"])
-    else:
-        run.state = unpack(packed["state"], type(run.state), arrays)
-    status, message, notes = packed["verdict"]
-    run.verdict = Verdict(Status(status), message, tuple(notes))
+def _unpack(packed: dict[str, Any], arrays: dict[str, Any], resume: Resume) -> Run[object]:
+    history = unpack(packed["history"], History, arrays)
+    run = resume(unpack(packed["point"], Point, arrays), packed["attempt"], history)
+    for name, kind in (_FIELDS | {"state": type(run.state)}).items():
+        setattr(run, name, unpack(packed[name], kind, arrays))
     return run

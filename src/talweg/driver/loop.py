@@ -15,12 +15,12 @@ from talweg.backends.deadline import OutOfTime, until
 from talweg.driver.retries import retry
 from talweg.driver.stopping import Alert, Monitor, spacing
 from talweg.methods import Auto
-from talweg.methods.method import Halt, Method, State, Step, Trail, Underway
+from talweg.methods.history import Entry, History, Recorder
+from talweg.methods.method import Halt, Method, State, Step, Underway
 from talweg.numerics import work
 from talweg.numerics.problem import Point, Problem
 from talweg.optimality.check import Effort, check
 from talweg.optimality.verdict import Status, Verdict, sentences
-from talweg.results.history import Entry, Recorder
 
 INTERRUPTED = Verdict(Status.STOPPED, "by a keyboard interrupt.")
 _SUSPECTS = {
@@ -80,6 +80,7 @@ class Run(Generic[State]):
     attempt: int = 0  # how many times a shrinking rate has started again
     retried: bool = False
     verdict: Verdict = INTERRUPTED  # until the run has ended
+    final_up_to: float = -1  # the largest budget that would end the run with the same verdict
 
     @classmethod
     def begin(
@@ -95,8 +96,8 @@ class Run(Generic[State]):
     def status(self) -> Status:
         return self.verdict.status
 
-    def trail(self) -> Trail:
-        return self.recorder.trail(self.entry())
+    def history(self) -> History:
+        return self.recorder.history(self.entry())
 
     def entry(self) -> Entry:
         point = self.point
@@ -222,7 +223,7 @@ def _unchecked(terms: Terms) -> Verdict:
 
 def _diverged(run: Run[State], terms: Terms) -> Verdict:
     # An overflow on the way down may be the cost's doing and not the rate's.
-    costs = run.trail().cost
+    costs = run.history().cost
     if len(costs) > 1 and costs[-1] < costs[:-1].min():
         verdict = _check(run, terms)
         if verdict.status is Status.UNBOUNDED:

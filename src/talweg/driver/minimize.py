@@ -8,8 +8,9 @@ import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from numbers import Number
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from talweg.backends.deadline import OutOfTime, building
 from talweg.driver.counting import CountedFunction
 from talweg.driver.loop import Iterate, Terms, grace
 from talweg.driver.multistart import Multistart
-from talweg.driver.options import Continued, plan
+from talweg.driver.options import Carried, Continued, plan
 from talweg.driver.progress import Bar
 from talweg.driver.starts import NotFinite
 from talweg.numerics.arguments import require_fraction, require_number, whole
@@ -103,7 +104,7 @@ def minimize(
         require_fraction("tol", tol, zero=True)
     if callback is not None and not callable(callback):
         raise TypeError(f"callback must be a function, not {callback!r:.80}.")
-    if not isinstance(checkpoint, str | os.PathLike | None):
+    if checkpoint is not None and not isinstance(checkpoint, str | os.PathLike):
         raise TypeError(f"checkpoint must be the path of a file, not {checkpoint!r:.80}.")
     if seed is None and checkpoint is not None:
         raise ValueError("A checkpoint can only be resumed with the same seed, so give one.")
@@ -125,31 +126,32 @@ def minimize(
     # A call that gave up before it reached its checkpoint would never get any further.
     ready_by = deadline + grace(max_time) if checkpoint is None else math.inf
 
+    build_with = partial(
+        build,
+        cost,
+        parameters,
+        data,
+        sample_weight=sample_weight,
+        reduction=reduction,
+        l1=l1,
+        l2=l2,
+        dtype=dtype,
+        threads=threads,
+        lower=lower,
+        upper=upper,
+        calls=chosen.evaluations() * count,
+    )
+
     def unstarted() -> Result:
         """Without data, the function itself still tells the cost."""
         value = math.nan
         if data is None:
-            called = build(cost, parameters, l1=l1, l2=l2, gradient="finite differences")
-            value = called.value(parameters.unflatten(given[0]))
+            value = build_with(gradient="finite differences").value(parameters.unflatten(given[0]))
         return Result.unstarted(parameters, value, max_time, notes)
 
     try:
         with building.until(ready_by):
-            objective = build(
-                cost,
-                parameters,
-                data,
-                sample_weight=sample_weight,
-                reduction=reduction,
-                l1=l1,
-                l2=l2,
-                gradient=gradient,
-                dtype=dtype,
-                threads=threads,
-                lower=lower,
-                upper=upper,
-                calls=chosen.evaluations() * count,
-            )
+            objective = build_with(gradient=gradient)
     except OutOfTime:
         return unstarted()
     batch = chosen.rows_per_step(objective.cost.rows)
@@ -165,6 +167,8 @@ def minimize(
         settings = chosen.identity() | {"seed": str(seed), "number of starts": str(count)}
         settings["tolerance"] = repr(0 if terms.exhaustive else tolerance)
         store = Checkpoint(checkpoint, identify(objective, given, data is not None), settings)
+        if store.fallback and gradient is None:
+            objective, notes = build_with(gradient="finite differences"), notes + store.fallback
     smooth: Cost | None = objective.cost
     while smooth:
         problem = Problem(smooth, given[0], objective.l1, lower, upper, tolerance, seed)
@@ -186,12 +190,11 @@ def minimize(
             continue
         # If the trace proves wrong where the run ended, start again on the function itself.
         wild = result.status is Status.DIVERGED or np.abs(result._point.x).max() > _WILD
-        smooth, store = (
-            None if wild and not result.converged else smooth.fallback_at(result._point.x),
-            None,
-        )
+        smooth = None if wild and not result.converged else smooth.fallback_at(result._point.x)
+        if smooth and store:
+            store.begin_again(list(smooth.notes))
     if isinstance(method, Continued):
-        method.state = search.runs[-1].state
+        method.state = cast("Carried", search.runs[-1].state)
     asked = result.status is Status.STOPPED or (
         result.status is Status.BUDGET
         and (max_iter is not None or time.monotonic() >= terms.deadline)

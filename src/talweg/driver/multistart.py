@@ -6,22 +6,22 @@ import dataclasses
 import math
 import time
 from contextlib import closing, nullcontext
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from talweg.backends.deadline import building
 from talweg.backends.threads import serial_blas
 from talweg.driver import starts
-from talweg.driver.loop import Run, Terms, descend
+from talweg.driver.loop import INTERRUPTED, Run, Terms, descend
 from talweg.driver.options import Plan
 from talweg.driver.progress import Bar
 from talweg.methods.first_order.rates import Shrink
+from talweg.methods.history import History, Recorder
 from talweg.methods.method import Method
 from talweg.numerics import work
 from talweg.numerics.problem import Point, Problem
 from talweg.optimality.verdict import Status
-from talweg.results.history import History
 from talweg.results.result import Result
 
 if TYPE_CHECKING:
@@ -40,16 +40,13 @@ class Multistart:
     notes: list[str]
     bar: Bar
     checkpoint: Checkpoint | None
-    runs: list[Run[Any]] = dataclasses.field(default_factory=list)
+    runs: list[Run[object]] = dataclasses.field(default_factory=list)
 
     def run(self) -> Result:
         """Run from every start, or until the callback or the clock ends the call."""
         problem = self.problem
         # BLAS's threads spin on after a call, and would take the cores from our own passes.
-        large = (
-            problem.start.size >= work.FEW or problem.cost.rows > 10_000 or work.is_costly(problem)
-        )
-        blas = serial_blas() if large and problem.is_exact else nullcontext()
+        blas = serial_blas() if problem.is_exact and work.is_threaded(problem) else nullcontext()
         with np.errstate(all="ignore"), blas, closing(self.bar):
             try:
                 self._run_all()
@@ -63,7 +60,7 @@ class Multistart:
         with building.until(self.terms.ready_by):
             points = [starts.first_point(self.problem, x, k) for k, x in enumerate(self.given)]
         if self.checkpoint:
-            runs += self.checkpoint.load(self.problem, points[0], self._begin)
+            runs += self.checkpoint.load(self.problem, self._resume)
         for index in range(max(len(runs) - 1, 0), self.count):
             if index == len(runs):
                 given = index < len(points)
@@ -83,34 +80,45 @@ class Multistart:
             notes.append(f"Only {len(self.runs)} of the {self.count} starts were run.")
         parameters, results = self.problem.cost.setting.parameters, []
         for first, *others in starts.group(self.runs) if self.count > 1 else [self.runs]:
-            results.append(
-                result := Result.of(first.problem, first.point, first.verdict, first.trail(), notes)
-            )
-            result._arrivals = [History.of(run.trail(), parameters) for run in others]
+            end = first.problem, first.point, first.verdict, first.history()
+            results.append(result := Result.of(parameters, *end, notes))
+            result._arrivals = [run.history().shaped(parameters) for run in others]
             if isinstance(self.plan.rate, Shrink) and result.converged and first.iteration:
                 result.message += f" The learning rate found is {first.rate:g}."
         results[0]._others = results[1:]
         return results[0]
 
-    def _method(self, problem: Problem, attempt: int) -> Method[Any]:
+    def _method(self, problem: Problem, attempt: int) -> Method[object]:
         return self.plan.realise(problem, attempt, self.terms.exhaustive)
 
-    def _begin(self, point: Point, attempt: int, start: np.ndarray | None = None) -> Run[Any]:
-        problem = dataclasses.replace(self.problem, start=point.x if start is None else start)
+    def _begin(self, point: Point, attempt: int) -> Run[object]:
+        problem = dataclasses.replace(self.problem, start=point.x) if self.runs else self.problem
         return Run.begin(problem, self._method(problem, attempt), point, attempt)
 
+    def _resume(self, point: Point, attempt: int, history: History) -> Run[object]:
+        """A run that has come to `point`, with a fresh state for the checkpoint to replace."""
+        problem = dataclasses.replace(self.problem, start=history.params[0].copy())
+        run = Run.begin(problem, self._method(problem, attempt), point, attempt)
+        problem.first_value, run.recorder = float(history.cost[0]), Recorder(point.x.size, history)
+        return run
+
     def _finish(self) -> None:
+        terms = self.terms
         while True:
             run = self.runs[-1]
-            run.verdict = descend(
-                run, self._method(run.problem, run.attempt), self.terms, self._watch
-            )
+            method = self._method(run.problem, run.attempt)
+            budget = method.budget(run.problem) if terms.max_iter is None else terms.max_iter
+            if budget > run.final_up_to:  # or else a resumed run keeps its verdict
+                run.verdict, run.final_up_to = INTERRUPTED, -1
+                run.verdict = descend(run, method, terms, self._watch)
+                if run.status is not Status.STOPPED and time.monotonic() < terms.deadline:
+                    run.final_up_to = math.inf if run.iteration < budget else budget
             if not self._shrinks(run):
                 break
             self.runs[-1] = self._begin(run.problem.evaluate(run.problem.start), run.attempt + 1)
         run.problem.forget()
 
-    def _shrinks(self, run: Run[Any]) -> bool:
+    def _shrinks(self, run: Run[object]) -> bool:
         """Whether a shrinking rate has failed in a way that a lower one could mend."""
         rate = self.plan.rate
         if not isinstance(rate, Shrink) or time.monotonic() >= self.terms.deadline:
@@ -118,16 +126,18 @@ class Multistart:
         if rate.initial * rate.factor**run.attempt < 1e-100:
             return False
         if run.status in (Status.STALLED, Status.BUDGET):
-            trail = run.trail()
+            history = run.history()
             # Batches at too high a rate can end every epoch in the same corner of the bounds.
             before = 0 if self.plan.rows_per_step(run.problem.cost.rows) else -2
-            if len(trail.cost) < 2 or (trail.params[-1] == trail.params[before]).all():
+            if len(history) < 2 or (history.params[-1] == history.params[before]).all():
                 return False
-            return run.status is Status.STALLED or trail.cost[-1] >= trail.cost[0]
+            return run.status is Status.STALLED or history.cost[-1] >= history.cost[0]
         return run.status is Status.DIVERGED
 
-    def _watch(self, run: Run[Any], now: float) -> None:
-        if self.checkpoint and now >= min(self.checkpoint.due, self.terms.deadline):
-            self.checkpoint.save(self.runs)
+    def _watch(self, run: Run[object], now: float) -> None:
+        # Not between a step and its check, which draws on findings that no checkpoint holds.
+        store = None if run.alert else self.checkpoint
+        if store and now >= min(store.due, self.terms.deadline):
+            store.save(self.runs)
         if now >= self.bar.due:
             self.bar.draw(run, len(self.runs) - 1, now)

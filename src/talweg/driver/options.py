@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import json
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
-from talweg.methods import LBFGS, Auto, Method, Newton
+import numpy as np
+
+from talweg.methods import GD, LBFGS, SGD, Auto, Method, Newton, Rule
+from talweg.methods.first_order import rules
 from talweg.methods.first_order.halving import Halving, HalvingState
-from talweg.methods.first_order.preconditioning import affords_mixing
 from talweg.methods.first_order.rates import (
     Backtrack,
     Constant,
@@ -18,19 +22,10 @@ from talweg.methods.first_order.rates import (
     Steepest,
     schedule,
 )
-from talweg.methods.first_order.rules import (
-    GD,
-    SGD,
-    Adagrad,
-    Adam,
-    Momentum,
-    Nesterov,
-    RMSprop,
-    Rule,
-)
 from talweg.methods.first_order.scheduled import Scheduled, ScheduledState
 from talweg.methods.first_order.searches import Searched
 from talweg.methods.first_order.tuned import Mixed, Tuned
+from talweg.numerics import work
 from talweg.numerics.arguments import whole
 from talweg.numerics.problem import Problem
 
@@ -40,10 +35,8 @@ Carried = ScheduledState | HalvingState | None
 # Steps on all rows that are taken from Python before compiling: few if all are sure to be taken.
 _BY_HAND, _BY_HAND_EXHAUSTIVE = 512, 8
 
-METHODS: dict[str, Callable[[], Method[Any] | Rule]] = {
-    kind.__name__.lower(): kind
-    for kind in (Auto, GD, SGD, Momentum, Nesterov, Adagrad, RMSprop, Adam, LBFGS, Newton)
-}
+_RULES = GD, SGD, rules.Momentum, rules.Nesterov, rules.Adagrad, rules.RMSprop, rules.Adam
+METHODS = {kind.__name__.lower(): kind for kind in (Auto, *_RULES, LBFGS, Newton)}
 RATES: dict[str, Callable[[], Rate]] = {
     kind.__name__.lower(): kind for kind in (Shrink, Halve, Steepest, Backtrack)
 }
@@ -64,7 +57,7 @@ class Continued:
 class Plan(NamedTuple):
     """`batch` is None where the user's data is not cut."""
 
-    method: Method[Any] | Rule
+    method: Method[object] | Rule
     rate: Rate
     batch: int | None
     shuffle: bool
@@ -83,31 +76,44 @@ class Plan(NamedTuple):
         rate = self.rate
         probes = [rate(count) for count in (*range(10), 50, 500)] if callable(rate) else []
         method = self.method if is_dataclass(self.method) else type(self.method).__name__
+        settings = json.dumps(self.method.__getstate__(), skipkeys=True, default=_describe)
         return {
             "method": repr((method, self.batch, self.shuffle)),
+            "setting of the method": settings,
             "learning rate": f"{rate!r} {probes}",
         }
 
-    def realise(self, problem: Problem, attempt: int, exhaustive: bool) -> Method[Any]:
+    def realise(self, problem: Problem, attempt: int, exhaustive: bool) -> Method[object]:
         """The method for the loop. Each `attempt` after the first has a shrunken rate."""
-        rule, rate, batch = self.method, self.rate, self.rows_per_step(problem.cost.rows)
-        if isinstance(rule, Method):
-            return rule
+        if not isinstance(self.method, Rule):
+            return self.method
+        # The loop hands a method only the state that it made, whatever the type of that is.
+        return cast("Method[object]", self._apply(self.method, problem, attempt, exhaustive))
+
+    def _apply(
+        self, rule: Rule, problem: Problem, attempt: int, exhaustive: bool
+    ) -> Searched | Halving | Scheduled:
+        rate, batch = self.rate, self.rows_per_step(problem.cost.rows)
         if isinstance(rate, Steepest | Backtrack):
             return Searched(rate)
         state = self.carried if isinstance(self.carried, HalvingState) else None
         if rate is None:
-            kind = Mixed if affords_mixing(problem, batch) else Tuned
+            kind = Mixed if work.affords_mixing(problem, batch) else Tuned
             return kind(rule, batch, self.shuffle, state)
         if isinstance(rate, Halve):
             return Halving(rule, batch, self.shuffle, state, rate.initial)
         if isinstance(rate, Shrink):
             rate = Constant(rate.initial * rate.factor**attempt)
-        by_hand, memory = (
-            _BY_HAND_EXHAUSTIVE if exhaustive else _BY_HAND,
-            self.carried.memory if self.carried else None,
-        )
+        by_hand = _BY_HAND_EXHAUSTIVE if exhaustive else _BY_HAND
+        memory = self.carried.memory if self.carried else None
         return Scheduled(rule, rate, batch, self.shuffle, by_hand, memory)
+
+
+def _describe(setting: object) -> object:
+    """A setting that JSON lacks, in a form that is the same in every process."""
+    if isinstance(setting, np.ndarray | np.generic):
+        return setting.tolist()
+    return re.sub(r" at 0x\w+", "", repr(setting))
 
 
 def plan(method: Any, learning_rate: Any, batch_size: Any, shuffle: Any, has_data: bool) -> Plan:
@@ -141,11 +147,11 @@ def plan(method: Any, learning_rate: Any, batch_size: Any, shuffle: Any, has_dat
     return Plan(method, rate, batch, bool(shuffle), carried)
 
 
-def _method(method: object) -> Method[Any] | Rule:
+def _method(method: object) -> Method[object] | Rule:
     if isinstance(method, str):
         if method.lower() not in METHODS:
             raise ValueError(f"Unknown method {method!r}. Choose from {', '.join(METHODS)}.")
-        return METHODS[method.lower()]()
+        method = METHODS[method.lower()]()
     if not isinstance(method, Rule | Method):
         raise TypeError(
             f"method must be a name or an object such as tw.methods.Adam(), not {method!r}."

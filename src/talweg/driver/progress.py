@@ -24,7 +24,7 @@ class Bar:
         self._progress: Any = None
         self._cell: Any = None  # the display handle, in a notebook
 
-    def draw(self, run: Run, finished: int, now: float) -> None:
+    def draw(self, run: Run[object], finished: int, now: float) -> None:
         """Show `run`, which comes after `finished` other starts."""
         if self._progress is None and not self._open():
             self.due = math.inf

@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from talweg.driver.loop import Run
+from talweg.methods.method import State
 from talweg.numerics.problem import Point, Problem
 from talweg.numerics.tolerances import rounding
 from talweg.optimality.verdict import Status
@@ -48,7 +49,7 @@ def _row(problem: Problem, x: np.ndarray, position: int) -> str:
 def draw(problem: Problem, index: int) -> Point:
     """The `index`-th random start: uniform between finite bounds, else normal around the start.
 
-    Where the cost is not finite, the point retreats towards the start.
+    Where the cost is not finite, or raises, the point retreats towards the start.
     """
     random = np.random.default_rng([problem.seed, index, 1])
     start, lower, upper = problem.start, problem.lower, problem.upper
@@ -60,20 +61,20 @@ def draw(problem: Problem, index: int) -> Point:
         x = np.where(x < lower, 2 * lower - x, np.where(x > upper, 2 * upper - x, x))
         width = upper - lower
         x = np.where(np.isfinite(width), lower + width * random.random(start.size), x)
-    for _ in range(_RETREATS):
-        point = problem.evaluate(problem.project(x))
-        if point.finite:
-            return point
-        x = (x + start) / 2
+    with problem.probing():
+        for _ in range(_RETREATS):
+            if (point := problem.evaluate(problem.project(x))).finite:
+                return point
+            x = (x + start) / 2
     return problem.evaluate(start)
 
 
-def group(runs: list[Run]) -> list[list[Run]]:
+def group(runs: list[Run[State]]) -> list[list[Run[State]]]:
     """The runs, grouped by where they ended. Minima come first, and among them the lowest."""
     ranked = sorted(runs, key=lambda run: (run.status is not Status.CONVERGED, run.point.value))
     spread = np.max([np.abs(run.problem.start) for run in runs], axis=0)
     spread = np.where(spread > 0, spread, 1)
-    groups: list[list[Run]] = []
+    groups: list[list[Run[State]]] = []
     for run in ranked:
         alike = [group for group in groups if group[0].status is run.status]
         distances = [np.linalg.norm((group[0].point.x - run.point.x) / spread) for group in alike]
@@ -85,13 +86,12 @@ def group(runs: list[Run]) -> list[list[Run]]:
     return groups
 
 
-def _joined(lower: Point, run: Run) -> bool:
+def _joined(lower: Point, run: Run[State]) -> bool:
     """Whether `run` found a minimum that no ridge parts from a lower one."""
     problem, higher = run.problem, run.point
-    ceiling = higher.value + max(
-        problem.tolerance * higher.magnitude, 4 * rounding(problem, higher)
-    )
-    return run.status is Status.CONVERGED and all(
-        problem.value(problem.project(higher.x + share * (lower.x - higher.x))) <= ceiling
-        for share in (0.382, 0.1, 0.01, 0.8)
-    )
+    margin = max(problem.tolerance * higher.magnitude, 4 * rounding(problem, higher))
+    between = (higher.x + share * (lower.x - higher.x) for share in (0.382, 0.1, 0.01, 0.8))
+    with problem.probing():
+        return run.status is Status.CONVERGED and all(
+            problem.value(problem.project(x)) <= higher.value + margin for x in between
+        )

@@ -2,7 +2,7 @@
 
 import dataclasses
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,37 +13,53 @@ from talweg.methods.first_order.halving import HalvingState, Metric
 from talweg.methods.first_order.scheduled import ScheduledState
 from talweg.methods.first_order.searches import SearchedState
 from talweg.methods.first_order.updater import Memory, Preconditioner
+from talweg.methods.history import History
 from talweg.methods.method import Underway
-from talweg.numerics.problem import Problem
+from talweg.numerics.problem import Point, Problem
+from talweg.optimality.verdict import Status, Verdict
+
+Table = Mapping[str, Any]
+Resume = Callable[[Point, int, History], Run[object]]  # a run at this point, in this attempt
 
 
-def identity(problem: Problem) -> dict[str, str]:
-    """The parts of its identity that are the same on every processor, besides the settings."""
-    bounds = [
+def difference(header: Table, arrays: Table, settings: Table, problem: Problem) -> str | None:
+    """The name of what differs, among the parts that are the same on every processor."""
+    sides = [
         0 if side is None else zlib.crc32(side.data) for side in (problem.lower, problem.upper)
     ]
-    return {
-        "set of bounds": f"{zlib.crc32(repr(bounds).encode()):08x}",
-        "dtype": str(problem.cost.setting.dtype),
-    }
+    bounds, dtype = f"{zlib.crc32(repr(sides).encode()):08x}", str(problem.cost.setting.dtype)
+    for name, ours in {**settings, "set of bounds": bounds, "dtype": dtype}.items():
+        if header["identity"].get(name, ours) != ours:
+            return name
+    start, saved = problem.start, _fetch(header["runs"][0]["run"], arrays)["start"]
+    same = saved.shape == start.shape and np.allclose(saved, start, 1e-12, 1e-15 * abs(start).max())
+    return None if same else "start"
 
 
-def fetch(table: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
+def unpack(packed: Table, arrays: Table, resume: Resume) -> Run[object]:
+    fields, point = _fetch(packed["run"], arrays), Point(**_fetch(packed["point"], arrays))
+    del fields["start"]  # the history has it
+    run = resume(point, fields["attempt"], History(**_fetch(packed["history"], arrays)))
+    status, message, notes = packed["verdict"]
+    vars(run).update(fields, verdict=Verdict(Status(status), message, tuple(notes)))
+    _restore(run, _fetch(packed["state"], arrays), packed["claim"])
+    return run
+
+
+def _fetch(table: Table, arrays: Table) -> dict[str, Any]:
     return {
         name: arrays[value["array"]][()] if isinstance(value, dict) else value
         for name, value in table.items()
     }
 
 
-def restore(run: Run[Any], saved: Mapping[str, Any], claim: str | None) -> None:
+def _restore(run: Run[object], saved: Table, claim: str | None) -> None:
     """Give an update rule all that it remembered. The other methods begin anew at their point."""
     state, monitor = run.state, run.monitor
     run.diverged = claim == "DIVERGED"
     run.alert = {"DONE": Alert.NEAR, "STUCK": Alert.STUCK}.get(claim or "")
-    monitor.lowest, monitor.progress_at = (
-        saved.get("lowest", run.point.value),
-        saved.get("lowest_at", run.iteration),
-    )
+    monitor.lowest = saved.get("lowest", run.point.value)
+    monitor.progress_at = saved.get("lowest_at", run.iteration)
     monitor.anchor, monitor.milestone = run.point, run.point.x
     if isinstance(state, SearchedState):
         state.rate = saved["rate"]
@@ -68,7 +84,7 @@ def restore(run: Run[Any], saved: Mapping[str, Any], claim: str | None) -> None:
             state.preconditioner = Preconditioner(*map(saved.get, Preconditioner._fields))
 
 
-def _matching(kind: type, saved: Mapping[str, Any]) -> dict[str, Any]:
+def _matching(kind: type, saved: Table) -> dict[str, Any]:
     return {
         field.name: saved[field.name] for field in dataclasses.fields(kind) if field.name in saved
     }

@@ -9,12 +9,10 @@ from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from talweg.methods.history import History
 from talweg.numerics.problem import Point, Problem
 
 State = TypeVar("State")
-
-MOST_ENTRIES = 10_000  # of a history
-MOST_NUMBERS = 4_000_000  # in the parameters of all its entries together
 
 
 class Halt(enum.Enum):
@@ -22,29 +20,6 @@ class Halt(enum.Enum):
 
     STUCK = enum.auto()  # the run ends, unless the check finds a lower point to go on from
     DIVERGED = enum.auto()
-
-
-class Trail(NamedTuple):
-    """Iterates in columns, one row for each."""
-
-    iteration: np.ndarray
-    cost: np.ndarray
-    params: np.ndarray
-    learning_rate: np.ndarray
-    gradient_norm: np.ndarray
-
-    def select(self, rows: np.ndarray | slice) -> Trail:
-        return Trail(*(column[rows] for column in self))
-
-
-def capacity(size: int) -> int:
-    """How many iterates of `size` parameters a history keeps, besides the start and the end."""
-    return max(2, min(MOST_ENTRIES, MOST_NUMBERS // size))
-
-
-def stride(iterations: int, size: int) -> int:
-    """The power of two at whose multiples the history of a run of this length keeps iterates."""
-    return 1 << (max(iterations - 1, 0) // capacity(size)).bit_length()
 
 
 class Underway(NamedTuple):
@@ -62,7 +37,7 @@ class Step(NamedTuple):
     decrement: float | None = None  # its guess at the decrease that is left; by default the loop's
     halt: Halt | None = None
     iterations: int = 1
-    trail: Trail | None = None  # the iterates before `point`, when there were several
+    trail: History | None = None  # the iterates before `point`, when there were several
     remark: str = ""  # what the user should know if the halt ends the run
     underway: Underway | None = None
 

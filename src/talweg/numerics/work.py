@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from talweg.backends import cost_model
-from talweg.graph import contract, walk
+from talweg.graph import contract, dependents, walk
 from talweg.numerics.problem import Point, Problem
 from talweg.objective import TracedCost
 from talweg.objective.programs.formula import sparse_products
@@ -20,12 +20,18 @@ MOST_DENSE = 2000  # free parameters, whose Hessian takes about a second to deco
 
 _FEW_PASSES, _DECISIVE_PASSES = 4, 1000
 _ITERATION = 3e5  # of Python, in an iteration of any method
+_METRIC = 1 << 26  # rows × parameters², in measuring a preconditioner
 _COSTLY = 3e6  # in a pass, from which passes are most of a run
 
 
 def is_costly(problem: Problem) -> bool:
     """Whether every pass that can be spared should be."""
     return problem.pass_work >= _COSTLY
+
+
+def is_threaded(problem: Problem) -> bool:
+    """Whether our own passes, or BLAS, may take several cores."""
+    return problem.start.size >= FEW or problem.cost.rows > 10_000 or is_costly(problem)
 
 
 def iteration(problem: Problem) -> float:
@@ -94,6 +100,26 @@ def affords_matrix(problem: Problem) -> bool:
         return size <= FEW
     dense_rows = each >= problem.cost.rows * size > 0
     return dense_rows or each * size <= UNNOTICED
+
+
+def affords_mixing(problem: Problem, batch: int) -> bool:
+    """Whether a square preconditioner is worth two products a step. A linear model gains most."""
+    size, cost = problem.start.size, problem.cost
+    if size <= 256:
+        return True
+    if size > min(1024, 256 * math.sqrt(batch or math.inf)) or not isinstance(cost, TracedCost):
+        return False
+    formula = cost.formula
+    moving = dependents(walk([formula.cost]), formula.parameters)
+    return all(node.size in (1, size) for node in formula.per_row if node in moving)
+
+
+def metric_rows(problem: Problem, square: bool) -> int:
+    """How many rows an update rule's preconditioner is measured on, as a matrix or a diagonal."""
+    size, data = problem.start.size, problem.cost.setting.data
+    rows = max(_METRIC // size**2, 50 * size) if square else max(_METRIC // 8 // size, 32)
+    must_fetch = data and not data.is_local
+    return min(rows, max(2000, 50 * size)) if must_fetch else rows
 
 
 def sample_size(problem: Problem, saving: int) -> int:

@@ -109,6 +109,14 @@ class Cost(ABC):
         They are not weighted, except that a row of weight zero has zeros.
         """
 
+    def weighted_scores(self, x: np.ndarray, power: float) -> Iterator[np.ndarray]:
+        """`scores`, each times this `power` of its row's weight."""
+        assert self.setting.data
+        weights, done = self.setting.data.weights, 0
+        for scores in self.scores(x):
+            rows = slice(done, done := done + len(scores))
+            yield scores if weights is None else scores * weights[rows, None] ** power
+
     def value(self, x: np.ndarray) -> float:
         return self._value(x) + self._penalty(x)
 

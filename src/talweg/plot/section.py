@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from talweg.methods.history import History
 from talweg.objective import Parameters
 from talweg.objective.cost import Cost
 from talweg.plot.style import COLOURS, GREY, LARGEST, colour, plain
-from talweg.results.history import History
 from talweg.results.result import Result
 
 Names = Mapping[str, str] | None  # labels for parameters, by what `Result.summary` calls them

@@ -1,1 +1,1 @@
-"""What a run gives back: the result, its history, its summary and its standard errors."""
+"""What a run gives back: the result, its summary and its standard errors."""

@@ -32,11 +32,9 @@ def standard_errors(
             held |= (point.x <= problem.lower) | (point.x >= problem.upper)
         if problem.l1 is not None:
             held |= (point.x == 0) & (problem.l1 > 0)
-        inside = dataclasses.replace(problem, l1=None, lower=None, upper=None).holding(
-            held, point.x
-        )
+        smooth = dataclasses.replace(problem, l1=None, lower=None, upper=None)
         pressed = point._replace(gradient=np.where(held, 1.0, point.gradient))
-        hessian = Dense(inside, pressed, kind == "least_squares")
+        hessian = Dense(smooth.holding(held, point.x), pressed, kind == "least_squares")
         hessian.refine()
 
         # The inverse Hessian, over the directions that the cost determines, is root·rootᵀ.
@@ -117,19 +115,14 @@ def _least_curvature(problem: Problem, kind: str) -> float:
 
 def _sandwich(problem: Problem, point: Point, root: np.ndarray) -> np.ndarray:
     """The diagonal of H⁻¹·Σ sₘsₘᵀ·H⁻¹, where sₘ is row m's share of the gradient (White's HC0)."""
-    setting = problem.cost.setting
-    assert setting.data
-    weights, rank = setting.data.weights, root.shape[1]
+    rank = root.shape[1]
     if _observations(problem) <= rank:
         return np.full(len(root), np.nan)
-    meat, mean, done = np.zeros((rank, rank)), np.zeros(rank), 0
-    for scores in problem.cost.scores(point.x):
-        shares = scores @ root * setting.scale
-        if weights is not None:
-            shares *= weights[done : done + len(shares), None]
+    meat, mean = np.zeros((rank, rank)), np.zeros(rank)
+    for scores in problem.cost.weighted_scores(point.x, 1):
+        shares = scores @ root * problem.cost.setting.scale
         meat += shares.T @ shares
         mean += shares.sum(axis=0)
-        done += len(shares)
     meat -= np.outer(mean, mean) / _observations(problem)  # under a penalty the mean is not zero
     return np.maximum(np.einsum("ij,ij->i", root @ meat, root), 0)
 

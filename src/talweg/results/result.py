@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import importlib
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from talweg.methods.method import Trail
-from talweg.numerics.problem import Point, Problem, shrink
+from talweg.methods.history import History
+from talweg.numerics.problem import Point, Problem
 from talweg.objective import Parameters
 from talweg.optimality.verdict import Status, Verdict
 from talweg.results import inference
-from talweg.results.history import History
 from talweg.results.summary import Summary
 
 
@@ -48,11 +47,17 @@ class Result:
 
     @classmethod
     def of(
-        cls, problem: Problem, point: Point, verdict: Verdict, trail: Trail, notes: list[str]
+        cls,
+        parameters: Parameters,
+        problem: Problem | None,
+        point: Point,
+        verdict: Verdict,
+        history: History,
+        notes: list[str],
     ) -> Result:
-        parameters, gradient, l1 = problem.cost.setting.parameters, point.gradient, problem.l1
-        if l1 is not None:
-            gradient = np.where(point.x, gradient + l1 * np.sign(point.x), shrink(gradient, l1))
+        gradient = point.gradient
+        if problem and problem.l1 is not None:  # the shortest subgradient, which no bound blocks
+            gradient = replace(problem, lower=None, upper=None).slope(point)
         return cls(
             parameters.unflatten(point.x.copy()),
             point.value,
@@ -60,9 +65,9 @@ class Result:
             verdict.status,
             f"{verdict.status}: {verdict.message}",
             [*notes, *verdict.notes],
-            int(trail.iteration[-1]),
-            math.ceil(problem.tally.passes),
-            History.of(trail, parameters),
+            int(history.iteration[-1]),
+            math.ceil(problem.tally.passes) if problem else 0,
+            history.shaped(parameters),
             parameters,
             point,
             problem,
@@ -74,23 +79,14 @@ class Result:
     ) -> Result:
         """The start, where time ran out before the gradient could be computed."""
         x, unknown = parameters.start, np.full(parameters.size, np.nan)
-        trail = parameters.unflatten(x[None].copy())
-        return cls(
-            parameters.unflatten(x.copy()),
-            value,
-            parameters.unflatten(unknown.copy()),
-            Status.BUDGET,
-            f"budget: max_time={max_time:g} ran out while the cost was being traced and "
-            "differentiated, so this is still the start. Raise max_time.",
-            notes,
-            0,
-            0,
-            History(np.array([0]), np.array([value]), trail, *np.full((2, 1), np.nan)),
-            parameters,
-            Point(x, value, unknown, abs(value)),
-            None,
-            _errors=dict.fromkeys(inference.KINDS, unknown),
+        message = (
+            f"max_time={max_time:g} ran out while the cost was being traced and differentiated, "
+            "so this is still the start. Raise max_time."
         )
+        end = Point(x, value, unknown, abs(value)), Verdict(Status.BUDGET, message)
+        result = cls.of(parameters, None, *end, History.of((0, value, x, np.nan, np.nan)), notes)
+        result._errors = dict.fromkeys(inference.KINDS, unknown)
+        return result
 
     @property
     def converged(self) -> bool:

@@ -89,6 +89,11 @@ def test_steepest_finds_a_line_minimum_that_is_not_quadratic():
     assert result.params == pytest.approx(np.log(2), rel=1e-9)
 
 
+def test_steepest_follows_the_proximal_path_through_zero():
+    result = tw.minimize(lambda w: (w - 3) ** 2, -6.0, l1=1, learning_rate="steepest", max_iter=1)
+    assert result.params == pytest.approx(2.5)
+
+
 def test_backtrack_takes_the_first_rate_that_lowers_the_cost_enough():
     def cost(w):
         return w**4 + w**2

@@ -73,6 +73,22 @@ def test_units_do_not_matter(method, powers):
     assert result.cost / 100.0 ** powers[3] == pytest.approx(least(RAW[:, :3], TARGET), rel=1e-8)
 
 
+@pytest.mark.parametrize("as_column", [True, False])
+def test_a_sampled_metric_sees_a_rare_category(as_column, monkeypatch):
+    monkeypatch.setattr("talweg.numerics.work._METRIC", 0)
+    random = np.random.RandomState(4)
+    x, rare = random.uniform(1990, 2020, 5000), np.isin(np.arange(5000), [17, 4001])
+    y, weights = 0.3 * x + 50 * rare + random.randn(5000), random.randint(1, 9, 5000)
+
+    def cost(w, x, mark, y):
+        return (w[0] + w[1] * x + w[2] * (mark if as_column else mark - 1) - y) ** 2
+
+    data = x, rare + (0.0 if as_column else 1.0), y
+    result = tw.minimize(cost, np.zeros(3), data, sample_weight=weights, method="gd", max_iter=100)
+    assert result.converged
+    assert result.cost == pytest.approx(least(np.c_[x**0, x, rare], y, weights), rel=1e-8)
+
+
 def test_redundant_parameters_do_not_drift():
     x = np.c_[np.ones(30), np.eye(3)[np.arange(30) % 3]]
     result = tw.minimize(squared, np.zeros(4), (x, np.arange(30.0)), method="adam", batch_size=5)

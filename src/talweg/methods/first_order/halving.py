@@ -110,8 +110,8 @@ class Halving(Method[HalvingState]):
 
     def begin(self, problem: Problem, point: Point) -> HalvingState:
         if old := self.carried:
-            copies = {"memory": replace(old.memory), "metric": replace(old.metric)}
-            return replace(old, **copies, lowest=point.value, iteration=0, progress_at=0)  # type: ignore[arg-type]
+            state = replace(old, lowest=point.value, iteration=0, progress_at=0)
+            return replace(state, memory=replace(old.memory), metric=replace(old.metric))
         plain = Preconditioner.plain(problem)
         return HalvingState(Memory([]), plain, Metric(), self.initial, point.value)
 

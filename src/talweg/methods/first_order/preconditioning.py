@@ -7,26 +7,13 @@ import math
 import numpy as np
 
 from talweg.data.sampling import positions
-from talweg.graph import dependents, walk
 from talweg.methods.first_order.halving import Metric, Move
 from talweg.methods.first_order.updater import Preconditioner, Updater
-from talweg.numerics.problem import Box, Point, Problem
-from talweg.objective import Cost, TracedCost
+from talweg.numerics import work
+from talweg.numerics.problem import Box, Point, Problem, finite
+from talweg.objective import Cost
 
-_SAMPLE_WORK = 1 << 26  # rows × parameters² in measuring the metric
 _OUTLYING = 100  # a curvature this many times the median is scaled down to it
-
-
-def affords_mixing(problem: Problem, batch: int) -> bool:
-    """Whether a square matrix is worth two products a step. A linear model gains most by it."""
-    size, cost = problem.start.size, problem.cost
-    if size <= 256:
-        return True
-    if size > min(1024, 256 * math.sqrt(batch or math.inf)) or not isinstance(cost, TracedCost):
-        return False
-    formula = cost.formula
-    moving = dependents(walk([formula.cost]), formula.parameters)
-    return all(node.size in (1, size) for node in formula.per_row if node in moving)
 
 
 def metric(problem: Problem, point: Point) -> np.ndarray:
@@ -35,23 +22,14 @@ def metric(problem: Problem, point: Point) -> np.ndarray:
     F is the sum of the rows' squared gradients. It has H's units once divided by the cost, and
     stands in where H says nothing: for an absolute error, or at a point of inflection.
     """
-    cost, size = problem.cost, point.x.size
-    sample = _sample(problem, max(_SAMPLE_WORK // size**2, 50 * size))
-    while True:
-        hessian = sample.hessian(point.x)
-        problem.tally.passes += 2 * sample.rows / cost.rows if cost.rows else 1
-        hessian, spread = (
-            np.where(np.isfinite(part), part, 0.0)
-            for part in (hessian, _spread(sample, point, True))
-        )
-        scale = np.sqrt(np.abs(hessian.diagonal()) + spread.diagonal())
-        penalty = 0 if cost.setting.l2 is None else cost.setting.l2
-        if (
-            sample is cost
-            or not ((spread.diagonal() == 0) & (point.gradient != penalty * point.x)).any()
-        ):
+    l2 = problem.cost.setting.l2
+    is_felt = point.gradient != (0 if l2 is None else l2 * point.x)  # by some row
+    for sample in problem.sample(work.metric_rows(problem, square=True)), problem:
+        hessian, spread = sample.hessian(point.x), finite(_spread(sample.cost, point, square=True))
+        problem.tally.passes += sample.share if problem.cost.rows else 0  # for the scores
+        if sample is problem or spread.diagonal()[is_felt].all():  # or it missed a rare category
             break
-        sample = cost  # the sample missed a rare category
+    scale = np.sqrt(np.abs(hessian.diagonal()) + spread.diagonal())
     scale = np.where(scale > 0, scale, 1 / np.maximum(np.abs(point.x), 1))
     values, vectors = np.linalg.eigh(hessian / scale / scale[:, None])
     vectors = vectors * scale[:, None]
@@ -60,23 +38,11 @@ def metric(problem: Problem, point: Point) -> np.ndarray:
     return matrix
 
 
-def _sample(problem: Problem, rows: int) -> Cost:
-    cost = problem.cost
-    if cost.setting.data and not cost.setting.data.is_local:  # a sample has to be fetched
-        rows = min(rows, max(2000, 50 * problem.start.size))
-    if cost.rows <= 2 * rows:
-        return cost
-    return cost.subset(positions(cost.rows, rows, problem.seed))
-
-
 def _spread(cost: Cost, point: Point, square: bool) -> np.ndarray:
     """F/(2·magnitude), as a matrix or only its diagonal."""
-    data, total, done = cost.setting.data, 0.0, 0
-    for scores in cost.scores(point.x) if data else [point.gradient[None]]:
-        if data and data.weights is not None:
-            scores = scores * np.sqrt(data.weights[done : done + len(scores), None])
+    data, total = cost.setting.data, 0.0
+    for scores in cost.weighted_scores(point.x, 0.5) if data else [point.gradient[None]]:
         total = total + (scores.T @ scores if square else np.einsum("ij,ij->j", scores, scores))
-        done += len(scores)
     factor = cost.setting.scale**2 * data.total_weight if data else 1.0
     return np.asarray(total * (factor / (2 * point.magnitude) if point.magnitude else 0.0))
 
@@ -173,16 +139,18 @@ def left_piece(problem: Problem, move: Move, around: Preconditioner) -> bool:
 
 def diagonal(updater: Updater, point: Point) -> Preconditioner:
     """For many parameters: slow down the few whose curvature dwarfs the rest's."""
-    problem, size = updater.problem, point.x.size
-    if not problem.cost.rows or (updater.batch and updater.work < size):
-        return (
-            updater.preconditioner
-        )  # steps touch few parameters, and scaling them would touch all
-    curvature = _spread(_sample(problem, max(_SAMPLE_WORK // 8 // size, 32)), point, False)
+    problem, around = updater.problem, updater.preconditioner
+    if not problem.cost.rows or (updater.batch and updater.work < point.x.size):
+        return around  # steps touch few parameters, and scaling them would touch all
+    # Only the largest curvatures matter, so this sample seeks out no rare categories.
+    cost, count = problem.cost, work.metric_rows(problem, square=False)
+    if cost.rows > 2 * count:
+        cost = cost.subset(positions(cost.rows, count, problem.seed))
+    curvature = _spread(cost, point, square=False)
     if not (np.isfinite(curvature).all() and curvature.any()):
-        return updater.preconditioner
+        return around
     ceiling = _OUTLYING * np.median(curvature[curvature > 0])
     if curvature.max() <= 10 * ceiling:
-        return updater.preconditioner
+        return around
     reach = np.sqrt(ceiling / np.maximum(curvature, ceiling))
-    return updater.preconditioner._replace(inward=reach, outward=reach)
+    return around._replace(inward=reach, outward=reach)

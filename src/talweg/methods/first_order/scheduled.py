@@ -11,7 +11,8 @@ from talweg.methods.first_order.divergence import Growth, explain
 from talweg.methods.first_order.rates import Constant, Schedule
 from talweg.methods.first_order.rules import Rule
 from talweg.methods.first_order.updater import Memory, Preconditioner, Updater, epoch_budget
-from talweg.methods.method import Halt, Method, Step, Trail, stride
+from talweg.methods.history import History, stride
+from talweg.methods.method import Halt, Method, Step
 from talweg.numerics.problem import Point, Problem
 
 CHEAP = 1 << 18  # operations in a step on all rows, up to which many are taken in one call
@@ -113,5 +114,5 @@ class Scheduled(Method[ScheduledState]):
             slopes = problem.slope(Point(records.x, math.nan, records.gradient, math.nan))
             norms = np.sqrt(np.einsum("ij,ij->i", slopes, slopes))
             columns = iteration + taken, cost, records.x, rates[taken - 1], norms
-            trail = Trail(*columns).select(slice(1, None))
+            trail = History(*columns).select(slice(1, None))
         return Step(reached, float(rates[-1]), iterations=number, trail=trail)

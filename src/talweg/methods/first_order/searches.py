@@ -54,17 +54,18 @@ def _backtrack(problem: Problem, point: Point, rule: Backtrack) -> tuple[Point, 
     while rate > 0 and (moved := (x := _along(problem, point, rate)) - point.x).any():
         # |moved|²/rate is rate·|g|² on a smooth problem.
         trial = problem.evaluate(x)
-        if (
-            problem.usable(trial)
-            and point.value - trial.value >= rule.sufficient * (moved @ moved) / rate
-        ):
+        enough = point.value - trial.value >= rule.sufficient * (moved @ moved) / rate
+        if enough and problem.usable(trial):
             return trial, rate
         rate *= rule.factor
     return point, rate
 
 
 def _steepest(problem: Problem, point: Point, last_rate: float) -> tuple[Point, float]:
-    """Find where the slope along the path changes sign: by secants, within a bracket."""
+    """Find where the slope along the path changes sign: by secants, within a bracket.
+
+    Unlike a Wolfe search, this follows the proximal path through zero, and to ten digits.
+    """
     direction = problem.slope(point)
     first_slope = -float(direction @ direction)
     if first_slope == 0:

@@ -146,10 +146,8 @@ class Updater:
         rates = schedule.rates(memory.count, number, self.steps)
         order, first = None, done
         if shuffle:
-            order, first = (
-                self._shuffled(memory.epoch)[done * self.batch :][: number * self.batch],
-                0,
-            )
+            rows = self._shuffled(memory.epoch)
+            order, first = rows[done * self.batch : (done + number) * self.batch], 0
         x = x if memory.underway is None else memory.underway
         x, _ = self.run(x, memory, rates, order, first, 0, self.expected(memory.epoch))
         memory.count, memory.rate = memory.count + number, float(rates[-1])
