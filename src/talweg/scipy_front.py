@@ -7,7 +7,7 @@ import math
 import sys
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -180,9 +180,9 @@ def _at_start(problem: Problem, error: NotFinite) -> Result:
         if problem.usable(point):  # the fault is in one of `starts`
             raise ValueError(*error.args) from None
     result = Result.unstarted(problem.cost.setting.parameters, point.value, 0, [])
-    return replace(
-        result, gradient=point.gradient, status=Status.STALLED, message=f"stalled: {error}"
-    )
+    result.gradient = point.gradient
+    result.status, result.message = Status.STALLED, f"stalled: {error}"
+    return result
 
 
 def _known_gradient(result: Result) -> np.ndarray:

@@ -17,7 +17,7 @@ import numpy as np
 from talweg.driver import version_1
 from talweg.driver.archive import pack, unpack
 from talweg.driver.loop import Run
-from talweg.driver.version_1 import Resume
+from talweg.driver.version_1 import Resume, Table
 from talweg.files import replacing
 from talweg.methods.history import History
 from talweg.numerics.problem import Point, Problem, Tally
@@ -91,17 +91,16 @@ class Checkpoint:
         if not self._saved:
             return []
         (header, arrays), self._saved = self._saved, None
-        is_old = header["version"] == 1
         try:
-            if is_old:
+            if header["version"] == 1:
                 other = version_1.difference(header, arrays, self._settings, problem)
+                read, suspect = version_1.unpack, "cost or data"
             else:
-                other = self._difference(header)
-            read = version_1.unpack if is_old else _unpack
+                other, read, suspect = self._difference(header), _unpack, "cost"
             runs = [] if other else [read(each, arrays, resume) for each in header["runs"]]
-            known = [] if is_old else list(zip(probes, header["probes"], strict=True))
+            known = list(zip(probes, header.get("probes", ()), strict=False))
             if not (other or _is_same_cost(uncounted, known, runs[-1].history())):
-                other = "cost or data" if is_old else "cost"
+                other = suspect
         except (LookupError, TypeError, ValueError) as error:
             raise self._refusal("is damaged") from error
         if other:
@@ -110,11 +109,10 @@ class Checkpoint:
         self.due = time.monotonic() + INTERVAL
         return runs
 
-    def _difference(self, header: dict[str, Any]) -> str | None:
+    def _difference(self, header: Table) -> str | None:
         """The name of what differs, if anything does."""
-        changed = (
-            name for name, ours in self._settings.items() if header["settings"][name] != ours
-        )
+        ours, theirs = self._settings, header["settings"]
+        changed = (name for name in ours if ours[name] != theirs[name])
         return difference(header["identity"], self._identity) or next(changed, None)
 
     def _read(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
@@ -170,7 +168,7 @@ def _pack(run: Run[object], arrays: dict[str, Any]) -> dict[str, Any]:
     return {name: pack(part, arrays) for name, part in parts.items()}
 
 
-def _unpack(packed: dict[str, Any], arrays: dict[str, Any], resume: Resume) -> Run[object]:
+def _unpack(packed: Table, arrays: Table, resume: Resume) -> Run[object]:
     history = unpack(packed["history"], History, arrays)
     run = resume(unpack(packed["point"], Point, arrays), packed["attempt"], history)
     for name, kind in (_FIELDS | {"state": type(run.state)}).items():

@@ -117,9 +117,7 @@ def minimize(
     if lower is not None:
         inside = [np.clip(x, lower, upper) for x in given]
         if not np.array_equal(inside, given):
-            notes.append(
-                "A start lay outside the bounds, and was moved to the nearest point inside."
-            )
+            notes += ["A start lay outside the bounds, and was moved to the nearest point inside."]
         given = inside
         parameters.start = given[0]
     deadline = math.inf if max_time is None else began + max_time

@@ -81,7 +81,7 @@ class Multistart:
         parameters, results = self.problem.cost.setting.parameters, []
         for first, *others in starts.group(self.runs) if self.count > 1 else [self.runs]:
             end = first.problem, first.point, first.verdict, first.history()
-            results.append(result := Result.of(parameters, *end, notes))
+            results.append(result := Result(parameters, *end, notes))
             result._arrivals = [run.history().shaped(parameters) for run in others]
             if isinstance(self.plan.rate, Shrink) and result.converged and first.iteration:
                 result.message += f" The learning rate found is {first.rate:g}."

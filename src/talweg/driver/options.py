@@ -11,17 +11,9 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from talweg.methods import GD, LBFGS, SGD, Auto, Method, Newton, Rule
-from talweg.methods.first_order import rules
+from talweg.methods.first_order import rates, rules
 from talweg.methods.first_order.halving import Halving, HalvingState
-from talweg.methods.first_order.rates import (
-    Backtrack,
-    Constant,
-    Halve,
-    Schedule,
-    Shrink,
-    Steepest,
-    schedule,
-)
+from talweg.methods.first_order.rates import Backtrack, Halve, Schedule, Shrink, Steepest
 from talweg.methods.first_order.scheduled import Scheduled, ScheduledState
 from talweg.methods.first_order.searches import Searched
 from talweg.methods.first_order.tuned import Mixed, Tuned
@@ -37,9 +29,8 @@ _BY_HAND, _BY_HAND_EXHAUSTIVE = 512, 8
 
 _RULES = GD, SGD, rules.Momentum, rules.Nesterov, rules.Adagrad, rules.RMSprop, rules.Adam
 METHODS = {kind.__name__.lower(): kind for kind in (Auto, *_RULES, LBFGS, Newton)}
-RATES: dict[str, Callable[[], Rate]] = {
-    kind.__name__.lower(): kind for kind in (Shrink, Halve, Steepest, Backtrack)
-}
+_ADAPTIVE = Shrink, Halve, Steepest, Backtrack
+RATES: dict[str, Callable[[], Rate]] = {kind.__name__.lower(): kind for kind in _ADAPTIVE}
 
 
 @dataclass
@@ -103,7 +94,7 @@ class Plan(NamedTuple):
         if isinstance(rate, Halve):
             return Halving(rule, batch, self.shuffle, state, rate.initial)
         if isinstance(rate, Shrink):
-            rate = Constant(rate.initial * rate.factor**attempt)
+            rate = rates.Constant(rate.initial * rate.factor**attempt)
         by_hand = _BY_HAND_EXHAUSTIVE if exhaustive else _BY_HAND
         memory = self.carried.memory if self.carried else None
         return Scheduled(rule, rate, batch, self.shuffle, by_hand, memory)
@@ -167,4 +158,4 @@ def _rate(rate: object) -> Rate:
                 f"an object from tw.rates, or one of auto, {', '.join(RATES)}."
             )
         return None if rate == "auto" else RATES[rate]()
-    return rate if isinstance(rate, Shrink | Halve | Steepest | Backtrack) else schedule(rate)
+    return rate if isinstance(rate, _ADAPTIVE) else rates.schedule(rate)

@@ -24,10 +24,8 @@ Resume = Callable[[Point, int, History], Run[object]]  # a run at this point, in
 
 def difference(header: Table, arrays: Table, settings: Table, problem: Problem) -> str | None:
     """The name of what differs, among the parts that are the same on every processor."""
-    sides = [
-        0 if side is None else zlib.crc32(side.data) for side in (problem.lower, problem.upper)
-    ]
-    bounds, dtype = f"{zlib.crc32(repr(sides).encode()):08x}", str(problem.cost.setting.dtype)
+    sums = [0 if side is None else zlib.crc32(side.data) for side in (problem.lower, problem.upper)]
+    bounds, dtype = f"{zlib.crc32(repr(sums).encode()):08x}", str(problem.cost.setting.dtype)
     for name, ours in {**settings, "set of bounds": bounds, "dtype": dtype}.items():
         if header["identity"].get(name, ours) != ours:
             return name
@@ -75,16 +73,12 @@ def _restore(run: Run[object], saved: Table, claim: str | None) -> None:
         state.stretch = saved["stretch"]
     else:
         state.rate, state.stale, state.epsilon = saved["rate"], saved["stale"], saved.get("epsilon")
-        state.lowest, state.progress_at = (
-            saved["lowest"],
-            max(saved["lowest_at"], saved["halved_at"]),
-        )
+        state.lowest = saved["lowest"]
+        state.progress_at = max(saved["lowest_at"], saved["halved_at"])
         state.metric = Metric(saved.get("metric"), **_matching(Metric, saved))
         if "l1" in saved:
             state.preconditioner = Preconditioner(*map(saved.get, Preconditioner._fields))
 
 
 def _matching(kind: type, saved: Table) -> dict[str, Any]:
-    return {
-        field.name: saved[field.name] for field in dataclasses.fields(kind) if field.name in saved
-    }
+    return {each.name: saved[each.name] for each in dataclasses.fields(kind) if each.name in saved}

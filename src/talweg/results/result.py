@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,6 @@ class ConvergenceWarning(UserWarning):
     """A run ended without a minimum, and not at the user's own request."""
 
 
-@dataclass(eq=False, repr=False)
 class Result:
     """The end of a run. `params` and `gradient` have the form of the start.
 
@@ -29,49 +28,29 @@ class Result:
     that had been computed by then.
     """
 
-    params: Any
-    cost: float
-    gradient: Any
-    status: Status
-    message: str
-    notes: list[str]
-    iterations: int
-    evaluations: int
-    history: History
-    _parameters: Parameters
-    _point: Point
-    _problem: Problem | None
-    _others: list[Result] = field(default_factory=list)  # the other ends of several starts
-    _arrivals: list[History] = field(default_factory=list)  # of other starts that ended here
-    _errors: dict[str, np.ndarray] = field(default_factory=dict)
-
-    @classmethod
-    def of(
-        cls,
+    def __init__(
+        self,
         parameters: Parameters,
         problem: Problem | None,
         point: Point,
         verdict: Verdict,
         history: History,
         notes: list[str],
-    ) -> Result:
+    ) -> None:
         gradient = point.gradient
         if problem and problem.l1 is not None:  # the shortest subgradient, which no bound blocks
             gradient = replace(problem, lower=None, upper=None).slope(point)
-        return cls(
-            parameters.unflatten(point.x.copy()),
-            point.value,
-            parameters.unflatten(gradient.copy()),
-            verdict.status,
-            f"{verdict.status}: {verdict.message}",
-            [*notes, *verdict.notes],
-            int(history.iteration[-1]),
-            math.ceil(problem.tally.passes) if problem else 0,
-            history.shaped(parameters),
-            parameters,
-            point,
-            problem,
-        )
+        self.params, self.cost = parameters.unflatten(point.x.copy()), point.value
+        self.gradient = parameters.unflatten(gradient.copy())
+        self.status, self.message = verdict.status, f"{verdict.status}: {verdict.message}"
+        self.notes = [*notes, *verdict.notes]
+        self.iterations = int(history.iteration[-1])
+        self.evaluations = math.ceil(problem.tally.passes) if problem else 0
+        self.history = history.shaped(parameters)
+        self._parameters, self._point, self._problem = parameters, point, problem
+        self._others: list[Result] = []  # the other ends of several starts
+        self._arrivals: list[History] = []  # of other starts that ended here
+        self._errors: dict[str, np.ndarray] = {}
 
     @classmethod
     def unstarted(
@@ -84,7 +63,7 @@ class Result:
             "so this is still the start. Raise max_time."
         )
         end = Point(x, value, unknown, abs(value)), Verdict(Status.BUDGET, message)
-        result = cls.of(parameters, None, *end, History.of((0, value, x, np.nan, np.nan)), notes)
+        result = cls(parameters, None, *end, History.of((0, value, x, np.nan, np.nan)), notes)
         result._errors = dict.fromkeys(inference.KINDS, unknown)
         return result
 

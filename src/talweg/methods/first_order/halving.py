@@ -10,13 +10,7 @@ import numpy as np
 
 from talweg.methods.first_order.rates import Schedule
 from talweg.methods.first_order.rules import Rule
-from talweg.methods.first_order.updater import (
-    Memory,
-    Preconditioner,
-    Updater,
-    Vector,
-    epoch_budget,
-)
+from talweg.methods.first_order.updater import Memory, Preconditioner, Updater, Vector, epoch_budget
 from talweg.methods.method import Method, Step, secant_decrement, stuck
 from talweg.numerics.problem import Point, Problem
 from talweg.numerics.tolerances import rounding

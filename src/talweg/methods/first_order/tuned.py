@@ -98,10 +98,8 @@ class Mixed(Halving):
             # A measurement takes up to a pass for each parameter, so they are spaced out.
             state.metric.due = iteration + 1 + min(iteration, point.x.size)
             known = self.carried.metric.matrix if self.carried else None
-            earlier = 0.0 if known is None else known
-            state.metric.matrix = (
-                share * preconditioning.metric(problem, point) + (1 - share) * earlier
-            )
+            earlier = 0.0 if known is None else (1 - share) * known
+            state.metric.matrix = share * preconditioning.metric(problem, point) + earlier
         state.preconditioner = preconditioning.mixing(problem, point, state.metric, self.batch)
         # No one row has more than all of the curvature, so this rate is stable for every batch.
         steps = math.ceil(problem.cost.rows / self.batch) if self.batch else 1
