@@ -41,6 +41,11 @@ class Certificate(NamedTuple):
     rounded: Problem
     centre: Point
 
+    @staticmethod
+    def of(problem: Problem, point: Point) -> Certificate | None:
+        known = problem.recall(Certificate)
+        return known if known and known.x is point.x else None
+
 
 @dataclass
 class SmoothingState:

@@ -77,7 +77,7 @@ class Curvature(ABC):
         """A gradient in coordinates where the positive curvatures are about one."""
 
     @abstractmethod
-    def colour(self, move: np.ndarray) -> np.ndarray:
+    def unwhiten(self, move: np.ndarray) -> np.ndarray:
         """A move in those coordinates, as a move of the parameters."""
 
     @abstractmethod

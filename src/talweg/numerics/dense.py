@@ -142,7 +142,7 @@ class Dense(Curvature):
     def whiten(self, gradient: np.ndarray) -> np.ndarray:
         return (gradient / self.scale).dot(self.vectors) * self._inverse_roots()
 
-    def colour(self, move: np.ndarray) -> np.ndarray:
+    def unwhiten(self, move: np.ndarray) -> np.ndarray:
         return self.vectors.dot(move * self._inverse_roots()) / self.scale
 
     def reach(self, x: np.ndarray) -> np.ndarray:

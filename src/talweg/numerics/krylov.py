@@ -67,7 +67,7 @@ class Krylov(Curvature):
     def whiten(self, gradient: np.ndarray) -> np.ndarray:
         return gradient / self.scale * (self.free & ~self.inert)
 
-    colour = whiten  # type: ignore[assignment]
+    unwhiten = whiten  # type: ignore[assignment]
 
     def reach(self, x: np.ndarray) -> np.ndarray:
         signs = np.random.default_rng(self._problem.seed).choice([-1.0, 1.0], (2, len(x)))

@@ -20,18 +20,15 @@ from talweg.numerics import work
 from talweg.numerics.curvature import Curvature
 from talweg.numerics.krylov import Krylov
 from talweg.numerics.problem import OutOfPasses, Point, Problem
-from talweg.numerics.tolerances import (
-    TOLERANCE,
-    measured,
-    negligible,
-    rounding,
-)
+from talweg.numerics.tolerances import TOLERANCE, measured, negligible, rounding
 from talweg.optimality import verdict
-from talweg.optimality.doubts import Inquiry
 from talweg.optimality.kinks import on_kinks
 from talweg.optimality.probe import failed_move, freeing_move
+from talweg.optimality.profiling import ProfileTest
+from talweg.optimality.runaway import runaway
 from talweg.optimality.stationarity import Local, at_zeros, describe, examine, model_at
 from talweg.optimality.verdict import Status, Verdict
+from talweg.optimality.vicinity import Vicinity
 
 _POLISH = 15  # Newton steps from a point that meets only a loose tolerance
 
@@ -62,8 +59,7 @@ def _judge(problem: Problem, point: Point, effort: Effort) -> Verdict:
         wild = ~np.isfinite(problem.slope(point))
         what = f"the slope in {problem.names(wild)}" if wild.any() else "the cost"
         return verdict.undecided(f"{what} is not finite")
-    certificate = problem.recall(Certificate)
-    if certificate and certificate.x is point.x:
+    if Certificate.of(problem, point):
         return on_kinks(problem, point)
     is_linear = problem.is_piecewise_linear
     if effort is Effort.ROUTINE and (is_linear or not work.affords_newton(problem)):
@@ -117,7 +113,7 @@ def _falls_outwards(problem: Problem, point: Point, share: float) -> Verdict | N
     and the cost then falls for ever."""
     if not problem.slope(point) @ point.x < -share * point.magnitude:
         return None
-    found = Inquiry(problem, point).runaway()
+    found = runaway(Vicinity(problem, point))
     return found if found and found.status is Status.UNBOUNDED else None
 
 
@@ -138,9 +134,9 @@ def _confirm(problem: Problem, local: Local) -> Verdict:
         return found
     if failed is not None or curvature.inert.any():
         point = measured(problem, point)
-    inquiry = Inquiry(problem, point, curvature, local.decrement, local.spread)
+    test = ProfileTest(Vicinity(problem, point, curvature, local.decrement, local.spread))
     moves = None if failed is None else [local.step, failed]
-    return inquiry.settle(curvature, inertia, moves) or verdict.minimum("", inquiry.notes())
+    return test.objection(curvature, inertia, moves) or verdict.minimum("", test.notes())
 
 
 def _beyond_loose_tolerance(problem: Problem, local: Local) -> Verdict | None:
@@ -165,8 +161,8 @@ def _look_further(problem: Problem, local: Local, effort: Effort, failure: Verdi
     if effort >= Effort.THOROUGH and is_wanted and (end := _newton_step(problem, local)):
         return failure._replace(escape=end)
     point = measured(problem, point) if effort is Effort.LAST else point
-    inquiry = Inquiry(problem, point, curvature, spread=local.spread)
-    if found := inquiry.runaway(local.step):
+    near = Vicinity(problem, point, curvature, spread=local.spread)
+    if found := runaway(near, local.step):
         return found
     if effort is not Effort.ROUTINE and not problem.is_smooth and kinks(problem):
         end = problem.evaluate(problem.project(point.x + local.step))
@@ -176,7 +172,7 @@ def _look_further(problem: Problem, local: Local, effort: Effort, failure: Verdi
         if found.escape or found.status is not Status.STALLED:
             return found
     if effort is Effort.LAST:
-        return inquiry.settle(curvature, curvature.inertia(), [local.step]) or failure
+        return ProfileTest(near).objection(curvature, curvature.inertia(), [local.step]) or failure
     return failure
 
 

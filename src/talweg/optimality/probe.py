@@ -27,7 +27,7 @@ def failed_move(problem: Problem, local: Local) -> np.ndarray | None:
     newton, noise = math.sqrt(8 * local.decrement / len(slopes)), math.sqrt(2 * least)
     uneven = 1 + 0.3 * np.sin(np.arange(len(slopes)))  # so that no symmetry survives
     model = Model(problem, point, curvature)
-    downhill = curvature.colour(-np.copysign((newton + noise) * uneven, slopes))
+    downhill = curvature.unwhiten(-np.copysign((newton + noise) * uneven, slopes))
     end = problem.evaluate(model.end(2 * local.step + downhill))
 
     move = end.x - point.x

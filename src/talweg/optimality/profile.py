@@ -140,6 +140,8 @@ class Profile(NamedTuple):
         From a point with excess e and slope s, a hinge to the power k is level after k·e/s. After
         3·e/s an exponential has 5% of e left, and a power 10% or more.
         """
+        if behind.open or not ahead.open or self.problem.is_piecewise_linear:
+            return Tail.NONE
         limit, level = ahead.lowest, list[Point]()
         # The limit may be lower still, by about the last fall.
         unseen = abs(ahead.path[-1].value - ahead.path[-2:][0].value)

@@ -18,13 +18,7 @@ from talweg.numerics.curvature import Curvature
 from talweg.numerics.dense import Dense
 from talweg.numerics.krylov import Krylov
 from talweg.numerics.problem import Point, Problem
-from talweg.numerics.tolerances import (
-    leeway,
-    measured,
-    negligible,
-    rounding,
-    sizes,
-)
+from talweg.numerics.tolerances import leeway, measured, negligible, rounding, sizes
 from talweg.numerics.trust_region import Model
 from talweg.objective.noise import STATIONS, scatter
 

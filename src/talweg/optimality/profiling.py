@@ -1,0 +1,113 @@
+"""Settles, by profiles of the cost itself, what its slope and curvature leave in doubt."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from talweg.numerics.curvature import Curvature, Inertia
+from talweg.optimality import verdict
+from talweg.optimality.profile import Branch, Profile, Tail
+from talweg.optimality.suspects import Slack, Suspect, is_saturated, suspects
+from talweg.optimality.verdict import Verdict
+from talweg.optimality.vicinity import NOTABLE, SLIGHT, Vicinity
+
+_MOST_VALLEYS = 3  # profiles that are minimised over the other parameters
+_SHOWING = 20  # gains that the curvature should make over a profile's first step, times two
+_SHARP = 1e-5  # of the cost's size: a wider margin makes a stretch around any minimum look level
+
+
+class ProfileTest:
+    """Follows each suspect line, straight at first, and then along its valley's floor."""
+
+    def __init__(self, near: Vicinity) -> None:
+        self._near, self._problem, self._x = near, near.problem, near.point.x
+        self._slack = Slack(*np.zeros((2, len(self._x)), bool))
+        self._plateau: Verdict | None = None
+        self._walled: list[np.ndarray] = []  # straight lines that rise, where a curve might not
+
+    def notes(self) -> tuple[str, ...]:
+        return verdict.notes(self._problem, *self._slack)
+
+    def objection(
+        self, curvature: Curvature, inertia: Inertia, failed: list[np.ndarray] | None
+    ) -> Verdict | None:
+        """The verdict against a stationary point, if any. The model has `failed` on some moves."""
+        near, (unused, loose) = self._near, self._slack
+        for line in suspects(near, curvature, inertia, failed, self._slack):
+            if line.vector.any() and np.isfinite(line.vector).all():
+                if found := self._both_ways(line, lead := near.lead(line.vector), minimises=False):
+                    return found
+                if line.may_curve and not (loose[lead] or unused[lead]):
+                    self._walled.append(line.vector)
+        # On a kink, Newton's method cannot minimise over the rest.
+        has_kinks = self._problem.is_exact and not self._problem.is_smooth
+        most = int(failed != []) if has_kinks else _MOST_VALLEYS
+        for vector, lead in list(self._valleys())[: most * near.can_minimise]:
+            if not loose[lead] and (found := self._both_ways(Suspect(vector), lead, True)):
+                return found
+        return self._plateau
+
+    def _valleys(self) -> Iterator[tuple[np.ndarray, int]]:
+        """Each walled line with its lead, and with another that may go further."""
+        for vector in self._walled:
+            yield vector, (lead := self._near.lead(vector))
+            others = np.abs(self._x) * self._near.takes_part(vector)
+            if (other := int(np.argmax(others))) != lead and others[other]:
+                yield vector, other
+
+    def _both_ways(self, line: Suspect, lead: int, minimises: bool) -> Verdict | None:
+        near, (vector, curvature, _) = self._near, line
+        # Along one parameter, or ones that have no effect yet, no error of direction builds up.
+        is_plain = np.count_nonzero(vector) == 1 or not near.scale[vector != 0].any()
+        alone = is_plain and not minimises
+        profile = near.profile(vector, lead, minimises, by_factors=alone)
+        bend = abs(curvature) / vector[lead] ** 2
+        first = math.sqrt(_SHOWING * near.gain / bend) if bend else math.inf
+        inward, branches = -math.copysign(1, self._x[lead]), list[Branch]()
+        for sign in (inward, -inward):
+            # A black box may take for ever on wild values, unless it has ignored them so far.
+            far = alone and (self._problem.is_exact or (branches and branches[0].open))
+            branch = profile.follow(sign, first, math.inf if far else near.reach(profile))
+            if branch.endless:
+                return near.unbounded(profile, branch)
+            if not branch.open:
+                profile.search(branch, near.gain)
+            if near.falls(branch):
+                place = "a saddle or a maximum" if curvature < 0 else "a saddle or a plateau"
+                return near.lower(profile, branch, place)
+            branches.append(branch)
+        if minimises and near.falls(dip := profile.dip(*branches)):
+            return near.lower(profile, dip, "the floor of a valley")
+        for ahead, behind in (branches, branches[::-1]):
+            tail = profile.tail(ahead, behind)
+            if tail is Tail.EXPONENTIAL or (tail and (alone or minimises)):
+                return near.unbounded(profile, ahead)
+            if tail:  # a cost that ignores a common scale is like that on a line that misses zero
+                self._walled.insert(0, profile.direction)
+        self._take_note(profile, branches, alone)
+        return None
+
+    def _take_note(self, profile: Profile, branches: list[Branch], alone: bool) -> None:
+        """Of a profile that neither falls nor tapers."""
+        near, x = self._near, self._x
+        moved, size = near.takes_part(profile.direction, SLIGHT), np.where(x != 0, np.abs(x), 1.0)
+
+        def is_far(one: np.ndarray, other: np.ndarray) -> bool:
+            return bool((np.abs(one - other) >= NOTABLE * size)[moved].any())
+
+        if alone:
+            level = [next((p for p in each.path if is_far(p.x, x)), None) for each in branches]
+            if any(is_saturated(self._problem, x, p.x) for p in level if p):
+                self._plateau = self._plateau or verdict.saturated(self._problem, moved)
+            if all(branch.wall is None for branch in branches):
+                self._slack.unused[moved] = True
+        # Near zero a parameter's size means nothing, and what it takes to change the cost does.
+        if not alone or self._problem.is_smooth:
+            size = np.maximum(size * (x != 0), near.natural_sizes())
+        else:  # a kink has no curvature to tell that by, so the other parameters' effects do
+            size = np.maximum(size, NOTABLE * np.linalg.norm(near.scale * x) / near.units)
+        size *= max(1.0, near.margin / _SHARP / (near.point.magnitude or math.inf))
+        ends = [branch.path[-1].x for branch in branches]
+        if any(branch.open for branch in branches) or is_far(*ends):
+            self._slack.loose[moved] = True

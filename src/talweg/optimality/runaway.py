@@ -1,0 +1,63 @@
+"""Whether a point that is not stationary is on its way to infinity."""
+
+import math
+from contextlib import suppress
+
+import numpy as np
+
+from talweg.numerics.problem import OutOfPasses, Problem
+from talweg.numerics.tolerances import VISIBLE, measured
+from talweg.optimality.profile import Branch, Profile, Tail
+from talweg.optimality.verdict import Status, Verdict
+from talweg.optimality.vicinity import NOTABLE, SLIGHT, Vicinity
+
+_NEAR_LIMIT = 1e-3  # of the cost's size. From further above it, a run may yet find a minimum.
+_SHRINKING = 0.3  # a parameter that grows leads better than one that shrinks along with it
+
+
+def runaway(near: Vicinity, step: np.ndarray | None = None) -> Verdict | None:
+    """What lies downhill: outwards, or along the `step`."""
+    x, lower = near.point.x, list[Verdict]()
+    lines = [(x, False)]
+    if step is not None and step.any():
+        lines.append((step, near.can_minimise))
+    for vector, minimises in lines:
+        growth = np.nan_to_num(vector / x * near.takes_part(vector, SLIGHT))
+        lead = int(np.argmax(np.maximum(growth, -_SHRINKING * growth)))
+        if not abs(growth[lead]) > SLIGHT:
+            continue
+        profile = near.profile(vector, lead, minimises, by_factors=True)
+        # A step may lead mostly down a valley's side, and so the wrong way along its floor.
+        for sign in (1, -1) if minimises else (1,):
+            if found := _downhill(near, profile, sign * math.copysign(1, vector[lead])):
+                if found.status is Status.UNBOUNDED:
+                    return found
+                lower.append(found)
+                break
+    return min(lower, key=lambda each: each.escape.value if each.escape else math.inf, default=None)
+
+
+def _downhill(near: Vicinity, profile: Profile, sign: float) -> Verdict | None:
+    problem, point = near.problem, near.point
+    reach = math.inf if problem.is_exact else near.reach(profile)
+    ahead = profile.follow(sign, math.inf, reach)
+    if ahead.endless:
+        return near.unbounded(profile, ahead)
+    with suppress(OutOfPasses), problem.probing(problem.tally.reserve):
+        is_near = point.value - ahead.lowest.value <= _NEAR_LIMIT * point.magnitude
+        if ahead.open and (is_near or _vanishes(problem, ahead)):
+            tail = profile.tail(ahead, profile.follow(-sign, math.inf, reach))
+            if tail is Tail.EXPONENTIAL or (tail and (profile.minimises or near.falls(ahead))):
+                return near.unbounded(profile, ahead)
+    if not near.falls(ahead):
+        return None
+    found = near.lower(profile, ahead, "a slope or a plateau")
+    return found._replace(lost=near.moved(profile, ahead.lowest)) if ahead.open else found
+
+
+def _vanishes(problem: Problem, branch: Branch) -> bool:
+    """Whether the cost at the end still shrinks manyfold, or is all noise."""
+    end = branch.path[-1]
+    if end.magnitude <= NOTABLE * branch.path[-2:][0].magnitude:
+        return True
+    return end.magnitude <= VISIBLE * measured(problem, end).noise

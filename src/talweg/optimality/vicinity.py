@@ -1,0 +1,114 @@
+"""The scales around a point: how far its profiles go, and which parameters a move concerns."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from talweg.numerics import work
+from talweg.numerics.curvature import Curvature, stand_in_scale
+from talweg.numerics.problem import Point, Problem
+from talweg.numerics.tolerances import rounding, sizes
+from talweg.optimality import verdict
+from talweg.optimality.profile import TINY, Branch, Profile
+from talweg.optimality.verdict import Verdict
+
+NOTABLE, SLIGHT = 1e-2, 1e-4  # shares of a parameter's size, or of a direction's largest part
+_LEADING = 0.1  # of that largest part
+_REACH = 15  # sizes, over which a level line counts as open
+_ZERO_LIMIT = 1e-9  # of the cost's size: a limit that is nearer to zero is reported as zero
+
+
+class Vicinity:
+    def __init__(
+        self,
+        problem: Problem,
+        point: Point,
+        curvature: Curvature | None = None,
+        slack: float = 0.0,  # how far the point may be above its minimum
+        spread: float = 0.0,
+    ) -> None:
+        self.problem, self.point, self._spread = problem, point, spread
+        self.margin = 4 * (rounding(problem, point, spread) + slack)  # less is no change
+        self.gain = self.margin + problem.tolerance * min(point.magnitude, spread)  # that matters
+        self.units = curvature.natural if curvature else stand_in_scale(problem, point)
+        self.scale = np.where(curvature.inert if curvature else True, 0.0, self.units)
+        self.can_minimise = len(point.x) > 1 and work.affords_newton(problem)
+        self._own = np.abs(point.x) * (sizes(problem, point.x) ** 2 > TINY)
+
+    def takes_part(self, vector: np.ndarray, share: float = _LEADING) -> np.ndarray:
+        """The parameters whose moves have an effect that is not dwarfed by the others'."""
+        effect = np.abs(vector) * self.units
+        return effect > share * effect.max()
+
+    def natural_sizes(self) -> np.ndarray:
+        """The moves that change the cost by its size, or 1 for zeros without curvature."""
+        root = math.sqrt(self.point.magnitude)
+        return np.where((self.scale > 0) & (root > 0), root / self.scale, self._own == 0)
+
+    def lead(self, vector: np.ndarray) -> int:
+        """Of the parameters that take part most, the one that moves most for its size."""
+        relative = np.abs(vector) / self._sizes(by_factors=False)
+        return int(np.argmax(np.where(self.takes_part(vector), relative, -1)))
+
+    def profile(self, vector: np.ndarray, lead: int, minimises: bool, by_factors: bool) -> Profile:
+        size, direction = float(self._sizes(by_factors)[lead]), vector / vector[lead]
+        return Profile(
+            self.problem, self.point, direction, lead, size, self.scale, self.margin, minimises
+        )
+
+    def reach(self, profile: Profile) -> float:
+        """A parameter that has all but vanished is followed as far as its start would be."""
+        return _REACH * max(profile.size, sizes(self.problem, self.point.x)[profile.lead])
+
+    def is_level(self, vector: np.ndarray) -> bool:
+        """Whether the straight line is level through zero, and far out on both sides."""
+        if not vector.any():
+            return True
+        problem, profile = self.problem, self.profile(vector, self.lead(vector), False, False)
+        moves = (k * profile.size * profile.direction for k in (1, -1, _REACH, -_REACH))
+        values = (problem.value(problem.project(self.point.x + move)) for move in moves)
+        return all(abs(value - self.point.value) <= self.margin for value in values)
+
+    def falls(self, branch: Branch) -> bool:
+        return branch.lowest.value < self.point.value - self.gain
+
+    def moved(self, profile: Profile, end: Point) -> np.ndarray:
+        relative = np.abs(end.x - self.point.x) / np.maximum(np.abs(self.point.x), TINY)
+        notable = relative >= min(NOTABLE * relative[profile.lead], 0.5)
+        moved = self.takes_part(profile.direction, 1e-3) & notable
+        moved[profile.lead] = True
+        return moved
+
+    def unbounded(self, profile: Profile, branch: Branch) -> Verdict:
+        """The verdict on a branch that falls for ever, or tapers towards a limit."""
+        end, lead = branch.path[-1], profile.lead
+        moved, larger = self.moved(profile, end), np.abs(end.x) >= np.abs(self.point.x)
+        if branch.endless and larger[lead]:  # name those that bring the fall about
+            effect = -end.gradient * end.x
+            moved &= ~(effect < min(SLIGHT * abs(effect[lead]), effect[lead]))
+        grows = bool(larger[lead] or ((moved & larger).any() and not branch.endless))
+        limit = -math.inf if branch.endless else branch.lowest.value
+        if abs(self.problem.first_value - limit) <= self.margin:  # no fall was ever seen
+            return verdict.saturated(self.problem, moved)
+        if abs(limit) <= max(self.margin, _ZERO_LIMIT * self.point.magnitude):
+            limit = 0.0
+        return verdict.unbounded(self.problem, moved & (larger == grows), grows, limit)
+
+    def lower(self, profile: Profile, branch: Branch, place: str) -> Verdict:
+        """The verdict on a branch that falls."""
+        # Of the points that are about as low, the nearest is least likely to have lost a parameter.
+        value, lowest = self.point.value, branch.lowest.value
+        near = next(p for p in branch.path if value - p.value >= 0.9 * (value - lowest))
+        names = self.problem.names(self.moved(profile, near))
+        evidence = f"moving {names} lowers the cost by {value - near.value:.2g}"
+        return verdict.no_minimum(evidence, near if self.problem.usable(near) else None, place)
+
+    def _sizes(self, by_factors: bool) -> np.ndarray:
+        """A parameter that is nearly zero is no measure for others that move along with it."""
+        natural, spread, size = self.natural_sizes(), self._spread, self.point.magnitude
+        if by_factors:
+            return np.where(self._own > 0, self._own, natural)
+        share = math.sqrt(spread / size) if 0 < spread < size else 1
+        return np.maximum(self._own, NOTABLE * share * natural)
