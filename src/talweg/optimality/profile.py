@@ -134,7 +134,7 @@ class Profile(NamedTuple):
                 branch.path.append(self.at(centre.x[self.lead] + offset, [centre], centre))
         return branch
 
-    def tail(self, ahead: Branch, behind: Branch) -> Tail:
+    def tail(self, ahead: Branch, behind: Branch, grain: float = 0.0) -> Tail:
         """How the profile comes down to the level at which it goes on `ahead`.
 
         From a point with excess e and slope s, a hinge to the power k is level after k·e/s. After
@@ -146,7 +146,7 @@ class Profile(NamedTuple):
         # The limit may be lower still, by about the last fall.
         unseen = abs(ahead.path[-1].value - ahead.path[-2:][0].value)
         for high in self._way_back(ahead, behind):
-            least = VISIBLE * self._margin(limit) + unseen
+            least = VISIBLE * (self._margin(limit) + grain) + unseen
             if least < high.value - limit.value < math.inf:
                 least = max(least, VISIBLE * rounding(self.problem, measured(self.problem, high)))
             if level and not high.value - limit.value <= least:
@@ -170,6 +170,8 @@ class Profile(NamedTuple):
                 self.at(start + distance, [level[-1], high], limit).value - limit.value
             ) / excess
 
+        if VISIBLE**2 * least < excess < math.inf and not grain:
+            return self.tail(ahead, behind, excess)  # a jump may be the grain of terms that cancel
         # A point may be high only for want of more corrections.
         if not 0 < excess <= VISIBLE**2 * least or (self.minimises and left(0.0) < 0.9):
             return Tail.NONE
