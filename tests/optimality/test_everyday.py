@@ -324,3 +324,28 @@ def test_the_rounding_of_a_huge_row_does_not_cost_the_trace():
     y[0] = 1e12
     result = tw.minimize(lambda w, x, y: (x @ w - y) ** 2, np.zeros(4), (x, y), gradient="exact")
     np.testing.assert_allclose(result.params[:3], np.linalg.lstsq(x[1:, :3], y[1:])[0], atol=1e-4)
+
+
+def test_a_tail_that_cancels_to_zero_has_no_minimum():
+    assert tw.minimize(lambda w: np.sqrt(1 + w * w) - w, 1.0).status == "unbounded"
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_poisson_regression_recovers_from_a_wild_start(seed):
+    random = np.random.default_rng(seed)
+    x = np.c_[np.ones(200), random.normal(size=(200, 4))[:, 1:]]
+    y = random.poisson(np.exp(2 + 0.3 * x[:, 1]))
+    start = 15 * random.normal(size=4)
+    result = tw.minimize(lambda w, x, y: np.exp(x @ w) - y * (x @ w), start, (x, y))
+    assert result.converged, result
+    np.testing.assert_allclose(x.T @ np.exp(x @ result.params), x.T @ y, rtol=1e-6)
+
+
+def test_a_peak_that_never_felt_the_data_is_on_a_plateau():
+    t = np.linspace(0, 10, 60)
+
+    def cost(w):
+        return np.mean((w[0] * np.exp(-((t - w[1]) ** 2)) - 4 * np.exp(-((t - 5) ** 2))) ** 2)
+
+    result = tw.minimize(cost, [1.0, 18.0], gradient="finite differences")
+    assert result.cost < 1e-12 or (result.status == "stalled" and "plateau" in result.message)

@@ -10,17 +10,15 @@ import enum
 import math
 import warnings
 from contextlib import nullcontext
-from dataclasses import replace
 
 import numpy as np
 
-from talweg.methods.newton import solve
 from talweg.methods.smoothing import Certificate, kinks
 from talweg.numerics import work
 from talweg.numerics.curvature import Curvature
 from talweg.numerics.krylov import Krylov
 from talweg.numerics.problem import OutOfPasses, Point, Problem
-from talweg.numerics.tolerances import TOLERANCE, measured, negligible, rounding
+from talweg.numerics.tolerances import measured, negligible, rounding
 from talweg.optimality import verdict
 from talweg.optimality.kinks import on_kinks
 from talweg.optimality.probe import failed_move, freeing_move
@@ -29,8 +27,6 @@ from talweg.optimality.runaway import runaway
 from talweg.optimality.stationarity import Local, at_zeros, describe, examine, model_at
 from talweg.optimality.verdict import Status, Verdict
 from talweg.optimality.vicinity import Vicinity
-
-_POLISH = 15  # Newton steps from a point that meets only a loose tolerance
 
 
 class Effort(enum.IntEnum):
@@ -130,27 +126,11 @@ def _confirm(problem: Problem, local: Local) -> Verdict:
     if curvature.x is not point.x and not problem.is_quadratic and work.affords_matrix(problem):
         problem.forget(Curvature)  # one from nearby is too rough for doubtful directions
         return _confirm(problem, model_at(problem, point))
-    if found := _beyond_loose_tolerance(problem, local):
-        return found
     if failed is not None or curvature.inert.any():
         point = measured(problem, point)
     test = ProfileTest(Vicinity(problem, point, curvature, local.decrement, local.spread))
     moves = None if failed is None else [local.step, failed]
     return test.objection(curvature, inertia, moves) or verdict.minimum("", test.notes())
-
-
-def _beyond_loose_tolerance(problem: Problem, local: Local) -> Verdict | None:
-    """That is met on the way to infinity too, and blurs every profile. So go on, and see."""
-    point, tight = local.point, replace(problem, tolerance=TOLERANCE)
-    if problem.tolerance <= tight.tolerance or not work.affords_matrix(problem):
-        return None
-    if local.decrement <= negligible(tight, point, local.spread):
-        return None
-    end = solve(tight, point, _POLISH)
-    found, gain = _judge(tight, end, Effort.LAST), point.value - end.value
-    if found.status is not Status.UNBOUNDED and gain > 4 * negligible(problem, point, local.spread):
-        return verdict.no_minimum(f"Newton steps gain another {gain:.2g}", end)
-    return found
 
 
 def _look_further(problem: Problem, local: Local, effort: Effort, failure: Verdict) -> Verdict:

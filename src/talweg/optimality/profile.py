@@ -143,6 +143,8 @@ class Profile(NamedTuple):
         if behind.open or not ahead.open or self.problem.is_piecewise_linear:
             return Tail.NONE
         limit, level = ahead.lowest, list[Point]()
+        if behind.lowest.value < limit.value - self._margin(limit):
+            return Tail.NONE
         # The limit may be lower still, by about the last fall.
         unseen = abs(ahead.path[-1].value - ahead.path[-2:][0].value)
         for high in self._way_back(ahead, behind):
@@ -170,7 +172,7 @@ class Profile(NamedTuple):
                 self.at(start + distance, [level[-1], high], limit).value - limit.value
             ) / excess
 
-        if VISIBLE**2 * least < excess < math.inf and not grain:
+        if VISIBLE**2 * least < excess < math.inf and not (grain or self.minimises):
             return self.tail(ahead, behind, excess)  # a jump may be the grain of terms that cancel
         # A point may be high only for want of more corrections.
         if not 0 < excess <= VISIBLE**2 * least or (self.minimises and left(0.0) < 0.9):
