@@ -23,7 +23,10 @@ def _keep_freed_memory() -> None:
 class Interpreter:
     """A function from the values of `inputs` to those of `outputs`, which may share memory."""
 
-    def __init__(self, inputs: Sequence[Node], outputs: Sequence[Node], real: np.dtype) -> None:
+    def __init__(
+        self, inputs: Sequence[Node], outputs: Sequence[Node], real: np.dtype, guarded: bool = True
+    ) -> None:
+        """Unless `guarded`, this runs `graph.unguarded(outputs)`, without building that."""
         slots = {node: slot for slot, node in enumerate(inputs)}
         order = [node for node in walk(outputs, stop=slots) if node not in slots]
         if any(node.size > 4096 for node in order):
@@ -35,7 +38,9 @@ class Interpreter:
         free: list[int] = []  # reusing a slot releases its array while it is still in the cache
         for node in order:
             building.check()
-            function = node.operation.function(node, real)
+            function = (node.operation.function if guarded else node.operation.unguarded)(
+                node, real
+            )
             arguments = [slots[each] for each in node.inputs]
             for each in dict.fromkeys(node.inputs):
                 if last_use[each] is node and each.inputs and each not in kept:

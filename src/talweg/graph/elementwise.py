@@ -17,11 +17,17 @@ from talweg.graph.node import (
     Node,
     Operand,
     Operation,
-    Shape,
     constant,
     make,
 )
-from talweg.graph.views import broadcast, long_axis_last, reshape, unbroadcast, uniform
+from talweg.graph.views import (
+    broadcast,
+    common_shape,
+    long_axis_last,
+    reshape,
+    unbroadcast,
+    uniform,
+)
 
 BOOL, INTEGER, REAL = Kind
 _FLOAT64 = np.dtype(float)
@@ -51,23 +57,32 @@ class Elementwise(Operation):
         return self._make(inputs, inputs[-1].kind if self.result is None else self.result)
 
     def _make(self, inputs: Sequence[Node], kind: Kind, detail: Any = None) -> Node:
-        shape = _common_shape(inputs)
-        # A broadcast is implied by the shapes, so do the work first and repeat the result.
-        inputs = [x.inputs[0] if x.operation is broadcast else x for x in inputs]
-        node = self.simplify(*inputs) if self.simplify else None
-        if node is None:
-            node = make(self, inputs, _common_shape(inputs), kind, detail)
-            if all(x.operation is constant for x in inputs) and self not in (share, total):
-                with np.errstate(all="ignore"):
-                    node = constant(self.function(node, _FLOAT64)(*[x.detail for x in inputs]))
-        return broadcast(node, shape)
+        shape, operations = inputs[0].shape, set()
+        for x in inputs:
+            operations.add(x.operation)
+            if x.shape != shape:
+                shape = common_shape(shape, x.shape)
+        if broadcast in operations:  # the shapes imply it, so do the work first and repeat that
+            inputs = [x.inputs[0] if x.operation is broadcast else x for x in inputs]
+            return broadcast(self._make(inputs, kind, detail), shape)
+        if self.simplify and (node := self.simplify(*inputs)):
+            return broadcast(node, shape)
+        node = make(self, inputs, shape, kind, detail)
+        if operations != {constant} or self in (share, total):
+            return node
+        with np.errstate(all="ignore"):
+            return constant(self.function(node, _FLOAT64)(*[x.detail for x in inputs]))
 
     def function(self, node: Node, real: np.dtype) -> Callable[..., Any]:
-        outer = self in (add, subtract, multiply) and all(x.size < node.size for x in node.inputs)
+        outer = node.inputs[0].size < node.size > node.inputs[-1].size
+        outer = outer and self in (add, subtract, multiply)
         if outer and (allocate := long_axis_last(np.empty, node, real)):
             ufunc = getattr(np, self.name)
             return lambda a, b: ufunc(a, b, out=allocate())
         return self.meaning
+
+    def unguarded(self, node: Node, real: np.dtype) -> Callable[..., Any]:
+        return (multiply if self is chain else self).function(node, real)
 
     def pull(self, node: Node, adjoint: Node, position: int) -> Node | None:
         part = self._pull(node, adjoint, position)
@@ -76,7 +91,8 @@ class Elementwise(Operation):
     def _pull(self, node: Node, adjoint: Node, position: int) -> Node | None:
         if not self.partials:
             return None
-        return chain(adjoint, self.partials[position](node, *node.inputs))
+        slope = self.partials[position](node, *node.inputs)
+        return adjoint if slope == 1 else -adjoint if slope == -1 else chain(adjoint, slope)
 
     def batch(self, node: Node, inputs: Sequence[Node], size: int) -> Node:
         aligned = [
@@ -86,12 +102,12 @@ class Elementwise(Operation):
         return self.rebuild(node, aligned)
 
 
-def _common_shape(inputs: Sequence[Node]) -> Shape:
-    shapes = {x.shape for x in inputs if x.shape}
-    return () if not shapes else shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
-
-
-def _promote(operands: Sequence[Operand], least: Kind) -> list[Node]:
+def _promote(operands: Sequence[Operand], least: Kind) -> Sequence[Node]:
+    for x in operands:
+        if not (isinstance(x, Node) and x.kind is REAL):
+            break
+    else:  # as nearly always
+        return operands  # type: ignore[return-value]
     nodes = [x if isinstance(x, Node) else constant(x) for x in operands]
     kind = max(least, *[x.kind for x in nodes])
     return [cast(x, kind) for x in nodes]

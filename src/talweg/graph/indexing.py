@@ -13,7 +13,7 @@ import numpy as np
 from talweg.graph.elementwise import equal, maximum, minimum, select
 from talweg.graph.node import Kind, Linear, Node, Operation, Shape, constant, make
 from talweg.graph.reductions import sum_
-from talweg.graph.views import broadcast, full, move_axis, reshape, uniform, widen
+from talweg.graph.views import broadcast, common_shape, full, move_axis, reshape, uniform, widen
 
 _FEW = 32  # a batched table of up to this many entries is searched with a mask, which vectorises
 
@@ -42,7 +42,7 @@ class Gather(Operation):
     linear = Linear.FIRST
 
     def __call__(self, table: Node, *indices: Node) -> Node:
-        common = np.broadcast_shapes(*[index.shape for index in indices])
+        common = common_shape(*[index.shape for index in indices])
         shape = common + table.shape[len(indices) :]
         if 0 in shape:
             return full(shape, 0, table.kind)
@@ -84,7 +84,7 @@ class Scatter(Operation):
 
     def __call__(self, values: Node, *rest: Any) -> Node:
         *indices, shape = rest
-        common = np.broadcast_shapes(*[index.shape for index in indices])
+        common = common_shape(*[index.shape for index in indices])
         if uniform(values) == 0 or not values.size:
             return full(shape, 0)
         inputs = (values, *[broadcast(index, common) for index in indices])
@@ -95,10 +95,11 @@ class Scatter(Operation):
         length, width = math.prod(shape[:count]), math.prod(shape[count:])
 
         def scattered(values: Any, *indices: Any) -> np.ndarray:
-            places = np.ravel(_positions(indices, shape[:count])).clip(0, length - 1)
+            places = _positions(indices, shape[:count]).ravel()
+            places = np.minimum(np.maximum(places, 0), length - 1)  # `clip` is slow to start
             if width > 1:
                 places = (places[:, None] * width + np.arange(width)).ravel()
-            sums = np.bincount(places, np.ravel(values), length * width)
+            sums = np.bincount(places, values.ravel(), length * width)
             return sums.reshape(shape).astype(real, copy=False)
 
         return scattered

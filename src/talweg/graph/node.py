@@ -7,7 +7,7 @@ import math
 import os
 import threading
 import weakref
-from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -67,6 +67,10 @@ class Operation:
     def function(self, node: Node, real: np.dtype) -> Callable[..., Any]:
         """The meaning of `node`: a NumPy function of its inputs' values, which it leaves alone."""
         raise NotImplementedError
+
+    def unguarded(self, node: Node, real: np.dtype) -> Callable[..., Any]:
+        """`function` with plain products in the chain rule: the same, unless it gives NaN."""
+        return self.function(node, real)
 
     def pull(self, node: Node, adjoint: Node, position: int) -> Node | None:
         """The share of `adjoint` that goes to one input, or None if it has none."""
@@ -197,17 +201,20 @@ def walk(outputs: Iterable[Node], stop: Container[Node] = ()) -> list[Node]:
     building.check()
     order: list[Node] = []
     seen: set[Node] = set()
-    stack = [(node, False) for node in reversed(list(outputs))]
-    while stack:
-        node, finished = stack.pop()
-        if finished:
+    path: list[tuple[Node, Iterator[Node]]] = []  # each with its siblings that are still to come
+    ahead = iter(outputs)
+    while True:
+        for node in ahead:
+            if node not in seen:
+                seen.add(node)
+                path.append((node, ahead))
+                ahead = iter(() if node in stop else node.inputs)
+                break
+        else:
+            if not path:
+                return order
+            node, ahead = path.pop()
             order.append(node)
-        elif node not in seen:
-            seen.add(node)
-            stack.append((node, True))
-            if node not in stop:
-                stack.extend([(each, False) for each in reversed(node.inputs) if each not in seen])
-    return order
 
 
 def dependents(order: Iterable[Node], sources: Iterable[Node]) -> set[Node]:
@@ -228,7 +235,7 @@ def rewrite(
     new = dict(replacements or {})
     for node in walk(outputs, stop=new):
         if node not in new:
-            inputs = tuple([new[each] for each in node.inputs])
+            inputs = tuple(map(new.__getitem__, node.inputs))
             copy = node if inputs == node.inputs else node.operation.rebuild(node, inputs)
             new[node] = rule(copy) if rule else copy
     return [new[node] for node in outputs]

@@ -134,6 +134,9 @@ class Contract(Operation):
         node = make(self, (a, b), core, Kind.REAL, Labels(left, right, result, guarded))
         return reshape(node, shape)
 
+    def unguarded(self, node: Node, real: np.dtype) -> Callable[..., Any]:
+        return _product(node)
+
     def function(self, node: Node, real: np.dtype) -> Callable[..., Any]:
         plain = _product(node)
         if not node.detail.guarded:

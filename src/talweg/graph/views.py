@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,6 +11,8 @@ import numpy as np
 from talweg.graph.node import OPERATORS, Kind, Linear, Node, Operation, Shape, constant, make
 
 Window: TypeAlias = tuple[int | range, ...]  # one entry an axis, in bounds; an int drops its axis
+
+common_shape = lru_cache(maxsize=1024)(np.broadcast_shapes)
 
 
 def uniform(node: Node) -> Any:
@@ -111,7 +113,7 @@ class Broadcast(View):
     def __call__(self, x: Node, shape: Shape) -> Node:
         if x.shape == shape:
             return x
-        if np.broadcast_shapes(x.shape, shape) != shape:
+        if common_shape(x.shape, shape) != shape:
             raise ValueError(f"cannot broadcast an array of shape {x.shape} to {shape}")
         if x.operation is self:
             x = x.inputs[0]

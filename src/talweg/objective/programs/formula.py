@@ -33,6 +33,8 @@ class Formula:
     @cached_property
     def x(self) -> Node:
         """The flat vector of parameters."""
+        if [node.ndim for node in self.parameters] == [1]:
+            return self.parameters[0]  # which spares `of_x` a copy of the graph
         return graph.leaf("x", (sum(node.size for node in self.parameters),))
 
     @cached_property

@@ -43,15 +43,19 @@ def _has_large_product(nodes: Sequence[Node]) -> bool:
 
 
 def function(
-    inputs: Sequence[Node], outputs: Sequence[Node], real: np.dtype, calls: int
+    inputs: Sequence[Node],
+    outputs: Sequence[Node],
+    real: np.dtype,
+    calls: int,
+    guarded: bool = True,
 ) -> Callable[..., list[Any]]:
     """A graph without sums over rows, on the back end that suits it."""
     given = set(inputs)
     nodes = [node for node in walk(outputs, stop=given) if node.inputs and node not in given]
     if not cost_model.worth_compiling(nodes, 1, calls):
-        interpreter = Interpreter(inputs, outputs, real)
+        interpreter = Interpreter(inputs, outputs, real, guarded)
         return serial_blas()(interpreter) if _has_large_product(nodes) else interpreter
-    loop = _loop(inputs, outputs, real, accumulate=False)
+    loop = _loop(inputs, outputs if guarded else graph.unguarded(outputs), real, accumulate=False)
 
     def compiled(*values: Any) -> list[Any]:
         results = [np.empty(node.shape, node.kind.dtype(real)) for node in outputs]

@@ -121,11 +121,11 @@ def program(
         inputs.append(graph.leaf("directions", (formula.x.size, quantity.directions)))
         product = _curvature(formula, quantity, plan.tile, direction)
         outputs = graph.batch([product], {direction: inputs[-1]}, quantity.directions)
+    if not formula.data:
+        run = function(inputs, outputs, formula.real, calls, guarded)
+        return lambda values, data, threads: run(*values)
     if not guarded:
         outputs = graph.unguarded(outputs)
-    if not formula.data:
-        run = function(inputs, outputs, formula.real, calls)
-        return lambda values, data, threads: run(*values)
     outputs, rows = [SCALE * node for node in outputs], list(formula.tiles(plan.tile).values())
     if whole:
         return WholeProgram(inputs, rows, outputs, formula.real)
