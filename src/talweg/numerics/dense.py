@@ -203,6 +203,7 @@ class Dense(Curvature):
     def _products(self, directions: np.ndarray) -> np.ndarray:
         problem, count = self._problem, directions.shape[1]
         width = next((w for w in _WIDTHS if count <= w), _WIDTHS[-1]) if problem.is_exact else count
+        width = min(width, len(directions))  # which is that of the Hessian's own program
         blocks = np.hsplit(np.pad(directions, ((0, 0), (0, -count % width))), -(-count // width))
         products = [problem.curvature(self.x, block, self._gauss_newton) for block in blocks]
         return np.hstack(products)[:, :count]

@@ -137,7 +137,12 @@ class TracedCost(Cost):
         self, x: np.ndarray, directions: np.ndarray, gauss_newton: bool, by_channels: bool = False
     ) -> np.ndarray:
         gauss_newton = gauss_newton and self.is_least_squares
-        count = directions.shape[1]
+        size, count = directions.shape
+        if count < size and quantities.is_tiny(
+            self.formula, self.rows
+        ):  # use the Hessian's program
+            padded = np.hstack([directions, np.zeros((size, size - count))])
+            return self._curvature(x, padded, gauss_newton)[:, :count]
         width = quantities.block_width(self.formula, count, by_channels)
         quantity, inputs = Quantity(2, width, gauss_newton, by_channels), self._inputs(x)
         directions = directions.astype(self.setting.dtype, copy=False)

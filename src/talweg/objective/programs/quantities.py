@@ -21,6 +21,8 @@ _INTERPRETED_TILE = 1 << 18  # elements in the widest array of a tile: it stays 
 _NATIVE_TILE = 1 << 11  # the same, for the L1 cache
 _MOST_IN_CACHE = 128  # parameters, beyond which BLAS sums their Hessian faster than our code does
 _LARGEST_TILE = 1 << 23
+_FEW_PARAMETERS = 16  # machine code, unlike NumPy, pays for each direction however short the arrays
+_FREE_ELEMENTS = 2000  # take less time than the NumPy call that computes them
 _COPIES = 8  # a short formula has this many arrays as long as its inputs, and is left in one block
 
 
@@ -51,6 +53,15 @@ def flat_cost(formula: Formula, gauss_newton: bool) -> Node:
     cost = formula.marked if gauss_newton else formula.cost
     assert cost
     return formula.of_x([cost])[0]
+
+
+@lru_cache(maxsize=256)
+def is_tiny(formula: Formula, rows: int) -> bool:
+    """Whether a product with as many directions as parameters takes about as long as with one."""
+    size = formula.x.size
+    return size <= _FEW_PARAMETERS and all(
+        node.size * size * max(rows, 1) <= _FREE_ELEMENTS for node in graph.walk([formula.cost])
+    )
 
 
 @lru_cache(maxsize=256)
