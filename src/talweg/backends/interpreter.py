@@ -38,9 +38,8 @@ class Interpreter:
         free: list[int] = []  # reusing a slot releases its array while it is still in the cache
         for node in order:
             building.check()
-            function = (node.operation.function if guarded else node.operation.unguarded)(
-                node, real
-            )
+            meaning = node.operation.function if guarded else node.operation.unguarded
+            function = meaning(node, real)
             arguments = [slots[each] for each in node.inputs]
             for each in dict.fromkeys(node.inputs):
                 if last_use[each] is node and each.inputs and each not in kept:

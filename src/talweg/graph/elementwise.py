@@ -74,8 +74,7 @@ class Elementwise(Operation):
             return constant(self.function(node, _FLOAT64)(*[x.detail for x in inputs]))
 
     def function(self, node: Node, real: np.dtype) -> Callable[..., Any]:
-        outer = node.inputs[0].size < node.size > node.inputs[-1].size
-        outer = outer and self in (add, subtract, multiply)
+        outer = self in (add, subtract, multiply) and all(x.size < node.size for x in node.inputs)
         if outer and (allocate := long_axis_last(np.empty, node, real)):
             ufunc = getattr(np, self.name)
             return lambda a, b: ufunc(a, b, out=allocate())
@@ -102,15 +101,10 @@ class Elementwise(Operation):
         return self.rebuild(node, aligned)
 
 
-def _promote(operands: Sequence[Operand], least: Kind) -> Sequence[Node]:
-    for x in operands:
-        if not (isinstance(x, Node) and x.kind is REAL):
-            break
-    else:  # as nearly always
-        return operands  # type: ignore[return-value]
+def _promote(operands: Sequence[Operand], least: Kind) -> list[Node]:
     nodes = [x if isinstance(x, Node) else constant(x) for x in operands]
-    kind = max(least, *[x.kind for x in nodes])
-    return [cast(x, kind) for x in nodes]
+    kinds = {x.kind for x in nodes}
+    return nodes if kinds == {REAL} else [cast(x, max(least, *kinds)) for x in nodes]
 
 
 class Cast(Elementwise):

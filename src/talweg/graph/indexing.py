@@ -93,10 +93,10 @@ class Scatter(Operation):
     def function(self, node: Node, real: np.dtype) -> Callable[..., Any]:
         count, shape = len(node.inputs) - 1, node.shape
         length, width = math.prod(shape[:count]), math.prod(shape[count:])
+        first, last = np.array([0, length - 1])  # `clip` is slow to start on Python's integers
 
         def scattered(values: Any, *indices: Any) -> np.ndarray:
-            places = _positions(indices, shape[:count]).ravel()
-            places = np.minimum(np.maximum(places, 0), length - 1)  # `clip` is slow to start
+            places = _positions(indices, shape[:count]).ravel().clip(first, last)
             if width > 1:
                 places = (places[:, None] * width + np.arange(width)).ravel()
             sums = np.bincount(places, values.ravel(), length * width)

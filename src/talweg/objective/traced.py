@@ -138,9 +138,8 @@ class TracedCost(Cost):
     ) -> np.ndarray:
         gauss_newton = gauss_newton and self.is_least_squares
         size, count = directions.shape
-        if count < size and quantities.is_tiny(
-            self.formula, self.rows
-        ):  # use the Hessian's program
+        if count < size and quantities.is_tiny(self.formula, self.rows):
+            # The whole Hessian's program serves, which is sooner than building one of this width.
             padded = np.hstack([directions, np.zeros((size, size - count))])
             return self._curvature(x, padded, gauss_newton)[:, :count]
         width = quantities.block_width(self.formula, count, by_channels)
