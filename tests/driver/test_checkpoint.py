@@ -163,8 +163,6 @@ class Velocity:
 
 
 class HeavyBall(tw.methods.Method):
-    may_jump = False
-
     def begin(self, problem, point):
         return Velocity(np.zeros(len(point.x)))
 

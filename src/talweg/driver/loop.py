@@ -19,6 +19,7 @@ from talweg.methods.history import Entry, History, Recorder
 from talweg.methods.method import Halt, Method, State, Step, Underway
 from talweg.numerics import work
 from talweg.numerics.problem import Point, Problem
+from talweg.numerics.tolerances import negligible
 from talweg.optimality.check import Effort, check
 from talweg.optimality.verdict import Status, Verdict, sentences
 
@@ -182,7 +183,9 @@ def _respond(
         return verdict
     if lower is not None:
         run.state = method.begin(problem, lower)
-        return Step(lower, 1.0 if math.isnan(run.rate) else run.rate, run.point.value - lower.value)
+        gain = run.point.value - lower.value  # if it is slight, the next check may follow at once
+        left = gain if gain <= negligible(problem, lower, scale=0.0) else math.inf
+        return Step(lower, 1.0 if math.isnan(run.rate) else run.rate, left)
     if verdict.status is not Status.STALLED:
         return verdict
     if is_stuck:

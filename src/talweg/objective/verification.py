@@ -23,6 +23,7 @@ from talweg.objective.wrapping import may_wrap, wrapping_notes
 from talweg.trace import ELEMENTS_PER_CALL, Trace, Untraceable
 
 _HEAVY = 100_000  # captured numbers, above which a spare core compiles while the function runs
+_ROUGHEST = 1e-2  # of a cost: the most that the function's own measured rounding may excuse
 _HAIR = 1e-13  # a relative step that is some hundred roundings long
 
 
@@ -131,21 +132,29 @@ class Comparison(ABC):
         with np.errstate(all="ignore"):
             expected = np.array(numbers)
             same = self._agreement(x, outcomes, expected, found, evaluate, passing)
-            slight = abs(found - expected) <= self._tolerances.most * abs(expected)
+            slight = abs(found - expected) <= _ROUGHEST * abs(expected)
             if not same.all() and (same | slight).all():
-                same |= abs(found - expected) <= 10 * self._jitter(x, arguments, outcomes)
+                same |= abs(found - expected) <= 30 * self._jitter(x, arguments, outcomes)
         if not same.all():
             k = int(np.argmin(same))
             where = "" if rows is None else f"in row {rows[k]} "
             raise self._difference(outcomes[k], found[k], where)
 
     def _jitter(self, x: np.ndarray, arguments: Sequence[Any], outcomes: list[Any]) -> float:
-        """How far the function's values move within a hair of x: its own rounding, which no graph
-        shows where it arises inside a library. One that does not repeat itself has none."""
-        again, *nudged = (self._call(x * (1 + k * _HAIR), arguments) for k in (0, 1, -1))
-        pairs = [pair for each in nudged for pair in zip(each, outcomes, strict=True)]
-        changes = [abs(a - b) for a, b in pairs if type(a) is type(b) is float]
-        return max(filter(math.isfinite, changes), default=0.0) if again == outcomes else 0.0
+        """The function's own rounding, which no graph shows where it arises inside a library.
+
+        That is how far its values move within a hair of x, on both sides, since a step shows on
+        one. A function that does not repeat itself has none.
+        """
+
+        def change(hairs: int) -> float:
+            pairs = zip(self._call(x * (1 + hairs * _HAIR), arguments), outcomes, strict=True)
+            changes = (abs(a - b) for a, b in pairs if type(a) is type(b) is float)
+            return max(filter(math.isfinite, changes), default=0.0)
+
+        if change(0):
+            return 0.0
+        return min(max(change(side * hairs) for hairs in (1, 7, 50, 300)) for side in (1, -1))
 
     def _agreement(
         self,

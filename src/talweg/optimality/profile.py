@@ -173,7 +173,8 @@ class Profile(NamedTuple):
             ) / excess
 
         if VISIBLE**2 * least < excess < math.inf and not (grain or self.minimises):
-            return self.tail(ahead, behind, excess)  # a jump may be the grain of terms that cancel
+            # The jump may be the grain of terms that cancel, at the end of a power's long tail.
+            return Tail.POWER if self.tail(ahead, behind, excess) is Tail.POWER else Tail.NONE
         # A point may be high only for want of more corrections.
         if not 0 < excess <= VISIBLE**2 * least or (self.minimises and left(0.0) < 0.9):
             return Tail.NONE

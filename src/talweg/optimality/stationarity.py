@@ -171,10 +171,10 @@ def _rows_disagree(problem: Problem, local: Local, long: np.ndarray) -> bool:
     data = cost.setting.data
     assert data
     ends = [problem.project(x + each) for each in (0, step, -step)]
-    costs = problem.attempt(lambda: [np.concatenate([*cost.row_costs(end)]) for end in ends])
-    if costs is None:
+    try:
+        here, ahead, behind = (np.concatenate([*cost.row_costs(end)]) for end in ends)
+    except Exception:  # at points that only the check chose
         return False
-    here, ahead, behind = costs
     squares = np.nan_to_num(np.fmin(np.abs(ahead - here), np.abs(behind - here)) ** 2, posinf=0)
     total = squares.sum() if data.weights is None else squares @ data.weights
     mean_square = cost.setting.scale**2 * data.total_weight * total

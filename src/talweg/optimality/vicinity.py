@@ -90,8 +90,8 @@ class Vicinity:
             moved &= ~(effect < min(SLIGHT * abs(effect[lead]), effect[lead]))
         grows = bool(larger[lead] or ((moved & larger).any() and not branch.endless))
         limit = -math.inf if branch.endless else branch.lowest.value
-        if abs(self.problem.first_value - limit) <= self.margin:  # no fall was ever seen
-            return verdict.saturated(self.problem, moved)
+        if math.isclose(self.problem.first_value, limit, rel_tol=self.problem.precision.gradient):
+            return verdict.saturated(self.problem, moved)  # no fall was ever seen
         if abs(limit) <= max(self.margin, _ZERO_LIMIT * self.point.magnitude):
             limit = 0.0
         return verdict.unbounded(self.problem, moved & (larger == grows), grows, limit)
