@@ -274,3 +274,10 @@ def test_a_run_on_kinks_resumes_to_the_same_bits(path):
     for count in range(1, 12):
         fit(absolute, checkpoint=path, max_iter=count)
     assert np.array_equal(fit(absolute, checkpoint=path).params, fit(absolute).params)
+
+
+def test_a_larger_budget_extends_every_start(path):
+    fit(checkpoint=path, starts=3, max_iter=1)
+    resumed, unbroken = fit(checkpoint=path, starts=3, max_iter=40), fit(starts=3, max_iter=40)
+    assert [each.status for each in resumed.minima] == [each.status for each in unbroken.minima]
+    np.testing.assert_array_equal(resumed.params, unbroken.params)

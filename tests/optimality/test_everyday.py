@@ -349,3 +349,61 @@ def test_a_peak_that_never_felt_the_data_is_on_a_plateau():
 
     result = tw.minimize(cost, [1.0, 18.0], gradient="finite differences")
     assert result.cost < 1e-12 or (result.status == "stalled" and "plateau" in result.message)
+
+
+@pytest.mark.parametrize("start", [1e13, 1e20, 1e30])
+@pytest.mark.parametrize("cost", [lambda w: (w - 3) ** 2, lambda w: np.log1p((w - 3) ** 2)])
+def test_a_minimum_that_is_zero_on_the_starts_scale_is_no_limit(cost, start):
+    result = tw.minimize(cost, start, learning_rate=0.1, max_iter=600)
+    assert result.status != "unbounded"
+    assert not result.converged or result.params == pytest.approx(3)
+
+
+@pytest.mark.parametrize("rate", np.geomspace(0.003, 0.3, 12))
+def test_a_swing_that_dies_down_is_not_stuck(rate):
+    result = tw.minimize(lambda w: (w - 3) ** 2, 10.0, method="momentum", learning_rate=rate)
+    assert result.converged and result.params == pytest.approx(3, rel=1e-4)
+
+
+@pytest.mark.parametrize("start", [[1.0, 1.0], [0.0, 0.0], [3.0, 0.5]])
+def test_a_circle_of_minima_is_noted_from_every_start(start):
+    result = tw.minimize(lambda w: (w @ w - 4) ** 2, start)
+    assert result.converged and "not unique" in result.notes[0]
+
+
+def test_a_saturating_curve_has_no_best_fit_to_a_line():
+    x = np.linspace(0.1, 5, 20)
+    result = tw.minimize(lambda w, x: (w[0] * x / (w[1] + x) - 2 * x) ** 2, [1.0, 1.0], x)
+    assert result.status == "unbounded"
+
+
+@pytest.mark.parametrize("scale", [1e-4, 1e-8, 1e-12])
+def test_a_scale_that_starts_far_too_small_has_a_minimum(scale):
+    y = np.random.default_rng(0).normal(5, 3, 50)
+    result = tw.minimize(lambda w, y: np.log(w[1]) + 0.5 * ((y - w[0]) / w[1]) ** 2, [0, scale], y)
+    assert result.converged and np.allclose(result.params, [y.mean(), y.std()]), result
+
+
+@pytest.mark.parametrize("gradient", ["exact", "finite differences"])
+@pytest.mark.parametrize(
+    ("gain", "lower"),
+    [
+        (lambda u: u if u > 0 else 0.0, None),
+        (lambda u: -u * (u < 0), None),
+        (abs, 0.0),
+        (stats.expon.cdf, 0.0),
+        (lambda u: stats.gamma.pdf(u, 2), 0.0),
+    ],
+)
+def test_a_start_on_a_branch_looks_at_both_sides(gain, lower, gradient):
+    best = min(u * u - 0.3 * gain(u) for u in (-0.15, *np.linspace(0.1, 0.15, 51))[lower == 0 :])
+    result = tw.minimize(lambda w: w @ w - 0.3 * gain(w[0]), [0, 0], lower=lower, gradient=gradient)
+    assert result.converged and result.cost == pytest.approx(best, abs=1e-6), result
+
+
+def test_the_side_of_a_pole_is_no_minimum():
+    def cost(w):
+        return (w[0] - 1) ** 2 + w[1] ** 2 + 0.3 * (w[0] + 3 * w[1]) / (w[0] + w[1])
+
+    assert not tw.minimize(cost, [1.0, 0.0]).converged
+    assert not tw.minimize(lambda w: w @ w + 0.3 * np.average([1, 3], weights=w), [1, 0]).converged

@@ -84,7 +84,7 @@ class Checkpoint:
         self.due = now + max(INTERVAL, (now - began) / SHARE)
 
     def load(self, problem: Problem, resume: Resume) -> list[Run[object]]:
-        """The saved runs, of which all but the last have ended; none if there is no file."""
+        """The saved runs, or none if there is no file."""
         uncounted = replace(problem, tally=Tally(probing=True))
         probes = [uncounted.evaluate(x) for x in _around_start(problem)]
         self._probes = [point.value for point in probes]

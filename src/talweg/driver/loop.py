@@ -176,7 +176,7 @@ def _respond(
     if may_jump and isinstance(method, Auto) and verdict.lost is not None and not run.retried:
         run.retried = True
         with suppress(OutOfTime), terms.in_time():
-            lower = retry(problem, lower or run.point, verdict.lost) or lower
+            lower = retry(problem, lower or run.point, verdict.lost, verdict.limit) or lower
     if verdict.status is Status.CONVERGED:
         if lower is not None:  # its exact zeros, which the check has passed as well
             run.take(Step(lower))

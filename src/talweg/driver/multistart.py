@@ -61,16 +61,18 @@ class Multistart:
             points = [starts.first_point(self.problem, x, k) for k, x in enumerate(self.given)]
         if self.checkpoint:
             runs += self.checkpoint.load(self.problem, self._resume)
-        for index in range(max(len(runs) - 1, 0), self.count):
+        for index in range(self.count):
             if index == len(runs):
                 given = index < len(points)
                 point = points[index] if given else starts.draw(self.problem, index)
                 with building.until(math.inf if runs else self.terms.ready_by):
                     runs.append(self._begin(point, 0))
-            self._finish()
-            if runs[-1].status is Status.STOPPED or time.monotonic() >= self.terms.deadline:
+            self._finish(index)
+            if runs[index].status is Status.STOPPED or time.monotonic() >= self.terms.deadline:
                 break
-        if self.checkpoint and not runs[-1].underway:  # that was saved at the deadline
+        if self.checkpoint and not any(
+            run.underway for run in runs
+        ):  # that was saved at the deadline
             self.checkpoint.save(runs)
 
     def _result(self) -> Result:
@@ -102,10 +104,10 @@ class Multistart:
         problem.first_value, run.recorder = float(history.cost[0]), Recorder(point.x.size, history)
         return run
 
-    def _finish(self) -> None:
+    def _finish(self, index: int) -> None:
         terms = self.terms
         while True:
-            run = self.runs[-1]
+            run = self.runs[index]
             method = self._method(run.problem, run.attempt)
             budget = method.budget(run.problem) if terms.max_iter is None else terms.max_iter
             if budget > run.final_up_to:  # or else a resumed run keeps its verdict
@@ -115,7 +117,7 @@ class Multistart:
                     run.final_up_to = math.inf if run.iteration < budget else budget
             if not self._shrinks(run):
                 break
-            self.runs[-1] = self._begin(run.problem.evaluate(run.problem.start), run.attempt + 1)
+            self.runs[index] = self._begin(run.problem.evaluate(run.problem.start), run.attempt + 1)
         run.problem.forget()
 
     def _shrinks(self, run: Run[object]) -> bool:

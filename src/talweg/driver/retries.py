@@ -19,8 +19,9 @@ _ITERATIONS = 100
 _CLEARLY = 1e-3  # of the cost's size, by which another end must be lower
 
 
-def retry(problem: Problem, point: Point, lost: np.ndarray) -> Point | None:
-    """A clearly lower point, from shorter steps or from other sizes of the `lost` parameters."""
+def retry(problem: Problem, point: Point, lost: np.ndarray, limit: float | None) -> Point | None:
+    """A point from shorter steps, or from other sizes of the `lost` parameters, that is clearly
+    below `point` and the `limit` that its own way leads to."""
     start, small = problem.start, problem.sample(_ROWS) if work.is_costly(problem) else problem
     if len(start) > _MOST_PARAMETERS or work.is_costly(small) or not start[lost].any():
         return None
@@ -30,5 +31,5 @@ def retry(problem: Problem, point: Point, lost: np.ndarray) -> Point | None:
     with problem.probing():
         ends = [solve(small, small.evaluate(x), _ITERATIONS, caution) for x, caution in trials]
         other = problem.evaluate(min(ends, key=lambda end: (not small.usable(end), end.value)).x)
-    is_lower = other.value < point.value - _CLEARLY * point.magnitude
+    is_lower = other.value < (point.value if limit is None else limit) - _CLEARLY * point.magnitude
     return other if is_lower and problem.usable(other) else None

@@ -35,6 +35,8 @@ class Monitor:
     lowest: float
     floor: float  # a cost below which there may be no minimum at all
     flattest: float = math.inf  # the least squared slope at that cost
+    crest: float = math.inf  # the lowest at which the cost has turned from rising to falling
+    rising: bool = False
     progress_at: int = 0
     moving: bool = True
     refusals: int = 0  # of the check
@@ -78,7 +80,14 @@ class Monitor:
             self.refusals, self.refused_at = self.refusals + 1, iteration
 
     def _note_progress(self, problem: Problem, iteration: int, point: Point) -> None:
-        """Progress is a lower cost or, where rounding hides that, a lower slope."""
+        """Progress is a lower cost or, where rounding hides that, a lower slope.
+
+        A swing may pass very near the minimum by chance. So a lower crest is progress too.
+        """
+        last, was_rising = self.anchor.value, self.rising
+        self.rising = point.value > last + rounding(problem, point)
+        if was_rising and not self.rising and last - self.lowest < 0.9 * (self.crest - self.lowest):
+            self.crest, self.progress_at = last, iteration
         self.moving = point.value != self.anchor.value or bool((point.x != self.anchor.x).any())
         self.anchor = point
         if point.value < self.lowest:

@@ -21,7 +21,7 @@ from talweg.numerics.dense import Dense
 from talweg.numerics.krylov import equilibrate
 from talweg.numerics.line_search import wolfe
 from talweg.numerics.problem import Point, Problem
-from talweg.numerics.tolerances import rounding, sizes
+from talweg.numerics.tolerances import attainable, rounding, sizes
 from talweg.numerics.trust_region import Model
 from talweg.objective.rewrites.smoothing import Kinks
 
@@ -82,11 +82,6 @@ def kinks(problem: Problem) -> Kinks:
 def is_dense(problem: Problem) -> bool:
     """Whether the rounded costs get Newton's method, rather than L-BFGS."""
     return len(problem.start) <= (work.MOST_DENSE if problem.is_piecewise_linear else 500)
-
-
-def attainable(problem: Problem) -> float:
-    """The tolerance on kinks, whose rounded width must stay well above the arithmetic's error."""
-    return max(problem.tolerance, 1e3 * problem.precision.value)
 
 
 @dataclass(frozen=True)

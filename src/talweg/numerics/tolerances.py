@@ -56,6 +56,11 @@ def negligible(
     return tol * (point.magnitude + tol * min(fall, scale)) + rounding(problem, point, spread)
 
 
+def attainable(problem: Problem) -> float:
+    """The tolerance on kinks, whose rounded width must stay well above the arithmetic's error."""
+    return max(problem.tolerance, 1e3 * problem.precision.value)
+
+
 def sizes(problem: Problem, x: np.ndarray) -> np.ndarray:
     """A guess at the parameters' scales where nothing better is known. It sets how far we look."""
     own = np.maximum(np.abs(x), np.abs(problem.start))

@@ -18,7 +18,7 @@ from talweg.numerics import work
 from talweg.numerics.curvature import Curvature
 from talweg.numerics.krylov import Krylov
 from talweg.numerics.problem import OutOfPasses, Point, Problem
-from talweg.numerics.tolerances import measured, negligible, rounding
+from talweg.numerics.tolerances import VISIBLE, measured, negligible, rounding
 from talweg.optimality import verdict
 from talweg.optimality.kinks import on_kinks
 from talweg.optimality.probe import failed_move, freeing_move
@@ -116,6 +116,9 @@ def _falls_outwards(problem: Problem, point: Point, share: float) -> Verdict | N
 def _confirm(problem: Problem, local: Local) -> Verdict:
     """A stationary point is a minimum, unless its profiles say otherwise."""
     point, curvature = local.point, local.curvature
+    noise, plunge = rounding(problem, point, local.spread), -point.value
+    if VISIBLE * abs(problem.first_value) < plunge < VISIBLE**2 * noise:
+        return verdict.undecided("the cost has plunged and lost its digits, as beside a pole")
     # Far out on an endless slope, the cost's size dwarfs any decrease that curvature predicts.
     if point.value < 0 and (found := _falls_outwards(problem, point, 0.01)):
         return found

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from talweg.methods.smoothing import Certificate, Smoothing, attainable
+from talweg.methods.smoothing import Certificate, Smoothing
 from talweg.numerics import work
 from talweg.numerics.problem import Point, Problem
-from talweg.numerics.tolerances import negligible, rounding
+from talweg.numerics.tolerances import attainable, negligible, rounding
 from talweg.optimality import verdict
 from talweg.optimality.profiling import ProfileTest
 from talweg.optimality.runaway import runaway

@@ -28,19 +28,23 @@ def failed_move(problem: Problem, local: Local) -> np.ndarray | None:
     uneven = 1 + 0.3 * np.sin(np.arange(len(slopes)))  # so that no symmetry survives
     model = Model(problem, point, curvature)
     downhill = curvature.unwhiten(-np.copysign((newton + noise) * uneven, slopes))
-    end = problem.evaluate(model.end(2 * local.step + downhill))
-
-    move = end.x - point.x
-    expected = curvature.times(move)
-    missed = curvature.whiten(end.gradient - point.gradient - expected)
-    # Over a move as short as the second part, a sound Hessian is far better than that.
+    # Over a move as short as the part aside, a sound Hessian is far better than a quarter.
     stepped = np.abs(curvature.whiten(curvature.times(2 * local.step)))
-    slopes_hold = np.abs(missed) <= 0.25 * (stepped + newton) + 0.02 * noise
-    bend = move.dot(expected)
-    surprise = end.value - point.value - move.dot(model.slope) - 0.5 * bend
-    value_holds = abs(surprise) <= 0.25 * bend + rounding(problem, point, local.spread)
-    # Exact slopes of a smooth cost say all that its values could, and with less noise.
-    return None if slopes_hold.all() and (value_holds or problem.is_smooth) else move
+    allowed = 0.25 * (stepped + newton) + 0.02 * noise
+    # On a kink or a branch, the slope may be that of one side only.
+    for aside in (downhill,) if problem.is_smooth else (downhill, -downhill):
+        end = problem.evaluate(model.end(2 * local.step + aside))
+        expected = curvature.times(move := end.x - point.x)
+        missed, bend = (
+            curvature.whiten(end.gradient - point.gradient - expected),
+            move.dot(expected),
+        )
+        surprise = end.value - point.value - move.dot(model.slope) - 0.5 * bend
+        value_holds = abs(surprise) <= 0.25 * bend + rounding(problem, point, local.spread)
+        # Exact slopes of a smooth cost say all that its values could, and with less noise.
+        if not ((np.abs(missed) <= allowed).all() and (value_holds or problem.is_smooth)):
+            return move
+    return None
 
 
 def freeing_move(problem: Problem, point: Point) -> np.ndarray | None:

@@ -54,7 +54,6 @@ class Profile(NamedTuple):
     direction: np.ndarray  # in which the parameters set out as `lead` grows by one
     lead: int
     size: float  # of `lead`
-    scale: np.ndarray  # √curvature at the centre, or zeros
     margin: float  # a smaller change of the cost counts as none
     minimises: bool  # if not, the other parameters just follow the direction
 
@@ -67,8 +66,6 @@ class Profile(NamedTuple):
             last, lowest, position = branch.path[-1], branch.lowest, min(max(station, low), high)
             if position == last.x[self.lead]:
                 continue
-            if position == 0 and origin and self._keeps_falling(falls):
-                return Branch(branch.path, open=True, endless=True)
             point = self.at(position, branch.path, lowest)
             change, margin = point.value - lowest.value, self._margin(lowest)
             if change == -math.inf:
@@ -76,9 +73,11 @@ class Profile(NamedTuple):
             is_distant = is_open and abs(position - origin) > 2 * self.size
             if is_distant and not abs(change) <= margin and self._is_noise(point, change, falls):
                 return Branch(branch.path, open=True, endless=self._keeps_falling(falls))
+            has_vanished = position == 0 and abs(last.x[self.lead] * _FACTORS[5]) < abs(origin)
+            if has_vanished and not math.isfinite(change):  # so that zero is only a limit
+                return Branch(branch.path, point, open=True, endless=self._keeps_falling(falls))
             if not change <= margin or crosses_pole(self.problem, last, point):
-                vanishes = position == 0 and abs(last.x[self.lead] * _FACTORS[5]) < abs(origin)
-                return Branch(branch.path, point, open=vanishes)
+                return Branch(branch.path, point)
             branch.path.append(point)
             falls.append(-change)
             if abs(position - origin) >= reach and -change <= margin:
@@ -175,6 +174,14 @@ class Profile(NamedTuple):
         if VISIBLE**2 * least < excess < math.inf and not (grain or self.minimises):
             # The jump may be the grain of terms that cancel, at the end of a power's long tail.
             return Tail.POWER if self.tail(ahead, behind, excess) is Tail.POWER else Tail.NONE
+        # The level stretch may be a mere speck, at the bottom of a bowl as wide as this tail.
+        end, origin = ahead.path[-1].x[self.lead], self.centre.x[self.lead]
+        if (
+            not ahead.wall
+            and abs(start - origin) > abs(end - origin)
+            and left(4 * (end - start)) > 1
+        ):
+            return Tail.NONE
         # A point may be high only for want of more corrections.
         if not 0 < excess <= VISIBLE**2 * least or (self.minimises and left(0.0) < 0.9):
             return Tail.NONE
@@ -205,9 +212,9 @@ class Profile(NamedTuple):
             return falls[-1] <= self.margin or abs(point.x[self.lead]) > _FACTORS[5] * self.size
         if falls[-1] > max(falls[-2], self.margin):
             return False
-        # Once a valley has levelled off, the curvature of its sides stays as it is.
-        scaled = self.scale * point.x * (np.count_nonzero(self.direction) > 1)
-        if abs(change) <= 2 * rounding(self.problem, self.centre, scaled.dot(scaled)):
+        # Rounding the parameters alone takes a point up the side of a narrow valley.
+        climb = self.problem.precision.gradient * (np.abs(point.gradient) @ np.abs(point.x))
+        if abs(change) <= climb:
             return True
         return abs(change) <= 2 * rounding(self.problem, measured(self.problem, point))
 
@@ -218,7 +225,7 @@ class Profile(NamedTuple):
             distance *= 16
         yield origin + sign * _SHORT * self.size
         if sign * origin < 0 and self.size <= abs(origin):
-            yield from (origin / factor for factor in _FACTORS[:-1])
+            yield from (origin / factor for factor in _FACTORS)
             yield (origin := 0.0)
         yield from (origin + sign * self.size * (factor - 1) for factor in _FACTORS)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from talweg.numerics.curvature import Curvature, Inertia
+from talweg.numerics.tolerances import attainable
 from talweg.optimality import verdict
 from talweg.optimality.profile import Branch, Profile, Tail
 from talweg.optimality.suspects import Slack, Suspect, is_saturated, suspects
@@ -14,7 +15,7 @@ from talweg.optimality.vicinity import NOTABLE, SLIGHT, Vicinity
 
 _MOST_VALLEYS = 3  # profiles that are minimised over the other parameters
 _SHOWING = 20  # gains that the curvature should make over a profile's first step, times two
-_SHARP = 1e-5  # of the cost's size: a wider margin makes a stretch around any minimum look level
+_SHARP = 1e-5  # a looser tolerance makes a stretch around any minimum look level
 
 
 class ProfileTest:
@@ -107,7 +108,7 @@ class ProfileTest:
             size = np.maximum(size * (x != 0), near.natural_sizes())
         else:  # a kink has no curvature to tell that by, so the other parameters' effects do
             size = np.maximum(size, NOTABLE * np.linalg.norm(near.scale * x) / near.units)
-        size *= max(1.0, near.margin / _SHARP / (near.point.magnitude or math.inf))
+        size *= max(1.0, attainable(self._problem) / _SHARP)
         ends = [branch.path[-1].x for branch in branches]
         if any(branch.open for branch in branches) or is_far(*ends):
             self._slack.loose[moved] = True

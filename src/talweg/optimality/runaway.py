@@ -9,7 +9,7 @@ from talweg.numerics.problem import OutOfPasses, Problem
 from talweg.numerics.tolerances import VISIBLE, measured
 from talweg.optimality.profile import Branch, Profile, Tail
 from talweg.optimality.verdict import Status, Verdict
-from talweg.optimality.vicinity import NOTABLE, SLIGHT, Vicinity
+from talweg.optimality.vicinity import SLIGHT, Vicinity
 
 _NEAR_LIMIT = 1e-3  # of the cost's size. From further above it, a run may yet find a minimum.
 _SHRINKING = 0.3  # a parameter that grows leads better than one that shrinks along with it
@@ -56,8 +56,8 @@ def _downhill(near: Vicinity, profile: Profile, sign: float) -> Verdict | None:
 
 
 def _vanishes(problem: Problem, branch: Branch) -> bool:
-    """Whether the cost at the end still shrinks manyfold, or is all noise."""
+    """Whether the cost at the end still shrinks tenfold, or is all noise."""
     end = branch.path[-1]
-    if end.magnitude <= NOTABLE * branch.path[-2:][0].magnitude:
+    if end.magnitude <= 0.1 * branch.path[-2:][0].magnitude:
         return True
     return end.magnitude <= VISIBLE * measured(problem, end).noise

@@ -30,6 +30,7 @@ class Verdict(NamedTuple):
     notes: tuple[str, ...] = ()
     escape: Point | None = None  # a lower point that the check came across
     lost: np.ndarray | None = None  # the parameters that have run off, or onto a plateau
+    limit: float | None = None  # that the cost tends to as they do
 
 
 def sentences(*parts: str) -> str:
@@ -53,13 +54,9 @@ def undecided(reason: str) -> Verdict:
 
 def unbounded(problem: Problem, which: np.ndarray, grows: bool, limit: float) -> Verdict:
     """The marked parameters grow, or else go to zero, as the cost tends to `limit`."""
-    one = np.count_nonzero(which) == 1
-    verb = (
-        ("grows in size" if one else "grow in size")
-        if grows
-        else ("goes to zero" if one else "go to zero")
-    )
-    how = f"{problem.names(which)} {verb}"
+    one = bool(np.count_nonzero(which) == 1)
+    verbs = ("grow in size", "grows in size") if grows else ("go to zero", "goes to zero")
+    how = f"{problem.names(which)} {verbs[one]}"
     if limit == -math.inf:
         advice = "Check the cost's sign, or set bounds." if grows else "Set bounds."
         message = f"there is no minimum: the cost falls without limit as {how}. {advice}"
@@ -69,7 +66,7 @@ def unbounded(problem: Problem, which: np.ndarray, grows: bool, limit: float) ->
         "classifier some rows are perfectly separated: add a penalty such as l2=1e-4. In a curve "
         "fit, try another start or set bounds."
     )
-    return Verdict(Status.UNBOUNDED, message, lost=which)
+    return Verdict(Status.UNBOUNDED, message, lost=which, limit=limit)
 
 
 def saturated(problem: Problem, which: np.ndarray) -> Verdict:

@@ -54,9 +54,7 @@ class Vicinity:
 
     def profile(self, vector: np.ndarray, lead: int, minimises: bool, by_factors: bool) -> Profile:
         size, direction = float(self._sizes(by_factors)[lead]), vector / vector[lead]
-        return Profile(
-            self.problem, self.point, direction, lead, size, self.scale, self.margin, minimises
-        )
+        return Profile(self.problem, self.point, direction, lead, size, self.margin, minimises)
 
     def reach(self, profile: Profile) -> float:
         """A parameter that has all but vanished is followed as far as its start would be."""
