@@ -357,3 +357,54 @@ def test_a_fit_through_an_ill_conditioned_lstsq_reports_the_functions_own_cost()
     with warnings.catch_warnings(action="ignore"):
         result = tw.minimize(cost, 5.0)
     assert result.cost == pytest.approx(cost(result.params), rel=1e-4)
+
+
+@pytest.mark.parametrize("gradient", ["exact", "finite differences"])
+@pytest.mark.parametrize("dtype", ["?", "e", "f", "g", "F", "D"])
+def test_rows_reach_the_function_in_their_own_type(dtype, gradient):
+    def cost(w, x):
+        return (w - (x.dtype == dtype or is_traced())) ** 2
+
+    assert tw.minimize(cost, 0.0, np.ones(3, dtype), gradient=gradient).params == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        lambda z: z[0].real == 0.1,
+        lambda z: np.imag(z)[1] > 0.1,
+        lambda z: 1 if abs(z[0]) <= 0.1 else 0,
+        lambda z: (z[0] + 0.7j).imag == np.float32(0.7),
+        lambda z: (3 * z.conj()).sum().real > 0.3,
+        lambda z: (z[0] * np.float64(1)).real == 0.1,
+        lambda z: (z[0] - np.complex64(0.1)).real == 0,
+        lambda z: (1j * z[0].real).imag == 0.1,
+        lambda z: complex(z[0]).real == 0.1,
+        lambda z: complex(z[0].real, 0.1).imag == np.float64(0.1),
+        lambda z: isinstance(z[0], complex) + 2 * (z.dtype == np.complex64),
+    ],
+)
+def test_complex64_rows_mean_what_they_do_in_numpy(target):
+    z = np.array([[0.1, 0.1j]] * 2, np.complex64)
+    result = tw.minimize(lambda w, z: (w - target(z)) ** 2, 0.3, z, gradient="exact")
+    assert result.params == pytest.approx(float(target(z[0])), abs=1e-9)
+
+
+def test_a_smooth_cost_of_complex64_rows_traces():
+    t = np.linspace(0, 3, 2000, dtype=np.float32)
+    z = 2 * np.exp(0.7j * t)
+
+    def cost(w, t, z):
+        return abs(w[0] * np.exp(1j * w[1] * t) - z * z / z) ** 2
+
+    result = tw.minimize(cost, [1.0, 0.5], (t, z), gradient="exact")
+    assert z.dtype == np.complex64 and result.params == pytest.approx([2, 0.7], rel=1e-5)
+
+
+def test_float16_rows_are_compared_as_in_numpy_and_their_arithmetic_is_left_to_it():
+    x = np.full(3, 0.1, np.float16)
+    result = tw.minimize(lambda w, x: (w - x - (x == 0.1)) ** 2, 0.0, x, gradient="exact")
+    assert result.params == pytest.approx(1 + float(x[0]))
+    with pytest.warns(UserWarning, match="float16"):
+        result = tw.minimize(lambda w, x: (w - 3 * x) ** 2, 0.0, x)
+    assert result.params == pytest.approx(float(3 * x[0]))

@@ -18,11 +18,11 @@ from talweg.objective.noise import noise
 _BLOCK = 1 << 18  # elements in an array of per-row results
 _FEW = 100  # parameters whose scales are worth measuring, though the gradient is given
 FLOAT64 = np.dtype(float)
-_WIDER = dict.fromkeys("bBhHiILQ", np.int64) | {"F": complex}
+_WIDER = dict.fromkeys("bBhHiILQ", np.int64)
 
 
 def _widened(rows: Any) -> Any:
-    """Integers become int64 if they fit, and reals stay as they are."""
+    """Integers become int64 if they fit, and other numbers stay as they are."""
     if rows.dtype.char in "LQ" and int(rows.max(initial=0)) >> 63:
         return rows
     return rows.astype(_WIDER[rows.dtype.char]) if rows.dtype.char in _WIDER else rows

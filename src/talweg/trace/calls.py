@@ -24,7 +24,7 @@ from talweg.trace.flavours import (
     Flavour,
 )
 from talweg.trace.recording import active, is_sparse, refuse
-from talweg.trace.rules import Rule, Selection
+from talweg.trace.rules import Complex, Rule, Selection
 
 _COUNTING = (operator.add, operator.sub, operator.mul, operator.neg, operator.pos, abs)
 _COMPARING = (np.isclose, np.allclose)
@@ -86,6 +86,9 @@ def _flavoured(real: Any, arguments: Any, given: list[Any], options: Any, result
     if name in _GIVING_PYTHON:
         return result, PYTHON, ()
     node = result.values if type(result) is Selection else result
+    if type(node) is Complex and (recording.narrow or recording.single):
+        flavour = _precision(real, name, arguments, options, given, node)
+        return _narrowed(node, flavour, arguments[0]), flavour, ()
     if type(node) is not Node:
         return result, None, ()
     if PANDAS in given:
@@ -95,10 +98,17 @@ def _flavoured(real: Any, arguments: Any, given: list[Any], options: Any, result
         return result, None if any(map(is_sparse, unwrap(arguments))) else MATRIX, ()
     narrow = (recording.narrow or recording.single) and node.kind is Kind.REAL
     if narrow and (flavour := _precision(real, name, arguments, options, given, node)):
-        if not (given[0] is flavour and precision.only_moves(node, unwrap(arguments[0]))):
-            node = precision.rounded(node, flavour)
+        node = _narrowed(node, flavour, arguments[0])
         return Selection(node, result.mask) if type(result) is Selection else node, flavour, ()
     return result, BOXED if name in _GIVING_ARRAYS and not node.shape else None, ()
+
+
+def _narrowed(result: Any, flavour: Flavour | None, first: Any) -> Any:
+    if not flavour or (
+        flavour_of(first) is flavour and precision.only_moves(result, unwrap(first))
+    ):
+        return result
+    return precision.rounded(result, flavour)
 
 
 def _are_whole(values: list[Any]) -> bool:
@@ -137,13 +147,13 @@ def _labels(real: Any, name: str, arguments: Any, options: Any, node: Node) -> f
 
 
 def _precision(
-    real: Any, name: str, arguments: Any, options: Any, given: list[Any], result: Node
+    real: Any, name: str, arguments: Any, options: Any, given: list[Any], result: Node | Complex
 ) -> Flavour | None:
     """The narrow type of a result, as NumPy itself finds it for examples of the arguments."""
     if name not in _CONVERSIONS and not isinstance(real, type) and "dtype" not in options:
         listed = any(type(each) in (list, tuple) for each in arguments[:1])
         wide = any(
-            flavour is None and (is_array(each) or type(each) is np.float64) and _is_real(each)
+            flavour is None and (is_array(each) or isinstance(each, np.generic)) and _is_wide(each)
             for each, flavour in zip(arguments, given, strict=True)
         )
         if wide or not (listed or any(each in NARROW for each in given)):
@@ -157,5 +167,6 @@ def _precision(
         return None
 
 
-def _is_real(array: Any) -> bool:
-    return getattr(array, "dtype", None) == np.float64
+def _is_wide(array: Any) -> bool:
+    dtype = getattr(array, "dtype", None)
+    return dtype == np.float64 or dtype == np.complex128

@@ -11,7 +11,7 @@ import numpy as np
 from talweg.graph import Kind, Node, reshape
 from talweg.graph.elementwise import cast, logical_not
 from talweg.trace import flavours, frames
-from talweg.trace.flavours import BOXED, EITHER, MATRIX, PANDAS, PYTHON, Flavour
+from talweg.trace.flavours import BOXED, EITHER, MATRIX, PANDAS, PYTHON, SINGLE, Flavour
 from talweg.trace.recording import active, refuse
 from talweg.trace.rules import Complex, Selection, is_symbolic
 from talweg.trace.storage import Storage
@@ -60,7 +60,7 @@ class Convertible:
         value = self._storage.outline()
         value = value.values if type(value) is Selection else value
         if type(value) is Complex:
-            return np.dtype(complex)
+            return np.dtype(np.complex64 if self._flavour is SINGLE else complex)
         if not isinstance(value, Node):
             return value.dtype
         return value.kind.dtype(np.dtype(flavours.SCALARS.get(self._flavour, float)))

@@ -18,7 +18,7 @@ class Flavour(enum.Enum):
     BOXED = enum.auto()  # an array without axes
     MATRIX = enum.auto()
     PANDAS = enum.auto()
-    SINGLE = enum.auto()
+    SINGLE = enum.auto()  # float32, or complex64
     HALF = enum.auto()
 
 
@@ -26,7 +26,7 @@ PYTHON, EITHER, BOXED, MATRIX, PANDAS, SINGLE, HALF = Flavour
 NARROW = (SINGLE, HALF)
 SCALARS: dict[Flavour | None, type] = {SINGLE: np.float32, HALF: np.float16}
 _BY_TYPE = dict.fromkeys([bool, int, float, complex], PYTHON) | {np.float64: None}
-_BY_DTYPE = {"f": SINGLE, "e": HALF}
+_BY_DTYPE = {"f": SINGLE, "F": SINGLE, "e": HALF}
 _BY_NAME = {"Series": PANDAS, "DataFrame": PANDAS, "Frame": PANDAS, "matrix": MATRIX}
 
 

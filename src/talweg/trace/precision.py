@@ -1,4 +1,4 @@
-"""Arithmetic in float32, in a graph whose reals may all be float64.
+"""Arithmetic in float32 and complex64, in a graph whose reals may all be float64.
 
 What is computed from rows alone is rounded as NumPy rounds it, since a test or an index may turn on
 the last bit. What depends on the parameters is not: the cost would be a staircase.
@@ -14,10 +14,13 @@ from talweg.graph.elementwise import to_single
 from talweg.graph.views import View
 from talweg.trace.flavours import HALF, NARROW, PYTHON, SCALARS, SINGLE, Flavour
 from talweg.trace.recording import active, refuse
+from talweg.trace.rules import Complex
 
 
-def is_fixed(node: Node) -> bool:
+def is_fixed(node: Node | Complex) -> bool:
     """Whether it does not depend on the parameters."""
+    if isinstance(node, Complex):
+        return all(map(is_fixed, node))
     moving = active.get().moving
     for each in graph.walk([node], stop=moving):
         if each not in moving:
@@ -27,6 +30,10 @@ def is_fixed(node: Node) -> bool:
 
 def rounded(value: Any, flavour: Flavour) -> Any:
     """A number or a node, converted to a narrow type."""
+    if type(value) is complex:
+        return complex(np.complex64(value))
+    if type(value) is Complex:
+        return Complex(*[rounded(part, SINGLE) for part in value])
     if type(value) in (float, int):
         near = float(SCALARS[flavour](value))
         return value if near == value else near
@@ -58,8 +65,12 @@ def _is_boolean(value: Any) -> bool:
     return getattr(value, "dtype", None) == np.bool_
 
 
-def only_moves(result: Node, source: Any) -> bool:
+def only_moves(result: Node | Complex, source: Any) -> bool:
     """Whether `result` holds elements of `source` as they are."""
+    if isinstance(result, Complex):
+        return all(only_moves(part, source) for part in result)
+    if isinstance(source, Complex):
+        return any(only_moves(result, part) for part in source)
     while result is not source and isinstance(result.operation, View):
         result = result.inputs[0]
     return result is source

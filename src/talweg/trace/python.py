@@ -62,7 +62,7 @@ def _conversion(real: type) -> Function:
 def _complex(real: Any = 0, imag: Any = 0) -> Any:
     if not (_is_traced(real) or _is_traced(imag)):
         return complex(unwrap(real), unwrap(imag)) if imag else complex(unwrap(real))
-    return wrap(unwrap(real + 1j * imag), PYTHON)
+    return wrap(unwrap(wrap(unwrap(real)) + 1j * wrap(unwrap(imag))), PYTHON)  # in double precision
 
 
 def _extreme(real: Callable[..., Any], pairwise: np.ufunc) -> Callable[..., Any]:

@@ -46,7 +46,7 @@ def is_complex(value: Any) -> bool:
     return any(map(is_complex, value)) if kind in (list, tuple) else kind in _COMPLEX
 
 
-_COMPLEX = {Complex, complex, np.complex128}
+_COMPLEX = {Complex, complex, np.complex64, np.complex128}
 
 
 def is_symbolic(value: Any) -> bool:
