@@ -1,7 +1,8 @@
 """Chooses the rows on which a graph is compared with its function.
 
 A difference hides in a rare row, so rows are chosen for being unlike the others: one with
-each outcome of a branch or value of an index, and those where a value is least or greatest.
+each outcome of a branch or value of an index, those on a step, and those where a value is least
+or greatest.
 """
 
 import functools
@@ -17,7 +18,9 @@ from talweg.graph import Kind, Node
 from talweg.graph import elementwise as e
 from talweg.graph.sparse import is_sparse
 from talweg.objective.programs.formula import Formula
+from talweg.objective.ties import Ties, margins
 from talweg.objective.traced import TracedCost
+from talweg.objective.wrapping import WRAPPING
 from talweg.trace import Trace, Watch
 
 _MOST_ROWS, _FEWEST_ROWS = 256, 5  # for a function that is as quick as its graph is short
@@ -27,7 +30,6 @@ _SAMPLED = 1 << 16  # elements that are searched in larger data
 _PIECE = 1 << 18  # elements searched at a time
 _ROWS_PER_CALL = 4096  # a longer fit has time for more calls of the function
 _NARROW = 32  # elements of a row's value, up to which each has its own extremes
-_WRAPPING = (e.add, e.subtract, e.negative, e.multiply, e.square, graph.sum_)
 
 
 class Rows(NamedTuple):
@@ -40,6 +42,17 @@ class Probe(NamedTuple):
 
     node: Node
     outcomes: int = 0
+    is_margin: bool = False  # then it looks for ties
+
+    def finder(self, most: int) -> "Ties | _Outcomes | _Extremes":
+        if self.is_margin:
+            return Ties(most)
+        return _Outcomes(self.outcomes) if self.outcomes else _Extremes()
+
+
+class Steps(NamedTuple):
+    fixed: tuple[Probe, ...]  # of the rows alone
+    moving: tuple[Probe, ...]
 
 
 class Probes(NamedTuple):
@@ -89,6 +102,18 @@ def _probes(formula: Formula, watched: tuple[Watch, ...], results: tuple[Node, .
     return Probes(tuple(fixed), tuple(later), tuple(columns), tuple(general), max(width, 1))
 
 
+@functools.lru_cache(maxsize=64)
+def _steps(
+    formula: Formula, watched: tuple[Watch, ...], results: tuple[Node, ...], single: bool
+) -> Steps:
+    held = [formula.cost, *results, *[watch.node for watch in watched if watch.outcomes]]
+    nodes = margins(held, formula.data, single)
+    moving = graph.dependents(graph.walk(nodes), formula.parameters)
+    probes = [Probe(node, is_margin=True) for node in dict.fromkeys(nodes)]
+    fixed = tuple(probe for probe in probes if probe.node not in moving)
+    return Steps(fixed, tuple(probe for probe in probes if probe.node in moving))
+
+
 def _of_watch(watch: Watch, unwrapped: Node) -> Probe:
     node, outcomes = watch.node, watch.outcomes
     taken = graph.constant(True)
@@ -106,7 +131,7 @@ def _unwrapped(nodes: list[Node]) -> dict[Node, Node]:
     real: dict[Node, Node] = {}
     for node in graph.walk(nodes):
         real[node] = node
-        if node.kind is Kind.INTEGER and node.operation in _WRAPPING:
+        if node.kind is Kind.INTEGER and node.operation in WRAPPING:
             inputs = [e.cast(real[each], Kind.REAL) for each in node.inputs]
             real[node] = node.operation.rebuild(node, inputs)
     return real
@@ -122,7 +147,7 @@ def coverage(cost: TracedCost, traced: Trace, work: float) -> "Coverage":
     if small and (probes := _unbranched_probes(formula, traced.watched, traced.results)):
         return Extremes(cost, traced, probes, most)
     if small and data.rows <= most and not traced.watched:
-        return Coverage(cost)
+        return Coverage(cost, most)
     return Search(cost, traced, most, small)
 
 
@@ -152,9 +177,9 @@ class Coverage:
 
     is_small = True  # whether the graph is as quickly run on all rows as on a few
 
-    def __init__(self, cost: TracedCost) -> None:
+    def __init__(self, cost: TracedCost, most: int) -> None:
         assert cost.setting.data
-        self._cost, self._data = cost, cost.setting.data
+        self._cost, self._data, self._most = cost, cost.setting.data, most
         last = self._data.rows - 1
         unweighted = self._data.weights is None
         self._spread = [0, last // 2, last] if unweighted else spread_rows(self._data, 3).tolist()
@@ -176,17 +201,42 @@ class Coverage:
     def fully(self, x: np.ndarray) -> Rows:
         return Rows(spread_rows(self._data, self._data.rows).tolist())
 
+    def _search(
+        self, probes: Sequence[Probe], x: np.ndarray, among: np.ndarray | None
+    ) -> list[list[int]]:
+        """The rows that each probe finds."""
+        data = self._data
+        probes = [probe for probe in probes if probe.outcomes <= self._most]  # or too many to try
+        if not probes:
+            return []
+        finders = [probe.finder(self._most) for probe in probes]
+        width = max(sum(probe.node.size for probe in probes), 1)
+        start, left = 0, [*range(len(probes))]
+        for piece in (data if among is None else data.take(among)).pieces(max(_PIECE // width, 64)):
+            unfinished = [k for k in left if not finders[k].done]
+            if not unfinished:
+                break
+            if 2 * len(unfinished) <= len(left):  # each choice of probes is another program
+                left = unfinished
+            values = self._cost.changed(data=piece).at_rows(x, [probes[k].node for k in left])
+            counted = None if piece.weights is None else np.flatnonzero(piece.weights)
+            for k, value in zip(left, values, strict=True):
+                if counted is None or counted.size:
+                    finders[k].see(value if counted is None else value[counted], start, counted)
+            start += piece.rows
+        return [f.rows() if among is None else among[f.rows()].tolist() for f in finders]
+
 
 class Extremes(Coverage):
     """For few rows and a function that takes the same steps for each: the rows with the extremes of
-    the probes, of which the first is the cost, and of the columns."""
+    the probes, of which the first is the cost, and of the columns, and those on a step."""
 
     def __init__(
         self, cost: TracedCost, traced: Trace, probes: tuple[Node, ...], most: int
     ) -> None:
-        super().__init__(cost)
+        super().__init__(cost, max(most, 2 * (1 + len(traced.watched))))
         self._watches, self._probes = bool(traced.watched), probes
-        self._most = max(most, 2 * (1 + len(traced.watched)))
+        self._steps = _steps(cost.formula, traced.watched, traced.results, traced.single)
 
     def at_start(self, x: np.ndarray) -> Rows:
         """If nothing is watched, the start is a point like any other."""
@@ -204,23 +254,28 @@ class Extremes(Coverage):
                 columns = _columns(each)
                 rows += columns.argmin(1).tolist() + columns.argmax(1).tolist()
         rows = [*dict.fromkeys(rows)][: self._most]
-        return Rows(rows if counted is None else counted[rows].tolist(), values[0])
+        rows = rows if counted is None else counted[rows].tolist()
+        if steps := self._steps.fixed + self._steps.moving:
+            rows = [*dict.fromkeys(rows + _in_turns(self._search(steps, x, None))[: self._most])]
+        return Rows(rows, values[0])
 
 
 class Search(Coverage):
-    """What is watched is searched in all rows, and so is each column of single numbers. The rest is
-    too if that is cheap, and else in a sample. Rows that are elsewhere are only sampled."""
+    """What is watched is searched in all rows, and so is each column of single numbers, and each
+    step that does not move with the parameters. The rest is too if that is cheap, and else in a
+    sample. Rows that are elsewhere are only sampled."""
 
     def __init__(self, cost: TracedCost, traced: Trace, most: int, small: bool) -> None:
-        super().__init__(cost)
-        self.is_small, self._most = small, most + cost.rows // _ROWS_PER_CALL
+        super().__init__(cost, most + cost.rows // _ROWS_PER_CALL)
+        self.is_small = small
+        self._steps = _steps(cost.formula, traced.watched, traced.results, traced.single)
         self._probes = _probes(cost.formula, traced.watched, traced.results)
         whole = self._probes.width * cost.rows <= _SURVEYED and self._data.is_local
         count = max(_SAMPLED // self._probes.width, 1)
         self._sample = None if whole else spread_rows(self._data, count)
         self._everywhere = None if self._data.is_local else self._sample
         start = cost.setting.parameters.start
-        self._fixed = self._search(self._probes.fixed, start, self._everywhere)
+        self._fixed = self._search(self._probes.fixed + self._steps.fixed, start, self._everywhere)
 
     def at_start(self, x: np.ndarray) -> Rows:
         """With those that are chosen whatever the parameters are."""
@@ -233,37 +288,12 @@ class Search(Coverage):
         probes = self._probes
         columns = probes.columns if self._sample is not None and self._data.is_local else ()
         found = self._fixed + self._search(probes.moving + columns, x, self._everywhere)
-        general = _in_turns(self._search(probes.general, x, self._sample))
+        general = _in_turns(self._search(self._steps.moving + probes.general, x, self._sample))
         return Rows(self._spread + self._limited(_in_turns([*found, general]), len(found) + 1))
 
     def _limited(self, rows: list[int], lists: int) -> list[int]:
         """Each list of rows keeps two."""
         return [*dict.fromkeys(rows)][: max(self._most, 2 * lists)]
-
-    def _search(
-        self, probes: Sequence[Probe], x: np.ndarray, among: np.ndarray | None
-    ) -> list[list[int]]:
-        """The rows that each probe finds."""
-        data = self._data
-        probes = [probe for probe in probes if probe.outcomes <= self._most]  # or too many to try
-        if not probes:
-            return []
-        finders = [_Outcomes(p.outcomes) if p.outcomes else _Extremes() for p in probes]
-        width = max(sum(probe.node.size for probe in probes), 1)
-        start, left = 0, [*range(len(probes))]
-        for piece in (data if among is None else data.take(among)).pieces(max(_PIECE // width, 64)):
-            unfinished = [k for k in left if not finders[k].done]
-            if not unfinished:
-                break
-            if 2 * len(unfinished) <= len(left):  # each choice of probes is another program
-                left = unfinished
-            values = self._cost.changed(data=piece).at_rows(x, [probes[k].node for k in left])
-            counted = None if piece.weights is None else np.flatnonzero(piece.weights)
-            for k, value in zip(left, values, strict=True):
-                if counted is None or counted.size:
-                    finders[k].see(value if counted is None else value[counted], start, counted)
-            start += piece.rows
-        return [f.rows() if among is None else among[f.rows()].tolist() for f in finders]
 
 
 def _in_turns(lists: Sequence[list[int]]) -> list[int]:

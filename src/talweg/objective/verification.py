@@ -20,7 +20,7 @@ from talweg.objective.coverage import Rows, coverage
 from talweg.objective.parameters import Parameters
 from talweg.objective.traced import TracedCost, checked_cost
 from talweg.objective.wrapping import may_wrap, wrapping_notes
-from talweg.trace import ELEMENTS_PER_CALL, Trace, Untraceable
+from talweg.trace import ELEMENTS_PER_CALL, Trace, Untraceable, Watch
 
 _HEAVY = 100_000  # captured numbers, above which a spare core compiles while the function runs
 _ROUGHEST = 1e-2  # of a cost: the most that the function's own measured rounding may excuse
@@ -115,7 +115,7 @@ class Comparison(ABC):
         outcomes: list[float | Exception],
         found: np.ndarray,
         evaluate: Callable[[Node, np.ndarray], np.ndarray],
-        rows: np.ndarray | None = None,
+        rows: Sequence[int] | None = None,
         passing: bool = False,
     ) -> None:
         """At a point that the fit is only `passing`, the function may overflow."""
@@ -267,15 +267,22 @@ class RowComparison(Comparison):
         if setting.dtype != FLOAT64:
             cost = TracedCost(replace(setting, dtype=FLOAT64), traced)
         self._cost = cost
+        self._integers = may_wrap(traced, self._data)
+        if self._integers:
+            known = {watch.node for watch in traced.watched}
+            inner = [Watch(node, ()) for node in self._integers if node not in known]
+            traced = replace(traced, watched=(*traced.watched, *inner))
         self._coverage = coverage(cost, traced, call_work(setting, traced.work))
 
     def before(self, start: np.ndarray, near: np.ndarray, last: bool) -> None:
-        widened = may_wrap(self._traced, self._data)
+        widened = bool(self._integers)
         chosen = self._coverage.fully(near) if last or widened else self._coverage.briefly()
         outcomes = self._check(near, chosen, passing=True)
         if widened:
             narrow = self._call(near, [*map(self._data.row, chosen.positions)])
-            self.notes += wrapping_notes(self._data, chosen.positions, outcomes, narrow)
+            cost, places = self._narrowed(chosen)
+            integers = [each[places] for each in cost.at_rows(near, self._integers)]
+            self.notes += wrapping_notes(self._data, chosen.positions, integers, outcomes, narrow)
         if (chosen := self._coverage.at_start(start)).positions:
             self._check(start, chosen, passing=True, strict=True)
 
@@ -287,14 +294,19 @@ class RowComparison(Comparison):
         rows = np.flatnonzero(flags if weights is None else flags & (weights > 0))
         return CalledCost(self._setting, self._function).subset(rows[:1]) if rows.size else None
 
+    def _narrowed(self, chosen: Rows) -> tuple[TracedCost, np.ndarray]:
+        """A cost of few rows, and the places of the chosen ones among them."""
+        rows = np.array(chosen.positions)
+        if self._coverage.is_small:
+            return self._cost, rows
+        size = max(1 << (len(rows) - 1).bit_length(), 4)  # few sizes, so few programs are built
+        data = self._data.take(rows[np.arange(size) % len(rows)])
+        return self._cost.changed(data=data), np.arange(len(rows))
+
     def _check(
         self, x: np.ndarray, chosen: Rows, passing: bool = False, strict: bool = False
     ) -> list[Any]:
-        cost, rows = self._cost, np.array(chosen.positions)
-        places = rows
-        if not self._coverage.is_small:  # padded to few sizes, so that few programs are built
-            size, places = max(1 << (len(rows) - 1).bit_length(), 4), np.arange(len(rows))
-            cost = cost.changed(data=self._data.take(rows[np.arange(size) % len(rows)]))
+        cost, places = self._narrowed(chosen)
         data = cost.setting.data
         assert data
 
@@ -303,5 +315,5 @@ class RowComparison(Comparison):
 
         outcomes = self._call(x, arguments := rows_of(data, places), strict)
         found = evaluate(cost.formula.cost, x) if chosen.costs is None else chosen.costs[places]
-        self._compare(x, arguments, outcomes, found, evaluate, rows, passing)
+        self._compare(x, arguments, outcomes, found, evaluate, chosen.positions, passing)
         return outcomes
