@@ -407,3 +407,15 @@ def test_the_side_of_a_pole_is_no_minimum():
 
     assert not tw.minimize(cost, [1.0, 0.0]).converged
     assert not tw.minimize(lambda w: w @ w + 0.3 * np.average([1, 3], weights=w), [1, 0]).converged
+
+
+@pytest.mark.parametrize("columns", [5, 48])
+def test_the_check_of_a_training_run_takes_a_few_passes(columns):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(100_000, columns))
+    y = random.logistic(size=100_000) < x @ random.normal(size=columns) / columns**0.5
+    options = {"batch_size": 32, "learning_rate": 4e-3, "max_iter": 10, "tol": 0}
+    result = tw.minimize(
+        lambda w, x, y: np.logaddexp(0, x @ w) - y * (x @ w), np.zeros(columns), (x, y), **options
+    )
+    assert result.converged and result.evaluations < 30, result

@@ -10,15 +10,18 @@ import enum
 import math
 import warnings
 from contextlib import nullcontext
+from dataclasses import replace
 
 import numpy as np
 
+from talweg.methods.newton import solve
 from talweg.methods.smoothing import Certificate, kinks
 from talweg.numerics import work
 from talweg.numerics.curvature import Curvature
 from talweg.numerics.krylov import Krylov
 from talweg.numerics.problem import OutOfPasses, Point, Problem
-from talweg.numerics.tolerances import VISIBLE, measured, negligible, rounding
+from talweg.numerics.tolerances import TOLERANCE, VISIBLE, measured, negligible, rounding
+from talweg.numerics.trust_region import Model
 from talweg.optimality import verdict
 from talweg.optimality.kinks import on_kinks
 from talweg.optimality.probe import failed_move, freeing_move
@@ -27,6 +30,8 @@ from talweg.optimality.runaway import runaway
 from talweg.optimality.stationarity import Local, at_zeros, describe, examine, model_at
 from talweg.optimality.verdict import Status, Verdict
 from talweg.optimality.vicinity import Vicinity
+
+_POLISH = 15  # Newton steps from a point that meets only a loose tolerance
 
 
 class Effort(enum.IntEnum):
@@ -123,17 +128,40 @@ def _confirm(problem: Problem, local: Local) -> Verdict:
     if point.value < 0 and (found := _falls_outwards(problem, point, 0.01)):
         return found
     failed, inertia = freeing_move(problem, point), curvature.inertia()
-    failed = failed_move(problem, local) if failed is None else failed
+    # A loose tolerance leaves a step so long that a sound model may fail, but not from its end.
+    tight = max(TOLERANCE, problem.precision.tolerance)
+    is_loose = problem.tolerance > tight and local.decrement > tight * point.magnitude + noise
+    if failed is None:
+        failed = failed_move(problem, _stepped(problem, local) if is_loose else local)
     if failed is None and not (inertia.negative or inertia.null or curvature.inert.any()):
         return verdict.minimum("")
     if curvature.x is not point.x and not problem.is_quadratic and work.affords_matrix(problem):
         problem.forget(Curvature)  # one from nearby is too rough for doubtful directions
         return _confirm(problem, model_at(problem, point))
+    if is_loose and work.affords_matrix(problem):
+        return _beyond_loose_tolerance(problem, local)
     if failed is not None or curvature.inert.any():
         point = measured(problem, point)
     test = ProfileTest(Vicinity(problem, point, curvature, local.decrement, local.spread))
     moves = None if failed is None else [local.step, failed]
     return test.objection(curvature, inertia, moves) or verdict.minimum("", test.notes())
+
+
+def _stepped(problem: Problem, local: Local) -> Local:
+    """The same model, at the end of its Newton step."""
+    end = problem.evaluate(problem.project(local.point.x + local.step))
+    step, decrement, *_ = Model(problem, end, local.curvature).step()
+    return local._replace(point=end, step=step, decrement=max(decrement, 0.0))
+
+
+def _beyond_loose_tolerance(problem: Problem, local: Local) -> Verdict:
+    """That is met on the way to infinity too, and blurs every profile. So go on, and see."""
+    point, tight = local.point, replace(problem, tolerance=TOLERANCE)
+    end = solve(tight, point, _POLISH)
+    found, gain = _judge(tight, end, Effort.LAST), point.value - end.value
+    if found.status is not Status.UNBOUNDED and gain > 4 * negligible(problem, point, local.spread):
+        return verdict.no_minimum(f"Newton steps gain another {gain:.2g}", end)
+    return found
 
 
 def _look_further(problem: Problem, local: Local, effort: Effort, failure: Verdict) -> Verdict:

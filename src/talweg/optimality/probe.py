@@ -35,10 +35,8 @@ def failed_move(problem: Problem, local: Local) -> np.ndarray | None:
     for aside in (downhill,) if problem.is_smooth else (downhill, -downhill):
         end = problem.evaluate(model.end(2 * local.step + aside))
         expected = curvature.times(move := end.x - point.x)
-        missed, bend = (
-            curvature.whiten(end.gradient - point.gradient - expected),
-            move.dot(expected),
-        )
+        missed = curvature.whiten(end.gradient - point.gradient - expected)
+        bend = move.dot(expected)
         surprise = end.value - point.value - move.dot(model.slope) - 0.5 * bend
         value_holds = abs(surprise) <= 0.25 * bend + rounding(problem, point, local.spread)
         # Exact slopes of a smooth cost say all that its values could, and with less noise.
