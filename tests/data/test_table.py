@@ -70,3 +70,12 @@ def test_batches_of_complex_rows():
 def test_nan_in_either_part_is_a_gap():
     with pytest.raises(ValueError, match="data is NaN in row 1"):
         tw.minimize(lambda w, z: abs(w - z), 0.0, np.array([1j, complex(1, np.nan)]))
+
+
+def test_pieces_of_sparse_rows_are_views():
+    from scipy import sparse
+
+    table = sparse.random_array((10, 7), density=0.4, format="csr", rng=0)
+    pieces = [piece.tables[0] for piece in Data((table,), None).pieces(4)]
+    np.testing.assert_array_equal(sparse.vstack(pieces).toarray(), table.toarray())
+    assert all(np.shares_memory(piece.data, table.data) for piece in pieces)

@@ -419,3 +419,28 @@ def test_the_check_of_a_training_run_takes_a_few_passes(columns):
         lambda w, x, y: np.logaddexp(0, x @ w) - y * (x @ w), np.zeros(columns), (x, y), **options
     )
     assert result.converged and result.evaluations < 30, result
+
+
+def test_scatter_at_a_huge_offset_is_no_exact_fit():
+    times = 1.7e12 + 50 * np.random.default_rng(0).normal(size=30)
+    result = tw.minimize(lambda w, t: (w - t) ** 2, 0.0, times, learning_rate=0.2)
+    assert result.converged and result.params == pytest.approx(times.mean(), abs=0.5, rel=0)
+
+
+def test_an_exact_fit_with_a_term_to_spare_is_a_minimum():
+    x = np.linspace(0, 10, 40)
+
+    def cost(w, x):
+        return (w[0] * np.exp(-w[1] * x) + w[2] * np.exp(-w[3] * x) - 3 * np.exp(-0.5 * x)) ** 2
+
+    for start in ([1, 0.2, 1, 1], [2, 0.1, 1, 2], [1, 0.4, 1, 0.7]):
+        result = tw.minimize(cost, start, x)
+        assert result.converged and result.cost < 1e-20, result
+
+
+def test_a_black_box_that_feels_no_parameter_is_on_a_plateau():
+    def bell(w):
+        return math.exp(-((w - 50) ** 2))
+
+    result = tw.minimize(lambda w: -bell(w), 0.0, gradient=lambda w: 2 * (w - 50) * bell(w))
+    assert result.status == "stalled" and "plateau" in result.message

@@ -66,7 +66,7 @@ class Data:
     def take(self, rows: np.ndarray | slice) -> "Data":
         """These rows: views for a slice, copies for an array of positions."""
         weights = None if self.weights is None else self.weights[rows]
-        return Data(tuple(table[rows] for table in self.tables), weights)
+        return Data(tuple(_take(table, rows) for table in self.tables), weights)
 
     def pieces(self, rows: int) -> Iterator["Data"]:
         """All the rows in order, at most `rows` at a time."""
@@ -163,3 +163,15 @@ def _gaps(table: Any, weights: np.ndarray | None, threads: int) -> Gaps:
 def merged_gaps(parts: Iterable[tuple[int, Gaps]]) -> Gaps:
     found = [(start + gaps.first, gaps.rows) for start, gaps in parts if gaps.rows]
     return Gaps(sum(rows for _, rows in found), found[0][0] if found else 0)
+
+
+def _take(table: Any, rows: np.ndarray | slice) -> Any:
+    """`table[rows]`. SciPy would copy a run of sparse rows, entry by entry."""
+    if isinstance(table, np.ndarray) or not isinstance(rows, slice) or rows.step:
+        return table[rows]
+    start, stop, _ = rows.indices(table.shape[0])
+    starts = table.indptr[start : max(start, stop) + 1]
+    view = type(table)((len(starts) - 1, table.shape[1]), dtype=table.dtype)
+    view.data, view.indices = (each[starts[0] : starts[-1]] for each in (table.data, table.indices))
+    view.indptr = starts - starts[0]
+    return view

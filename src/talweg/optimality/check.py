@@ -21,13 +21,12 @@ from talweg.numerics.curvature import Curvature
 from talweg.numerics.krylov import Krylov
 from talweg.numerics.problem import OutOfPasses, Point, Problem
 from talweg.numerics.tolerances import TOLERANCE, VISIBLE, measured, negligible, rounding
-from talweg.numerics.trust_region import Model
 from talweg.optimality import verdict
 from talweg.optimality.kinks import on_kinks
 from talweg.optimality.probe import failed_move, freeing_move
 from talweg.optimality.profiling import ProfileTest
 from talweg.optimality.runaway import runaway
-from talweg.optimality.stationarity import Local, at_zeros, describe, examine, model_at
+from talweg.optimality.stationarity import Local, at_zeros, describe, examine, model_at, stepped
 from talweg.optimality.verdict import Status, Verdict
 from talweg.optimality.vicinity import Vicinity
 
@@ -132,7 +131,7 @@ def _confirm(problem: Problem, local: Local) -> Verdict:
     tight = max(TOLERANCE, problem.precision.tolerance)
     is_loose = problem.tolerance > tight and local.decrement > tight * point.magnitude + noise
     if failed is None:
-        failed = failed_move(problem, _stepped(problem, local) if is_loose else local)
+        failed = failed_move(problem, stepped(problem, local) if is_loose else local)
     if failed is None and not (inertia.negative or inertia.null or curvature.inert.any()):
         return verdict.minimum("")
     if curvature.x is not point.x and not problem.is_quadratic and work.affords_matrix(problem):
@@ -145,13 +144,6 @@ def _confirm(problem: Problem, local: Local) -> Verdict:
     test = ProfileTest(Vicinity(problem, point, curvature, local.decrement, local.spread))
     moves = None if failed is None else [local.step, failed]
     return test.objection(curvature, inertia, moves) or verdict.minimum("", test.notes())
-
-
-def _stepped(problem: Problem, local: Local) -> Local:
-    """The same model, at the end of its Newton step."""
-    end = problem.evaluate(problem.project(local.point.x + local.step))
-    step, decrement, *_ = Model(problem, end, local.curvature).step()
-    return local._replace(point=end, step=step, decrement=max(decrement, 0.0))
 
 
 def _beyond_loose_tolerance(problem: Problem, local: Local) -> Verdict:

@@ -24,6 +24,8 @@ class ProfileTest:
     def __init__(self, near: Vicinity) -> None:
         self._near, self._problem, self._x = near, near.problem, near.point.x
         self._slack = Slack(*np.zeros((2, len(self._x)), bool))
+        # Nothing lies below a sum of squares that is all rounding.
+        self._is_exact_fit = self._problem.cost.is_least_squares and near.point.value < near.margin
         self._plateau: Verdict | None = None
         self._walled: list[np.ndarray] = []  # straight lines that rise, where a curve might not
 
@@ -47,7 +49,9 @@ class ProfileTest:
         for vector, lead in list(self._valleys())[: most * near.can_minimise]:
             if not loose[lead] and (found := self._both_ways(Suspect(vector), lead, True)):
                 return found
-        return self._plateau
+        if unused.all() and not self._problem.is_exact:  # its underflow may not show
+            return verdict.saturated(self._problem, unused)
+        return None if self._is_exact_fit else self._plateau
 
     def _valleys(self) -> Iterator[tuple[np.ndarray, int]]:
         """Each walled line with its lead, and with another that may go further."""
@@ -80,7 +84,7 @@ class ProfileTest:
             branches.append(branch)
         if minimises and near.falls(dip := profile.dip(*branches)):
             return near.lower(profile, dip, "the floor of a valley")
-        for ahead, behind in (branches, branches[::-1]):
+        for ahead, behind in () if self._is_exact_fit else (branches, branches[::-1]):
             tail = profile.tail(ahead, behind)
             if tail is Tail.EXPONENTIAL or (tail and (alone or minimises)):
                 return near.unbounded(profile, ahead)

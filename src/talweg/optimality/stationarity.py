@@ -24,6 +24,7 @@ from talweg.objective.noise import STATIONS, scatter
 
 _MOST_PIECES = 30  # that the step is followed across
 _ROWS = 2000  # whose slopes are compared
+_FLOOR = 1e-2  # of the cost. On the way to zero, a step leaves a decrement of 0.18 of it or more.
 _SIGMAS = 5  # standard deviations, within which a step is noise
 _VAGUEST = 1e-2  # of the parameters' sizes: noise that hides more excuses nothing
 
@@ -64,6 +65,13 @@ def model_at(problem: Problem, point: Point, forcing: float = 1.0) -> Local:
         last = model.step()
         step, decrement = reached.x - point.x + last.step, decrement + last.decrease
     return Local(point, curvature, step, max(decrement, 0.0), spread)
+
+
+def stepped(problem: Problem, local: Local) -> Local:
+    """The same model, at the end of its Newton step."""
+    end = problem.evaluate(problem.project(local.point.x + local.step))
+    step, decrement, *_ = Model(problem, end, local.curvature).step()
+    return local._replace(point=end, step=step, decrement=max(decrement, 0.0))
 
 
 def curvature_at(problem: Problem, point: Point, forcing: float = 1.0) -> Curvature:
@@ -132,8 +140,16 @@ def threshold(problem: Problem, local: Local) -> float:
     """What is negligible. A far start cannot widen it: an exact fit is also held to its own scale,
     which is the spread or, where curvature vanishes, the cost's height at the origin."""
     point, spread = local.point, local.spread
+    usual = negligible(problem, point, spread, 0.0)
+    if not usual < local.decrement <= negligible(problem, point, spread):
+        return usual
+    after = stepped(problem, local)
+    is_real = math.isclose(point.value - after.point.value, local.decrement, rel_tol=0.01)
+    left = max(after.decrement, rounding(problem, point, spread))
+    if is_real and left < _FLOOR * after.point.magnitude:
+        return usual  # the step has come down on a floor, so the fit is not exact
     allowed = negligible(problem, point, spread, spread)
-    if allowed < local.decrement <= negligible(problem, point, spread):
+    if allowed < local.decrement:
         height = problem.value(problem.project(0 * point.x)) - point.value
         if spread < height < math.inf:
             return negligible(problem, point, spread, height)
