@@ -1,11 +1,13 @@
-"""Complex rows."""
+"""Complex rows, and sparse ones."""
 
 import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 
 import talweg as tw
+from talweg.data.table import Data
 
 TRUE = np.array([20, 500, 2e-6])
 
@@ -73,9 +75,7 @@ def test_nan_in_either_part_is_a_gap():
 
 
 def test_pieces_of_sparse_rows_are_views():
-    from scipy import sparse
-
-    table = sparse.random_array((10, 7), density=0.4, format="csr", rng=0)
+    table = sparse.csr_array(np.arange(70.0).reshape(10, 7) % 3)
     pieces = [piece.tables[0] for piece in Data((table,), None).pieces(4)]
     np.testing.assert_array_equal(sparse.vstack(pieces).toarray(), table.toarray())
     assert all(np.shares_memory(piece.data, table.data) for piece in pieces)
