@@ -444,3 +444,13 @@ def test_a_black_box_that_feels_no_parameter_is_on_a_plateau():
 
     result = tw.minimize(lambda w: -bell(w), 0.0, gradient=lambda w: 2 * (w - 50) * bell(w))
     assert result.status == "stalled" and "plateau" in result.message
+
+
+def test_the_check_of_many_single_precision_parameters_takes_a_few_passes():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(20_000, 100)) + 0.5 * random.normal(size=(20_000, 1))
+    y = random.logistic(size=20_000) < x @ random.normal(size=100) / 10
+    result = tw.minimize(
+        lambda w, x, y: np.logaddexp(0, x @ w) - y * (x @ w), np.zeros(100), (x, y), dtype="float32"
+    )
+    assert result.converged and result.evaluations < 40, result

@@ -20,29 +20,37 @@ def failed_move(problem: Problem, local: Local) -> np.ndarray | None:
     point, curvature = local.point, local.curvature
     if problem.is_quadratic or not curvature.free.any() or _is_proven(problem, local):
         return None
-    # Every direction gets an equal share of the move, and one that rounding cannot hide.
     size = min(point.magnitude or math.inf, curvature.spread(sizes(problem, point.x)))
     least = VISIBLE * rounding(problem, point._replace(magnitude=size), local.spread)
-    slopes = curvature.whiten(point.gradient)
+    move = _probe(problem, local, least, 1)
+    if problem.is_smooth:  # in all directions together, that move may be too long for any model
+        return None if move is None else _probe(problem, local, least / len(point.x), 1)
+    # On a kink or a branch, the slope may be that of one side only.
+    return _probe(problem, local, least, -1) if move is None else move
+
+
+def _probe(problem: Problem, local: Local, least: float, side: int) -> np.ndarray | None:
+    """Twice the step, and so far to one `side` that the cost changes by `least` in each direction.
+
+    Returns that move if the model fails over it.
+    """
+    point, curvature = local.point, local.curvature
+    slopes, model = curvature.whiten(point.gradient), Model(problem, point, curvature)
     newton, noise = math.sqrt(8 * local.decrement / len(slopes)), math.sqrt(2 * least)
     uneven = 1 + 0.3 * np.sin(np.arange(len(slopes)))  # so that no symmetry survives
-    model = Model(problem, point, curvature)
-    downhill = curvature.unwhiten(-np.copysign((newton + noise) * uneven, slopes))
+    aside = side * curvature.unwhiten(-np.copysign((newton + noise) * uneven, slopes))
+    end = problem.evaluate(model.end(2 * local.step + aside))
+
+    expected = curvature.times(move := end.x - point.x)
+    missed = curvature.whiten(end.gradient - point.gradient - expected)
     # Over a move as short as the part aside, a sound Hessian is far better than a quarter.
     stepped = np.abs(curvature.whiten(curvature.times(2 * local.step)))
-    allowed = 0.25 * (stepped + newton) + 0.02 * noise
-    # On a kink or a branch, the slope may be that of one side only.
-    for aside in (downhill,) if problem.is_smooth else (downhill, -downhill):
-        end = problem.evaluate(model.end(2 * local.step + aside))
-        expected = curvature.times(move := end.x - point.x)
-        missed = curvature.whiten(end.gradient - point.gradient - expected)
-        bend = move.dot(expected)
-        surprise = end.value - point.value - move.dot(model.slope) - 0.5 * bend
-        value_holds = abs(surprise) <= 0.25 * bend + rounding(problem, point, local.spread)
-        # Exact slopes of a smooth cost say all that its values could, and with less noise.
-        if not ((np.abs(missed) <= allowed).all() and (value_holds or problem.is_smooth)):
-            return move
-    return None
+    slopes_hold = np.abs(missed) <= 0.25 * (stepped + newton) + 0.02 * noise
+    bend = move.dot(expected)
+    surprise = end.value - point.value - move.dot(model.slope) - 0.5 * bend
+    value_holds = abs(surprise) <= 0.25 * bend + rounding(problem, point, local.spread)
+    # Exact slopes of a smooth cost say all that its values could, and with less noise.
+    return None if slopes_hold.all() and (value_holds or problem.is_smooth) else move
 
 
 def freeing_move(problem: Problem, point: Point) -> np.ndarray | None:

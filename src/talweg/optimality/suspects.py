@@ -48,6 +48,8 @@ def suspects(
         yield Suspect(vector, may_curve=np.count_nonzero(vector) == 1)
     for direction in _null_lines(near, null, curvature.scale, slack):
         yield Suspect(*direction, may_curve=True)
+    if failed is None and not negative:  # the probe has tried every positive curvature
+        return
     # How far each parameter can move unseen, by its curvature, in its own sizes.
     unseen = math.sqrt(near.margin) / (curvature.natural * np.abs(x))
     faint = np.flatnonzero(curvature.free & ~curvature.inert & (unseen > SLIGHT))
