@@ -108,10 +108,10 @@ def _solve_by_products(a: Node, b: Node) -> Node:
     """A⁻¹B = (QᵀA)⁻¹(QᵀB): A is factorised once for all of B, and the products compile.
 
     That holds for any Q, so Q needs no derivative. A plain inverse would lose cond(A) in the
-    residual. With the Q of a pivoted QR, QᵀA is a well-conditioned triangle with scaled rows, and
-    that scaling does not harm an inverse.
+    residual. With A's left singular vectors for Q, QᵀA is an orthogonal matrix with scaled rows,
+    and that scaling does not harm an inverse.
     """
-    turn = _flip(triangulariser(a))
+    turn = _flip(orthogonaliser(a))
     for factor in (turn, inverse(contract(turn, a, Labels("ij", "jk", "ik")))):
         b = contract(factor, b, Labels("ij", "jk", "ik"))
     return b
@@ -133,16 +133,11 @@ def factorised_once(output: Node, rows: Sequence[Node]) -> Node:
     return rewrite([output], rule=rule)[0]
 
 
-def _triangulariser(a: np.ndarray) -> np.ndarray:
-    """The Q of a QR with pivoted columns. It includes a scaling of the rows to one size."""
-    from scipy.linalg import get_lapack_funcs
-
-    if a.ndim > 2:
-        return np.array([_triangulariser(each) for each in a])
-    factorise, expand = get_lapack_funcs(("geqp3", "orgqr"), (a,))
-    sizes = abs(a).max(axis=1, keepdims=True)
-    packed, _, reflections, *_ = factorise(a / sizes)
-    return expand(packed, reflections)[0] / sizes
+def _orthogonaliser(a: np.ndarray) -> np.ndarray:
+    """The left singular vectors, once the rows and then the columns are scaled to one size."""
+    sizes = abs(a).max(axis=-1, keepdims=True)
+    scaled = a / sizes
+    return np.linalg.svd(scaled / abs(scaled).max(axis=-2, keepdims=True))[0] / sizes
 
 
 def _singular_triples(a: np.ndarray) -> np.ndarray:
@@ -218,7 +213,7 @@ inverse = Routine("inverse", _factorising(np.linalg.inv),
                   lambda y, x, adjoint: -_times(_flip(y), adjoint, _flip(y)))
 solve = Solve("solve", _factorising(np.linalg.solve), linear=Linear.REST)
 # These two have no derivatives. They are for formulas that hold whatever their values are.
-triangulariser = Routine("triangulariser", _factorising(_triangulariser))
+orthogonaliser = Routine("orthogonaliser", _factorising(_orthogonaliser))
 singular_triples = Routine(  # a column for each: u, then σ, then v
     "singular_triples",
     _factorising(_singular_triples, lambda a: np.empty(_of_triples(*a.shape), a.dtype)),
