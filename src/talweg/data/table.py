@@ -143,16 +143,13 @@ def _gaps(table: Any, weights: np.ndarray | None, threads: int) -> Gaps:
     length = max(1, _SCAN * table.shape[0] // table.size)
 
     def scan(start: int) -> tuple[int, Gaps]:
-        if dense := isinstance(table, np.ndarray):
-            part = table[start : start + length]
-        else:
-            ends = table.indptr[start : start + length + 1]
-            part = table.data[ends[0] : ends[-1]]
+        piece = _take(table, slice(start, start + length))
+        part = piece if (dense := isinstance(piece, np.ndarray)) else piece.data
         if (lowest := part.min(initial=0)) == lowest:
             return start, Gaps(0, 0)
         rows = np.flatnonzero(np.isnan(part).reshape(len(part), -1).any(axis=1))
         if not dense:
-            rows = np.unique(np.searchsorted(ends, ends[0] + rows, side="right") - 1)
+            rows = np.unique(np.searchsorted(piece.indptr, rows, side="right") - 1)
         if weights is not None:
             rows = rows[weights[start + rows] > 0]
         return start, Gaps(len(rows), int(rows[0]) if len(rows) else 0)

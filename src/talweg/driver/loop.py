@@ -51,6 +51,10 @@ class Terms(NamedTuple):
     callback: Callable[[Iterate], object] | None
     resumable: bool  # whether the state is saved, so that no step may be cut short
 
+    def budget(self, method: Method[State], problem: Problem) -> int:
+        """The iterations that one run may take."""
+        return method.budget(problem) if self.max_iter is None else self.max_iter
+
     def in_time(self) -> AbstractContextManager[None]:
         """Gives up work that begins now, once it is late by more than the grace."""
         if self.max_time is None:
@@ -121,7 +125,7 @@ def descend(
 ) -> Verdict:
     """Advance `run` to its end. `watch(run, now)` is called wherever the run could be resumed."""
     problem, callback = run.problem, terms.callback
-    budget = method.budget(problem) if terms.max_iter is None else terms.max_iter
+    budget = terms.budget(method, problem)
     while True:
         now = time.monotonic()
         watch(run, now)

@@ -109,7 +109,7 @@ class Multistart:
         while True:
             run = self.runs[index]
             method = self._method(run.problem, run.attempt)
-            budget = method.budget(run.problem) if terms.max_iter is None else terms.max_iter
+            budget = terms.budget(method, run.problem)
             if budget > run.final_up_to:  # or else a resumed run keeps its verdict
                 run.verdict, run.final_up_to = INTERRUPTED, -1
                 run.verdict = descend(run, method, terms, self._watch)

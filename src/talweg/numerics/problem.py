@@ -15,10 +15,10 @@ from talweg.backends import deadline
 from talweg.data import sampling
 from talweg.numerics.precision import Precision
 from talweg.objective import Cost, Evaluation
+from talweg.objective.extent import Box, box_of
 from talweg.objective.rewrites import structure
 
 T = TypeVar("T")
-Box = tuple[np.ndarray, np.ndarray]  # its lower and upper corner
 
 _MOST_NAMES = 8
 
@@ -109,9 +109,7 @@ class Problem:
 
     @property
     def box(self) -> Box:
-        if self.lower is None or self.upper is None:
-            return np.full(self.start.size, -np.inf), np.full(self.start.size, np.inf)
-        return self.lower, self.upper
+        return box_of(self.lower, self.upper, self.start.size)
 
     def names(self, which: np.ndarray) -> str:
         """The marked parameters, as in `w[0], w[2] and 5 more`."""

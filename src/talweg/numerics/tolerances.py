@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from talweg.numerics.problem import Point, Problem
+from talweg.objective.extent import sizes_of
 from talweg.objective.noise import noise
 
 TOLERANCE = 1e-10  # the default for steps on all rows
@@ -63,5 +64,4 @@ def attainable(problem: Problem) -> float:
 
 def sizes(problem: Problem, x: np.ndarray) -> np.ndarray:
     """A guess at the parameters' scales where nothing better is known. It sets how far we look."""
-    own = np.maximum(np.abs(x), np.abs(problem.start))
-    return np.where(own > 0, own, 1.0)
+    return sizes_of(x, problem.start)

@@ -12,7 +12,8 @@ from talweg.data.sampling import positions
 from talweg.data.table import Data
 from talweg.objective import finite_differences
 from talweg.objective.cost import Cost, Evaluation, Setting
-from talweg.objective.finite_differences import EPSILON, Box, Noise
+from talweg.objective.extent import Box, box_of, sizes_of
+from talweg.objective.finite_differences import EPSILON, Noise
 from talweg.objective.noise import noise
 
 _BLOCK = 1 << 18  # elements in an array of per-row results
@@ -150,13 +151,10 @@ class CalledCost(Cost):
         return self._total(costs), self._total(abs(costs))
 
     def _box(self) -> Box:
-        setting, size = self.setting, self.setting.parameters.size
-        lower = np.full(size, -np.inf) if setting.lower is None else setting.lower
-        return lower, np.full(size, np.inf) if setting.upper is None else setting.upper
+        return box_of(self.setting.lower, self.setting.upper, self.setting.parameters.size)
 
     def _sizes(self, x: np.ndarray) -> np.ndarray:
-        sizes = np.maximum(abs(x), abs(self.setting.parameters.start))
-        return np.where(sizes > 0, sizes, 1.0)
+        return sizes_of(x, self.setting.parameters.start)
 
     def _differences(self, x: np.ndarray, known: tuple[float, float] | None = None) -> _Differences:
         """`known` is the value and the magnitude at `x`."""

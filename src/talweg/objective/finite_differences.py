@@ -11,7 +11,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-Box: TypeAlias = tuple[np.ndarray, np.ndarray]
+from talweg.objective.extent import Box
+
 Function: TypeAlias = Callable[[np.ndarray], Any]
 
 EPSILON = float(np.finfo(float).eps)

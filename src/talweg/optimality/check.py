@@ -168,7 +168,7 @@ def _look_further(problem: Problem, local: Local, effort: Effort, failure: Verdi
     if found := runaway(near, local.step):
         return found
     if effort is not Effort.ROUTINE and not problem.is_smooth and kinks(problem):
-        end = problem.evaluate(problem.project(point.x + local.step))
+        end = problem.evaluate(local.end(problem))
         if point.value - end.value > max(0.1 * local.decrement, negligible(problem, point)):
             return failure._replace(escape=end if effort is Effort.LAST else None)
         found = on_kinks(problem, point)
@@ -185,7 +185,7 @@ def _newton_step(problem: Problem, local: Local) -> Point | None:
     Conjugate gradients stop early, so their step need only gain what it should.
     """
     point, curvature = local.point, local.curvature
-    end = problem.evaluate(problem.project(point.x + local.step))
+    end = problem.evaluate(local.end(problem))
     before, after = (np.linalg.norm(curvature.whiten(problem.slope(each))) for each in (point, end))
     gain, noise = point.value - end.value, rounding(problem, point, local.spread)
     is_better = after < 0.1 * before and gain > -noise

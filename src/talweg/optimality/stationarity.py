@@ -38,6 +38,10 @@ class Local(NamedTuple):
     decrement: float
     spread: float
 
+    def end(self, problem: Problem) -> np.ndarray:
+        """Of the step, within the bounds."""
+        return problem.project(self.point.x + self.step)
+
 
 class Finding(NamedTuple):
     stationary: bool
@@ -69,7 +73,7 @@ def model_at(problem: Problem, point: Point, forcing: float = 1.0) -> Local:
 
 def stepped(problem: Problem, local: Local) -> Local:
     """The same model, at the end of its Newton step."""
-    end = problem.evaluate(problem.project(local.point.x + local.step))
+    end = problem.evaluate(local.end(problem))
     step, decrement, *_ = Model(problem, end, local.curvature).step()
     return local._replace(point=end, step=step, decrement=max(decrement, 0.0))
 
@@ -169,7 +173,7 @@ def _may_be_noise(problem: Problem, local: Local) -> bool:
     """Whether the Newton step is short, and yet does not gain what it should."""
     if local.curvature.length(local.step) > _VAGUEST * math.sqrt(local.spread):
         return False
-    gain = local.point.value - problem.value(problem.project(local.point.x + local.step))
+    gain = local.point.value - problem.value(local.end(problem))
     return not 0.5 < gain / local.decrement < 2
 
 

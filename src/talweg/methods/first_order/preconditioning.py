@@ -10,8 +10,9 @@ from talweg.data.sampling import positions
 from talweg.methods.first_order.halving import Metric, Move
 from talweg.methods.first_order.updater import Preconditioner, Updater
 from talweg.numerics import work
-from talweg.numerics.problem import Box, Point, Problem, finite
+from talweg.numerics.problem import Point, Problem, finite
 from talweg.objective import Cost
+from talweg.objective.extent import Box
 
 _OUTLYING = 100  # a curvature this many times the median is scaled down to it
 
