@@ -114,3 +114,17 @@ def test_a_mean_without_data_is_not_taken_for_a_likelihood(total, whole):
         assert errors == pytest.approx(np.sqrt(np.diag(np.linalg.inv(X.T @ X))))
     else:
         assert np.isnan(errors).all() and "np.sum" in result.notes[-1]
+
+
+@pytest.mark.parametrize(("kind", "known"), [("least_squares", False), ("chi_square", True)])
+def test_the_covariance_is_that_of_curve_fit(kind, known):
+    t, sigma = np.linspace(0, 4, 12), np.linspace(0.1, 0.4, 12)
+    y = 3 * np.exp(-0.7 * t) + sigma * np.random.RandomState(5).randn(12)
+    peer = curve_fit(lambda t, a, b: a * np.exp(-b * t), t, y, [1, 1], sigma, known, ftol=1e-14)
+
+    def cost(w, t, y, sigma):
+        return ((w["a"] * np.exp(-w["b"] * t) - y) / sigma) ** 2
+
+    result = tw.minimize(cost, {"a": 1, "b": 1}, (t, y, sigma))
+    assert result.covariance(kind) == pytest.approx(peer[1], rel=1e-4)
+    assert result.names == ["a", "b"]

@@ -13,17 +13,17 @@ from talweg.objective import TracedCost
 from talweg.objective.rewrites.squares import count_residuals
 from talweg.optimality.verdict import Status
 
-KINDS = ("sandwich", "likelihood", "least_squares")
+KINDS = ("sandwich", "likelihood", "least_squares", "chi_square")
+SQUARES = ("least_squares", "chi_square")
 MOST_PARAMETERS = 5000
 
 
-def standard_errors(
+def covariance(
     problem: Problem, point: Point, status: Status, kind: str
 ) -> tuple[np.ndarray, list[str]]:
-    """The errors of the flat parameters, and notes on those that are NaN."""
-    errors = np.full(point.x.size, np.nan)
+    """The covariance of the flat parameters, and notes on those whose rows are NaN."""
     if reason := _obstacle(problem, status, kind):
-        return errors, [f"Standard errors ({kind}) are not defined: {reason}."]
+        return unknown(point.x.size), [f"Standard errors ({kind}) are not defined: {reason}."]
     problem = dataclasses.replace(problem, tally=Tally())
     with np.errstate(all="ignore"):
         _require_unchanged(problem, point, "standard errors")
@@ -34,7 +34,7 @@ def standard_errors(
             held |= (point.x == 0) & (problem.l1 > 0)
         smooth = dataclasses.replace(problem, l1=None, lower=None, upper=None)
         pressed = point._replace(gradient=np.where(held, 1.0, point.gradient))
-        hessian = Dense(smooth.holding(held, point.x), pressed, kind == "least_squares")
+        hessian = Dense(smooth.holding(held, point.x), pressed, kind in SQUARES)
         hessian.refine()
 
         # The inverse Hessian, over the directions that the cost determines, is root·rootᵀ.
@@ -42,25 +42,32 @@ def standard_errors(
         root = hessian.basis[:, firm] / np.sqrt(hessian.values[firm])
         loose = np.linalg.norm(hessian.vectors[:, ~firm], axis=1) > 1e-5
         if kind == "sandwich":
-            variances = _sandwich(problem, point, root)
+            matrix = _sandwich(problem, point, root)
         else:
-            variances = np.einsum("ij,ij->i", root, root) * _dispersion(problem, point, kind, root)
-        errors = np.where(held | loose, np.nan, np.sqrt(variances))
+            matrix = root @ root.T * _dispersion(problem, point, kind, root)
+        matrix[held | loose] = matrix[:, held | loose] = np.nan
 
     notes = [
         f"No standard error for {problem.names(which)}: {reason}."
         for which, reason in (
             (held, "held at a bound, or at zero by l1"),
             (loose, "not determined by the cost"),
-            (np.isnan(errors) & ~held & ~loose, "there are no more observations than parameters"),
+            (
+                np.isnan(matrix.diagonal()) & ~held & ~loose,
+                "there are no more observations than parameters",
+            ),
         )
         if which.any()
     ]
-    if kind == "least_squares" and not problem.cost.is_least_squares:
+    if kind in SQUARES and not problem.cost.is_least_squares:
         notes.append("The cost is not seen to be a sum of squares, so its full Hessian was used.")
     if kind == "likelihood" and not problem.cost.rows:
         notes.append("The cost is taken as the whole negative log-likelihood: a sum, not a mean.")
-    return errors, notes
+    return matrix, notes
+
+
+def unknown(size: int) -> np.ndarray:
+    return np.broadcast_to(np.nan, (size, size))
 
 
 def inverse_hessian(problem: Problem, point: Point) -> np.ndarray:
@@ -98,7 +105,7 @@ def _obstacle(problem: Problem, status: Status, kind: str) -> str | None:
         return "the cost is linear between its kinks, so it has no curvature"
     if kind == "sandwich" and not cost.rows:
         return 'they need rows in data=. Try kind="likelihood" or "least_squares"'
-    if kind == "likelihood" and cost.setting.averaged:
+    if kind in ("likelihood", "chi_square") and cost.setting.averaged:
         return "the cost looks like a mean over rows. Write it with np.sum, or pass data="
     if kind == "least_squares" and not (cost.rows or cost.is_least_squares):
         return "the cost is not seen to be a sum of squares, and has no rows in data="
@@ -109,22 +116,22 @@ def _least_curvature(problem: Problem, kind: str) -> float:
     """Below this a scaled curvature is zero. One that is exactly zero at an exact minimum is not
     quite so at a point that only passed the check, except in the Gauss-Newton form."""
     noise = problem.precision
-    exact = problem.is_quadratic or (kind == "least_squares" and problem.cost.is_least_squares)
+    exact = problem.is_quadratic or (kind in SQUARES and problem.cost.is_least_squares)
     return 100 * noise.resolution if exact else noise.curvature
 
 
 def _sandwich(problem: Problem, point: Point, root: np.ndarray) -> np.ndarray:
-    """The diagonal of H⁻¹·Σ sₘsₘᵀ·H⁻¹, where sₘ is row m's share of the gradient (White's HC0)."""
+    """H⁻¹·Σ sₘsₘᵀ·H⁻¹, where sₘ is row m's share of the gradient (White's HC0)."""
     rank = root.shape[1]
     if _observations(problem) <= rank:
-        return np.full(len(root), np.nan)
+        return unknown(len(root)).copy()
     meat, mean = np.zeros((rank, rank)), np.zeros(rank)
     for scores in problem.cost.weighted_scores(point.x, 1):
         shares = scores @ root * problem.cost.setting.scale
         meat += shares.T @ shares
         mean += shares.sum(axis=0)
     meat -= np.outer(mean, mean) / _observations(problem)  # under a penalty the mean is not zero
-    return np.maximum(np.einsum("ij,ij->i", root @ meat, root), 0)
+    return root @ meat @ root.T
 
 
 def _observations(problem: Problem) -> int:
@@ -139,6 +146,8 @@ def _dispersion(problem: Problem, point: Point, kind: str, root: np.ndarray) -> 
     cost = problem.cost
     if kind == "likelihood":
         return cost.setting.scale
+    if kind == "chi_square":
+        return 2 * cost.setting.scale
     marked = cost.formula.marked if isinstance(cost, TracedCost) and cost.is_least_squares else None
     residuals = count_residuals(marked) if marked else 1
     freedom = residuals * _observations(problem) - root.shape[1]

@@ -64,7 +64,7 @@ class Result:
         )
         end = Point(x, value, unknown, abs(value)), Verdict(Status.BUDGET, message)
         result = cls(parameters, None, *end, History.of((0, value, x, np.nan, np.nan)), notes)
-        result._errors = dict.fromkeys(inference.KINDS, unknown)
+        result._errors = dict.fromkeys(inference.KINDS, inference.unknown(x.size))
         return result
 
     @property
@@ -76,13 +76,23 @@ class Result:
         """The distinct results of the starts, best first. The first is this one."""
         return [self, *self._others]
 
+    @property
+    def names(self) -> list[str]:
+        """Of the flattened parameters, in the order of `covariance`."""
+        return [*map(self._parameters.name, range(self._parameters.size))]
+
+    def covariance(self, kind: str = "sandwich") -> np.ndarray:
+        """The matrix over the flattened parameters, with NaN where `standard_errors` has it."""
+        return self._covariance(kind).copy()
+
     def standard_errors(self, kind: str = "sandwich") -> Any:
         """Standard errors, in the form of `params`; NaN, with a note, where there are none.
 
         "sandwich" assumes only that rows are independent. "likelihood" is for a cost that is a
-        negative log-likelihood, and "least_squares" for a squared residual of constant variance.
+        negative log-likelihood, "least_squares" for a squared residual of constant variance, and
+        "chi_square" for Σ(r/σ)² with known σ.
         """
-        return self._parameters.unflatten(self._flat_errors(kind).copy())
+        return self._parameters.unflatten(self._flat_errors(kind))
 
     def summary(self, kind: str | None = "sandwich") -> Summary:
         """The verdict and a table of estimates, with standard errors of this `kind` if any."""
@@ -109,6 +119,9 @@ class Result:
         return self.__dict__ | {"_problem": None}
 
     def _flat_errors(self, kind: str) -> np.ndarray:
+        return np.sqrt(np.maximum(self._covariance(kind).diagonal(), 0))
+
+    def _covariance(self, kind: str) -> np.ndarray:
         if kind not in inference.KINDS:
             raise ValueError(f"Unknown kind {kind!r}. Choose from {', '.join(inference.KINDS)}.")
         if kind not in self._errors:
@@ -117,7 +130,7 @@ class Result:
                     "This result was pickled or copied, so it no longer has the cost and the "
                     f"data. Call standard_errors({kind!r}) before saving it."
                 )
-            self._errors[kind], notes = inference.standard_errors(
+            self._errors[kind], notes = inference.covariance(
                 self._problem, self._point, self.status, kind
             )
             self.notes += [note for note in notes if note not in self.notes]
