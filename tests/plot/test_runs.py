@@ -3,7 +3,7 @@ import pytest
 
 import talweg as tw
 from talweg import plot
-from tests.plot.reading import marked, numbers, square, words
+from tests.plot.reading import marked, numbers, numbers, square, words
 
 
 def ball(w):
@@ -58,3 +58,13 @@ def test_a_sweep_over_given_rates():
     assert marked(ax, "o")[0].get_ydata() == pytest.approx([25 * 0.8**4, 25 * 0.6**4])
     assert "diverges" not in words(ax)
     assert "best" not in words(plot.sweep(square, 5.0, rates=[2, 3]))
+
+
+def test_nested_parameters_are_drawn_by_name():
+    def cost(w):
+        return (w[0]["a"] - 1) ** 2 + np.sum((w[1]["b"] - 2) ** 2)
+
+    result = tw.minimize(cost, [{"a": 5}, {"b": [7, 9]}], learning_rate=0.25, max_iter=2)
+    ax = plot.contour(result, parameters=("w[1].b[1]", "a"))
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("w[1].b[1]", "w[0].a")
+    assert numbers(ax)[1] == pytest.approx([5.5, 3])

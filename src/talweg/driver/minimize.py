@@ -67,11 +67,12 @@ def minimize(
 
     Args:
         cost: `cost(w, *row)` for one row of `data`, or `cost(w)` without. Returns one number.
-        start: A number, an array or a dict of those. `w` and the result have the same form.
+        start: A number, an array, or dicts, lists and tuples of those in any nesting. `w` and the
+            result have the same form.
         data: An array, or a tuple of arrays with equal row counts. It is never modified.
         sample_weight: The rows' weights aₘ.
         reduction: "mean" (D = Σaₘ) or "sum" (D = 1).
-        l1, l2: A number, or shaped like `start`; a dict may leave keys out.
+        l1, l2: Shaped like `start`. A number stands for a branch, and a dict may leave keys out.
         lower, upper: Bounds, given like `l1`. Equal bounds fix a parameter.
         method: "auto", "gd", "sgd", "momentum", "nesterov", "adagrad", "rmsprop", "adam",
             "lbfgs", "newton", or an object from `talweg.methods`.

@@ -224,7 +224,7 @@ class UserCost(CalledCost):
 
     def _flat(self, result: Any) -> np.ndarray:
         parameters = self.setting.parameters
-        if not parameters.keyed and np.size(result) == parameters.size == 1:
+        if not parameters.nested and np.size(result) == parameters.size == 1:
             result = np.reshape(result, parameters.blocks[0].shape)
         return parameters.flatten(result, "The gradient")
 

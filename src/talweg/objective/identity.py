@@ -56,7 +56,8 @@ def identify(
     data = setting.data if with_data else None
     tables = _sketches(data) if data else []
     weights = [tables.pop()] if data and data.weights is not None else []
-    blocks = [(str(block.key), block.shape) for block in setting.parameters.blocks]
+    parameters = setting.parameters
+    blocks = [(block.name if block.path else "None", block.shape) for block in parameters.blocks]
     return {
         "set of parameters": Part(form=repr(blocks), sketches=[]),
         # As a column, a start may hold rounding in place of a zero.

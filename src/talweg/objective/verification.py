@@ -201,7 +201,7 @@ class Comparison(ABC):
 
 def _copies(parameters: Parameters, x: np.ndarray, count: int) -> Iterable[Any]:
     """The parameters for each call, since the function may change them."""
-    if count * x.size > _HEAVY or parameters.keyed:
+    if count * x.size > _HEAVY or parameters.nested:
         return (parameters.unflatten(x.copy()) for _ in range(count))
     return parameters.unflatten(x[None].repeat(count, 0))
 

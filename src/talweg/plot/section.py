@@ -12,6 +12,7 @@ from talweg.objective import Parameters
 from talweg.objective.cost import Cost
 from talweg.plot.style import COLOURS, GREY, LARGEST, colour, plain
 from talweg.results.result import Result
+from talweg.trace import nesting
 
 Names = Mapping[str, str] | None  # labels for parameters, by what `Result.summary` calls them
 
@@ -166,10 +167,10 @@ def _sampled(cost: Cost, count: int) -> Cost:
 def _position(parameters: Parameters, chosen: int | str, names: Mapping[str, str]) -> int:
     if isinstance(chosen, Integral) and -parameters.size <= int(chosen) < parameters.size:
         return int(chosen) % parameters.size
-    for position in range(parameters.size if isinstance(chosen, str) else 0):
-        name = parameters.name(position)
-        if chosen in (name, name.replace(" ", ""), names.get(name)):
-            return position
+    if isinstance(chosen, str):
+        for name in (chosen, *(name for name, label in names.items() if label == chosen)):
+            if len(found := parameters.positions(name)) == 1:
+                return int(found[0])
     known = ", ".join(map(parameters.name, range(min(parameters.size, 8))))
     raise ValueError(
         f"There is no parameter {chosen!r}. Give a position below {parameters.size:,}, "
@@ -178,6 +179,6 @@ def _position(parameters: Parameters, chosen: int | str, names: Mapping[str, str
 
 
 def _column(parameters: Parameters, history: History, position: int) -> np.ndarray:
-    block = next(block for block in parameters.blocks if position < block.stop)
-    values = history.params[block.key] if parameters.keyed else history.params
+    blocks = zip(parameters.blocks, nesting.leaves(history.params), strict=True)
+    block, values = next(pair for pair in blocks if position < pair[0].stop)
     return values.reshape(len(history), -1)[:, position - block.start]

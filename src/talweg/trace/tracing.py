@@ -11,7 +11,7 @@ import numpy as np
 from talweg.graph import Kind, Node, dependents, walk
 from talweg.graph import elementwise as e
 from talweg.graph.pairs import is_pair_leaf, unpaired
-from talweg.trace import flavours
+from talweg.trace import flavours, nesting
 from talweg.trace.array import wrap
 from talweg.trace.cloning import Cloner
 from talweg.trace.control_flow.paths import outputs_of
@@ -46,15 +46,15 @@ class Trace:
 
 def trace(
     function: Callable[..., Any],
-    *arguments: Node | Mapping[Any, Node],
+    *arguments: Any,
     dtypes: Mapping[Node, np.dtype] | None = None,
 ) -> Trace:
     """The graph of `function(*arguments)`. Raises `Untraceable`, and nothing else, if it fails.
 
-    The first argument is the parameters. `dtypes` are those in which the function gets others.
+    Each argument is a node or a nesting of them, and the first is the parameters. `dtypes` are
+    those in which the function gets others.
     """
-    first = arguments[0] if arguments else {}
-    parameters = [first] if isinstance(first, Node) else [*first.values()]
+    parameters = nesting.leaves(arguments[:1])
     dtypes = dtypes or {}
     narrow = {n: each for n, dtype in dtypes.items() if (each := flavours.of_dtype(dtype))}
 
@@ -83,11 +83,7 @@ def _record(
     def run() -> list[Node]:
         recording.cloner, recording.work = Cloner(recording), 0.0
         cost = recording.cloner.stand_in(function)
-        values = [
-            argument(each) if isinstance(each, Node) else {key: wrap(n) for key, n in each.items()}
-            for each in arguments
-        ]
-        result = cost(*values)
+        result = cost(*nesting.mapped(argument, arguments))
         if result is None:
             raise UnboundLocalError("the function returns None")
         return [lift(unwrap(part)) for part in (result if type(result) is tuple else [result])]
