@@ -3,7 +3,7 @@ import pytest
 
 import talweg as tw
 from talweg import plot
-from tests.plot.reading import marked, numbers, numbers, square, words
+from tests.plot.reading import marked, numbers, square, words
 
 
 def ball(w):
