@@ -4,9 +4,12 @@ import importlib
 from typing import Any
 
 from talweg import methods, rates
+from talweg.data.stacks import each
+from talweg.driver.many.minimize_each import minimize_each
 from talweg.driver.minimize import minimize
 from talweg.objective import Objective, compile
 from talweg.optimality.verdict import Status
+from talweg.results.many import Results
 from talweg.results.result import ConvergenceWarning, Result
 from talweg.scipy_front import scipy_method
 
@@ -15,10 +18,13 @@ __all__ = [
     "ConvergenceWarning",
     "Objective",
     "Result",
+    "Results",
     "Status",
     "compile",
+    "each",
     "methods",
     "minimize",
+    "minimize_each",
     "rates",
     "scipy_method",
 ]

@@ -31,7 +31,8 @@ def in_memory(value: Any, what: str) -> Any:
     return unmasked(value.compute() if is_lazy(value) else value, what)
 
 
-def read(data: Any, sample_weight: Any, threads: int) -> Data:
+def named_tables(data: Any) -> dict[str, Any]:
+    """The items of `data`, by the names that messages use."""
     if isinstance(data, Mapping):
         raise TypeError("data must be an array or a tuple of arrays, not a dict.")
     if isinstance(data, list) and any(hasattr(item, "shape") and item.shape for item in data):
@@ -43,6 +44,11 @@ def read(data: Any, sample_weight: Any, threads: int) -> Data:
     given = {f"data[{k}]": item for k, item in enumerate(data)} if several else {"data": data}
     if not given:
         raise ValueError("data is an empty tuple. Leave it out if the cost needs no data.")
+    return given
+
+
+def read(data: Any, sample_weight: Any, threads: int) -> Data:
+    given = named_tables(data)
     if any(map(is_lazy, given.values())):
         from talweg.data.dask.loading import load
 

@@ -26,18 +26,23 @@ class Bar:
 
     def draw(self, run: Run[object], finished: int, now: float) -> None:
         """Show `run`, which comes after `finished` other starts."""
-        if self._progress is None and not self._open():
-            self.due = math.inf
-            return
-        terms, progress = self._terms, self._progress
+        terms = self._terms
         iterations = run.iteration + (run.underway.share if run.underway else 0)
         done = finished + (iterations / terms.max_iter if terms.max_iter else 0)
-        share = max(done / self._starts, (now - self._began) / (terms.max_time or math.inf))
         label = f"{self._unit} {iterations:,.{int(iterations % 1 > 0)}f}"
         if self._starts > 1:
             label = f"start {finished + 1}/{self._starts}, {label}"
         rate = "" if math.isnan(run.rate) else f"  rate {run.rate:.3g}"
-        figures = f"cost {run.point.value:.6g}{rate}  {now - self._began:.0f} s"
+        self.show(done, label, f"cost {run.point.value:.6g}{rate}", now)
+
+    def show(self, done: float, label: str, figures: str, now: float) -> None:
+        """`done` counts the runs that have ended."""
+        if self._progress is None and not self._open():
+            self.due = math.inf
+            return
+        progress, elapsed = self._progress, now - self._began
+        share = max(done / self._starts, elapsed / (self._terms.max_time or math.inf))
+        figures += f"  {elapsed:.0f} s"
         progress.update(progress.task_ids[0], completed=share, description=label, figures=figures)
         if self._cell is None:
             progress.refresh()

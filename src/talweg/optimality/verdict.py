@@ -20,6 +20,7 @@ class Status(enum.StrEnum):
     UNBOUNDED = "unbounded"
     STALLED = "stalled"
     STOPPED = "stopped"
+    INVALID = "invalid"  # one of many fits, for which `minimize` would have raised
 
 
 class Verdict(NamedTuple):

@@ -25,8 +25,6 @@ class Summary(str):
         errors: np.ndarray | None,
         kind: str | None,
     ) -> Summary:
-        from html import escape
-
         rows = [["parameter", "estimate"] + ([] if errors is None else [f"std. error ({kind})"])]
         for index, estimate in enumerate(estimates[:MOST_ROWS]):
             cells = [f"{estimate:.6g}"] if errors is None else rounded(estimate, errors[index])
@@ -34,6 +32,12 @@ class Summary(str):
         below = [f"note: {note}" for note in notes]
         if len(estimates) > MOST_ROWS:
             below.insert(0, f"and {len(estimates) - MOST_ROWS:,} more parameters")
+        return cls.table(above, rows, below)
+
+    @classmethod
+    def table(cls, above: list[str], rows: list[list[str]], below: list[str]) -> Summary:
+        """The first of `rows` is the header."""
+        from html import escape
 
         first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
         lines = ["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in rows]

@@ -1,0 +1,75 @@
+"""The arguments of `minimize_each`, and those of `minimize` for any one of its fits."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from talweg.data.stacks import Each, Stack, map_each
+from talweg.data.validation import numbers
+from talweg.driver.minimize import minimize
+from talweg.numerics.problem import Problem
+from talweg.objective import Parameters
+from talweg.results.result import ConvergenceWarning, Result
+
+VARIED = ("start", "l1", "l2", "lower", "upper")  # the settings that `each` may wrap
+
+
+class Fits:
+    """`options` are the keywords of `minimize`, with the start among them."""
+
+    def __init__(self, cost: Callable[..., Any], stack: Stack, options: dict[str, Any]) -> None:
+        self.cost, self.stack, self.options = cost, stack, dict(options)
+        counts = stack.counts
+        for name, value in options.items():
+
+            def read(values: Any, name: str = name) -> Each:
+                if name not in VARIED:
+                    raise TypeError(f"{name} is the same for all fits, so it takes no each().")
+                array = numbers(values, name)
+                counts[name if counts.get(name, len(array)) == len(array) else f"{name} also"] = (
+                    len(array)
+                )
+                return Each(array)
+
+            marked = map_each(read, value)
+            self.options[name] = marked if name in counts else value
+        self.varied, self.count = set(counts), _common(counts)
+        self.parameters = Parameters(map_each(lambda v: np.zeros(v.shape[1:]), self.start))
+
+    @property
+    def start(self) -> Any:
+        return self.options["start"]
+
+    @property
+    def is_path(self) -> bool:
+        """Whether the fits differ only in their penalties."""
+        return self.varied <= {"l1", "l2"}
+
+    def arguments(self, fit: int) -> dict[str, Any]:
+        varied = {name: value for name, value in self.options.items() if name in self.varied}
+        return self.options | map_each(lambda v: v[fit], varied) | self.stack.arguments(fit)
+
+    def minimize(self, fit: int, **changes: Any) -> Result:
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            return minimize(self.cost, **self.arguments(fit) | changes, progress=False)
+
+    def problem(self, fit: int, x: np.ndarray) -> Problem | None:
+        """That of a fit which ended at `x`."""
+        still = {"max_iter": 0, "starts": None, "callback": None}
+        return self.minimize(fit, start=self.parameters.unflatten(x.copy()), **still)._problem
+
+
+def _common(counts: dict[str, int]) -> int:
+    if not counts:
+        raise ValueError(
+            "Nothing tells the fits apart. Give groups, or wrap in each() what differs between "
+            "them, as in data=(x, tw.each(Y))."
+        )
+    if len(set(counts.values())) > 1:
+        listed = ", ".join(f"{name} has {count}" for name, count in counts.items())
+        raise ValueError(f"The arguments must have equal numbers of fits, but {listed}.")
+    if not (count := max(counts.values())):
+        raise ValueError(f"{next(iter(counts))} holds no fits.")
+    return count

@@ -1,0 +1,164 @@
+"""What many fits of one cost found."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from talweg.methods.history import History
+from talweg.numerics.problem import Point, Problem
+from talweg.objective import Parameters
+from talweg.optimality.verdict import Status, Verdict
+from talweg.results.result import Result
+from talweg.results.summary import Summary, rounded
+
+_STATUSES = list(Status)
+_OPEN = -1  # the code of a fit that has not ended
+_MOST_FITS, _MOST_PARAMETERS = 30, 8  # that a summary shows
+
+
+class Ends:
+    """Where the fits ended, in arrays that are filled as they do. A fit with no end has NaN."""
+
+    def __init__(self, count: int, size: int) -> None:
+        self.x, self.cost = np.full((count, size), np.nan), np.full(count, np.nan)
+        self.codes = np.full(count, _OPEN, np.int8)
+        self.iterations = np.zeros(count, np.int64)
+        self.verdicts: dict[int, Verdict] = {}
+        self.done = 0
+        self._rest: Verdict | None = None  # of the fits that never had their turn
+
+    def have(self, *statuses: Status) -> np.ndarray:
+        return np.isin(self.codes, [_STATUSES.index(status) for status in statuses])
+
+    def take(self, fit: int, result: Result) -> None:
+        self.x[fit], self.cost[fit] = result._point.x, result.cost
+        self.iterations[fit] = result.iterations
+        message = result.message.removeprefix(f"{result.status}: ")
+        self._judge(fit, Verdict(result.status, message, tuple(result.notes)))
+
+    def refuse(self, fit: int, error: Exception) -> None:
+        self._judge(fit, Verdict(Status.INVALID, str(error) or repr(error)))
+
+    def close(self, verdict: Verdict) -> None:
+        """End the fits that are still open."""
+        self.codes[self.codes == _OPEN], self._rest = _STATUSES.index(verdict.status), verdict
+
+    def verdict(self, fit: int) -> Verdict:
+        assert self._rest
+        return self.verdicts.get(fit, self._rest)
+
+    def _judge(self, fit: int, verdict: Verdict) -> None:
+        self.verdicts[fit], self.codes[fit] = verdict, _STATUSES.index(verdict.status)
+        self.done += 1
+
+
+class Results:
+    """Arrays with an entry for each fit. `params` has the form of the start, with the fits first.
+
+    `results[k]` is the `Result` of fit k, whose history holds only its end. `groups` are the sorted
+    labels, or None. Pickled or copied results leave the cost and the data behind.
+    """
+
+    def __init__(
+        self,
+        parameters: Parameters,
+        ends: Ends,
+        groups: np.ndarray | None,
+        problem_of: Callable[[int, np.ndarray], Problem | None],
+    ) -> None:
+        self.params, self.cost = parameters.unflatten(ends.x), ends.cost
+        self.iterations, self.groups = ends.iterations, groups
+        self.converged = ends.have(Status.CONVERGED)
+        self._parameters, self._ends = parameters, ends
+        self._problem_of: Callable[[int, np.ndarray], Problem | None] | None = problem_of
+        self._errors: dict[str, np.ndarray] = {}
+
+    @cached_property
+    def status(self) -> np.ndarray:
+        return np.array([status.value for status in _STATUSES])[self._ends.codes]
+
+    def __len__(self) -> int:
+        return len(self.cost)
+
+    def __iter__(self) -> Iterator[Result]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __getitem__(self, index: int) -> Result:
+        if not -len(self) <= operator.index(index) < len(self):
+            raise IndexError(f"There are {len(self):,} fits, so there is no fit {index}.")
+        fit, ends = index % len(self), self._ends
+        x, value = ends.x[fit].copy(), float(ends.cost[fit])
+        problem = self._problem_of(fit, x) if self._problem_of and np.isfinite(value) else None
+        point, slope = Point(x, value, x * np.nan, abs(value)), np.nan
+        if problem:
+            with np.errstate(all="ignore"):
+                point = problem.evaluate(x)._replace(value=value)
+                slope = float(np.linalg.norm(problem.slope(point)))
+        history = History.of((int(ends.iterations[fit]), value, x, np.nan, slope))
+        return Result(self._parameters, problem, point, ends.verdict(fit), history, [])
+
+    def standard_errors(self, kind: str = "sandwich") -> Any:
+        """Those of each fit's `Result`, in the form of `params`; NaN where there are none."""
+        if kind not in self._errors:
+            self._errors[kind] = self._flat_errors(np.arange(len(self)), kind)
+        return self._parameters.unflatten(self._errors[kind].copy())
+
+    def summary(self, kind: str | None = "sandwich") -> Summary:
+        """A count of the verdicts, and a row for each of the first fits."""
+        shown, size = np.arange(min(len(self), _MOST_FITS)), self._parameters.size
+        columns = range(min(size, _MOST_PARAMETERS))
+        known = kind and (self._problem_of or kind in self._errors)
+        errors = self._flat_errors(shown, kind) if kind and known else None
+        names = map(self._parameters.name, columns)
+        rows = [["fit" if self.groups is None else "group", "status", "cost", *names]]
+        for fit in shown:
+            x = self._ends.x[fit]
+            cells = [
+                " ± ".join(rounded(x[k], errors[fit, k]))
+                if errors is not None and np.isfinite(errors[fit, k])
+                else f"{x[k]:.6g}"
+                for k in columns
+            ]
+            label = fit if self.groups is None else self.groups[fit]
+            status = _STATUSES[self._ends.codes[fit]]
+            rows.append([str(label), status, f"{self.cost[fit]:.6g}", *cells])
+        hidden = {"fits": len(self) - len(shown), "parameters": size - len(columns)}
+        below = [f"and {count:,} more {what}" for what, count in hidden.items() if count]
+        if errors is not None:
+            below.append(f"± gives the standard error ({kind}).")
+        return Summary.table([repr(self)], rows, below)
+
+    def __repr__(self) -> str:
+        return f"{len(self):,} fits: {_counted(self._ends.codes)}"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_problem_of": None}
+
+    def _flat_errors(self, fits: np.ndarray, kind: str) -> np.ndarray:
+        if kind in self._errors:
+            return self._errors[kind][fits]
+        errors = np.full((len(fits), self._parameters.size), np.nan)
+        for place in np.flatnonzero(self.converged[fits]):
+            errors[place] = self._parameters.flatten(self[fits[place]].standard_errors(kind))
+        return errors
+
+    def _complaint(self, bad: np.ndarray) -> str:
+        """The warning on the marked fits."""
+        first = int(np.argmax(bad))
+        verdict = self._ends.verdict(first)
+        group = "" if self.groups is None else f" (group {self.groups[first]})"
+        return (
+            f"{np.count_nonzero(bad):,} of {len(self):,} fits found no minimum: "
+            f"{_counted(self._ends.codes[bad])}. The first is fit {first}{group}, "
+            f"{verdict.status}: {verdict.message}"
+        )
+
+
+def _counted(codes: np.ndarray) -> str:
+    counts = zip(np.bincount(codes), _STATUSES, strict=False)
+    return ", ".join(f"{count:,} {status}" for count, status in counts if count)
