@@ -48,6 +48,7 @@ class Operation:
 
     name = ""  # unique, so that another process finds the same operation by it
     linear = Linear.NONE
+    has_derivative = True
 
     def __new__(cls, *arguments: Any, **options: Any) -> Self:
         OPERATIONS.append(operation := super().__new__(cls))

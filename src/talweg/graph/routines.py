@@ -41,6 +41,7 @@ class Routine(Operation):
     ) -> None:
         self.name, self.meaning, self.pullback = name, meaning, pullback
         self.shape, self.least, self.result, self.linear = shape, least, result, linear
+        self.has_derivative = pullback is not None or linear is not Linear.NONE
 
     def __call__(self, x: Node) -> Node:
         x = cast(x, max(x.kind, self.least))

@@ -1,6 +1,6 @@
 """Graphs made from graphs: derivatives and batches."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from talweg.graph.elementwise import chain, multiply
 from talweg.graph.node import Kind, Node, constant, dependents, rewrite, walk
@@ -11,7 +11,7 @@ from talweg.graph.views import assemble, full, uniform, widen
 def pull_back(seeds: Mapping[Node, Node], inputs: Sequence[Node]) -> list[Node]:
     """Reverse mode: the adjoints of `inputs`, given the adjoint of each output in `seeds`."""
     order = walk(seeds)
-    active = dependents((node for node in order if node.kind is Kind.REAL), inputs)
+    active = differentiable(order, inputs)
     shares = {node: [seed] for node, seed in seeds.items() if node in active}
     adjoints = {}
     for node in reversed(order):
@@ -24,6 +24,12 @@ def pull_back(seeds: Mapping[Node, Node], inputs: Sequence[Node]) -> list[Node]:
             if each in active and (part := node.operation.pull(node, adjoint, position)):
                 shares.setdefault(each, []).append(part)
     return [adjoints.get(node) or full(node.shape, 0) for node in inputs]
+
+
+def differentiable(order: Iterable[Node], sources: Iterable[Node]) -> set[Node]:
+    """The `sources`, and the nodes of a walk that have a derivative by them."""
+    smooth = (node for node in order if node.kind is Kind.REAL and node.operation.has_derivative)
+    return dependents(smooth, sources)
 
 
 def _add(terms: list[Node]) -> Node:

@@ -16,6 +16,7 @@ from talweg import graph
 from talweg.backends.loop import all_live, live
 from talweg.graph import Labels, Node, elementwise
 from talweg.graph.sparse import is_sparse
+from talweg.graph.transforms import differentiable
 from talweg.objective.programs.formula import Formula
 from talweg.objective.rewrites import squares
 
@@ -35,11 +36,11 @@ def channels(formula: Formula, cost: Node) -> tuple[Channel, ...]:
     Empty where a row reads only part of a table, or where there are too many.
     """
     order = graph.walk([cost])
-    moving, per_row = graph.dependents(order, [formula.x]), graph.dependents(order, formula.data)
+    moving, per_row = differentiable(order, [formula.x]), graph.dependents(order, formula.data)
     found: dict[Node, Channel] = {}
     for node in [node for node in order if node in moving and node in per_row]:
         for k, each in enumerate(node.inputs):
-            if each in per_row or each not in moving or each.kind is not graph.Kind.REAL:
+            if each in per_row or each not in moving:
                 continue
             if node.operation is graph.gather or any(map(is_sparse, node.inputs)):
                 return ()

@@ -96,6 +96,8 @@ def is_saturated(cost: Cost, x: np.ndarray, other: np.ndarray) -> bool:
         return cost.underflows(x) and math.isnan(cost.value(np.where(x == other, x, np.nan)))
     if not isinstance(cost, TracedCost) or not (folded := _desaturated(cost)):
         return False
+    if folded.value(x) == folded.value(other):  # which spares building a gradient
+        return False
     here, there = folded.evaluate(x), folded.evaluate(other)
     return abs(here.value - there.value) > 1e3 * np.finfo(cost.setting.dtype).eps * here.magnitude
 
