@@ -22,9 +22,9 @@ def test_directions_match_the_dense_update():
     state = method.begin(problem, points[0])
     state.preconditioner = np.eye(4)
     for _ in range(10):
-        inverse, recent = np.eye(4), points[-4:]
-        for before, after in zip(recent, recent[1:], strict=False):  # noqa: RUF007
-            move, change = after.x - before.x, after.gradient - before.gradient
+        inverse = np.eye(4)
+        for slot in np.arange(state.pairs)[-3:] % 3:
+            move, change = state.moves[slot], state.changes[slot]
             turn = np.eye(4) - np.outer(move, change) / (move @ change)
             inverse = turn @ inverse @ turn.T + np.outer(move, move) / (move @ change)
         step = method.advance(problem, points[-1], state, 1)
@@ -54,3 +54,15 @@ def test_it_solves_rosenbrock():
 def test_memory_must_be_positive():
     with pytest.raises(ValueError, match="memory"):
         LBFGS(memory=0)
+
+
+def test_a_quadratic_takes_as_many_steps_as_conjugate_gradients():
+    """A chain of n springs, which passes the pull on its end along by one in each step."""
+
+    def energy(w):
+        return 0.5 * (np.sum(np.diff(w) ** 2) + w[0] ** 2) - w[-1]
+
+    result = tw.minimize(energy, np.zeros(150), method="lbfgs")
+    assert result.converged
+    assert result.iterations <= 155
+    np.testing.assert_allclose(result.params, np.arange(1, 151), rtol=1e-6)

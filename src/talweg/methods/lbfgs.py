@@ -17,7 +17,9 @@ from talweg.numerics.line_search import wolfe
 from talweg.numerics.problem import Point, Problem
 
 _REVIEWS = 8, 32, 128, 512, 2048  # the iterations at which the Hessian's diagonal is tried as M⁻¹
-_GOOD, _BETTER, _FAR_BETTER = 0.1, 2.0, 30.0  # a fit, and factors between two
+_GOOD, _BETTER, _FAR_BETTER = 0.1, 1.3, 30.0  # a fit, and factors between two
+_ASYMMETRY = 0.03  # between two pairs, up to which the cost counts as quadratic over both
+_PARALLEL = 1e-4  # the squared sine between two moves, below which their difference is noise
 _UNEXPLORED = 1e4  # the decrement may be so many times its estimate, in directions not yet tried
 
 
@@ -32,6 +34,26 @@ class LBFGSState:
     @property
     def has_matrix(self) -> bool:
         return self.preconditioner is not None and self.preconditioner.ndim == 2
+
+    def learn(self, point: Point, reached: Point) -> None:
+        """Keep the pair between two points, made conjugate to the last one.
+
+        On a quadratic, that gives the pairs of exact line searches at no cost, and so the steps of
+        conjugate gradients. It is done wherever the two pairs could have one symmetric Hessian.
+        """
+        move, change = reached.x - point.x, reached.gradient - point.gradient
+        if not 0 < (bend := float(move @ change)) < math.inf:
+            return
+        slot = self.pairs % len(self.moves)
+        if self.pairs:
+            last_move, last_change = self.moves[slot - 1], self.changes[slot - 1]
+            last_bend, shared = last_move @ last_change, move @ last_change
+            cosines = np.array([shared, last_move @ change]) / math.sqrt(bend * last_bend)
+            if np.ptp(cosines) < _ASYMMETRY and 1 - cosines.prod() > _PARALLEL:
+                share = shared / last_bend
+                move, change = move - share * last_move, change - share * last_change
+        self.moves[slot], self.changes[slot] = move, change
+        self.pairs += 1
 
 
 @dataclass(frozen=True)
@@ -66,11 +88,7 @@ class LBFGS(Method[LBFGSState]):
             state.pairs, state.preconditioner = 0, _diagonal(problem, point)
             return self.advance(problem, point, state, limit)
 
-        move, change = reached.x - point.x, reached.gradient - point.gradient
-        if 0 < move @ change < math.inf:
-            slot = state.pairs % self.memory
-            state.moves[slot], state.changes[slot] = move, change
-            state.pairs += 1
+        state.learn(point, reached)
         state.steps += 1
         if state.steps in _REVIEWS and not state.has_matrix:
             _review(problem, reached, state)

@@ -5,6 +5,7 @@ the step. Bradley and Murray, "Matrix-free approximate equilibration" (2011), fo
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -121,13 +122,25 @@ class Krylov(Curvature):
         return (math.sqrt(along**2 + max(1 - here @ here, 0)) - along) * radius / length
 
 
+class _Scales(NamedTuple):
+    scale: np.ndarray
+    inert: np.ndarray
+
+
 def equilibrate(
     problem: Problem, point: Point, guess: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Scales d that give each row of H / (d·dᵀ) a length near one, and which rows are all zero.
+    """Scales d that give each row of H / (d·dᵀ) a length near one, and which rows are all zero."""
+    if problem.is_quadratic:
+        scale, inert = problem.recall(_Scales) or problem.keep(_measure_scales(problem, point))
+    else:
+        scale, inert = _measure_scales(problem, point, guess)
+    return np.where(inert, stand_in_scale(problem, point), scale), inert
 
-    A row times random signs estimates its length. Each round takes out the root of what is left
-    of it, so that even units 1e16 apart are soon level.
+
+def _measure_scales(problem: Problem, point: Point, guess: np.ndarray | None = None) -> _Scales:
+    """A row times random signs estimates its length. Each round takes out the root of what is
+    left of it, so that even units 1e16 apart are soon level.
     """
     random, size = np.random.default_rng(problem.seed), len(point.x)
     scale = np.ones(size) if guess is None else guess.copy()
@@ -144,4 +157,4 @@ def equilibrate(
         level = bool(np.mean((change > 2.5) | (change < 0.4)) < 0.02 and change.max() < 4)
         level |= round_ == _ROUNDS - 1
         scale *= np.maximum(change, 0.7) if level else change
-    return np.where(inert, stand_in_scale(problem, point), scale), inert
+    return _Scales(scale, inert)
