@@ -28,10 +28,12 @@ from talweg.graph.views import (
     transpose,
     uniform,
 )
+from talweg.graph.windows import overlap_add, windows
 
 __all__ = [
     "Kind", "Labels", "Linear", "Node", "Operation", "Shape", "assemble", "batch", "broadcast",
     "concatenate", "constant", "contract", "dependents", "elementwise", "full", "gather",
-    "gradient", "leaf", "max_", "move_axis", "pull_back", "reshape", "rewrite", "routines",
-    "scatter", "slice_", "spread", "stack", "sum_", "transpose", "unguarded", "uniform", "walk",
+    "gradient", "leaf", "max_", "move_axis", "overlap_add", "pull_back", "reshape", "rewrite",
+    "routines", "scatter", "slice_", "spread", "stack", "sum_", "transpose", "unguarded", "uniform",
+    "walk", "windows",
 ]  # fmt: skip

@@ -1,4 +1,4 @@
-"""Whole-array routines that NumPy runs for us: matrix factorisations, running sums and sorting.
+"""Whole-array routines that NumPy runs for us: factorisations, transforms, running sums, sorts.
 
 A matrix lies along the first two axes and a sequence along the first. Further axes are a batch.
 A matrix that cannot be factorised gives NaN, which a line search reads as "step shorter".
@@ -201,6 +201,11 @@ def _pull_cofactors(result: Node, x: Node, adjoint: Node) -> Node:
     return sum_(adjoint * undo, (0, 1)) * result - _times(result, _flip(adjoint), undo)
 
 
+def _fourier(pairs: np.ndarray) -> np.ndarray:
+    spectrum = np.fft.fft(pairs[0] + 1j * pairs[1], axis=0)
+    return np.array([spectrum.real, spectrum.imag])
+
+
 def _of_number(height: int, width: int, *batch: int) -> Shape:
     return batch
 
@@ -233,6 +238,10 @@ eigenvectors: Routine = Routine("eigenvectors", _factorising(lambda a: np.linalg
 cumsum: Routine = Routine("cumsum", lambda x: x.cumsum(axis=0),
                           lambda y, x, adjoint: _reverse(cumsum(_reverse(adjoint))),
                           least=Kind.INTEGER, linear=Linear.ALL)
+# The real and imaginary parts lie along the first axis. Swapping them conjugates the transform.
+fourier: Routine = Routine("fourier", _fourier,
+                           lambda y, x, adjoint: _reverse(fourier(_reverse(adjoint))),
+                           linear=Linear.ALL)
 argsort = Routine("argsort", lambda x: x.argsort(axis=0, kind="stable"),
                   least=Kind.INTEGER, result=Kind.INTEGER)
 # fmt: on

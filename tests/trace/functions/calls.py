@@ -3,11 +3,12 @@
 import math
 
 import numpy as np
+import scipy.fft
 import scipy.integrate
 import scipy.linalg
 import scipy.optimize
 import sklearn.metrics
-from scipy import special, stats
+from scipy import ndimage, signal, special, stats
 from scipy.spatial import distance
 
 W = np.array([0.31, 0.83, 0.17, 0.64, 0.42, 0.95])
@@ -109,6 +110,14 @@ CALLS = [
     (np, "digitize", lambda f, w: f(w, [0.2, 0.5]) + 3 * f(w, [0.7, 0.5, 0.2])),
     (np, "interp", lambda f, w: f(1.5 * w - 0.3, LONG, np.sin(LONG)) + f(W, [0, w[4] + 0.1, 1], w[:3])),
     (np, "convolve correlate", lambda f, w: f(w[:4], LONG, "same")),
+    (np.lib.stride_tricks, "sliding_window_view", lambda f, w: f(np.outer(w, W), (2, 3))),
+    (np.lib.stride_tricks, "sliding_window_view", lambda f, w: f(np.outer(w, W), 4, axis=0)),
+    (signal, "convolve correlate fftconvolve convolve2d correlate2d", lambda f, w: f(square(w), box(w)[:, 1:])),
+    (signal, "convolve correlate fftconvolve", lambda f, w: f(w[:4], LONG)),
+    (ndimage, "gaussian_filter gaussian_filter1d", lambda f, w: f(np.outer(w, W), 0.8)),
+    *[(module, "fft ifft rfft irfft fft2 ifft2 rfft2 irfft2 fftn ifftn rfftn irfftn fftshift ifftshift",
+       lambda f, w: parts(f(square(w)))) for module in (np.fft, scipy.fft)],
+    (np.fft, "fft ifft irfft fft2 irfft2 ifftn fftshift", lambda f, w: parts(f(box(w) + 1j * box(w)[::-1]))),
     (np, "tensordot", lambda f, w: f(box(w), square(w), 1)),
     (np, "matmul dot", lambda f, w: f(np.multiply.outer(w[:2], A), square(w))),
     (np, "matmul", lambda f, w: f(w[:3], np.multiply.outer(w[:2], A))),

@@ -42,7 +42,8 @@ def assert_agrees(function, pool, lenient=False):
 
 
 # These may be NaN at an infinity, a NaN or a pole, where the real function finds a way round.
-LENIENT = """convolve correlate linspace interp chebyshev expm beta betaln binom voigt_profile"""
+LENIENT = """convolve correlate linspace interp chebyshev expm beta betaln binom voigt_profile
+    convolve2d correlate2d"""
 POOLS = {
     "ties": [0, 1, -1, 0.5, 2],
     "wild": [np.nan, np.inf, -np.inf],
@@ -51,6 +52,8 @@ POOLS = {
 
 
 def is_meaningful(name, call, pool):
+    if pool == "wild" and name == "fftconvolve":  # whose transforms spread NaN to every element
+        return False
     if pool == "wild":  # complex infinities have rules of their own; SciPy's limit in delta is NaN
         return name != "pseudo_huber" and "parts" not in call.__code__.co_names
     return pool != "large" or "positive" not in call.__code__.co_names  # singular to rounding
@@ -161,8 +164,10 @@ OPTIONS = {
     "returned": [True], "order": [*"CFAKf", None],
     "ord": [*range(-2, 4), np.inf, -np.inf, 0.5, "fro", "nuc"],
     "k": [-1, 1, 2], "offset": [-1, 1], "n": [0, 2, -1], "decimals": [-1, 2], "ndmin": [3],
-    "mode": ["full", "same", "valid", "wrap", "clip", "reflect", "edge"],
-    "method": ["linear", "lower", "hazen"],
+    "mode": ["full", "same", "valid", "wrap", "clip", "reflect", "edge", "mirror", "nearest"],
+    "norm": ["ortho", "forward"], "s": [(2, 5), (4, 4)], "boundary": ["wrap", "symm"],
+    "fillvalue": [2.0], "truncate": [2.0], "radius": [2], "cval": [2.0],
+    "method": ["linear", "lower", "hazen", "direct", "fft"],
     "side": ["right"], "right": [True, 7.0], "left": [7.0], "period": [0.4], "kind": ["stable"],
     "stable": [True], "copy": [True, False], "indexing": ["ij"], "sparse": [True],
     "endpoint": [False], "retstep": [True], "count": [2], "minlength": [9], "dx": [0.3],

@@ -58,7 +58,7 @@ def test_numpy_functions_without_a_rule_trace_through_their_own_code():
 
 def test_the_manual_lists_what_traces_and_all_of_it_is_tested():
     page = (Path(__file__).parents[3] / "docs" / "writing-costs.md").read_text(encoding="utf-8")
-    rows = re.findall(r"^\| `([a-z.]+)` \| (.*) \|$", page, re.MULTILINE)
+    rows = re.findall(r"^\| `([a-z._]+)` \| (.*) \|$", page, re.MULTILINE)
     listed = {(module, name) for module, names in rows for name in re.findall(r"`(\S+)`", names)}
     modules = {module.__name__ for module, _, _ in CALLS}
     rules = {(module, name) for name, found in RULES.items() for module in found} | set(OVERRIDES)

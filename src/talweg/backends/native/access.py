@@ -91,6 +91,11 @@ def _within(index: list[Position], window: Window) -> list[Position]:
     ]
 
 
+def _overlapping(index: list[Position], axis: int) -> list[Position]:
+    """From the index into sliding windows, that into the array under them."""
+    return [*index[:axis], _combine((index[axis], 1), (index[axis + 1], 1)), *index[axis + 2 :]]
+
+
 def regroups(node: Node) -> bool:
     """Whether `node` is a reshape that needs its input to lie in C order."""
     return node.operation is graph.reshape and squeezed(node.shape) != squeezed(
@@ -107,6 +112,8 @@ def access(node: Node, index: list[Position]) -> Access:
             index = [index[node.detail.index(axis)] for axis in range(node.ndim)]
         elif node.operation is graph.slice_:
             index = _within(index, node.detail)
+        elif node.operation is graph.windows:
+            index = _overlapping(index, node.detail[0])
         elif regroups(node):  # in C order, the last axis can run on through all the elements
             steps = [math.prod(node.shape[axis + 1 :]) for axis in range(node.ndim)]
             index = [{} for _ in source.shape[1:]] + [_combine(*zip(index, steps, strict=True))]
@@ -136,6 +143,10 @@ def tasks(node: Node) -> list[Task]:
             for x, window in zip(inputs, node.detail[1], strict=True)
             for index in [counters(x.shape)]
         ]
+    if operation is graph.overlap_add:
+        index = counters(inputs[0].shape)
+        target = _overlapping(index, node.detail)
+        return [Task(node, squeezed(inputs[0].shape), [access(inputs[0], index)], target)]
     if operation in (graph.gather, graph.scatter):
         array, *indices = inputs
         table, picked = (array, node) if operation is graph.gather else (node, array)

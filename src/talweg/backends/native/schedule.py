@@ -62,7 +62,7 @@ def is_pointwise(node: Node) -> bool:
 
 def deposits(node: Node) -> bool:
     """Whether `node` is made by adding its tasks' values into zeros."""
-    return node.operation in (graph.scatter, graph.assemble) or isinstance(
+    return node.operation in (graph.scatter, graph.assemble, graph.overlap_add) or isinstance(
         node.operation, SparseProduct
     )
 

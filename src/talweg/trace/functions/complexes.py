@@ -19,13 +19,13 @@ from talweg.trace.functions.reductions import sum_
 from talweg.trace.rules import RULES, Complex, Rule, define, is_complex, lift, rule
 
 
-def _pair(value: Any) -> Complex:
+def pair(value: Any) -> Complex:
     if type(value) is Complex:
         return value
     if not is_complex(value):
         return _joined(real(lift(value)), constant(0.0))
     if type(value) in (list, tuple):
-        return Complex(*[lift(list(parts)) for parts in zip(*map(_pair, value), strict=True)])
+        return Complex(*[lift(list(parts)) for parts in zip(*map(pair, value), strict=True)])
     return Complex(real(lift(np.real(value))), real(lift(np.imag(value))))
 
 
@@ -70,7 +70,7 @@ def _tanh(z: Complex) -> Complex:
 def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Node:
     if ord not in (None, "fro"):
         raise ValueError("only the Euclidean norm of complex numbers traces")
-    z = _pair(x)
+    z = pair(x)
     return e.sqrt(sum_(e.square(z.real) + e.square(z.imag), axis, keepdims=keepdims))
 
 
@@ -79,11 +79,11 @@ def _polar(size: Node, angle: Node) -> Complex:
 
 
 def _power(base: Any, exponent: Any) -> Complex:
-    z = _pair(base)
+    z = pair(base)
     if isinstance(exponent, int | float) and exponent in range(1, 9):
         return functools.reduce(_multiply, [z] * int(exponent))
     if is_complex(exponent):
-        logarithm = _multiply(_pair(exponent), _log(z), e.absorb)
+        logarithm = _multiply(pair(exponent), _log(z), e.absorb)
         return _polar(e.exp(logarithm.real), logarithm.imag)
     return _real_power(z, lift(exponent))
 
@@ -135,7 +135,7 @@ def _voigt_profile(x: Node, sigma: Node, gamma: Node) -> Node:
 
 
 def _of_pairs(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *arguments: function(*map(_pair, arguments))
+    return lambda *arguments: function(*map(pair, arguments))
 
 
 def _linear(on_reals: Rule) -> Callable[..., Complex]:
@@ -143,13 +143,13 @@ def _linear(on_reals: Rule) -> Callable[..., Complex]:
         given = inspect.signature(on_reals.function).bind(a, *arguments, **options).arguments
         if any(given.get(name) is not None for name in ("dtype", "initial", "prepend", "append")):
             raise TypeError("this option traces only on real numbers")
-        return Complex(*[on_reals(part, *arguments, **options) for part in _pair(a)])
+        return Complex(*[on_reals(part, *arguments, **options) for part in pair(a)])
 
     return function
 
 
 define("numpy", "angle", lambda x: e.arctan2(0.0, x), "elementwise")
-define("scipy.special", "wofz", lambda x: _faddeeva(_pair(x)))
+define("scipy.special", "wofz", lambda x: _faddeeva(pair(x)))
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "add": _add,
     "subtract": lambda a, b: _add(a, _negative(b)),
@@ -182,6 +182,7 @@ for _names, _function in _FUNCTIONS.items():
             _rule.on_complex = _of_pairs(_function)
 RULES["power"]["numpy"].on_complex = _power
 RULES["norm"]["numpy.linalg"].on_complex = _norm
-for _name in ("array", "asarray", "copy", "sum", "mean", "cumsum", "diff", "reshape", "ravel", "T"):
+_LINEAR = "array asarray copy sum mean cumsum diff reshape ravel T transpose roll flip"
+for _name in _LINEAR.split():
     for _rule in RULES[_name].values():
         _rule.on_complex = _linear(_rule)

@@ -1,4 +1,4 @@
-"""Differences, integrals, polynomials, interpolation and convolution."""
+"""Differences, integrals, polynomials and interpolation."""
 
 from __future__ import annotations
 
@@ -11,12 +11,11 @@ from talweg.graph import Kind, Node, reshape
 from talweg.graph import elementwise as e
 from talweg.trace.functions.arithmetic import clip, real
 from talweg.trace.functions.ordering import count_before, require_order
-from talweg.trace.functions.products import matmul
 from talweg.trace.functions.reductions import cumsum, flat, part, sum_
 from talweg.trace.functions.shapes import concatenate
 from talweg.trace.rules import define, rule
 
-_LATER, _EARLIER, _REVERSED = slice(1, None), slice(-1), slice(None, None, -1)
+_LATER, _EARLIER = slice(1, None), slice(-1)
 
 
 @rule("diff")
@@ -88,24 +87,6 @@ def _interp(
     value = graph.gather(starts, below) + rise
     value = e.select(x > part(xp, -1), right or part(fp, -1), value)
     return e.select(x < part(xp, 0), left or part(fp, 0), value)
-
-
-@rule("convolve")
-def _convolve(a: Node, v: Node, mode: str = "full") -> Node:
-    long, short = sorted((flat(a), flat(v)), key=lambda each: -each.size)
-    n, m = long.size, short.size
-    spans = {"full": (0, n + m - 1), "same": ((m - 1) // 2, n), "valid": (m - 1, n - m + 1)}
-    start, length = spans[mode]
-    padded = graph.assemble([long], (n + 2 * m - 2,), [(range(m - 1, m - 1 + n),)])
-    windows = part(padded, np.add.outer(start + np.arange(length), np.arange(m)[::-1]))
-    return matmul(windows, short)
-
-
-@rule("correlate")
-def _correlate(a: Node, v: Node, mode: str = "valid") -> Node:
-    if v.size > a.size:
-        return part(_correlate(v, a, mode), _REVERSED)
-    return _convolve(a, part(v, _REVERSED), mode)
 
 
 @rule("rosen", "scipy.optimize")

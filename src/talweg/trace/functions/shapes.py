@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from talweg import graph
 from talweg.graph import Node, Shape, constant, reshape
@@ -118,7 +119,7 @@ def _meshgrid(*xi: Node, indexing: str = "xy") -> tuple[Node, ...]:
 
 
 @rule("flip", form="view")
-def _flip(m: Node, axis: Axis = None) -> Node:
+def flip(m: Node, axis: Axis = None) -> Node:
     axes = axes_of(m, axis)
     return graph.slice_(
         m, tuple(range(n)[:: -1 if k in axes else 1] for k, n in enumerate(m.shape))
@@ -207,8 +208,8 @@ def _insert(arr: Node, obj: int, values: Node, axis: int | None = None) -> Node:
 
 
 @rule("pad")
-def _pad(
-    array: Node, pad_width: int, mode: str = "constant", constant_values: Node | None = None
+def pad(
+    array: Node, pad_width: ArrayLike, mode: str = "constant", constant_values: Node | None = None
 ) -> Node:
     if mode in ("edge", "reflect", "symmetric", "wrap"):
         return rearranging(np.pad)(array, pad_width, mode)
