@@ -1,12 +1,16 @@
 """Times contenders side by side, and checks that their answers agree."""
 
 import compileall
+import os
 import pickle
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
@@ -61,24 +65,47 @@ def warm(contenders, is_right, rounds=5, repeats=1, per=1):
 
 
 def cold(contenders, is_right, *arguments, rounds=3):
-    """The median of first calls, each in a new process.
+    """The median of first calls, each in a new process, with an empty cache on disk.
 
     A contender is a module-level function that imports, loads its data, and returns what to time.
     That gives a number, or comes with a second function that makes one of its answer, untimed.
     """
+    return _first_calls(contenders, is_right, arguments, rounds, empty_cache)
+
+
+def cached(contenders, is_right, *arguments, rounds=3):
+    """The same, with talweg's cache filled by an earlier process."""
+    with empty_cache() as environment:
+        _first_call(contenders["talweg"], arguments, environment)
+        filled = partial(nullcontext, environment)
+        return _first_calls(contenders, is_right, arguments, rounds, filled)
+
+
+@contextmanager
+def empty_cache():
+    """The environment for processes that share a new folder for talweg's machine code."""
+    with tempfile.TemporaryDirectory() as folder:
+        yield os.environ | {"TALWEG_CACHE_DIR": folder}
+
+
+def _first_calls(contenders, is_right, arguments, rounds, cache):
     times, answers = {name: [] for name in contenders}, {}
     for _ in range(rounds):
         for name, prepare in contenders.items():
-            child = subprocess.run(
-                [sys.executable, "-c", "from benchmarks.harness import serve; serve()"],
-                input=pickle.dumps((prepare, arguments)),
-                stdout=subprocess.PIPE,
-                cwd=ROOT,
-                check=True,
-            )
-            seconds, answers[name] = map(float, child.stdout.split()[-2:])
+            with cache() as environment:
+                seconds, answers[name] = _first_call(prepare, arguments, environment)
             times[name].append(seconds)
     return judged(times, answers, is_right)
+
+
+def _first_call(prepare, arguments, environment):
+    output = subprocess.check_output(
+        [sys.executable, "-c", "from benchmarks.harness import serve; serve()"],
+        input=pickle.dumps((prepare, arguments)),
+        cwd=ROOT,
+        env=environment,
+    )
+    return [float(word) for word in output.split()[-2:]]
 
 
 def serve():

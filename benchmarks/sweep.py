@@ -1,5 +1,6 @@
-"""Times many kinds of work, cold and warm, beside the peers: python -m benchmarks.sweep [WORD ...]
+"""Times many kinds of work, beside the peers: python -m benchmarks.sweep [WORD ...]
 
+Each is timed cold, cached and warm.
 Only the workloads whose names hold one of the words are run, or all of them.
 """
 
@@ -10,7 +11,7 @@ import sys
 import time
 import warnings
 
-from benchmarks.harness import ROOT, Race, duration, prepare_bytecode
+from benchmarks.harness import ROOT, Race, duration, empty_cache, prepare_bytecode
 from benchmarks.workloads import WORKLOADS
 
 
@@ -28,40 +29,44 @@ def serve(name, position):
     print(json.dumps([who, len(contenders), float(judge(answer)), times[0], min(times[1:])]))
 
 
-def measure(name, position):
+def measure(name, position, environment=None):
     code = f"from benchmarks.sweep import serve; serve({name!r}, {position})"
-    output = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT)
+    output = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, env=environment)
     return json.loads(output.splitlines()[-1])
 
 
 def races(name):
-    """The cold race and the warm one."""
-    runs = [measure(name, 0)]
+    """The cold race, the cached one and the warm one."""
+    with empty_cache() as environment:
+        runs, again = [measure(name, 0, environment)], measure(name, 0, environment)
     runs += [measure(name, position) for position in range(1, runs[0][1])]
     lowest = min(cost for _, _, cost, *_ in runs if cost == cost)
     wrong = {
         who for who, _, cost, *_ in runs if not cost - lowest <= WORKLOADS[name][1] * abs(lowest)
     }
-    return [Race({run[0]: run[column] for run in runs}, wrong) for column in (3, 4)]
+    wrong |= {"talweg"} if again[2] != runs[0][2] else set()
+    cold, warm = ({run[0]: run[column] for run in runs} for column in (3, 4))
+    return [Race(seconds, wrong) for seconds in (cold, cold | {"talweg": again[3]}, warm)]
 
 
 def main(words):
     prepare_bytecode()
-    print("| work | cold | ratio | best peer | warm | ratio | best peer |\n" + "|---" * 7 + "|")
+    heads = "".join(f" {kind} | ratio | best peer |" for kind in ("cold", "cached", "warm"))
+    print(f"| work |{heads}\n" + "|---" * 10 + "|")
     ratios = []
     for name in WORKLOADS:
         if not words or any(word in name for word in words):
-            cold, warm = races(name)
+            found = races(name)
             cells = [
                 f"{duration(race.seconds['talweg'])} | {race.ratio:.2g}x | {race.best_peer}"
                 + " (wrong answer)" * (race.best_peer in race.wrong)
-                for race in (cold, warm)
+                for race in found
             ]
-            label = name.replace("_", " ") + " (WRONG ANSWER)" * ("talweg" in cold.wrong)
+            label = name.replace("_", " ") + " (WRONG ANSWER)" * ("talweg" in found[0].wrong)
             print(f"| {label} | {' | '.join(cells)} |", flush=True)
-            ratios.append((cold.ratio, warm.ratio))
-    cold, warm = map(statistics.geometric_mean, zip(*ratios, strict=True))
-    print(f"| **geometric mean** | | **{cold:.1f}x** | | | **{warm:.1f}x** | |")
+            ratios.append([race.ratio for race in found])
+    means = map(statistics.geometric_mean, zip(*ratios, strict=True))
+    print("| **geometric mean** |" + "".join(f" | **{mean:.1f}x** | |" for mean in means))
 
 
 if __name__ == "__main__":

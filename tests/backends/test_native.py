@@ -5,13 +5,13 @@ import pytest
 import scipy.sparse
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from llvmlite import binding as llvm
+from llvmlite import binding
 
 from talweg import graph
 from talweg.backends.loop import RATE, ROW_COUNT, Loop, Span, live
-from talweg.backends.native import jit
+from talweg.backends.native import jit, llvm
+from talweg.backends.native.arguments import layouts
 from talweg.backends.native.kernel import Writer
-from talweg.backends.native.rows import layouts
 from talweg.graph import Kind, Labels
 from talweg.graph import elementwise as e
 from talweg.graph.sparse import rows_times, sparse_leaf
@@ -102,16 +102,16 @@ def test_sparse_rows(tile, outputs):
 @pytest.mark.parametrize(
     ("processor", "register"),
     [
-        (jit.Processor("aarch64-unknown-linux-gnu", "neoverse-n1", "+neon"), ".2d"),
-        (jit.Processor("x86_64-unknown-linux-gnu", "skylake-avx512", "+avx512f"), "%zmm"),
-        (jit.Processor("x86_64-unknown-linux-gnu", "haswell", "+avx"), "%ymm"),
+        (llvm.Processor("aarch64-unknown-linux-gnu", "neoverse-n1", "+neon"), ".2d"),
+        (llvm.Processor("x86_64-unknown-linux-gnu", "skylake-avx512", "+avx512f"), "%zmm"),
+        (llvm.Processor("x86_64-unknown-linux-gnu", "haswell", "+avx"), "%ymm"),
     ],
 )
 def test_compiles_for_other_processors(processor, register):
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
+    binding.initialize_all_targets()
+    binding.initialize_all_asmprinters()
     for seed in range(3):
         loop, _, tables, _, span = random_descent(np.random.default_rng(seed))
         code = Writer(loop, layouts(tables), span.order is not None, processor.machine(loop))
-        module = jit.module(code.kernel, llvm.get_global_context())
+        module = llvm.module(code.source, binding.get_global_context())
         assert register in processor.target().emit_assembly(module)

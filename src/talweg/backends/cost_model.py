@@ -65,6 +65,6 @@ def runner(loop: Loop, tables: Sequence[Any], ordered: bool, native: bool) -> Ru
     """Machine code if it is asked for and the loop can be lowered, else the interpreter."""
     if not native:
         return loop.interpret
-    from talweg.backends.native import jit, rows
+    from talweg.backends.native import arguments, jit
 
-    return jit.compiled(loop, rows.layouts(tables), ordered) or loop.interpret
+    return jit.compiled(loop, arguments.layouts(tables), ordered) or loop.interpret

@@ -1,99 +1,84 @@
-"""Turns a kernel's IR into machine code, and keeps the most recently used."""
+"""Finds a loop's machine code: among the most recently used, on disk, or else by compiling it.
 
-import ctypes
+Only compiling needs LLVM and the modules that write IR, so those are imported when it does.
+"""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from llvmlite import binding as llvm
+import numpy as np
 
+from talweg.backends.cache import on_disk, processor
 from talweg.backends.loop import Loop
-from talweg.backends.native.kernel import Kernel, Writer
-from talweg.backends.native.rows import Layout
-from talweg.backends.native.tiling import Machine
-from talweg.graph.node import fork_safe_lock
+from talweg.backends.native import linking
+from talweg.backends.native.arguments import Kernel, Layout
 
-_lock = fork_safe_lock()  # around every call into LLVM
+Layouts = tuple[tuple[Layout, ...], ...]
 
 
-class Processor(NamedTuple):
-    triple: str
-    name: str
-    features: str
-
-    def machine(self, loop: Loop) -> Machine:
-        features = self.features.split(",")
-        size = 64 if "+avx512f" in features else 32 if "+avx" in features else 16
-        many = size == 64 or not self.triple.startswith("x86")
-        return Machine(size // loop.real.itemsize, 32 if many else 16)
-
-    def target(self) -> Any:
-        target = llvm.Target.from_triple(self.triple)
-        return target.create_target_machine(self.name, self.features, opt=2, jit=True)
-
-
-@cache
-def host() -> Processor:
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    try:
-        features = llvm.get_host_cpu_features().flatten()
-    except RuntimeError:  # on some systems LLVM knows the features only by the processor's name
-        features = ""
-    return Processor(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
+class _Object(NamedTuple):
+    file: bytes
+    symbols: tuple[str, ...]  # the library's functions that it calls
+    constants: list[np.ndarray]
+    scratch: int
 
 
 @cache
 def is_allowed() -> bool:
     """Whether the system grants executable memory. Without it, calling a kernel would crash."""
-    with _lock:
-        try:
-            llvm.check_jit_execution()
-        except OSError:
-            return False
+    try:
+        if linking.SUITS_HOST:
+            linking.executable(b"\0", 0)
+        else:
+            from llvmlite import binding
+
+            with linking.lock:
+                binding.check_jit_execution()
+    except OSError:
+        return False
     return True
 
 
-def module(kernel: Kernel, context: Any) -> Any:
-    parsed = llvm.parse_assembly(
-        f"define void @kernel(ptr %arguments) #0 {{\n{kernel.text}\nret void\n}}\n"
-        f"{kernel.declarations}\n"
-        'attributes #0 = { nounwind "prefer-vector-width"="512" "min-legal-vector-width"="512" }\n'
-        '!0 = !{!"branch_weights", i32 1, i32 1000}\n',
-        context,
-    )
-    parsed.verify()
-    return parsed
-
-
-class _MachineCode:
-    """Owns the engine, whose end is the end of the code."""
-
-    def __init__(self, kernel: Kernel) -> None:
-        self._context = llvm.create_context()  # a shared one would keep every constant for ever
-        self._engine = llvm.create_mcjit_compiler(module(kernel, self._context), host().target())
-        self._engine.finalize_object()
-        address = self._engine.get_function_address("kernel")
-        self._function = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(address)  # releases the GIL
-
-    def __call__(self, arguments: int) -> None:
-        self._function(arguments)
-
-    def __del__(self, lock: Any = _lock) -> None:
-        with lock:
-            for owned in (vars(self).get("_engine"), self._context):  # in this order
-                if owned:
-                    owned.close()
-
-
 @lru_cache(maxsize=64)
-def compiled(loop: Loop, tables: tuple[tuple[Layout, ...], ...], ordered: bool) -> Kernel | None:
+def compiled(loop: Loop, tables: Layouts, ordered: bool) -> Kernel | None:
     """None if the loop holds something that only the interpreter can do."""
     if not is_allowed():  # a Dask worker may differ from the process that made the plan
         return None
-    with _lock:
-        try:
-            kernel = Writer(loop, tables, ordered, host().machine(loop)).kernel
-        except NotImplementedError:
-            return None
-        kernel.function = _MachineCode(kernel)
-    return kernel
+    with linking.lock, suppress(NotImplementedError):
+        if code := _compile(loop, tables, ordered, _target()):
+            return Kernel(loop, code.constants, code.scratch, _load(code))
+    return None
+
+
+def _target() -> tuple[str, ...]:
+    """What a key lacks to tell the processors apart for which LLVM would write other code."""
+    if linking.SUITS_HOST and processor():
+        return ()
+    from talweg.backends.native import llvm
+
+    return tuple(llvm.host())
+
+
+@on_disk
+def _compile(loop: Loop, tables: Layouts, ordered: bool, target: object) -> _Object | None:
+    from talweg.backends.native import llvm
+    from talweg.backends.native.kernel import Writer
+
+    try:
+        source = Writer(loop, tables, ordered, llvm.host().machine(loop)).source
+    except NotImplementedError:
+        return None
+    symbols = re.findall(rf"@({re.escape(linking.PREFIX)}\w+)", source.declarations)
+    return _Object(llvm.object_file(source), tuple(symbols), source.constants, source.scratch)
+
+
+def _load(code: _Object) -> Callable[[int], None]:
+    if linking.SUITS_HOST:
+        with suppress(NotImplementedError):
+            return linking.executable(*linking.linked(code.file))
+    from talweg.backends.native import llvm
+
+    return llvm.Loaded(code.file, code.symbols)

@@ -1,66 +1,36 @@
-"""Writes the function that runs a `Loop`, and lays out its one argument, an array of integers."""
+"""Writes the function that runs a `Loop`."""
 
 import itertools
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from talweg import graph
-from talweg.backends.loop import RATE, Loop, Span, aligned
+from talweg.backends.loop import RATE, Loop
+from talweg.backends.native.arguments import Layout
 from talweg.backends.native.ir import Code, Value
 from talweg.backends.native.memory import Buffer, Point, register
 from talweg.backends.native.nests import write_nest
 from talweg.backends.native.operations import convert
-from talweg.backends.native.rows import Layout, Rows, arrays
+from talweg.backends.native.rows import Rows
 from talweg.backends.native.schedule import schedule
 from talweg.backends.native.storage import Storage
 from talweg.backends.native.tiling import Machine
 from talweg.graph import Kind, Node
 
 
-@dataclass
-class Kernel:
-    """The IR of a loop. Once `function` is its machine code, this is a `Runner`."""
+class Source(NamedTuple):
+    """The IR of a loop, and the memory that it needs."""
 
-    loop: Loop
     text: str
     declarations: str
     constants: list[np.ndarray]
     scratch: int  # bytes
-    function: Callable[[int], None] | None = None
-
-    def __call__(
-        self, fixed: Sequence[Any], tables: Sequence[Any], state: Sequence[np.ndarray], span: Span
-    ) -> list[np.ndarray]:
-        loop, order, rates = self.loop, span.order, span.rates
-        records = loop.blank_records(span)
-        length = len(order) if order is not None else tables[0].shape[0] if tables else 1
-        rates = np.broadcast_to(0.0, span.steps) if rates is None else rates
-        tiles = -((span.start - span.stop) // loop.tile)
-        low = span.start + span.first % tiles * loop.tile
-        scratch = aligned((self.scratch,), np.dtype(np.uint8))
-        given = [np.asarray(value) for value in (*fixed, *state)]
-        for node, array in zip((*loop.fixed, *loop.state), given, strict=True):
-            # The code trusts these, so a mistake here would corrupt memory.
-            assert (array.shape, array.dtype) == (node.shape, node.kind.dtype(loop.real)), node
-            assert array.flags.c_contiguous, node
-        assert max(span.stop, loop.tile) <= length and len(rates) >= span.steps
-        numbers = [span.steps, span.start, span.stop, low, length, span.every, rates.strides[0]]
-        memory = [rates, scratch, scratch if order is None else order, *given, *records]
-        numbers += [array.ctypes.data for array in (*memory, *self.constants)]
-        for table in tables:
-            for array in arrays(table):
-                numbers += [array.ctypes.data, *array.strides]
-        arguments = np.array(numbers, np.int64)
-        assert self.function
-        self.function(arguments.ctypes.data)
-        return [record[:-1] for record in records]
 
 
 class Writer:
-    """Writes `kernel`, reading the arguments in the order in which `Kernel` lays them out.
+    """Writes `source`, reading the arguments in the order in which `Kernel` lays them out.
 
     Raises NotImplementedError for a loop that only the interpreter can run.
     """
@@ -93,7 +63,7 @@ class Writer:
         for (buffer, index), value in zip(places, final[3:], strict=True):
             buffer.store(index, Point({}), value)
         declarations = "\n".join(sorted(code.declarations))
-        self.kernel = Kernel(loop, code.text(), declarations, constants, storage.scratch_size)
+        self.source = Source(code.text(), declarations, constants, storage.scratch_size)
 
     def _argument(self, element: str) -> Value:
         pointer = Value(self.code, "%arguments", "ptr").offset(next(self.slots))

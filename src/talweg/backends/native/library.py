@@ -1,30 +1,10 @@
 """Calls to the functions of the C library and of SciPy, one lane at a time."""
 
-import ctypes
-import sys
 from collections.abc import Callable
-from functools import cache, wraps
+from functools import wraps
 
 from talweg.backends.native.ir import Value
-
-
-@cache
-def _address(name: str) -> int:
-    """A function of doubles in the C library, or failing that in SciPy's."""
-    library = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
-    if hasattr(library, name):
-        return int(ctypes.cast(getattr(library, name), ctypes.c_void_p).value or 0)
-    from scipy.special import cython_special
-
-    label = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)
-    pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-    for key, capsule in cython_special.__pyx_capi__.items():
-        signature = label(("PyCapsule_GetName", ctypes.pythonapi))(capsule)
-        if key.removeprefix("__pyx_fuse_").lstrip("0123456789") == name and signature.startswith(
-            b"double (double, int"
-        ):
-            return int(pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, signature))
-    raise NotImplementedError(name)
+from talweg.backends.native.linking import PREFIX
 
 
 def in_double(function: Callable[..., Value]) -> Callable[..., Value]:
@@ -41,7 +21,8 @@ def library(name: str) -> Callable[..., Value]:
 
     @in_double
     def call(*operands: Value) -> Value:
-        code, target = operands[0].code, f"inttoptr (i64 {_address(name)} to ptr)"
+        code, target = operands[0].code, f"@{PREFIX}{name}"
+        code.declarations.add(f"declare double {target}({'double, ' * len(operands)}i32)")
         results = []
         for lane in range(operands[0].lanes):
             scalars = [x.lane(lane) for x in operands]

@@ -1,10 +1,7 @@
 """Where a step finds its tile of rows, and how it fetches the next ones ahead of time."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from talweg.backends.loop import ROW_COUNT, Loop, live
 from talweg.backends.native.ir import Value
@@ -27,28 +24,6 @@ _AHEAD = 8  # shuffled rows are fetched at least this many rows before their tur
 _SPREAD = 32  # from this batch size on, loads prefetch the shuffled row that is so far ahead
 _MOST_STREAMED = 1 << 16  # bytes of a tile; larger ones would push themselves out of the cache
 _MOST_FETCHED = 4096  # bytes of a row; after that the processor sees for itself where it goes
-
-
-class Layout(NamedTuple):
-    """What the code knows of an array. A stride of None is an argument instead."""
-
-    dtype: np.dtype
-    strides: tuple[int | None, ...]
-
-
-def arrays(table: Any) -> list[np.ndarray]:
-    return [table] if isinstance(table, np.ndarray) else [table.indptr, table.indices, table.data]
-
-
-def layouts(tables: Sequence[Any]) -> tuple[tuple[Layout, ...], ...]:
-    """Strides that do not change with the number of rows become part of the code."""
-
-    def layout(array: np.ndarray) -> Layout:
-        usual = strides(array.shape, array.itemsize)
-        pairs = zip(array.strides, usual, strict=True)
-        return Layout(array.dtype, tuple(s if s in (u, array.itemsize) else None for s, u in pairs))
-
-    return tuple(tuple(map(layout, arrays(table))) for table in tables)
 
 
 @dataclass

@@ -3,9 +3,7 @@
 A partition is a tuple of arrays. Both places run `function(partition, *arguments)` beside it.
 """
 
-import pickle
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -13,10 +11,9 @@ import dask
 
 from talweg.backends.loop import Loop
 from talweg.backends.threads import each
-from talweg.graph.listing import listed, restored
+from talweg.graph.serialisation import dumps, loads
 
 Calls = Mapping[int, tuple[Any, ...]]  # the further arguments, by the partition's position
-_GROUPS = ("fixed", "state", "updates", "rows", "records")
 
 
 class Here:
@@ -118,12 +115,10 @@ def _serve(work: _Sealed, *partitions: Any) -> tuple[str, list[Any]]:
 
 @lru_cache(maxsize=64)
 def packed(loop: Loop) -> bytes:
-    bare = replace(loop, **dict.fromkeys(_GROUPS, ()))  # type: ignore[arg-type]
-    return pickle.dumps((bare, listed([getattr(loop, name) for name in _GROUPS])))
+    return dumps(loop)
 
 
 @lru_cache(maxsize=64)
 def unpacked(message: bytes) -> Loop:
     """A worker builds each loop once, and so compiles it once, for its own processor."""
-    bare, listing = pickle.loads(message)
-    return replace(bare, **dict(zip(_GROUPS, restored(*listing), strict=True)))
+    return loads(message)

@@ -81,6 +81,49 @@ def _loop(
     return Loop(real, tuple(fixed), tuple(state), tuple(updates), **rest)
 
 
+class Stage(NamedTuple):
+    """A function of all that is known so far, and the pass that takes its outputs, if any.
+
+    The pass's sums are known to the later stages. The last stage has none, and gives the results.
+    """
+
+    inputs: Sequence[Node]
+    outputs: Sequence[Node]
+    loop: Loop | None = None
+    work: float = 0  # of one tile
+    calls: int = 0  # to NumPy, for one tile
+    has_large_product: bool = False
+
+
+def staged(
+    inputs: Sequence[Node], rows: Sequence[Node], outputs: Sequence[Node], real: np.dtype
+) -> list[Stage]:
+    """`outputs` as a function of `inputs` and of the data behind the leaves `rows`."""
+    stages, known = [], list(inputs)
+    while sums := _ready_sums(outputs, known):
+        parts, tile = [node.inputs[0] for node in sums], rows[0].shape[-1]
+        order = walk(parts, stop=set(known))
+        inside = _inside(order, known, (*rows, live(tile)))
+        needed = [each for node in order if node in inside for each in node.inputs] + parts
+        hoisted = [
+            node
+            for node in dict.fromkeys(needed)
+            if node not in inside and node.operation is not graph.constant
+        ]
+        loop = _loop(hoisted, parts, real, accumulate=True, rows=tuple(rows), tile=tile)
+        counts = cost_model.work(inside), len(inside), _has_large_product(list(inside))
+        stages.append(Stage(known, without_markers_below(hoisted, known), loop, *counts))
+        known = known + sums
+    return [*stages, Stage(known, without_markers_below(outputs, known))]
+
+
+def in_one_tile(inputs: Sequence[Node], rows: Sequence[Node], outputs: Sequence[Node]) -> Stage:
+    """The one stage for data that fits in a tile, which is then just more inputs."""
+    tile = rows[0].shape[-1]
+    everyone = {live(tile): graph.full((tile,), True, Kind.BOOL)}
+    return Stage([*inputs, *rows], without_markers(outputs, everyone))
+
+
 class _Pass(NamedTuple):
     prepare: Callable[..., list[Any]]  # from all that is known to the loop's fixed values
     loop: Loop
@@ -90,40 +133,22 @@ class _Pass(NamedTuple):
 
 
 class Program:
-    """`outputs` as a function of `inputs` and of the data behind the leaves `rows`."""
+    """Runs the stages of a graph that is `staged`."""
 
-    def __init__(
-        self,
-        inputs: Sequence[Node],
-        rows: Sequence[Node],
-        outputs: Sequence[Node],
-        real: np.dtype,
-        native: bool,
-        calls: int,
-    ) -> None:
-        self._native, self._real = native, real
-        self._passes: list[_Pass] = []
-        known = list(inputs)
-        while sums := _ready_sums(outputs, known):
-            parts, tile = [node.inputs[0] for node in sums], rows[0].shape[-1]
-            order = walk(parts, stop=set(known))
-            inside = _inside(order, known, (*rows, live(tile)))
-            needed = [each for node in order if node in inside for each in node.inputs] + parts
-            hoisted = [
-                node
-                for node in dict.fromkeys(needed)
-                if node not in inside and node.operation is not graph.constant
-            ]
-            loop = _loop(hoisted, parts, real, accumulate=True, rows=tuple(rows), tile=tile)
-            prepare = function(known, without_markers_below(hoisted, known), real, calls)
-            work, uses_blas = (
-                cost_model.work(inside),
-                not native and _has_large_product(list(inside)),
+    def __init__(self, stages: Sequence[Stage], real: np.dtype, native: bool, calls: int) -> None:
+        self._native = native
+        *functions, self._finish = [function(x.inputs, x.outputs, real, calls) for x in stages]
+        self._passes = [
+            _Pass(
+                prepare,
+                stage.loop,
+                stage.work / stage.loop.tile,
+                uses_blas=stage.has_large_product and not native,
+                threaded=native or stage.work > _THREADED_CALL * stage.calls,
             )
-            threaded = native or work > _THREADED_CALL * len(inside)
-            self._passes.append(_Pass(prepare, loop, work / tile, uses_blas, threaded))
-            known = known + sums
-        self._finish = function(known, without_markers_below(outputs, known), real, calls)
+            for prepare, stage in zip(functions, stages, strict=False)
+            if stage.loop
+        ]
 
     def __call__(self, values: list[Any], data: Data | None, threads: int) -> list[Any]:
         for prepare, loop, work, uses_blas, threaded in self._passes:
@@ -141,16 +166,12 @@ class Program:
 
 
 class WholeProgram:
-    """A `Program` for data that fits in one tile, which is then just more inputs."""
+    """Runs a graph that is `in_one_tile`."""
 
-    def __init__(
-        self, inputs: Sequence[Node], rows: Sequence[Node], outputs: Sequence[Node], real: np.dtype
-    ) -> None:
-        tile = rows[0].shape[-1]
-        outputs = without_markers(outputs, {live(tile): graph.full((tile,), True, Kind.BOOL)})
+    def __init__(self, stage: Stage, rows: Sequence[Node], real: np.dtype) -> None:
         self._dtypes = [node.kind.dtype(real) for node in rows]
-        self._multiplied = Loop(real, (), (), tuple(outputs), tuple(rows)).only_multiplied
-        self._run = function([*inputs, *rows], outputs, real, calls=0)
+        self._multiplied = Loop(real, (), (), tuple(stage.outputs), tuple(rows)).only_multiplied
+        self._run = function(stage.inputs, stage.outputs, real, calls=0)
 
     def __call__(self, values: list[Any], data: Data | None, threads: int) -> list[Any]:
         assert data

@@ -1,6 +1,7 @@
 """The programs that give a formula's value and derivatives, and how each is run.
 
-All are cached by the graph's structure, so that a refit builds and compiles nothing.
+All are cached by the graph's structure, so that a refit builds and compiles nothing, and their
+graphs are kept on disk for other processes.
 """
 
 import math
@@ -10,11 +11,19 @@ from typing import Any, NamedTuple
 
 from talweg import graph
 from talweg.backends import cost_model
+from talweg.backends.cache import on_disk
 from talweg.backends.interpreter import Interpreter
 from talweg.graph import Node
 from talweg.objective.programs import hessian
 from talweg.objective.programs.formula import SCALE, Formula
-from talweg.objective.programs.program import Program, WholeProgram, function
+from talweg.objective.programs.program import (
+    Program,
+    Stage,
+    WholeProgram,
+    function,
+    in_one_tile,
+    staged,
+)
 from talweg.objective.rewrites import squares
 
 _INTERPRETED_TILE = 1 << 18  # elements in the widest array of a tile: it stays in the cache
@@ -121,26 +130,38 @@ def program(
 
     `whole` says that the data is at hand, and is one tile.
     """
+    stages, real = _stages(formula, quantity, plan.tile, whole, guarded), formula.real
+    if not formula.data:
+        run = function(stages[0].inputs, stages[0].outputs, real, calls, guarded)
+        return lambda values, data, threads: run(*values)
+    if whole:
+        return WholeProgram(stages[0], list(formula.tiles(plan.tile).values()), real)
+    return Program(stages, real, plan.native, calls)
+
+
+@on_disk
+def _stages(
+    formula: Formula, quantity: Quantity, tile: int, whole: bool, guarded: bool
+) -> list[Stage]:
     inputs = [formula.x, SCALE, *formula.captured]
     if quantity.order < 2:
-        value, magnitude = formula.summed(flat_cost(formula, False), [formula.x], plan.tile)
+        value, magnitude = formula.summed(flat_cost(formula, False), [formula.x], tile)
         outputs = (
             [value, *graph.gradient(value, [formula.x]), magnitude] if quantity.order else [value]
         )
     else:
         direction = graph.leaf("direction", formula.x.shape)
         inputs.append(graph.leaf("directions", (formula.x.size, quantity.directions)))
-        product = _curvature(formula, quantity, plan.tile, direction)
+        product = _curvature(formula, quantity, tile, direction)
         outputs = graph.batch([product], {direction: inputs[-1]}, quantity.directions)
     if not formula.data:
-        run = function(inputs, outputs, formula.real, calls, guarded)
-        return lambda values, data, threads: run(*values)
+        return [Stage(inputs, outputs)]
     if not guarded:
         outputs = graph.unguarded(outputs)
-    outputs, rows = [SCALE * node for node in outputs], list(formula.tiles(plan.tile).values())
+    outputs, rows = [SCALE * node for node in outputs], list(formula.tiles(tile).values())
     if whole:
-        return WholeProgram(inputs, rows, outputs, formula.real)
-    return Program(inputs, rows, outputs, formula.real, plan.native, calls)
+        return [in_one_tile(inputs, rows, outputs)]
+    return staged(inputs, rows, outputs, formula.real)
 
 
 def _curvature(formula: Formula, quantity: Quantity, tile: int, direction: Node) -> Node:
@@ -156,8 +177,8 @@ def _curvature(formula: Formula, quantity: Quantity, tile: int, direction: Node)
 def by_row(formula: Formula, nodes: tuple[Node, ...], tile: int) -> WholeProgram:
     """A program that gives the per-row `nodes` of a tile of rows, along their last axes."""
     outputs = formula.batched(formula.of_x(nodes), tile)
-    inputs = [formula.x, SCALE, *formula.captured]
-    return WholeProgram(inputs, list(formula.tiles(tile).values()), outputs, formula.real)
+    inputs, rows = [formula.x, SCALE, *formula.captured], list(formula.tiles(tile).values())
+    return WholeProgram(in_one_tile(inputs, rows, outputs), rows, formula.real)
 
 
 @lru_cache(maxsize=32)

@@ -9,6 +9,7 @@ import numpy as np
 
 from talweg import graph
 from talweg.backends import cost_model
+from talweg.backends.cache import on_disk
 from talweg.backends.loop import RATE, ROW_COUNT, Loop, Span, aligned
 from talweg.data.table import Data
 from talweg.graph import Kind, Node, Shape, elementwise
@@ -36,6 +37,7 @@ class _Step(NamedTuple):
 
 
 @lru_cache(maxsize=64)
+@on_disk
 def _loop(step: _Step, lazy: bool, recorded: bool, guarded: bool) -> Loop:
     """The state is the count, each array's pieces, and the factors of the lazy pieces.
 
