@@ -19,7 +19,9 @@ def read(given: Given) -> tuple[Dataset, Curve | None, list[str]]:
     """The encoded rows, the formula at its start if there is one, and notes on the reading."""
     left, right = parse_formula(given["formula"]) if given["formula"] else (given["target"], None)
     listed = [*options.split(given["features"]), *(given["features"] or [])]
-    expected = [name for text in (left, *listed) for name in terms.mentioned(text)]
+    expected = [
+        name for text in (left, *listed, given["by"] or "") for name in terms.mentioned(text)
+    ]
     source = open_source(
         given["file"], expected + (right.names if right else []), options.dialect(given)
     )
@@ -30,8 +32,9 @@ def read(given: Given) -> tuple[Dataset, Curve | None, list[str]]:
     plan = _plan(given, source, target, curve)
     categorical = _columns(given, source, "categorical")
     indices = [source.column(column) for _, column in right.indexed] if right else []
+    labels = [*indices, *filter(None, [plan.by])]
     kinds: dict[str, str | None] = {
-        name: "category" if name in categorical + indices else None
+        name: "category" if name in categorical + labels else None
         for name in plan.required + terms.columns_of(plan.terms) + categorical
     }
     if plan.weight:
@@ -41,7 +44,7 @@ def read(given: Given) -> tuple[Dataset, Curve | None, list[str]]:
     with naming(source.path):
         plan, notes = _usable(plan, table)
         _require_numbers(plan, table, curve, indices)
-        doubts.refuse_doubts(table, categorical, indices)
+        doubts.refuse_doubts(table, categorical, labels)
         loss = given["loss"] or ("squared" if curve else None)
         dataset = prepare(table, plan, loss, given["holdout"], given["seed"])
     if curve:
@@ -99,23 +102,24 @@ def _curve(given: Given, source: Source, target: terms.Variable, expression: Exp
 
 
 def _plan(given: Given, source: Source, target: terms.Variable, curve: Curve | None) -> Plan:
-    weight = source.column(given["weight"]) if given["weight"] else None
+    weight, by = (source.column(given[name]) if given[name] else None for name in ("weight", "by"))
     if curve:
         chosen = [terms.plain(source.column(name)) for name in curve.inputs]
     else:
         chosen = [
             terms.term(text, source) for text in options.split(given["features"], source.names)
         ]
-    roles = [*target.columns, *filter(None, [weight])]
+    roles = [*target.columns, *filter(None, [weight, by])]
     # A column may be on both sides of y/x = a + b*x, but the target may not predict itself.
     sole = roles if len(target.columns) == 1 else roles[len(target.columns) :]
     if twice := [name for name in sole if (roles + terms.columns_of(chosen)).count(name) > 1]:
-        raise ValueError(f"The column {twice[0]!r} can be only one of target, weight and feature.")
+        others = "--by, target, weight and feature" if by else "target, weight and feature"
+        raise ValueError(f"The column {twice[0]!r} can be only one of {others}.")
     excluded = {*_columns(given, source, "exclude"), ""}
     found = chosen or [terms.plain(name) for name in source.names if name not in roles]
     kept = [term for term in found if excluded.isdisjoint(terms.columns_of([term]))]
     balanced = given["class_weight"] == "balanced"
-    return Plan(target, weight, kept, bool(chosen), bool(curve), given["impute"], balanced)
+    return Plan(target, weight, kept, bool(chosen), bool(curve), given["impute"], balanced, by)
 
 
 def _usable(plan: Plan, table: Table) -> tuple[Plan, list[str]]:

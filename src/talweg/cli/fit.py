@@ -27,6 +27,7 @@ def fit(
         options.Values, _columns("Take these as categories, as written.")
     ] = None,
     weight: Annotated[str | None, _columns("The column of row weights.")] = None,
+    by: Annotated[str | None, _columns("Fit each of its values apart, and write CSV.")] = None,
     impute: Annotated[
         bool,
         typer.Option(
@@ -75,7 +76,9 @@ def fit(
         Literal["sandwich", "likelihood", "least_squares", "none"],
         options.output("The kind of standard errors."),
     ] = "sandwich",
-    out: Annotated[Path | None, options.output("Save the model in this file.")] = None,
+    out: Annotated[
+        Path | None, options.output("Save the model in this file; with --by, the CSV.")
+    ] = None,
     json: options.Json = False,
     plot: options.Plot = None,
     report: options.Report = None,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import talweg as tw
-from talweg.cli import choosing, findings, options, output, pictures
+from talweg.cli import choosing, findings, groups, options, output, pictures
 from talweg.cli.choosing import Given
 from talweg.models import storage
 from talweg.models.dataset import Dataset
@@ -23,6 +23,10 @@ def run(given: Given) -> int:
     pictures.check(given)
     runs = options.runs(given)
     dataset, curve, notes = choosing.read(given)
+    if given["by"]:
+        solver = groups.Solver(dataset)
+        _, model = _fit(given, dataset, curve, runs.popitem()[1] | {"solver": solver})
+        return groups.report(given, solver.results, model, dataset, notes)
     with warnings.catch_warnings(action="ignore", category=tw.ConvergenceWarning):
         fits = {rate: _fit(given, dataset, curve, settings) for rate, settings in runs.items()}
     results = {rate: result for rate, (result, _) in fits.items()}
@@ -71,6 +75,11 @@ def _check(given: Given) -> None:
     for name, (met, need) in needs.items():
         if given[name] not in (None, []) and not met:
             raise ValueError(f"--{name.replace('_', '-')} goes with {need}.")
+    for name in ("hidden", "holdout", "class_weight", "checkpoint", "plot", "report"):
+        if given["by"] and given[name]:
+            raise ValueError(f"--{name.replace('_', '-')} is for a single fit, so not for --by.")
+    if given["by"] and "," in (given["learning_rate"] or ""):
+        raise ValueError("--by takes one --learning-rate.")
     losses = REGRESSION if given["formula"] else REGRESSION + CLASSIFICATION
     if given["loss"] not in (None, *losses):
         raise ValueError(f"--loss must be one of {', '.join(losses)}, not {given['loss']!r}.")

@@ -6,7 +6,7 @@ import json
 import math
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -22,6 +22,14 @@ _TERMS = re.compile(
 
 def printable(text: str) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
+
+
+def inert(label: Any) -> Any:
+    """A label as CSV text that no spreadsheet takes for a formula, and no terminal for a code."""
+    if not isinstance(label, str):
+        return label
+    number = label[1:].replace(".", "", 1).isdecimal() and label[0] == "-"
+    return "'" * (label[:1] in "=+-@＝＋－＠" and not number) + printable(label)
 
 
 def _print_table(rows: Sequence[Sequence[str]]) -> None:
@@ -54,15 +62,21 @@ def _print_json(content: Any) -> None:
     print(json.dumps(strict(content), indent=2))
 
 
-def verdict(result: Result, names: Mapping[str, str] | None = None) -> dict[str, Any]:
-    """How a run ended, in the command's terms: its options, and these names for parameters."""
+def translated(text: str, params: Container[str], names: Mapping[str, str] | None) -> str:
+    """A message in the command's terms: its options, and these `names` for parameters."""
 
     def translate(match: re.Match[str]) -> str:
-        if match["option"] and match["option"] not in result.params:
+        if match["option"] and match["option"] not in params:
             return "--" + match[0].replace("_", "-").replace("=", " ")
         return (names or {}).get(match[0], match[0])
 
-    message, *notes = (_TERMS.sub(translate, text) for text in (result.message, *result.notes))
+    return _TERMS.sub(translate, text)
+
+
+def verdict(result: Result, names: Mapping[str, str] | None = None) -> dict[str, Any]:
+    """How a run ended."""
+    texts = result.message, *result.notes
+    message, *notes = (translated(text, result.params, names) for text in texts)
     return {
         "status": str(result.status),
         "converged": result.converged,

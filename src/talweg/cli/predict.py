@@ -56,7 +56,7 @@ def predict(
     with naming(file):
         doubts.refuse_codes(table)
     counts: Counter[str] = Counter()
-    labels = model.classes if json else [_inert(label) for label in model.classes]
+    labels = model.classes if json else [output.inert(label) for label in model.classes]
     blocks = (
         _columns(model, labels, probabilities, *scored)
         for scored in model.score_table(table, counts)
@@ -88,14 +88,6 @@ def predict(
         )
     for note in notes:
         print(f"note: {output.printable(note)}", file=sys.stderr)
-
-
-def _inert(label: Any) -> Any:
-    """A class as CSV text that no spreadsheet takes for a formula, and no terminal for a code."""
-    if not isinstance(label, str):
-        return label
-    number = label[1:].replace(".", "", 1).isdecimal() and label[0] == "-"
-    return "'" * (label[:1] in "=+-@＝＋－＠" and not number) + output.printable(label)
 
 
 def _columns(

@@ -36,11 +36,12 @@ class Plan:
     formula: bool = False
     impute: bool = False
     balanced: bool = False  # Whether each class is to weigh the same.
+    by: str | None = None  # The column of categories that are fitted apart.
 
     @property
     def required(self) -> list[str]:
         """The columns without which a row is of no use."""
-        return self.target.columns + ([self.weight] if self.weight else [])
+        return [*self.target.columns, *filter(None, [self.weight, self.by])]
 
 
 @dataclass
@@ -53,6 +54,8 @@ class Dataset:
     fit_weight: np.ndarray | None  # The training rows' weights, times those of their classes.
     missing: dict[str, int]  # For each column that has any, its count of missing values.
     incomplete_rows: int
+    by: Feature | None = None  # Its levels include those without a usable row.
+    groups: np.ndarray | None = None  # Each training row's position among those levels.
 
 
 def _feature(column: Column, seen: np.ndarray) -> Feature:
@@ -84,6 +87,7 @@ def prepare(
     if plan.impute:
         fitted = (select(block[rows.first :], ~out) for block, _, out in rows.split(held, seed))
         features = _with_fills(features, fitted)
+    by, groups = rows.features[rows.first - 1] if plan.by else None, []
     categories = {feature.name for feature in features if feature.levels}
     encoding = Encoding(features, identified(plan.terms, categories), plan.formula)
     if not any(encoding.widths):
@@ -101,6 +105,8 @@ def prepare(
         lines = {one.name: line for one, line in zip(features, block[rows.first :], strict=True)}
         for variable in sorted(derived, key=lambda one: one.text):
             _finite(variable, lines, numbers)
+        if by:
+            groups.append(block.pop(rows.first - 1)[~out].astype(np.int32))
         if held:
             held_out.extend(select(block, out))
             block = select(block, ~out)
@@ -115,14 +121,17 @@ def prepare(
         _balanced(sample, len(classes)) if plan.balanced else sample.weight,
         rows.missing,
         table.rows - rows.count,
+        by,
+        np.concatenate(groups) if by else None,
     )
 
 
 class _UsableRows:
-    """The rows that miss no value which is needed, as lines: target, weight if any, features."""
+    """The rows that miss no value which is needed, as lines: target, weight and group if any,
+    and features."""
 
     def __init__(self, table: Table, plan: Plan) -> None:
-        self.table, self.plan, self.first = table, plan, 2 if plan.weight else 1
+        self.table, self.plan, self.first = table, plan, 1 + bool(plan.weight) + bool(plan.by)
         self._at = {column.name: at for at, column in enumerate(table.columns)}
         names = [plan.target.columns[0], *plan.required[len(plan.target.columns) :]]
         self._lines = [self._at[name] for name in names + columns_of(plan.terms)]
@@ -168,7 +177,7 @@ class _UsableRows:
                     found[(codes[~np.isnan(codes)] if gaps.size else codes).astype(np.intp)] = True
             if len(self.target_values) <= most_values:
                 self.target_values = np.union1d(self.target_values, values[0])
-            for at, what in [(0, "a count")] * counts + [(1, "a weight")] * (self.first - 1):
+            for at, what in [(0, "a count")] * counts + [(1, "a weight")] * bool(self.plan.weight):
                 for bad in np.flatnonzero(values[at] < 0)[:1]:
                     problem = f"is negative, and {what} cannot be."
                     self.columns[at].refuse(int(numbers[bad]), float(values[at][bad]), problem)
@@ -176,6 +185,8 @@ class _UsableRows:
             self.table.columns[at].name: int(missing[at]) for at in self._used if missing[at]
         }
         self._refuse_loss(self.table.rows - unlabelled)
+        if self.plan.by:
+            seen[self.first - 1][:] = True
         self.features = list(map(_feature, self.columns, seen))
 
     def _refuse_loss(self, labelled: int) -> None:

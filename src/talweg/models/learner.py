@@ -56,7 +56,14 @@ class Learner:
         """Whether the first class's score is held at 0: nothing else makes the fit unique."""
         return self.loss.name == "softmax" and not (self.hidden or self.l1 or self.l2)
 
-    def fit(self, x: Any, y: np.ndarray, sample_weight: Any = None, **options: Any) -> Result:
+    def fit(
+        self,
+        x: Any,
+        y: np.ndarray,
+        sample_weight: Any = None,
+        solver: Callable[..., Result] = minimize,
+        **options: Any,
+    ) -> Result:
         """Minimise the mean loss. `options` are those of `talweg.minimize`; None is the default."""
         options = {name: value for name, value in options.items() if value is not None}
         self.begin(x, y, sample_weight, options.get("seed", 0))
@@ -66,7 +73,7 @@ class Learner:
         for name, strength in (("l1", self.l1), ("l2", self.l2)):
             if strength:
                 options[name] = dict.fromkeys(weights, strength)
-        result = minimize(
+        result = solver(
             self._cost(x), self.params, data=(x, y), sample_weight=sample_weight, **options
         )
         self.params = dict(result.params)
@@ -80,8 +87,8 @@ class Learner:
             self._rule = Continued(method)
         defaults = {"batch_size": 32, "learning_rate": 1e-3} if self.hidden else {}
         self.begin(x, y, sample_weight, options.get("seed", 0), complete=False)
-        once = {"method": self._rule, "max_iter": 1, "tol": 0}
-        return self.fit(x, y, sample_weight, **defaults | options | once)
+        options = defaults | options | {"method": self._rule, "max_iter": 1, "tol": 0}
+        return self.fit(x, y, sample_weight, **options)
 
     def continue_from(self, other: "Learner") -> None:
         """Take the parameters of a learner that may differ in its loss and penalties."""
@@ -197,11 +204,17 @@ class Learner:
 
 
 def fit_curve(
-    curve: Curve, loss: Loss, x: np.ndarray, y: np.ndarray, sample_weight: Any, **options: Any
+    curve: Curve,
+    loss: Loss,
+    x: np.ndarray,
+    y: np.ndarray,
+    sample_weight: Any,
+    solver: Callable[..., Result] = minimize,
+    **options: Any,
 ) -> Result:
     """Minimise the mean loss of a formula, from the parameters that it holds."""
 
     def cost(w: Any, x: Any, y: Any) -> Any:
         return loss.function(curve.score(w, x), y)
 
-    return minimize(cost, curve.params, data=(x, y), sample_weight=sample_weight, **options)
+    return solver(cost, curve.params, data=(x, y), sample_weight=sample_weight, **options)
