@@ -10,6 +10,7 @@ from talweg.backends.loop import Loop, Span
 from talweg.backends.native import jit
 from talweg.graph import Kind
 from talweg.graph import elementwise as e
+from talweg.graph.node import OPERATORS
 
 BINARY = "power maximum minimum remainder arctan2 chain absorb hypot"
 UNARY = """exp expm1 log log1p tanh sin cos tan sinh cosh arcsin arccos arctan arcsinh arccosh
@@ -67,6 +68,12 @@ def test_sigmoid(real):
         return np.where(x > 0, 1, np.exp(x)) / (1 + np.exp(-abs(x)))
 
     assert_within_ulps(native(e.sigmoid, x), exact, [x], 4)
+
+
+@pytest.mark.parametrize("name", ["j0", "j1", "ndtri"])
+def test_functions_of_a_library(name):
+    x = np.r_[np.linspace(-30, 30, 961), np.nan]
+    assert_within_ulps(native(OPERATORS[name], x), getattr(special, name), [x], 8, floor=1.0)
 
 
 def test_gamma_functions():

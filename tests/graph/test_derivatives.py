@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from talweg import graph
 from talweg.backends.interpreter import evaluate
-from talweg.graph import Kind, Labels, routines
+from talweg.graph import Kind, Labels, routines, special
 from talweg.graph import elementwise as e
 from talweg.graph.node import OPERATORS
 from tests import graphs
@@ -37,9 +37,9 @@ def transposed(x):
 
 UNARY = """negative absolute sign floor rint square sqrt cbrt exp expm1 log log1p softplus sigmoid
 sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh arctanh gammaln erf erfc log_ndtr
-plus_zero share total"""
+plus_zero share total ndtri j0 j1"""
 BINARY = """add subtract multiply chain divide floor_divide remainder maximum minimum power arctan2
-absorb hypot less less_equal equal"""
+absorb hypot less less_equal equal gammainc gammaincc stdtr kv"""
 CASES = {
     **{name: OPERATORS[name] for name in UNARY.split()},
     **{
@@ -47,6 +47,8 @@ CASES = {
         for name in BINARY.split()
     },
     "to_single": lambda x: x * e.to_single(e.floor(graph.sum_(x)) + 0.1),
+    "lambertw_real": lambda x: special.lambertw_real(x, transposed(x), 0),
+    "lambertw_imag": lambda x: special.lambertw_imag(x, transposed(x), -1),
     "arccosh": lambda x: e.arccosh(x + 1),
     "polygamma": lambda x: e.polygamma(x, 1),
     "small powers": lambda x: sum(e.power(x, n) for n in (-2, 0, 0.5, 1, 3, 6)),

@@ -8,14 +8,14 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from talweg.backends.loop import Loop, Runner
-from talweg.graph import Node, contract, gather, scatter
+from talweg.graph import Node, contract, gather, scatter, windows
 from talweg.graph.routines import Routine
 from talweg.graph.views import View
 
 _CALL = 2_500  # calling NumPy once
 _COMPILE, _COMPILE_NODE = 120e6, 2e6  # starting LLVM, and compiling one node
 _SLOW = {"exp", "expm1", "log", "log1p", "tanh", "sin", "cos", "power", "softplus", "sigmoid"}
-_SLOWER = {"gammaln", "polygamma", "erf", "erfc", "log_ndtr"}
+_SLOWER = {"gammaln", "polygamma", "erf", "erfc", "log_ndtr", "j0", "j1", "ndtri"}
 
 
 def is_slow(node: Node) -> bool:
@@ -36,6 +36,8 @@ def work(nodes: Collection[Node]) -> float:
 
 
 def _work(node: Node) -> float:
+    if node.operation is windows:  # a product copies them, a few elements at a time
+        return 6 * node.size
     if not node.inputs or isinstance(node.operation, View):
         return 0
     touched = max(node.size, *[each.size for each in node.inputs])

@@ -1,6 +1,6 @@
 """Array expressions as graphs: nodes, the primitive operations, derivatives and rewrites."""
 
-from talweg.graph import elementwise, routines
+from talweg.graph import elementwise, routines, special
 from talweg.graph.indexing import gather, scatter
 from talweg.graph.node import (
     Kind,
@@ -34,6 +34,6 @@ __all__ = [
     "Kind", "Labels", "Linear", "Node", "Operation", "Shape", "assemble", "batch", "broadcast",
     "concatenate", "constant", "contract", "dependents", "elementwise", "full", "gather",
     "gradient", "leaf", "max_", "move_axis", "overlap_add", "pull_back", "reshape", "rewrite",
-    "routines", "scatter", "slice_", "spread", "stack", "sum_", "transpose", "unguarded", "uniform",
-    "walk", "windows",
+    "routines", "scatter", "slice_", "special", "spread", "stack", "sum_", "transpose", "unguarded",
+    "uniform", "walk", "windows",
 ]  # fmt: skip

@@ -165,8 +165,8 @@ class Polygamma(Elementwise):
 
     def function(self, node: Node, real: np.dtype) -> Callable[..., Any]:
         if node.detail == 0:
-            return _special("psi")
-        return lambda x: _special("polygamma")(node.detail, x).astype(real)
+            return from_scipy("psi")
+        return lambda x: from_scipy("polygamma")(node.detail, x).astype(real)
 
 
 def _trigamma(x: Node) -> Node:
@@ -197,7 +197,7 @@ def _over_squared_radius(z: Node, a: Node, b: Node) -> Node:
     return z * inverse * inverse
 
 
-def _special(name: str) -> Callable[..., Any]:
+def from_scipy(name: str) -> Callable[..., Any]:
     def function(*arguments: Any) -> Any:
         from scipy import special
 
@@ -367,12 +367,12 @@ arcsinh = Elementwise("arcsinh", np.arcsinh, lambda _, x: 1.0 / hypot(x, 1.0))
 arccosh = Elementwise("arccosh", np.arccosh, lambda _, x: 1.0 / sqrt(x - 1.0) / sqrt(x + 1.0))
 arctanh = Elementwise("arctanh", np.arctanh, lambda _, x: 1.0 / ((1.0 - x) * (1.0 + x)))
 
-gammaln = Elementwise("gammaln", _special("gammaln"), lambda _, x: polygamma(x, 0))
-polygamma: Polygamma = Polygamma("polygamma", _special("polygamma"),
+gammaln = Elementwise("gammaln", from_scipy("gammaln"), lambda _, x: polygamma(x, 0))
+polygamma: Polygamma = Polygamma("polygamma", from_scipy("polygamma"),
                                  lambda y, x: polygamma(x, y.detail + 1))
-erf = Elementwise("erf", _special("erf"), lambda _, x: _ERF_SLOPE * exp(-square(x)))
-erfc = Elementwise("erfc", _special("erfc"), lambda _, x: -_ERF_SLOPE * exp(-square(x)))
-log_ndtr = Elementwise("log_ndtr", _special("log_ndtr"), _inverse_mills_ratio)
+erf = Elementwise("erf", from_scipy("erf"), lambda _, x: _ERF_SLOPE * exp(-square(x)))
+erfc = Elementwise("erfc", from_scipy("erfc"), lambda _, x: -_ERF_SLOPE * exp(-square(x)))
+log_ndtr = Elementwise("log_ndtr", from_scipy("log_ndtr"), _inverse_mills_ratio)
 # fmt: on
 
 

@@ -19,6 +19,7 @@ from talweg.trace.flavours import EITHER, MATRIX
 from talweg.trace.functions.distributions import DISTRIBUTIONS, distribution_rule
 from talweg.trace.recording import USE_NUMPY, Untraceable, active, refuse
 from talweg.trace.rules import RULES, Rule, find, is_symbolic
+from talweg.trace.splines import Piecewise, cubic_spline, is_piecewise
 from talweg.trace.storage import Alias
 from talweg.trace.text import show
 
@@ -59,6 +60,8 @@ def foreign(value: Any) -> Any:
         return getattr(wrap(owner), value.__name__)
     if value is np.r_ or value is np.c_:
         return Joiner(value)
+    if is_piecewise(value):
+        return Piecewise(value)
     if kind is np.poly1d:
         return functools.partial(call, np.polyval, value.coeffs)
     if not callable(value) or (kind is type and issubclass(value, BaseException)):
@@ -357,6 +360,7 @@ OVERRIDES: dict[tuple[str, str], Callable[..., Any]] = {
     ("numpy", "matrix"): _matrix,
     ("numpy", "asmatrix"): _matrix,
     ("numpy.polynomial", "Polynomial"): _polynomial,
+    ("scipy.interpolate", "CubicSpline"): cubic_spline,
     ("numpy.random", "seed"): _seed,
     ("numpy", "isscalar"): lambda value: np.isscalar(example_of(value)),
     ("logging", "getLogger"): lambda *name: _call_method(sys.modules["logging"].getLogger, *name),

@@ -8,7 +8,7 @@ import scipy.integrate
 import scipy.linalg
 import scipy.optimize
 import sklearn.metrics
-from scipy import ndimage, signal, special, stats
+from scipy import interpolate, ndimage, signal, special, stats
 from scipy.spatial import distance
 
 W = np.array([0.31, 0.83, 0.17, 0.64, 0.42, 0.95])
@@ -150,6 +150,11 @@ CALLS = [
     (special, "wofz", lambda f, w: parts(f(9 * w - 3 + 1j * (w[::-1] - 0.4)))),
     (special, "voigt_profile", lambda f, w: f(30 * LONG - 5, w[0], w[1] ** 9)),
     (special, "i0 i1 i0e i1e", lambda f, w: np.log(abs(f(np.append(90 * w - 50, w))))),
+    (special, "j0 j1 k0 k1 ndtri", lambda f, w: f(w)),
+    (special, "kv gammainc gammaincc stdtr", lambda f, w: f(3 * w[:3], w[3:])),
+    (special, "lambertw", lambda f, w: parts(f(3 * w - 2) + f(w + 1j * w[::-1], -1))),
+    *[(module, "pinv", lambda f, w: f(box(w)) + f(box(w[::-1]).T).T) for module in (np.linalg, scipy.linalg)],
+    (interpolate, "CubicSpline", lambda f, w: f(np.sort(W), w)(LONG)),
     (special, "iv", lambda f, w: f(0, w) + f(1, w)),
     (np.linalg, "matrix_power", lambda f, w: f(square(w), 5)),
     (np.linalg, "multi_dot", lambda f, w: f([box(w), A, w[:3]])),

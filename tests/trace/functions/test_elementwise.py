@@ -110,7 +110,7 @@ def test_the_checks_catch_a_wrong_value_and_a_wrong_slope():
 
 STEPS = {"round", "around", "rint", "floor", "ceil", "trunc", "fix", "floor_divide"}
 # Far out, these ripple too finely for differences.
-RIPPLED = {*STEPS, "remainder", "fmod", "gammaln", "lgamma", "psi", "digamma"}
+RIPPLED = {*STEPS, "remainder", "fmod", "gammaln", "lgamma", "psi", "digamma", "j0", "j1"}
 ARITIES = {"clip": 3, "where": 3, "isclose": 2, "comb": 2}
 FUNCTIONS = [
     (module, name)
@@ -122,7 +122,7 @@ FUNCTIONS = [
 ] + [(np, "where")]
 # SciPy's own values cancel or overflow beyond so many decades. `test_huge_arguments` goes further.
 DECADES = dict.fromkeys(["betaln", "beta", "binom", "comb", "voigt_profile"], 3)
-DECADES |= dict.fromkeys(["rel_entr", "kl_div", "pseudo_huber", "boxcox"], 20)
+DECADES |= dict.fromkeys(["rel_entr", "kl_div", "pseudo_huber", "boxcox", "kv"], 20)
 
 
 def pole(x):
@@ -291,7 +291,7 @@ def test_math(name):
 def methods(family):
     density = ["pmf"] if family.form == "discrete" else ["pdf"]
     plain = density + ["cdf", "sf"] * bool(family.log_cdf)
-    return plain + [f"log{name}" for name in plain]
+    return plain + [f"log{name}" for name in plain] + ["ppf", "isf"] * bool(family.ppf)
 
 
 METHODS = [
@@ -313,6 +313,8 @@ def test_distribution(name, method):
         x = x[:, ~(abs(np.log(x[0]) * x[1]) > 15) if count > 1 else ~(abs(x[0]) > 700)]
     if name.startswith("gumbel"):  # where exp(-|x|) is subnormal
         x = x[:, ~(abs(abs(x[0]) - 727) < 20)]
+    if (name, method) == ("poisson", "logcdf"):  # at infinity, SciPy's does not look at mu
+        x = x[:, x[0] != np.inf]
     check(function, x, noise=1e-12, lenient=method.endswith(("pdf", "pmf")))
     random = np.random.default_rng(SEED)
     place = random.choice([-1, 0, 1, 2, 0.5, np.nan], (1 + (family.form != "discrete"), 300))

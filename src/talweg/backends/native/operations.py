@@ -98,7 +98,7 @@ INSTRUCTIONS: dict[str, Callable[..., Any]] = {
     **{
         name: getattr(special, name) for name in ("gammaln", "polygamma", "erf", "erfc", "log_ndtr")
     },
-    **{name: library(name) for name in ("tan", "sinh", "cosh", "cbrt")},
+    **{name: library(name) for name in ("tan", "sinh", "cosh", "cbrt", "j0", "j1", "ndtri")},
     **{
         f"arc{name}": library(f"a{name}")
         for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")

@@ -21,7 +21,8 @@ from talweg.trace.functions.reductions import Axis, flat, max_, mean, min_, part
 from talweg.trace.functions.shapes import swapaxes
 from talweg.trace.rules import define, lift, rows, rule
 
-_NEGLIGIBLE = 1e-12  # `lstsq` takes the singular values that it cuts off for zeros
+_NEGLIGIBLE = 1e-12  # `lstsq` and `pinv` take the singular values that they cut off for zeros
+_EPSILON = float(np.finfo(float).eps)
 
 
 def _on_matrices(routine: Callable[..., Node], a: Node, *others: Node) -> Node:
@@ -117,28 +118,43 @@ def _solve_scipy(
     return _solve(_transposed(a) if transposed else a, b)
 
 
-@rule("lstsq", "numpy.linalg")
-def _lstsq(a: Node, b: Node, rcond: float | None = None) -> tuple[Node, Node, Node, None]:
-    """The shortest solution is x = R·(CᵀAR)⁻¹·Cᵀb, if C spans the columns of A and R its rows.
+def _shortest_solution(a: Node, b: Node | None, cut: float) -> tuple[Node, Node]:
+    """A⁺b, or A⁺ itself, and the rank. Singular values up to `cut` times the largest are zeros.
 
-    C = A·V/σ and R = Aᵀ·U/σ do so, also while A moves away from the singular triples. So those need
-    no derivatives, and they make CᵀAR diagonal. With full column rank, R is simply V.
+    A⁺ = R·(CᵀAR)⁻¹·Cᵀ, if C spans the columns of A and R its rows. C = A·V/σ and R = Aᵀ·U/σ do so,
+    also while A moves away from the singular triples. So those need no derivatives, and they make
+    CᵀAR diagonal. With full column rank, R is simply V.
     """
+    if cut > _NEGLIGIBLE and cut > _EPSILON * max(a.shape):
+        raise ValueError(f"singular values are cut off only up to an rcond of {_NEGLIGIBLE}")
     (height, width), a = a.shape, real(a)
-    if rcond is not None and rcond > _NEGLIGIBLE:
-        raise ValueError(f"lstsq traces only with an rcond of up to {_NEGLIGIBLE}")
-    epsilon = np.finfo(float).eps
-    cut = epsilon * max(a.shape) if rcond is None else rcond if rcond > 0 else epsilon / 2
     triples = routines.singular_triples(a)
     u, values, v = (part(triples, k) for k in (slice(height), height, slice(height + 1, None)))
     dropped = values <= lift(cut) * part(values, 0)
     inverses, rank = e.select(dropped, 0.0, 1 / values), sum_(~dropped)
     left = _transposed(matmul(a, v * inverses))
     right = e.select(e.equal(rank, width), v, matmul(_transposed(a), u * inverses))
-    spare = constant(np.eye(values.size)) * dropped
-    solution = matmul(right, _solve(matmul(matmul(left, a), right) + spare, matmul(left, b)))
+    core = matmul(matmul(left, a), right) + constant(np.eye(values.size)) * dropped
+    return matmul(right, _solve(core, matmul(left, b) if b else left)), rank
+
+
+@rule("lstsq", "numpy.linalg")
+def _lstsq(a: Node, b: Node, rcond: float | None = None) -> tuple[Node, Node, Node, None]:
+    height, width = a.shape
+    cut = _EPSILON * max(a.shape) if rcond is None else rcond if rcond > 0 else _EPSILON / 2
+    solution, rank = _shortest_solution(a, b, cut)
     squares = e.select(rank < width, math.nan, sum_(e.square(matmul(a, solution) - b), 0))
     return solution, flat(squares) if height > width else graph.full((0,), 0), rank, None
+
+
+@rule("pinv", "numpy.linalg")
+def _pinv(a: Node, rcond: float | None = None) -> Node:
+    return _shortest_solution(a, None, 1e-15 if rcond is None else rcond)[0]
+
+
+@rule("pinv", "scipy.linalg")
+def _pinv_scipy(a: Node, *, rtol: float | None = None, check_finite: bool = True) -> Node:
+    return _pinv(a, _EPSILON * max(a.shape) if rtol is None else rtol)
 
 
 @rule("cholesky", "numpy.linalg")

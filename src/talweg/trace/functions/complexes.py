@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from talweg.graph import Node, broadcast, constant
+from talweg.graph import Node, broadcast, constant, special
 from talweg.graph import elementwise as e
 from talweg.trace.functions import algebra, sequences, shapes  # noqa: F401 (their rules are extended)
 from talweg.trace.functions.arithmetic import add, real
@@ -132,6 +132,11 @@ def _voigt_profile(x: Node, sigma: Node, gamma: Node) -> Node:
     distance = e.hypot(x, gamma)
     cauchy = e.select(e.equal(distance, 0), math.inf, gamma / distance / distance / math.pi)
     return e.select(e.equal(sigma, 0), cauchy, profile)
+
+
+@rule("lambertw", "scipy.special")
+def _lambertw(z: Any, k: int = 0) -> Complex:
+    return Complex(special.lambertw_real(*pair(z), k), special.lambertw_imag(*pair(z), k))
 
 
 def _of_pairs(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -15,6 +15,15 @@ import numpy as np
 
 from talweg.graph import Kind, Node, concatenate, constant, full, reshape
 from talweg.graph import elementwise as e
+from talweg.graph.special import (
+    gamma_log_density,
+    gammainc,
+    gammaincc,
+    log_rising,
+    ndtri,
+    stdtr,
+    student_log_density,
+)
 from talweg.trace.functions.algebra import cholesky, inverse
 from talweg.trace.functions.products import matmul
 from talweg.trace.functions.reductions import all_, sum_
@@ -23,7 +32,6 @@ from talweg.trace.functions.special import (
     betaln,
     is_whole,
     log_i0,
-    log_rising,
     xlog1py,
     xlogy,
 )
@@ -58,6 +66,10 @@ class Family(NamedTuple):
     valid: Formula = _positive
     powers: Callable[..., list[Power]] = lambda *_: []  # factors that `log_density` leaves out
     form: str = "continuous"  # or "discrete", which has no scale, or "joint", nor a location
+    cdf: Formula | None = None  # these two, where they are not best found from their logarithms
+    sf: Formula | None = None
+    ppf: Formula | None = None  # these two take a probability for x
+    isf: Formula | None = None
 
 
 def _normal(x: Node) -> Node:
@@ -77,14 +89,11 @@ def _symmetric(log_cdf: Formula) -> dict[str, Any]:
     return {"log_cdf": log_cdf, "log_sf": lambda x: log_cdf(-x)}
 
 
-def _student(x: Node, df: Node) -> Node:
-    df = e.select(df > 1e30, 1e30, df)  # which is the normal distribution, as infinity is
-    peak = log_rising(df / 2, constant(0.5)) - 0.5 * e.log(math.pi * df)
-    return peak - (df + 1) / 2 * e.log1p(e.square(x) / df)
+def _from_tails(cdf: Formula, sf: Formula) -> dict[str, Any]:
+    def logarithm(tail: Formula, other: Formula) -> Formula:
+        return lambda *x: e.select(tail(*x) < 0.5, e.log(tail(*x)), e.log1p(-other(*x)))
 
-
-def _gamma(x: Node, a: Node) -> Node:
-    return xlogy(a - 1, x) - x - e.gammaln(a)
+    return {"cdf": cdf, "sf": sf, "log_cdf": logarithm(cdf, sf), "log_sf": logarithm(sf, cdf)}
 
 
 def _truncated_normal(x: Node, a: Node, b: Node) -> Node:
@@ -170,8 +179,9 @@ def _failures(k: Node, p: Node) -> Power:
 
 # fmt: off
 DISTRIBUTIONS: dict[str, Family] = {
-    "norm": Family((), _normal, **_symmetric(e.log_ndtr)),
-    "t": Family(("df",), _student, valid=lambda df: df > 0),
+    "norm": Family((), _normal, **_symmetric(e.log_ndtr), ppf=ndtri, isf=lambda p: -ndtri(p)),
+    "t": Family(("df",), student_log_density, valid=lambda df: df > 0,
+                **_from_tails(lambda x, df: stdtr(df, x), lambda x, df: stdtr(df, -x))),
     "cauchy": Family((), lambda x: -e.log1p(e.square(x)) - math.log(math.pi),
                      **_symmetric(lambda x: e.log(e.arctan2(1, -x) / math.pi))),
     "laplace": Family((), lambda x: -e.absolute(x) - math.log(2), **_symmetric(
@@ -196,9 +206,13 @@ DISTRIBUTIONS: dict[str, Family] = {
     "expon": Family((), e.negative, _half_line, **_from_sf(e.negative)),
     "halfnorm": Family((), lambda x: _normal(x) + math.log(2), _half_line),
     "halfcauchy": Family((), lambda x: math.log(2 / math.pi) - e.log1p(e.square(x)), _half_line),
-    "gamma": Family(("a",), _gamma, _half_line),
-    "invgamma": Family(("a",), lambda x, a: _gamma(1 / x, a) - 2 * e.log(x), _open_half_line),
-    "chi2": Family(("df",), lambda x, df: _gamma(x / 2, df / 2) - math.log(2), _half_line),
+    "gamma": Family(("a",), gamma_log_density, _half_line,
+                    **_from_tails(lambda x, a: gammainc(a, x), lambda x, a: gammaincc(a, x))),
+    "invgamma": Family(("a",), lambda x, a: gamma_log_density(1 / x, a) - 2 * e.log(x),
+                       _open_half_line),
+    "chi2": Family(("df",), lambda x, df: gamma_log_density(x / 2, df / 2) - math.log(2),
+                   _half_line, **_from_tails(lambda x, df: gammainc(df / 2, x / 2),
+                                             lambda x, df: gammaincc(df / 2, x / 2))),
     "lognorm": Family(("s",), lambda x, s: _normal(e.log(x) / s) - e.log(s * x), _open_half_line,
                       lambda x, s: e.log_ndtr(e.log(x) / s),
                       lambda x, s: e.log_ndtr(-e.log(x) / s)),
@@ -212,7 +226,9 @@ DISTRIBUTIONS: dict[str, Family] = {
                        _open_half_line),
     "pareto": Family(("b",), lambda x, b: e.log(b) - (b + 1) * e.log(x), lambda x, b: x >= 1),
     "poisson": Family(("mu",), lambda k, mu: -e.gammaln(k + 1) - mu, _half_line, valid=_half_line,
-                      powers=lambda k, mu: [Power(k, mu, e.log(mu))], form="discrete"),
+                      powers=lambda k, mu: [Power(k, mu, e.log(mu))], form="discrete",
+                      **_from_tails(lambda k, mu: gammaincc(e.floor(k) + 1, mu),
+                                    lambda k, mu: gammainc(e.floor(k) + 1, mu))),
     "bernoulli": Family(("p",), lambda k, p: constant(0.0), _unit, valid=_unit,
                         powers=lambda k, p: _binomial(k, constant(1), p), form="discrete"),
     "binom": Family(("n", "p"), lambda k, n, p: _log_arrangements(k, n), _up_to, powers=_binomial,
@@ -251,17 +267,18 @@ def _univariate(
 ) -> Node:
     """A method's value at the standardised x."""
     inside, valid = family.support(x, *shapes), family.valid(*shapes) & (scale > 0)
-    if family.form == "discrete":
+    if method.endswith("pmf"):
         inside &= is_whole(x)
     if inside is not constant(True) and x.kind is Kind.REAL:
         valid &= e.equal(x, x)
-    value, powers = formula(x, *shapes), family.powers(x, *shapes)
+    value, powers = formula(x, *shapes), family.powers(x, *shapes) if method.endswith("pmf") else []
     value -= e.log(scale) if method.endswith("pdf") else 0
     outside = 0.0 if method.endswith("sf") else -math.inf
     if method.startswith("log"):
         value = sum((e.absorb(k, logarithm) for k, _, logarithm in powers), value)
     else:
-        value, outside = _probability(value, powers), math.exp(outside)
+        value = value if formula in (family.cdf, family.sf) else _probability(value, powers)
+        outside = math.exp(outside)
     return e.select(valid, e.select(inside, value, outside), math.nan)
 
 
@@ -270,7 +287,8 @@ def distribution_rule(name: str, method: str) -> Rule | None:
     family, plain = DISTRIBUTIONS[name], method.removeprefix("log")
     density = family.log_density
     formulas = {"pdf": density, "pmf": density, "cdf": family.log_cdf, "sf": family.log_sf}
-    formula = formulas.get(plain)
+    direct = {"cdf": family.cdf, "sf": family.sf, "ppf": family.ppf, "isf": family.isf}
+    formula = direct.get(method) or formulas.get(plain)
     if formula is None:
         return None
 
@@ -286,6 +304,9 @@ def distribution_rule(name: str, method: str) -> Rule | None:
         loc, scale = given.pop("loc", constant(0)), given.pop("scale", constant(1))
         if given:
             raise TypeError(f"the options {list(given)} do not trace")
+        if method in ("ppf", "isf"):
+            valid = family.valid(*shapes) & (scale > 0)
+            return e.select(valid, formula(x, *shapes) * scale + loc, math.nan)
         x = (x - loc) / scale if scale is not constant(1) else x - loc
         return _univariate(family, formula, method, x, shapes, scale)
 

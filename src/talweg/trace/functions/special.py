@@ -7,25 +7,17 @@ from collections.abc import Callable
 
 import numpy as np
 
-from talweg.graph import Kind, Node, broadcast, constant, reshape
+from talweg.graph import Kind, Node, broadcast, constant, reshape, special
 from talweg.graph import elementwise as e
 from talweg.graph.elementwise import isnan
+from talweg.graph.special import log_rising
 from talweg.trace.functions.arithmetic import count, on_numbers, primitive
 from talweg.trace.functions.reductions import Axis, max_, shift_of, sum_
 from talweg.trace.rules import define, rule
 
-_STIRLING = 1e4  # from here on, one term of the series is exact to rounding
-
 
 def ndtr(x: Node) -> Node:
     return 0.5 * e.erfc(-x / math.sqrt(2))
-
-
-def log_rising(x: Node, step: Node) -> Node:
-    """log Γ(x + step) - log Γ(x). Where the two would cancel, by Stirling's series for both."""
-    end = x + step
-    far = (x - 0.5) * e.log1p(step / x) + step * (e.log(end) - 1 - 1 / (12 * x * end))
-    return e.select((x > _STIRLING) & (end > _STIRLING), far, e.gammaln(end) - e.gammaln(x))
 
 
 def betaln(a: Node, b: Node) -> Node:
@@ -203,6 +195,15 @@ _FUNCTIONS: dict[str, Callable[..., Node]] = {
     "i1": lambda x: _bessel(1, x),
     "i0e": lambda x: _bessel(0, x, scaled=True),
     "i1e": lambda x: _bessel(1, x, scaled=True),
+    "j0": primitive(special.j0),
+    "j1": primitive(special.j1),
+    "k0": lambda x: special.kv(0, x),
+    "k1": lambda x: special.kv(1, x),
+    "kv": primitive(special.kv, 2),
+    "gammainc": primitive(special.gammainc, 2),
+    "gammaincc": primitive(special.gammaincc, 2),
+    "stdtr": primitive(special.stdtr, 2),
+    "ndtri": primitive(special.ndtri),
     "exprel": _exprel,
     "log1p": primitive(e.log1p),
     "expm1": primitive(e.expm1),
