@@ -4,7 +4,9 @@ import importlib
 from typing import Any
 
 from talweg import methods, rates
+from talweg.curve_fitting import curve_fit
 from talweg.data.stacks import each
+from talweg.driver.least_squares import least_squares
 from talweg.driver.many.minimize_each import minimize_each
 from talweg.driver.minimize import minimize
 from talweg.objective import Objective, compile
@@ -21,7 +23,9 @@ __all__ = [
     "Results",
     "Status",
     "compile",
+    "curve_fit",
     "each",
+    "least_squares",
     "methods",
     "minimize",
     "minimize_each",

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import os
 import time
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -25,6 +24,7 @@ from talweg.numerics.arguments import require_fraction, require_number, whole
 from talweg.numerics.problem import Problem
 from talweg.numerics.tolerances import BATCHED_TOLERANCE, TOLERANCE
 from talweg.objective import Cost, Parameters, build
+from talweg.objective.fallback import warn
 from talweg.objective.rewrites.structure import split_l1
 from talweg.optimality.verdict import Status
 from talweg.results.result import ConvergenceWarning, Result
@@ -199,7 +199,7 @@ def minimize(
         and (max_iter is not None or time.monotonic() >= terms.deadline)
     )
     if not (result.converged or asked):
-        warnings.warn(result.message, ConvergenceWarning, stacklevel=2)
+        warn(result.message, ConvergenceWarning)
     return result
 
 

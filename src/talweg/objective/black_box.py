@@ -156,15 +156,20 @@ class CalledCost(Cost):
     def _sizes(self, x: np.ndarray) -> np.ndarray:
         return sizes_of(x, self.setting.parameters.start)
 
+    def _noise(self, x: np.ndarray, magnitude: float) -> Noise:
+        lower, upper = self._box()
+        way = np.where(upper - x >= x - lower, 1, -1) * np.minimum(self._sizes(x), upper - lower)
+        with np.errstate(all="ignore"):
+            return Noise.of(noise(self._value, x, way, 100 * EPSILON * magnitude), magnitude)
+
     def _differences(self, x: np.ndarray, known: tuple[float, float] | None = None) -> _Differences:
         """`known` is the value and the magnitude at `x`."""
         if not known and self._last and np.array_equal(self._last.x, x):
             return self._last
         (value, magnitude), box = known or self._value_and_magnitude(x), self._box()
         sizes = self._sizes(x)
-        way = np.where(box[1] - x >= x - box[0], 1, -1) * np.minimum(sizes, box[1] - box[0])
+        found = self._noise(x, magnitude)
         with np.errstate(all="ignore"):
-            found = Noise.of(noise(self._value, x, way, 100 * EPSILON * magnitude), magnitude)
             slopes = [
                 finite_differences.slope(self._value, x, k, value, found, size, box)
                 for k, size in enumerate(sizes.tolist())

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from talweg.graph.sparse import is_sparse
-from talweg.objective.black_box import CalledCost, UserCost, as_number, row_of
+from talweg.objective.black_box import UserCost, as_number, row_of
 from talweg.objective.cost import Cost, Setting
 from talweg.objective.coverage import spread_rows
 from talweg.objective.fallback import fall_back
+from talweg.objective.residuals import called
 from talweg.objective.verified import VerifiedCost, bounded
 from talweg.trace import Untraceable, trace
 
@@ -24,7 +25,7 @@ def choose(function: Callable[..., Any], gradient: Any, setting: Setting) -> Cos
         )
     if callable(gradient) or gradient == "finite differences":
         _try_out(function, setting)
-        return UserCost(setting, function, gradient) if not named else CalledCost(setting, function)
+        return UserCost(setting, function, gradient) if not named else called(setting, function)
     parameters, data = setting.parameters, setting.data
     rows = data.leaves() if data else ()
     tables = zip(rows, data.tables, strict=True) if data else ()

@@ -5,8 +5,8 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from talweg.objective.black_box import CalledCost
 from talweg.objective.cost import Cost, Setting
+from talweg.objective.residuals import called
 from talweg.objective.verification import call_work
 from talweg.trace import Untraceable
 
@@ -22,7 +22,7 @@ def fall_back(
     _refuse_if_hopeless(setting, reason)
     note = f"Finite differences are used, since the cost cannot be traced: {reason}"
     warn(note)
-    return CalledCost(setting, function, (note,))
+    return called(setting, function, (note,))
 
 
 def _refuse_if_hopeless(setting: Setting, reason: Untraceable) -> None:
@@ -40,8 +40,9 @@ def _refuse_if_hopeless(setting: Setting, reason: Untraceable) -> None:
         )
 
 
-def warn(note: str) -> None:
+def warn(note: str, category: type[Warning] = UserWarning) -> None:
+    """At the user's line."""
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("talweg."):
         frame, level = frame.f_back, level + 1
-    warnings.warn(note, stacklevel=level)
+    warnings.warn(note, category, stacklevel=level)

@@ -18,6 +18,8 @@ Function: TypeAlias = Callable[[np.ndarray], Any]
 EPSILON = float(np.finfo(float).eps)
 _NOISIEST = 1e-6  # a cost with more relative noise is taken as the rest of terms that cancel
 _TRIALS = 6
+_STRAIGHT = 1e-4  # a second difference over the first, whose square is about the slope's error
+_STRIDE = 16  # between the steps that are tried for a vector
 _LEAST_STEP = 1e3 * EPSILON  # of the parameter
 
 
@@ -106,6 +108,32 @@ def _agree(short: Slope, long: Slope, noise: Noise) -> bool:
     slopes = abs(short.derivative - long.derivative) * short.step
     bends = abs(short.bend - (short.step / long.step) ** 2 * long.bend)
     return slopes + bends <= 10 * noise.level and short.bend > 10 * noise.level
+
+
+def vector_slope(
+    function: Function, x: np.ndarray, k: int, value: np.ndarray, size: float, box: Box
+) -> np.ndarray:
+    """The derivative of a vector by `x[k]`, whose scale is guessed to be `size`.
+
+    The second difference over the first grows with the step by truncation, and falls with it by
+    noise. So the step is changed for as long as that brings the ratio down.
+    """
+
+    def attempt(step: float) -> tuple[float, Slope]:
+        found = _parabola(function, x, k, value, step, box)
+        ratio = float(np.linalg.norm(found.bend) / np.linalg.norm(found.change))
+        return ratio if ratio >= 0 else math.inf, found
+
+    least, best = first = attempt(EPSILON ** (1 / 3) * size)
+    for factor in (1 / _STRIDE, _STRIDE):
+        step = best.step
+        for _ in range(_TRIALS if least > _STRAIGHT and best is first[1] and step else 0):
+            ratio, found = attempt(step := step * factor)
+            if ratio < least:
+                least, best = ratio, found
+            if least <= _STRAIGHT or ratio > least or (found.step < step and factor > 1):
+                break
+    return np.broadcast_to(best.derivative, value.shape)
 
 
 def gradient(function: Function, x: np.ndarray, steps: np.ndarray, box: Box) -> np.ndarray:

@@ -10,6 +10,7 @@ from talweg.numerics.dense import Dense
 from talweg.numerics.problem import Point, Problem, Tally
 from talweg.numerics.tolerances import rounding
 from talweg.objective import TracedCost
+from talweg.objective.residuals import ResidualCost
 from talweg.objective.rewrites.squares import count_residuals
 from talweg.optimality.verdict import Status
 
@@ -151,5 +152,7 @@ def _dispersion(problem: Problem, point: Point, kind: str, root: np.ndarray) -> 
     marked = cost.formula.marked if isinstance(cost, TracedCost) and cost.is_least_squares else None
     residuals = count_residuals(marked) if marked else 1
     freedom = residuals * _observations(problem) - root.shape[1]
+    if isinstance(cost, ResidualCost):
+        freedom = len(cost.residuals(point.x)) - root.shape[1]
     squares = cost.changed(l2=None).value(point.x)
     return 2 * squares / freedom if freedom > 0 else np.nan

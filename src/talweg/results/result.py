@@ -28,6 +28,8 @@ class Result:
     that had been computed by then.
     """
 
+    _kind = "sandwich"  # what "auto" stands for; `least_squares` sets its own
+
     def __init__(
         self,
         parameters: Parameters,
@@ -81,21 +83,22 @@ class Result:
         """Of the flattened parameters, in the order of `covariance`."""
         return [*map(self._parameters.name, range(self._parameters.size))]
 
-    def covariance(self, kind: str = "sandwich") -> np.ndarray:
+    def covariance(self, kind: str = "auto") -> np.ndarray:
         """The matrix over the flattened parameters, with NaN where `standard_errors` has it."""
         return self._covariance(kind).copy()
 
-    def standard_errors(self, kind: str = "sandwich") -> Any:
+    def standard_errors(self, kind: str = "auto") -> Any:
         """Standard errors, in the form of `params`; NaN, with a note, where there are none.
 
         "sandwich" assumes only that rows are independent. "likelihood" is for a cost that is a
         negative log-likelihood, "least_squares" for a squared residual of constant variance, and
-        "chi_square" for Σ(r/σ)² with known σ.
+        "chi_square" for Σ(r/σ)² with known σ. "auto" is the first, or after `least_squares` that.
         """
         return self._parameters.unflatten(self._flat_errors(kind))
 
-    def summary(self, kind: str | None = "sandwich") -> Summary:
+    def summary(self, kind: str | None = "auto") -> Summary:
         """The verdict and a table of estimates, with standard errors of this `kind` if any."""
+        kind = self._kind if kind == "auto" else kind
         known = kind is not None and (self._problem is not None or kind in self._errors)
         errors = self._flat_errors(kind) if kind and known else None
         counts = f"{self.iterations:,} iterations, {self.evaluations:,} evaluations"
@@ -122,6 +125,7 @@ class Result:
         return np.sqrt(np.maximum(self._covariance(kind).diagonal(), 0))
 
     def _covariance(self, kind: str) -> np.ndarray:
+        kind = self._kind if kind == "auto" else kind
         if kind not in inference.KINDS:
             raise ValueError(f"Unknown kind {kind!r}. Choose from {', '.join(inference.KINDS)}.")
         if kind not in self._errors:

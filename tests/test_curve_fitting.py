@@ -1,0 +1,96 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import optimize
+
+import talweg as tw
+
+RANDOM = np.random.default_rng(0)
+X = np.linspace(0, 4, 25)
+Y = 2.5 * np.exp(-1.3 * X) + 0.5 + RANDOM.normal(0, 0.05, len(X))
+SIGMA = np.linspace(0.02, 0.1, len(X))
+TIGHT = {"xtol": 1e-14, "ftol": 1e-14, "gtol": 1e-14}
+
+
+def decay(x, a, b, c):
+    return a * np.exp(-b * x) + c
+
+
+def hill(x, top, half, n):
+    return top * half**n / (half**n + x**n)
+
+
+def untraceable(x, a, b, c):
+    return np.frombuffer(decay(x, a, b, c).tobytes())
+
+
+@pytest.mark.filterwarnings("ignore:Finite differences")
+@pytest.mark.parametrize(
+    ("f", "x", "y", "options"),
+    [
+        (decay, X, Y, {}),
+        (hill, X, Y, {"bounds": (1e-3, 10)}),
+        (decay, list(X), pd.Series(Y), {"p0": [2, 1, 0]}),
+        (decay, pd.Series(X), Y, {"sigma": 0.1, "absolute_sigma": True}),
+        (decay, X, Y, {"sigma": SIGMA}),
+        (decay, X, Y, {"sigma": np.diag(SIGMA**2) + 1e-3, "absolute_sigma": True}),
+        (decay, X, Y, {"bounds": ([0, 0, 0], [2, np.inf, 1])}),
+        (decay, X, np.where(X == 2, np.nan, Y), {"nan_policy": "omit", "sigma": SIGMA}),
+        (lambda x, a, b: a * np.exp(-b * x[0]) + x[1], [X, 0 * X + 0.5], Y, {}),
+        (lambda x, a, b, c: decay(x - x.mean(), a, b, c), X, Y, {}),
+        (lambda x, *p: decay(x["t"], *p), {"t": X}, Y, {"p0": [1, 1, 1]}),
+        (untraceable, X, Y, {}),
+    ],
+)
+def test_the_answers_are_scipys(f, x, y, options):
+    found, expected = (
+        fit(f, x, y, **options, **TIGHT) for fit in (tw.curve_fit, optimize.curve_fit)
+    )
+    np.testing.assert_allclose(found[0], expected[0], rtol=1e-6)
+    np.testing.assert_allclose(found[1], expected[1], rtol=1e-4)
+
+
+@pytest.mark.parametrize("loss", ["soft_l1", "huber", "cauchy", "arctan"])
+def test_robust_losses(loss):
+    given = decay, X, np.where(X == 2, 3, Y), [2, 1, 0.5]
+    options = {"loss": loss, "f_scale": 0.1, "method": "trf"} | TIGHT
+    expected = optimize.curve_fit(*given, **options)[0]
+    np.testing.assert_allclose(tw.curve_fit(*given, **options)[0], expected, rtol=1e-6)
+
+
+def test_full_output():
+    params, covariance, information, message, flag = tw.curve_fit(decay, X, Y, full_output=True)
+    np.testing.assert_allclose(information["fvec"], decay(X, *params) - Y)
+    root = information["fjac"][:, :3].T[:, np.argsort(information["ipvt"])]
+    variance = np.sum(information["fvec"] ** 2) / (len(X) - 3)
+    np.testing.assert_allclose(variance * np.linalg.inv(root.T @ root), covariance, rtol=1e-6)
+    assert flag == 1 and message.startswith("converged")
+
+
+def test_no_minimum_is_an_error_with_the_verdict():
+    with pytest.raises(RuntimeError, match="Optimal parameters not found: unbounded"):
+        tw.curve_fit(lambda x, a: np.exp(-a) + 0 * x, X, -Y)
+
+
+def test_parameters_that_cannot_be_told_apart():
+    with pytest.warns(optimize.OptimizeWarning):
+        params, covariance = tw.curve_fit(lambda x, a, b: (a + b) * x, X, 3 * X + Y - Y.mean())
+    assert np.isinf(covariance).all() and np.isfinite(params).all()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"ydata": np.where(X == 2, np.nan, Y)}, r"ydata\[12\] is nan"),
+        ({"ydata": np.ma.masked_less(Y, 0.6)}, "ydata is masked"),
+        ({"sigma": SIGMA[1:]}, "incorrect shape"),
+        ({"sigma": X}, "sigma must not be zero"),
+        ({"sigma": -np.eye(len(X))}, "positive definite"),
+        ({"p0": [1, 1, 5], "bounds": (0, 2)}, r"p0\[2\] is 5"),
+        ({"bounds": ([0, 0], 2)}, "each one number or 3"),
+        ({"maxfevs": 3}, "takes no 'maxfevs'"),
+    ],
+)
+def test_bad_input_is_named(options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        tw.curve_fit(**{"f": decay, "xdata": X, "ydata": Y} | options)
