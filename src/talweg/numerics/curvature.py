@@ -54,6 +54,7 @@ class Curvature(ABC):
     inert: np.ndarray  # the free parameters whose rows of H are zero
     least: float  # the lowest eigenvalue of H / (scale·scaleᵀ), or 0 if that is not known
     most_faces: int  # the bounds that one step may meet in turn
+    is_iterative = False  # so that a step may stop short of Newton's, and takes passes
 
     @abstractmethod
     def times(self, vector: np.ndarray) -> np.ndarray:
@@ -86,6 +87,13 @@ class Curvature(ABC):
 
     def bend(self, step: np.ndarray, surprise: np.ndarray, damping: float) -> np.ndarray | None:
         """The move from the end of `step` back to a valley's floor, if that is cheap to find."""
+        return None
+
+    def restore_scale(self) -> None:  # noqa: B027
+        """Drop a method's own scales, where they make directions look weak."""
+
+    def renewed(self, problem: Problem, point: Point) -> Curvature | None:
+        """The same kind at another point, if a method that could afford one can afford another."""
         return None
 
     def spread(self, x: np.ndarray) -> float:

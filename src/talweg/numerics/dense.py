@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,10 @@ from talweg.numerics.trust_region import dense_step
 _WEAK = 1e-3  # a direction with less curvature may be the floor of a curved valley
 _NULL = 1e-3  # of the weakness. The slope that is left lends a curved set of minima this much.
 _WIDTHS = 1, 4, 16, 64  # of a block of directions: a program is built for each
+
+
+class _Constant(NamedTuple):
+    matrix: np.ndarray  # the whole Hessian of a quadratic
 
 
 class Dense(Curvature):
@@ -62,6 +67,13 @@ class Dense(Curvature):
             self._convex = np.maximum(np.abs(values), errors.resolution)
             self.has_weak = bool(self._convex.min() < errors.weakness)
         self._is_rough = self.has_weak
+
+    def restore_scale(self) -> None:
+        if self.has_weak and not np.array_equal(self.scale, self.natural):
+            self.rescale(self.natural)
+
+    def renewed(self, problem: Problem, point: Point) -> Dense | None:
+        return None if work.is_costly(problem) else Dense(problem, point)
 
     @property
     def _live(self) -> np.ndarray:
@@ -187,14 +199,12 @@ class Dense(Curvature):
 
     def _measure(self, count: int) -> np.ndarray:
         problem, free = self._problem, self.free
-        known = problem.recall(Curvature) if problem.is_quadratic else None
-        if isinstance(known, Dense) and known._is_whole:
-            self._is_whole: bool = True
+        if known := problem.recall(_Constant):
             return known.matrix
         small = problem.is_quadratic and len(free) <= 500  # and so measured once for all
-        self._is_whole = count == len(free) or small or (2 * count > len(free) and problem.is_exact)
-        if self._is_whole:
-            return problem.hessian(self.x, self._gauss_newton)
+        if count == len(free) or small or (2 * count > len(free) and problem.is_exact):
+            matrix = problem.hessian(self.x, self._gauss_newton)
+            return problem.keep(_Constant(matrix)).matrix if problem.is_quadratic else matrix
         axes, matrix = np.zeros((len(free), count)), np.zeros((len(free), len(free)))
         axes[free, np.arange(count)] = 1
         matrix[:, free] = self._products(axes) if count else 0

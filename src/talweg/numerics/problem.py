@@ -21,6 +21,7 @@ from talweg.objective.rewrites import structure
 T = TypeVar("T")
 
 _MOST_NAMES = 8
+_REMEMBERED = 1 << 14  # elements in the points that a check keeps, beside the last two
 
 
 class Point(NamedTuple):
@@ -78,6 +79,7 @@ class Problem:
     tally: Tally = field(default_factory=Tally)
     # At most one object of each type, that saves work. `dataclasses.replace` starts with none.
     _memo: dict[object, object] = field(default_factory=dict, init=False, repr=False)
+    _seen: dict[bytes, Point] | None = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:
         self.precision = Precision.of(self.cost)
@@ -130,6 +132,15 @@ class Problem:
         return math.nan if value is None else float(value) + self.penalty(x)
 
     def evaluate(self, x: np.ndarray) -> Point:
+        if (seen := self._seen) is None:
+            return self._evaluate(x)
+        if (key := x.tobytes()) not in seen:
+            if len(seen) > _REMEMBERED / x.size + 1:
+                del seen[next(iter(seen))]
+            seen[key] = self._evaluate(x)
+        return seen[key]
+
+    def _evaluate(self, x: np.ndarray) -> Point:
         found = self.attempt(self.cost.evaluate, x) or Evaluation(math.nan, x * math.nan, math.nan)
         penalty = self.penalty(x)
         return Point(
@@ -171,6 +182,15 @@ class Problem:
             yield
         finally:
             tally.limit, tally.probing = before
+
+    @contextmanager
+    def remembering(self) -> Iterator[None]:
+        """Give the points that were last evaluated again, without a pass."""
+        before, self._seen = self._seen, {}
+        try:
+            yield
+        finally:
+            self._seen = before
 
     def project(self, x: np.ndarray) -> np.ndarray:
         """The nearest point within the bounds."""

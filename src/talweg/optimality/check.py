@@ -14,11 +14,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from talweg.methods.lbfgs import LBFGS
 from talweg.methods.newton import solve
 from talweg.methods.smoothing import Certificate, kinks
 from talweg.numerics import work
 from talweg.numerics.curvature import Curvature
-from talweg.numerics.krylov import Krylov
 from talweg.numerics.problem import OutOfPasses, Point, Problem
 from talweg.numerics.tolerances import TOLERANCE, VISIBLE, measured, negligible, rounding
 from talweg.optimality import verdict
@@ -30,6 +30,7 @@ from talweg.optimality.stationarity import Local, at_zeros, describe, examine, m
 from talweg.optimality.verdict import Status, Verdict
 from talweg.optimality.vicinity import Vicinity
 
+_SLIDING = 0.125  # of a Hessian's price, that steps downhill may take in the hope of sparing it
 _POLISH = 15  # Newton steps from a point that meets only a loose tolerance
 
 
@@ -46,7 +47,7 @@ def check(problem: Problem, point: Point, effort: Effort) -> Verdict:
     limit = tally.work + work.allowance(problem, decisive=effort >= Effort.THOROUGH)
     quiet = nullcontext() if problem.is_exact else warnings.catch_warnings(action="ignore")
     try:
-        with problem.probing(limit), quiet:
+        with problem.probing(limit), problem.remembering(), quiet:
             found = _judge(problem, point, effort)
     except OutOfPasses:
         found = verdict.undecided("the passes that the check may take did not decide")
@@ -95,16 +96,24 @@ def _spares_curvature(problem: Problem, effort: Effort) -> bool:
 
 
 def _slides(problem: Problem, point: Point) -> Verdict | None:
-    """The verdict if one step down the gradient shows that this is no minimum."""
+    """The verdict if a few steps downhill, for a part of a Hessian's price, show no minimum."""
     slope, allowed = problem.slope(point), negligible(problem, point)
     if not (steepness := float(slope @ slope)):
         return None
     aim = max(allowed, math.sqrt(problem.precision.value) * point.magnitude)
-    gain = point.value - problem.value(problem.project(point.x - 2.5 * aim / steepness * slope))
+    x = problem.project(point.x - 2.5 * aim / steepness * slope)
+    gain = point.value - problem.value(x)
+    if gain <= allowed and problem.is_exact and work.affords_matrix(problem):
+        state, end = (method := LBFGS()).begin(problem, point), point
+        state.learn(point, problem.evaluate(x))
+        for _ in range(int(work.newton_at(problem, point) * _SLIDING) if state.pairs else 0):
+            end = method.advance(problem, end, state, 1).point
+            if (gain := point.value - end.value) > allowed:
+                break
     if not gain > allowed:
         return None
     above = describe(problem, point, allowed)
-    failure = verdict.no_minimum(f"a step down the gradient gains {gain:.2g}, above {above}")
+    failure = verdict.no_minimum(f"going down the gradient gains {gain:.2g}, above {above}")
     return _falls_outwards(problem, point, 0.5) or failure
 
 
@@ -134,6 +143,10 @@ def _confirm(problem: Problem, local: Local) -> Verdict:
         failed = failed_move(problem, stepped(problem, local) if is_loose else local)
     if failed is None and not (inertia.negative or inertia.null or curvature.inert.any()):
         return verdict.minimum("")
+    if failed is None and not is_loose:
+        test = ProfileTest(Vicinity(problem, point, curvature, local.decrement, local.spread))
+        if not test.has_suspects(curvature, inertia):
+            return verdict.minimum("", test.notes())
     if curvature.x is not point.x and not problem.is_quadratic and work.affords_matrix(problem):
         problem.forget(Curvature)  # one from nearby is too rough for doubtful directions
         return _confirm(problem, model_at(problem, point))
@@ -160,7 +173,7 @@ def _look_further(problem: Problem, local: Local, effort: Effort, failure: Verdi
     """A point that is not stationary may be on its way to infinity, or on a kink."""
     point, curvature = local.point, local.curvature
     is_small = local.decrement <= negligible(problem, point, local.spread)
-    is_wanted = is_small or isinstance(curvature, Krylov)  # or else its work would be wasted
+    is_wanted = is_small or curvature.is_iterative  # or else its work would be wasted
     if effort >= Effort.THOROUGH and is_wanted and (end := _newton_step(problem, local)):
         return failure._replace(escape=end)
     point = measured(problem, point) if effort is Effort.LAST else point
@@ -189,5 +202,5 @@ def _newton_step(problem: Problem, local: Local) -> Point | None:
     before, after = (np.linalg.norm(curvature.whiten(problem.slope(each))) for each in (point, end))
     gain, noise = point.value - end.value, rounding(problem, point, local.spread)
     is_better = after < 0.1 * before and gain > -noise
-    is_better |= isinstance(curvature, Krylov) and gain > max(0.5 * local.decrement, noise)
+    is_better |= curvature.is_iterative and gain > max(0.5 * local.decrement, noise)
     return end if is_better and problem.usable(end) else None

@@ -32,6 +32,10 @@ class ProfileTest:
     def notes(self) -> tuple[str, ...]:
         return verdict.notes(self._problem, *self._slack)
 
+    def has_suspects(self, curvature: Curvature, inertia: Inertia) -> bool:
+        """Whether a model that holds leaves any line in doubt that is not plainly level."""
+        return any(suspects(self._near, curvature, inertia, None, self._slack))
+
     def objection(
         self, curvature: Curvature, inertia: Inertia, failed: list[np.ndarray] | None
     ) -> Verdict | None:

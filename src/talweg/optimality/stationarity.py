@@ -82,13 +82,12 @@ def curvature_at(problem: Problem, point: Point, forcing: float = 1.0) -> Curvat
     """The one that was last measured, if it still holds."""
     known = problem.recall(Curvature)
     if known and known.holds_at(problem, point):
-        if isinstance(known, Dense) and known.has_weak and known.scale is not known.natural:
-            known.rescale(known.natural)  # a method's own scales make directions look weak
+        known.restore_scale()
         return known
-    # A method that measured a matrix could afford it.
-    if work.affords_matrix(problem) or (isinstance(known, Dense) and not work.is_costly(problem)):
+    if work.affords_matrix(problem):
         return problem.keep(Dense(problem, point), Curvature)
-    return problem.keep(Krylov(problem, point, forcing), Curvature)
+    renewed = known.renewed(problem, point) if known else None
+    return problem.keep(renewed or Krylov(problem, point, forcing), Curvature)
 
 
 def examine(problem: Problem, local: Local, zeros: bool = True) -> Finding:
