@@ -281,3 +281,15 @@ def test_a_larger_budget_extends_every_start(path):
     resumed, unbroken = fit(checkpoint=path, starts=3, max_iter=40), fit(starts=3, max_iter=40)
     assert [each.status for each in resumed.minima] == [each.status for each in unbroken.minima]
     np.testing.assert_array_equal(resumed.params, unbroken.params)
+
+
+def test_a_larger_budget_gives_a_shrinking_rate_its_earlier_attempts_back(path):
+    """Momentum's first steps overshoot, so a short run ends above its start and a long one not."""
+    options = {"method": "momentum", "learning_rate": tw.rates.Shrink(1.5)}
+
+    def run(budget, **more):
+        return tw.minimize(lambda w: (w - 3) ** 2, 10.0, max_iter=budget, **options, **more)
+
+    short, resumed, unbroken = run(1, checkpoint=path), run(90, checkpoint=path), run(90)
+    assert short.history.learning_rate[-1] < unbroken.history.learning_rate[-1]
+    np.testing.assert_array_equal(resumed.history.params, unbroken.history.params)

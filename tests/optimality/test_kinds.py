@@ -888,10 +888,10 @@ def test_unbounded_poisson_level_with_no_events():
     )
 
 
-def test_log_scale_on_equal_readings_does_not_pass():
+def test_unbounded_log_scale_on_equal_readings():
     """Equal readings let a normal's log scale fall until the formula overflows."""
     x = np.full(8, 2.5)
-    _no_minimum(
+    _unbounded(
         tw.minimize(lambda w, x: w[1] + 0.5 * (x - w[0]) ** 2 * np.exp(-2 * w[1]), [2.5, 0.0], x)
     )
 
@@ -1396,3 +1396,77 @@ def test_everyday_trend_by_plain_descent():
         lambda w, t, y: (w[0] + w[1] * t - y) ** 2, [0.0, 0.0], (year, y), method="gd"
     )
     _solved(result, _near(result, np.polyfit(year, y, 1)[::-1]))
+
+
+@pytest.mark.parametrize(
+    "cost",
+    [
+        lambda w: w[0] + (w[1] - 1) ** 2 * np.exp(-w[0]),
+        lambda w: -3 * w[0] + (w[1] - 1) ** 2 * np.exp(w[0] / 7),
+    ],
+)
+def test_unbounded_until_an_exponential_overflows(cost):
+    _unbounded(tw.minimize(cost, [0.5, 1.0]))
+
+
+def test_a_minimum_beyond_an_overflow_is_not_unbounded():
+    result = tw.minimize(lambda w: (w[0] - 900) ** 2 + (w[1] - 1) ** 2 * np.exp(w[0]), [0.5, 1.0])
+    _honest(result, _near(result, [900, 1]))
+
+
+@pytest.mark.parametrize("rise", [lambda z: 1 - np.exp(-z), lambda z: np.exp(z) - 1])
+def test_a_saturating_curve_on_an_exact_line_has_no_minimum(rise):
+    x = np.linspace(0.5, 5, 20)
+    _unbounded(tw.minimize(lambda w, x, y: (w[0] * rise(w[1] * x) - y) ** 2, [10, 0.1], (x, 2 * x)))
+
+
+@pytest.mark.parametrize("outlier", [1e8, 1e10, 1e14])
+def test_a_huge_row_that_no_parameter_reaches(outlier):
+    x = np.linspace(0, 4, 20)
+    data = np.r_[x, 0], np.r_[np.expm1(0.3 * x), outlier]
+    result = tw.minimize(lambda w, x, y: (np.expm1(w * x) - y) ** 2, 0.05, data)
+    _solved(result, _near(result, 0.3, 1e-6))
+
+
+@pytest.mark.parametrize("seed", [1, 89, 126, 146])
+def test_a_black_box_that_computes_in_float32(seed):
+    random = _rng(seed)
+    X = random.normal(size=(100, 3)).astype("f4")
+    y = (X @ random.normal(size=3) + random.normal(size=100)).astype("f4")
+    result = tw.minimize(
+        lambda w: float(np.mean((X @ w.astype("f4") - y) ** 2)), np.zeros(3), gradient=FD
+    )
+    _solved(result, _near(result, _lstsq(X.astype(float), y), 0, 1e-3))
+
+
+def test_a_long_swing_is_not_a_stall():
+    for rate in (0.00481115623, 0.0139247665, 0.0251303292, 0.2105111486):
+        method = tw.methods.Momentum(0.99)
+        result = tw.minimize(lambda w: (w - 3) ** 2, 10.0, method=method, learning_rate=rate)
+        _solved(result, _near(result, 3, 1e-6))
+
+
+@pytest.mark.parametrize("method", ["auto", "lbfgs"])
+@pytest.mark.parametrize("size", [2, 150])
+def test_a_wrong_gradient_is_named_promptly(size, method):
+    """It lacks the penalty's part."""
+    result = tw.minimize(
+        lambda w: np.sum((w - 3) ** 2 + w**2),
+        np.linspace(0, 1, size),
+        gradient=lambda w: 2 * (w - 3),
+        method=method,
+    )
+    assert result.status == "stalled"
+    assert "`gradient` gives" in result.message
+    assert result.evaluations < 2000
+
+
+def test_a_subgradient_is_not_called_wrong():
+    y = _rng(0).normal(size=21)
+    result = tw.minimize(
+        lambda w: np.abs(w[0] - y).sum() + abs(w[1] - w[0]),
+        [3.0, 1.0],
+        gradient=lambda w: np.sign(w[1] - w[0]) * np.array([-1, 1]) + [np.sign(w[0] - y).sum(), 0],
+    )
+    assert "`gradient` gives" not in result.message
+    assert _near(result, np.median(y), 0, 1e-2)

@@ -83,6 +83,8 @@ class Run(Generic[State]):
     remark: str = ""  # for the user, if the run ends stuck or diverged
     underway: Underway | None = None
     attempt: int = 0  # how many times a shrinking rate has started again
+    # The first of those attempts that was given up only as its budget ran out, and that budget.
+    cut_short: tuple[int, int] | None = None
     retried: bool = False
     verdict: Verdict = INTERRUPTED  # until the run has ended
     final_up_to: float = -1  # the largest budget that would end the run with the same verdict

@@ -110,6 +110,9 @@ class Multistart:
             run = self.runs[index]
             method = self._method(run.problem, run.attempt)
             budget = terms.budget(method, run.problem)
+            if run.cut_short and budget > run.cut_short[1]:  # resumed, with time for that attempt
+                self._begin_again(index, run.cut_short[0])
+                continue
             if budget > run.final_up_to:  # or else a resumed run keeps its verdict
                 run.verdict, run.final_up_to = INTERRUPTED, -1
                 run.verdict = descend(run, method, terms, self._watch)
@@ -117,8 +120,14 @@ class Multistart:
                     run.final_up_to = math.inf if run.iteration < budget else budget
             if not self._shrinks(run):
                 break
-            self.runs[index] = self._begin(run.problem.evaluate(run.problem.start), run.attempt + 1)
+            spent = (run.attempt, budget) if run.status is Status.BUDGET else None
+            self._begin_again(index, run.attempt + 1).cut_short = run.cut_short or spent
         run.problem.forget()
+
+    def _begin_again(self, index: int, attempt: int) -> Run[object]:
+        problem = self.runs[index].problem
+        run = self.runs[index] = self._begin(problem.evaluate(problem.start), attempt)
+        return run
 
     def _shrinks(self, run: Run[object]) -> bool:
         """Whether a shrinking rate has failed in a way that a lower one could mend."""

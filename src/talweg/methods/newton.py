@@ -29,6 +29,7 @@ _REFUSED, _POOR, _GOOD = 1e-3, 0.25, 0.6
 _FADING = 1.15  # the ratio that shows fading curvature: it is 1.2 on w⁴ and 1.26 on exp(−w)
 _MEMORY = 0.5  # of the last scales, which keeps a parameter from fleeing as its curvature fades
 _STRIDE = 3.0  # times its own size, that a parameter may move in a step however flat the cost is
+_REACH = 1e3  # times the scaled slope: the most of the residuals that a first step aims at
 _SLOW = 0.01  # a step that gains less of the cost's size leaves Gauss-Newton for the Hessian
 _FORCING = 1e-4  # of a search by conjugate gradients
 _TRIALS = 30
@@ -135,7 +136,10 @@ def _curvature(problem: Problem, point: Point, state: NewtonState) -> Curvature:
         scale = state.scale = natural if last is None else np.maximum(natural, _MEMORY * last)
         if state.radius is None:  # the parameters' length or the residuals'; none from zeros
             own = float(np.linalg.norm(scale * point.x * problem.free(point)))
-            state.radius = max(own, math.sqrt(point.magnitude)) / state.caution if own else math.inf
+            # Those that the parameters cannot reach, such as a constant's, say nothing of it.
+            reached = _REACH * float(np.linalg.norm(problem.slope(point) / natural))
+            residuals = min(math.sqrt(point.magnitude), reached)
+            state.radius = max(own, residuals) / state.caution if own else math.inf
         if state.radius == math.inf:
             return scale
         sizes = np.maximum(np.abs(point.x), state.sizes)

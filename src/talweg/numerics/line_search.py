@@ -71,6 +71,8 @@ def wolfe(
             if abs(rise) < noise:  # so the slopes tell more
                 rise = 0.5 * (low_slope + high_slope) * width
             rate = low + _dip(rise, low_slope * width, high_slope * width) * width
+    else:  # no rate is right, so the slopes are noise too, and only the values can show a gain
+        best = best if best.value < point.value - noise else point
     moved = best.value < point.value or not np.array_equal(best.x, point.x)
     return (best, low) if moved else (point, 0.0)
 

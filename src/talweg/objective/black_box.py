@@ -18,6 +18,8 @@ from talweg.objective.noise import noise
 
 _BLOCK = 1 << 18  # elements in an array of per-row results
 _FEW = 100  # parameters whose scales are worth measuring, though the gradient is given
+_COMPARED = 20  # slopes of a given gradient, at the most, with differences
+_DISTINCT = 100  # times the noise, by which two slopes must differ, and the parts in which they do
 FLOAT64 = np.dtype(float)
 _WIDER = dict.fromkeys("bBhHiILQ", np.int64)
 
@@ -261,6 +263,23 @@ class UserCost(CalledCost):
         uneven = (sizes * (2 + np.sin(np.arange(x.size))))[:, None]
         agree = np.allclose(along(uneven, steps), along(uneven, steps / 8), rtol=1e-6, atol=0)
         return along(directions, steps if agree else self._differences(x).steps)
+
+    def mismatch(self, x: np.ndarray) -> tuple[int, float, float] | None:
+        """A parameter whose given slope the values contradict, that slope, and the values' own."""
+        (value, magnitude), given, sizes = (
+            self._value_and_magnitude(x),
+            self._gradient(x),
+            self._sizes(x),
+        )
+        level, box = self._noise(x, magnitude), self._box()
+        steepest = np.argsort(-np.abs(given * sizes))
+        for k in steepest[:: -(-x.size // _COMPARED)].tolist():
+            found = finite_differences.slope(self._value, x, k, value, level, sizes[k], box)
+            # The second difference covers the truncation, and either side of a kink.
+            error = found.bend + _DISTINCT * level.level + found.change / _DISTINCT
+            if abs(given[k] - found.derivative) * found.step > error:
+                return k, float(given[k]), float(found.derivative)
+        return None
 
     def scores(self, x: np.ndarray) -> Iterator[np.ndarray]:
         for piece in self._pieces(_BLOCK // x.size):

@@ -33,7 +33,7 @@ def noise(
         values = np.array([function(x + spacing * station * way) for station in STATIONS])
         if (values == values[0]).all():
             if spacing != _SPACING:
-                return level if level < math.inf else 0.0
+                return level if level < math.inf else _grain(values[0])
             spacing /= _FINER
             continue
         coarser, level = level, math.sqrt(np.mean(np.square(scatter(values))))
@@ -45,3 +45,11 @@ def noise(
             return max(level, coarser)
         spacing *= _FINER
     return 0.0
+
+
+def _grain(value: float) -> float:
+    """The rounding error of a value that has the digits of a float32, or else zero."""
+    with np.errstate(all="ignore"):
+        single = np.float32(value)
+        is_single = single == np.float64(value) != np.float16(value) and math.isfinite(single)
+    return abs(float(np.spacing(single))) / 2 if is_single else 0.0

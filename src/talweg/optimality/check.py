@@ -21,11 +21,12 @@ from talweg.numerics import work
 from talweg.numerics.curvature import Curvature
 from talweg.numerics.problem import OutOfPasses, Point, Problem
 from talweg.numerics.tolerances import TOLERANCE, VISIBLE, measured, negligible, rounding
+from talweg.objective.black_box import UserCost
 from talweg.optimality import verdict
 from talweg.optimality.kinks import on_kinks
 from talweg.optimality.probe import failed_move, freeing_move
 from talweg.optimality.profiling import ProfileTest
-from talweg.optimality.runaway import runaway
+from talweg.optimality.runaway import overflowing, runaway
 from talweg.optimality.stationarity import Local, at_zeros, describe, examine, model_at, stepped
 from talweg.optimality.verdict import Status, Verdict
 from talweg.optimality.vicinity import Vicinity
@@ -49,6 +50,8 @@ def check(problem: Problem, point: Point, effort: Effort) -> Verdict:
     try:
         with problem.probing(limit), problem.remembering(), quiet:
             found = _judge(problem, point, effort)
+            if found.status is Status.STALLED and effort is Effort.LAST:
+                found = _wrong_gradient(problem, point) or found
     except OutOfPasses:
         found = verdict.undecided("the passes that the check may take did not decide")
     end = found.escape if found.escape and found.status is Status.CONVERGED else point
@@ -87,6 +90,18 @@ def _judge(problem: Problem, point: Point, effort: Effort) -> Verdict:
         return _look_further(problem, local, effort, failure)
     except OutOfPasses:
         return failure
+
+
+def _wrong_gradient(problem: Problem, point: Point) -> Verdict | None:
+    """With such a gradient, a lower point to go on from would only put off the same end."""
+    cost = problem.cost
+    found = problem.attempt(cost.mismatch, point.x) if isinstance(cost, UserCost) else None
+    if not found:
+        return None
+    name, (given, measured) = cost.setting.parameters.name(found[0]), found[1:]
+    return verdict.undecided(
+        f"`gradient` gives {given:.3g} for {name}, but the cost's own slope is {measured:.3g}"
+    )
 
 
 def _spares_curvature(problem: Problem, effort: Effort) -> bool:
@@ -173,12 +188,12 @@ def _look_further(problem: Problem, local: Local, effort: Effort, failure: Verdi
     """A point that is not stationary may be on its way to infinity, or on a kink."""
     point, curvature = local.point, local.curvature
     is_small = local.decrement <= negligible(problem, point, local.spread)
-    is_wanted = is_small or curvature.is_iterative  # or else its work would be wasted
+    is_wanted = is_small or curvature.is_iterative or effort is Effort.LAST
     if effort >= Effort.THOROUGH and is_wanted and (end := _newton_step(problem, local)):
         return failure._replace(escape=end)
     point = measured(problem, point) if effort is Effort.LAST else point
     near = Vicinity(problem, point, curvature, spread=local.spread)
-    if found := runaway(near, local.step):
+    if found := runaway(near, local.step) or (effort is Effort.LAST and overflowing(near)):
         return found
     if effort is not Effort.ROUTINE and not problem.is_smooth and kinks(problem):
         end = problem.evaluate(local.end(problem))

@@ -72,17 +72,17 @@ class Profile(NamedTuple):
                 return Branch(branch.path, open=True, endless=True)
             is_distant = is_open and abs(position - origin) > 2 * self.size
             if is_distant and not abs(change) <= margin and self._is_noise(point, change, falls):
-                return Branch(branch.path, open=True, endless=self._keeps_falling(falls))
+                return Branch(branch.path, open=True, endless=self.keeps_falling(falls))
             has_vanished = position == 0 and abs(last.x[self.lead] * _FACTORS[5]) < abs(origin)
             if has_vanished and not math.isfinite(change):  # so that zero is only a limit
-                return Branch(branch.path, point, open=True, endless=self._keeps_falling(falls))
+                return Branch(branch.path, point, open=True, endless=self.keeps_falling(falls))
             if not change <= margin or crosses_pole(self.problem, last, point):
                 return Branch(branch.path, point)
             branch.path.append(point)
             falls.append(-change)
             if abs(position - origin) >= reach and -change <= margin:
                 break
-        return Branch(branch.path, open=is_open, endless=is_open and self._keeps_falling(falls))
+        return Branch(branch.path, open=is_open, endless=is_open and self.keeps_falling(falls))
 
     def at(self, position: float, path: list[Point], level: Point) -> Point:
         """The profile at a `position`. Its height above or below `level` is right to about 1%."""
@@ -199,7 +199,7 @@ class Profile(NamedTuple):
         shrinks = level.magnitude < self.centre.magnitude
         return max(self.margin * (level.magnitude / self.centre.magnitude if shrinks else 1), TINY)
 
-    def _keeps_falling(self, falls: list[float]) -> bool:
+    def keeps_falling(self, falls: list[float]) -> bool:
         """Whether the last falls double, as a logarithm's do, or grow to dwarf the cost."""
         first, second, third = falls[-3:]
         if not self.margin < 1.5 * first < second < third / 1.5:

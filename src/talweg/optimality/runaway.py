@@ -2,11 +2,13 @@
 
 import math
 from contextlib import suppress
+from itertools import pairwise
 
 import numpy as np
 
 from talweg.numerics.problem import OutOfPasses, Problem
 from talweg.numerics.tolerances import VISIBLE, measured
+from talweg.objective.rewrites.singularities import overflows
 from talweg.optimality.profile import Branch, Profile, Tail
 from talweg.optimality.verdict import Status, Verdict
 from talweg.optimality.vicinity import SLIGHT, Vicinity
@@ -35,6 +37,22 @@ def runaway(near: Vicinity, step: np.ndarray | None = None) -> Verdict | None:
                 lower.append(found)
                 break
     return min(lower, key=lambda each: each.escape.value if each.escape else math.inf, default=None)
+
+
+def overflowing(near: Vicinity) -> Verdict | None:
+    """The verdict if the cost has fallen without slowing, up to where an `exp` overflows."""
+    problem, point = near.problem, near.point
+    lead = int(np.argmin(problem.slope(point) * point.x))
+    axis = point.x * (np.arange(len(point.x)) == lead)
+    beyond = problem.project(point.x + SLIGHT * axis)
+    if math.isfinite(problem.value(beyond)):
+        return None
+    if not problem.attempt(overflows, problem.cost, point.x, beyond):
+        return None
+    path = [problem.evaluate(problem.project(point.x - k * axis)) for k in (7 / 8, 3 / 4, 1 / 2, 0)]
+    profile = near.profile(axis, lead, minimises=False, by_factors=True)
+    is_endless = profile.keeps_falling([a.value - b.value for a, b in pairwise(path)])
+    return near.unbounded(profile, Branch(path, open=True, endless=True)) if is_endless else None
 
 
 def _downhill(near: Vicinity, profile: Profile, sign: float) -> Verdict | None:

@@ -25,7 +25,7 @@ from talweg.objective.noise import STATIONS, scatter
 _MOST_PIECES = 30  # that the step is followed across
 _ROWS = 2000  # whose slopes are compared
 _FLOOR = 1e-2  # of the cost. On the way to zero, a step leaves a decrement of 0.18 of it or more.
-_SIGMAS = 5  # standard deviations, within which a step is noise
+_SIGMAS = 13  # within which a step is noise: Student's t at 0.1%, for three degrees of freedom
 _VAGUEST = 1e-2  # of the parameters' sizes: noise that hides more excuses nothing
 
 
@@ -245,7 +245,7 @@ def _by_noise(problem: Problem, local: Local, long: np.ndarray, evidence: str) -
     point, curvature = local.point, local.curvature
     spacing = 1e-2 * local.step * long
     limit = _VAGUEST * np.maximum(sizes(problem, point.x), curvature.reach(point.x))
-    if (np.abs(local.step) > _SIGMAS * limit)[long].any():
+    if (np.abs(local.step) > 5 * limit)[long].any():
         return None
     for _ in range(4):
         ends = [problem.evaluate(problem.project(point.x + each * spacing)) for each in STATIONS]
@@ -258,5 +258,6 @@ def _by_noise(problem: Problem, local: Local, long: np.ndarray, evidence: str) -
     error = np.sqrt(np.mean(np.square(steps), axis=0))
     if not (np.abs(local.step) <= _SIGMAS * error)[long].all():
         return None
-    hidden = f"changes of {problem.names(long)} below about {error[long].max():.1g}"
+    most = np.maximum(error, np.abs(local.step))[long].max()
+    hidden = f"changes of {problem.names(long)} below about {most:.1g}"
     return Finding(True, f"{evidence}. Noise hides {hidden}", point)

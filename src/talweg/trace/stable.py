@@ -1,6 +1,7 @@
 """Rewrites that keep a formula's meaning, but not its overflow, cancellation or false kinks."""
 
 import functools
+from collections.abc import Sequence
 
 from talweg.graph import Node, Operation, contract, rewrite, sum_, uniform, walk
 from talweg.graph import elementwise as e
@@ -12,12 +13,12 @@ _BLIND = (e.exp, e.square, e.absolute, e.hypot, e.log, e.cos, e.less, e.less_equ
 
 @functools.lru_cache(maxsize=128)
 def stabilised(outputs: tuple[Node, ...]) -> tuple[Node, ...]:
-    nodes = rewrite(_without_idle_zeros(outputs), rule=_stable)
+    nodes = _without_idle_zeros(rewrite(_without_idle_zeros(outputs), rule=_stable))
     sides = _sides(walk(nodes))
     return tuple(rewrite(nodes, rule=lambda node: _one_sided(node, sides)) if sides else nodes)
 
 
-def _without_idle_zeros(outputs: tuple[Node, ...]) -> list[Node]:
+def _without_idle_zeros(outputs: Sequence[Node]) -> list[Node]:
     """x + 0 becomes x, unless the sign of a zero can reach a divisor, a power or an angle."""
     order = walk(outputs)
     if not any(node.operation is e.plus_zero for node in order):
@@ -68,6 +69,10 @@ def _stable(node: Node) -> Node:
         new = e.sigmoid(z) if _inside(x, e.exp) is z else x * e.sigmoid(-z)
     elif operation is e.subtract and uniform(x) == 1 and (z := _inside(rest[0], e.sigmoid)):
         new = e.sigmoid(-z)
+    elif operation is e.subtract and uniform(x) == 1 and (z := _inside(rest[0], e.exp)):
+        new = e.plus_zero(-e.expm1(z))
+    elif operation is e.subtract and uniform(rest[0]) == 1 and (z := _inside(x, e.exp)):
+        new = e.plus_zero(e.expm1(z))
     elif operation is e.square:
         if z := _inside(x, e.absolute):
             new = e.square(z)

@@ -32,6 +32,10 @@ class Rule:
         """The rate at which `steps` updates on a unit gradient go as far as plain descent's."""
         return 1.0
 
+    def horizon(self) -> float:
+        """The steps for which a gradient goes on moving the iterate."""
+        return 1.0
+
     def stability(self) -> float | None:
         """The greatest stable rate × curvature; None if steps are bounded and cannot blow up."""
         return None
@@ -74,6 +78,9 @@ class Momentum(Rule):
 
     def pace(self, steps: int) -> float:
         return 1 - self.beta
+
+    def horizon(self) -> float:
+        return 1 / (1 - self.beta)
 
     def stability(self) -> float:
         return 2 * (1 + self.beta)
@@ -147,6 +154,9 @@ class Adam(Rule):
         require_fraction("beta2", self.beta2, zero=True)
         require_number("epsilon", self.epsilon)
         require_number("weight_decay", self.weight_decay, zero=True)
+
+    def horizon(self) -> float:
+        return 1 / (1 - self.beta1)
 
     def update(self, w: Any, gradient: Any, count: Any, *slots: Any) -> tuple[Any, ...]:
         mean = self.beta1 * slots[0] + (1 - self.beta1) * gradient

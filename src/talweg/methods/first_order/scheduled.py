@@ -16,6 +16,8 @@ from talweg.methods.method import Halt, Method, Step
 from talweg.numerics.problem import Point, Problem
 
 CHEAP = 1 << 18  # operations in a step on all rows, up to which many are taken in one call
+# A swing that passes within e⁻ᵏ of the minimum by chance takes k horizons to die down as far.
+_HORIZONS = 25
 
 
 @dataclass
@@ -41,8 +43,10 @@ class Scheduled(Method[ScheduledState]):
         return epoch_budget(problem, self.batch)
 
     def patience(self) -> float:
-        """A schedule may yet lower the rate."""
-        return math.inf if not isinstance(self.schedule, Constant) else 20 if self.batch else 50
+        """A schedule may yet lower the rate, and a swing takes its time to die down."""
+        if not isinstance(self.schedule, Constant):
+            return math.inf
+        return 20 if self.batch else max(50, _HORIZONS * self.rule.horizon())
 
     def advice(self, rate: float, idle: int, moving: bool) -> str:
         if not moving:

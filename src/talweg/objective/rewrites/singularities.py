@@ -102,6 +102,18 @@ def is_saturated(cost: Cost, x: np.ndarray, other: np.ndarray) -> bool:
     return abs(here.value - there.value) > 1e3 * np.finfo(cost.setting.dtype).eps * here.magnitude
 
 
+def overflows(cost: Cost, x: np.ndarray, other: np.ndarray) -> bool:
+    """Whether an exponential that is finite at `x` is infinite at `other`."""
+    if not isinstance(cost, TracedCost):
+        return False
+    nodes = tuple(node for node in graph.walk([cost.formula.cost]) if node.operation is e.exp)
+    cost = cost.subset(positions(cost.rows, _ROWS)) if cost.rows > _ROWS else cost
+    pairs = (
+        zip(cost.values_of(nodes, x), cost.values_of(nodes, other), strict=True) if nodes else ()
+    )
+    return any((np.isfinite(here) & np.isinf(there)).any() for here, there in pairs)
+
+
 def _desaturated(cost: TracedCost) -> TracedCost | None:
     """The cost with far arguments of exp, tanh and their like folded back to where they matter.
 
