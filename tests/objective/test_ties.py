@@ -7,9 +7,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import sparse, special
+from scipy import sparse, special, stats
 
 import talweg as tw
+from talweg import graph
+from talweg.objective.ties import margins
+from talweg.trace import trace
 from tests.objective.test_verification import MANY, assert_found, wrong_at
 
 
@@ -21,20 +24,29 @@ def with_rare_row(rare, rows, dtype=float):
     return x, y
 
 
+def four(x):
+    """By a library's sum, whose last bit a graph need not share."""
+    return np.sum(x * np.ones(4))
+
+
 STEPS = {
-    "equal": lambda x: 4 * x == 1,
-    "less": lambda x: np.where(4 * x < 1, 0.0, 1.0),
-    "if": lambda x: 1.0 if 4 * x > 1 else 0.0,
-    "truth": lambda x: 1.0 if 4 * x - 1 else 0.0,
-    "sign": lambda x: np.sign(4 * x - 1),
-    "floor": lambda x: np.floor(4 * x),
-    "ceil": lambda x: math.ceil(4 * x),
-    "round": lambda x: np.round(2 * x),
-    "int": lambda x: int(4 * x),
-    "floor division": lambda x: (4 * x) // 0.5,
-    "remainder": lambda x: (4 * x) % 0.5,
-    "array": lambda x: np.floor(x * np.array([0.3, 4])).sum(),
-    "index": lambda x: np.arange(30.0)[np.searchsorted([-1, 1, 2.0], 4 * x)],
+    "equal": lambda x: four(x) == 1,
+    "less": lambda x: np.where(four(x) < 1, 0.0, 1.0),
+    "if": lambda x: 1.0 if four(x) > 1 else 0.0,
+    "truth": lambda x: 1.0 if four(x) - 1 else 0.0,
+    "sign": lambda x: np.sign(four(x) - 1),
+    "floor": lambda x: np.floor(four(x)),
+    "ceil": lambda x: math.ceil(four(x)),
+    "round": lambda x: np.round(four(x) / 2),
+    "int": lambda x: int(four(x)),
+    "floor division": lambda x: four(x) // 0.5,
+    "remainder": lambda x: four(x) % 0.5,
+    "array": lambda x: np.floor(four(x) * np.array([0.3, 1])).sum(),
+    "index": lambda x: np.arange(30.0)[np.searchsorted([-1, 1, 2.0], four(x))],
+    "argmax": lambda x: np.argmax([four(x), 1, -20]),
+    "argmin": lambda x: np.argmin([[four(x), 1], [1, 2]], axis=1).sum(),
+    "argsort": lambda x: np.argsort([1, 20, four(x)])[0],
+    "support": lambda x: stats.uniform.pdf(four(x), 1, 30),
 }
 
 
@@ -50,7 +62,7 @@ def test_the_row_on_a_step_is_compared(step, rows):
 @pytest.mark.parametrize("rows", [300, 30_000])
 def test_a_step_that_depends_on_the_parameters_is_compared(rows):
     def cost(w, x, y):
-        return (w - y) ** 2 + np.floor(4 * x + (w - w)) + wrong_at(0.25, x)
+        return (w - y) ** 2 + np.floor(four(x) + (w - w)) + wrong_at(0.25, x)
 
     assert_found(cost, 0.5, with_rare_row(0.25, rows), 67)
 
@@ -64,7 +76,7 @@ def test_each_distinct_tie_is_compared(tenths, rows, weighted):
     weights = 1.0 * (np.arange(rows) > 5) if weighted else None
 
     def cost(w, x, y):
-        return (w - y) ** 2 + np.floor(x / 0.1) + wrong_at(rare, x)
+        return (w - y) ** 2 + np.floor(four(x) / 0.4) + wrong_at(rare, x)
 
     assert_found(cost, 0.5, (x, y), 67, sample_weight=weights)
 
@@ -75,7 +87,7 @@ def test_a_few_of_very_many_distinct_ties_are_compared_from_the_first_on():
 
     def cost(w, x, y, wrong=None):
         calls.append(1)
-        return (w - y) ** 2 + (np.minimum(2 * x, 2) == 2) + wrong_at(wrong, x)
+        return (w - y) ** 2 + (np.minimum(four(x), 4) == 4) + wrong_at(wrong, x)
 
     tw.minimize(cost, 0.5, (x, y), gradient="exact")
     assert len(calls) <= 60
@@ -108,3 +120,18 @@ def test_a_step_on_sparse_rows_is_compared():
         return (w - y) ** 2 + np.floor(x @ np.array([4.0, 1])) + wrong_at(0, y)
 
     assert_found(cost, 0.5, (sparse.csr_array(np.c_[x, 0 * x]), y), 67)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda x: np.floor((x + 3) * 10),
+        lambda x: x / 0.1 > 3,
+        lambda x: np.exp(x) * x > 0,
+        lambda x: stats.expon.pdf(x, 0.3, 2),
+    ],
+)
+def test_arithmetic_that_is_spelled_out_needs_no_search(step):
+    x = graph.leaf("x")
+    traced = trace(lambda w, x: w * step(x), graph.leaf("w"), x)
+    assert not margins([*traced.outputs, *traced.results], [x], single=False)

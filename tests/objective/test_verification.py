@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import optimize, special, stats
+from scipy import linalg, optimize, special, stats
 
 import talweg as tw
 from tests.trace.checking import is_traced
@@ -408,3 +408,20 @@ def test_float16_rows_are_compared_as_in_numpy_and_their_arithmetic_is_left_to_i
     with pytest.warns(UserWarning, match="float16"):
         result = tw.minimize(lambda w, x: (w - 3 * x) ** 2, 0.0, x)
     assert result.params == pytest.approx(float(3 * x[0]))
+
+
+@pytest.mark.parametrize("rows", [600, MANY])
+@pytest.mark.parametrize(
+    ("term", "usual", "rare"),
+    [
+        (lambda z: np.tanh(stats.laplace.logpdf(z) / 1000), [-1e5, 1, 1e5], 800),
+        (lambda z: np.tanh(np.nan_to_num(np.convolve([1.0, 2, 3], [1 / z, 1])[-1])), [-2, 2], 0),
+        (lambda z: np.tanh(linalg.norm(np.array([z, z])) / 1e200), [-1e250, 1, 1e250], 1e200),
+        (lambda z: math.fsum([1e20, z, -1e20]), [-(2**20), 0, 2**20], 7000),
+    ],
+)
+def test_a_listed_difference_is_found_in_a_row_that_is_not_extreme(term, usual, rare, rows):
+    random = np.random.default_rng(0)
+    z, y = random.choice(np.array(usual, float), rows), random.normal(size=rows)
+    z[67], y[67] = rare, 0
+    assert_found(lambda w, z, y: (w - y) ** 2 + term(z), 0.5, (z, y), 67)

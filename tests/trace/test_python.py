@@ -18,6 +18,7 @@ from hypothesis.extra import numpy as arrays
 from scipy import sparse
 from scipy.stats import norm
 
+from talweg.trace import Untraceable
 from tests.trace.checking import assert_traces
 
 POINTS = np.array([[0.31, 0.83, -0.17, 0.64], [-1.2, 0.4, 0.9, 2.3], [2.1, -0.6, 1.4, -0.35]])
@@ -296,3 +297,16 @@ def test_any_key_reads_and_writes_as_in_numpy(key):
         return np.append(a, part)
 
     assert_traces(function, [0.3, -0.8])
+
+
+@pytest.mark.parametrize("chosen", [lambda x: max(x, 0), lambda x: 2 * min(float(x), 1)])
+def test_a_number_that_is_sometimes_an_integer_is_not_asked_which_it_is(chosen):
+    assert_traces(lambda w: w * isinstance(chosen(w[0]), int | float), [-0.5], [2.0])
+    with pytest.raises(Untraceable, match="depends on the path"):
+        assert_traces(lambda w: w * isinstance(chosen(w[0]), int), [-0.5])
+
+
+@pytest.mark.parametrize("kind", [None, "stable"])
+def test_argsort_orders_ties_as_numpy_does(kind):
+    ties = np.random.default_rng(0).integers(0, 5, (3, 40))
+    assert_traces(lambda w: np.argsort(w * ties, kind=kind), 0.5)

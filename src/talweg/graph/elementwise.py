@@ -375,6 +375,8 @@ erfc = Elementwise("erfc", from_scipy("erfc"), lambda _, x: -_ERF_SLOPE * exp(-s
 log_ndtr = Elementwise("log_ndtr", from_scipy("log_ndtr"), _inverse_mills_ratio)
 # fmt: on
 
+CHOICES = (select, maximum, minimum)  # whose result is one of their operands
+
 
 def isnan(x: Node) -> Node:
     return ~equal(x, x)

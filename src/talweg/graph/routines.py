@@ -244,4 +244,8 @@ fourier: Routine = Routine("fourier", _fourier,
                            linear=Linear.ALL)
 argsort = Routine("argsort", lambda x: x.argsort(axis=0, kind="stable"),
                   least=Kind.INTEGER, result=Kind.INTEGER)
+# NumPy's default, whose order of equal elements depends on the processor.
+unstable_argsort = Routine("unstable_argsort", lambda x: x.argsort(axis=0),
+                           least=Kind.INTEGER, result=Kind.INTEGER)
+SORTS = (argsort, unstable_argsort)
 # fmt: on

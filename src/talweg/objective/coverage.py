@@ -167,7 +167,7 @@ def _unbranched_probes(
     branched = Kind.INTEGER in kinds or any(watch.path or watch.outcomes for watch in watched)
     if branched or formula.cost not in per_row or any(map(is_sparse, order)):
         return ()
-    if Kind.BOOL in kinds or any(node.operation is e.select for node in order):
+    if Kind.BOOL in kinds or any(node.operation in e.CHOICES for node in order):
         nodes += results
     return tuple(dict.fromkeys(node for node in nodes if node in per_row))
 

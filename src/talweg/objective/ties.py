@@ -1,7 +1,8 @@
 """Finds the rows that lie on a step of the cost, such as a comparison or a floor.
 
 A graph may differ from its function in the last bit of a sum or of a library's result. That is
-harmless except at a step, and only a row that ties there, up to rounding, can show it.
+harmless except at a step, and only a row that ties there, up to rounding, can show it. The four
+operations of arithmetic are correctly rounded, so where the function spells them out, they agree.
 """
 
 import functools
@@ -11,7 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from talweg import graph
-from talweg.graph import Kind, Node
+from talweg.graph import Kind, Node, routines
 from talweg.graph import elementwise as e
 from talweg.graph.sparse import is_sparse
 from talweg.graph.views import View
@@ -24,8 +25,12 @@ _COMPARISONS = (e.less, e.less_equal, e.equal)
 _DIVISIONS = (e.floor_divide, e.remainder)
 _STEPS = (*_COMPARISONS, *_DIVISIONS, e.floor, e.rint, e.sign, e.cast)
 # These give exact results for exact operands, and those give exact results for any.
-_PASSING = (e.select, e.absolute, e.negative, e.maximum, e.minimum, e.plus_zero, e.to_single)
+_PASSING = (*e.CHOICES, e.absolute, e.negative, e.plus_zero, e.to_single, graph.max_)
 _WHOLE = (e.floor, e.rint, e.sign, e.cast)
+_ARITHMETIC = (e.add, e.subtract, e.multiply, e.divide)
+# The sign of these follows from their operands' signs, and that of those is always the same.
+_SIGNED = (e.multiply, e.divide, e.negative, e.absolute, e.square, e.sqrt, e.plus_zero)
+_POSITIVE = (e.exp, e.softplus, e.sigmoid)
 
 
 def margins(held: Sequence[Node], leaves: Sequence[Node], single: bool) -> list[Node]:
@@ -34,15 +39,17 @@ def margins(held: Sequence[Node], leaves: Sequence[Node], single: bool) -> list[
     order = graph.walk(held)
     per_row, own = graph.dependents(order, leaves), set(held)
     for node in reversed(order):
-        if node in own:  # a rule's inner conditions only choose between forms of one function
-            own.update(node.inputs[1:] if node.operation is e.select else node.inputs)
+        if node in own:
+            own.update(_deciding_inputs(node))
     steps = [node for node in order if node in own and node in per_row and _is_step(node)]
     if not steps:
         return []
-    sources, tolerance = _sources(order, per_row, leaves), _SINGLE if single else _DOUBLE
+    sources = _sources(order, per_row, leaves, set() if single else set(held))
+    rounded_signs, tolerance = _rounded_signs(sources), _SINGLE if single else _DOUBLE
     key, pairs = functools.cache(_key), []
     for node in steps:
-        if any(each in sources for each in node.inputs):
+        doubtful = rounded_signs if _tests_sign(node) and not single else sources
+        if any(each in doubtful for each in node.inputs):
             margin = _margin(node, tolerance)
             if margin.shape:
                 margin = -graph.max_(-e.select(e.isnan(margin), math.inf, margin))
@@ -50,7 +57,40 @@ def margins(held: Sequence[Node], leaves: Sequence[Node], single: bool) -> list[
     return pairs
 
 
+def _deciding_inputs(node: Node) -> Sequence[Node]:
+    """Inside a rule, a condition mostly chooses between forms of one function, and the order of a
+    sort leaves its result alone. But a fixed side, as beyond a density's support, is a jump."""
+    if node.operation is e.select:
+        fixed = [graph.uniform(side) for side in node.inputs[1:] if not side.inputs]
+        return node.inputs if any(each == each for each in fixed) else node.inputs[1:]
+    if node.operation is graph.gather and node.inputs[1].operation is routines.argsort:
+        return node.inputs[:1]
+    return node.inputs
+
+
+def _tests_sign(step: Node) -> bool:
+    compares = step.operation in _COMPARISONS and 0 in map(graph.uniform, step.inputs)
+    return compares or step.operation is e.sign
+
+
+def _rounded_signs(sources: dict[Node, tuple[Node, ...]]) -> set[Node]:
+    """Of the rounded values, those whose sign may be."""
+    found: set[Node] = set()
+    for node in sources:
+        if _is_sum(node):
+            doubtful = any(each in sources for each in node.inputs)
+        elif node.operation in _SIGNED:
+            doubtful = not found.isdisjoint(node.inputs)
+        else:
+            doubtful = node.operation not in _POSITIVE
+        if doubtful:
+            found.add(node)
+    return found
+
+
 def _is_step(node: Node) -> bool:
+    if node.operation in routines.SORTS:
+        return node.shape[0] > 1
     if node.operation not in _STEPS or node.inputs[0].kind is not Kind.REAL or not node.size:
         return False
     if node.operation in _COMPARISONS:  # but not a test for NaN or infinity
@@ -60,13 +100,15 @@ def _is_step(node: Node) -> bool:
 
 
 def _sources(
-    order: Sequence[Node], per_row: set[Node], leaves: Sequence[Node]
+    order: Sequence[Node], per_row: set[Node], leaves: Sequence[Node], written: set[Node]
 ) -> dict[Node, tuple[Node, ...]]:
     """For each value that is rounded, the row's exact values that it is computed from."""
     sources: dict[Node, tuple[Node, ...]] = {}
     for node in order:
         if node.inputs and node.kind is Kind.REAL and node.operation not in _WHOLE:
             passing = node.operation in _PASSING or isinstance(node.operation, View)
+            if node in written and node.operation in _ARITHMETIC:  # Python compensates long sums
+                passing = not (_is_sum(node) and any(map(_is_sum, node.inputs)))
             if any(map(is_sparse, node.inputs)):
                 sources[node] = (node,)
             elif not passing or any(each in sources for each in node.inputs):
@@ -94,6 +136,10 @@ def _key(sources: tuple[Node, ...]) -> Node:
 
 def _margin(step: Node, tolerance: float) -> Node:
     value, operation = step.inputs[0], step.operation
+    if operation in routines.SORTS:
+        return _neighbours_margin(step, tolerance)
+    if operation is e.equal and _is_maximum_of(step.inputs[1], value):
+        return _runner_up_margin(value, step.inputs[1], tolerance)
     if operation in _DIVISIONS:
         value /= step.inputs[1]
     if operation in _COMPARISONS:
@@ -105,6 +151,25 @@ def _margin(step: Node, tolerance: float) -> Node:
     # Rounding is in proportion to the terms of a sum. Otherwise a tie has the size of its edge.
     terms = [term for each in (value, edge) if _is_sum(each) for term in each.inputs] or [edge]
     return e.absolute(value - edge) - tolerance * sum(map(e.absolute, terms))
+
+
+def _neighbours_margin(order: Node, tolerance: float) -> Node:
+    others = map(graph.constant, np.indices(order.shape, sparse=True)[1:])
+    ordered, (first, *rest) = graph.gather(order.inputs[0], order, *others), map(range, order.shape)
+    low, high = (graph.slice_(ordered, (span, *rest)) for span in (first[:-1], first[1:]))
+    return high - low - tolerance * e.absolute(high)
+
+
+def _is_maximum_of(edge: Node, value: Node) -> bool:
+    edge = edge.inputs[0] if edge.operation is graph.reshape else edge
+    return edge.operation is graph.max_ and edge.inputs[0] is value
+
+
+def _runner_up_margin(value: Node, largest: Node, tolerance: float) -> Node:
+    """In `argmax` one element always equals the maximum. It takes another to make a tie."""
+    gaps = largest - value - tolerance * e.absolute(largest)
+    tied = graph.sum_(gaps <= 0) > largest.size
+    return e.select(tied, 0.0, e.select(gaps > 0, gaps, math.inf))
 
 
 def _is_sum(node: Node) -> bool:

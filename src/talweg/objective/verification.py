@@ -17,6 +17,7 @@ from talweg.graph import Kind, Node, elementwise
 from talweg.objective.black_box import FLOAT64, CalledCost, as_number, rows_of
 from talweg.objective.cost import Cost, Setting
 from talweg.objective.coverage import Rows, coverage
+from talweg.objective.liveness import where_live
 from talweg.objective.parameters import Parameters
 from talweg.objective.traced import TracedCost, checked_cost
 from talweg.objective.wrapping import may_wrap, wrapping_notes
@@ -272,6 +273,8 @@ class RowComparison(Comparison):
             known = {watch.node for watch in traced.watched}
             inner = [Watch(node, ()) for node in self._integers if node not in known]
             traced = replace(traced, watched=(*traced.watched, *inner))
+        if live := where_live(traced.literal[0], traced.watched, traced.results):
+            traced = replace(traced, watched=(*traced.watched, *live))
         self._coverage = coverage(cost, traced, call_work(setting, traced.work))
 
     def before(self, start: np.ndarray, near: np.ndarray, last: bool) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from talweg.graph import Kind, Node, sum_
-from talweg.graph.elementwise import cast
+from talweg.graph.elementwise import cast, select
 from talweg.trace import flavours, frames, precision
 from talweg.trace.control_flow import exceptions
 from talweg.trace.conversions import Flavoured, example_of, flavour_of, is_array, labels_of, unwrap
@@ -27,6 +27,7 @@ from talweg.trace.recording import active, is_sparse, refuse
 from talweg.trace.rules import Complex, Rule, Selection
 
 _COUNTING = (operator.add, operator.sub, operator.mul, operator.neg, operator.pos, abs)
+_LOG_OF_LEAST = math.log(math.ulp(0.0))
 _COMPARING = (np.isclose, np.allclose)
 _GIVING_PYTHON = {"item", "tolist", "allclose", "mean_squared_error", "mean_absolute_error"}
 _GIVING_ARRAYS = {"array", "asarray", "asanyarray", "where", "zeros_like", "ones_like", "full_like"}
@@ -74,11 +75,20 @@ def compute(
     if not is_operator:
         family = _family(real)
         if family and type(result) is Node:
-            recording.watch(result)  # SciPy's own formula may underflow in a tail
+            _watch_tails(real, result)
         exceptions.follow_library(family or getattr(real, "__name__", ""), values, result)
     elif not (recording.narrow or PANDAS in given or MATRIX in given):
         return result, None, ()
     return _flavoured(real, arguments, given, options, result)
+
+
+def _watch_tails(method: Any, result: Node) -> None:
+    """SciPy's own formula may underflow. The farthest row shows that, unless the cost saturates
+    there anyway, and then the nearest row that underflows does."""
+    recording = active.get()
+    recording.watch(result)
+    if method.__name__.startswith("log"):
+        recording.watch(select(result < _LOG_OF_LEAST, 1 / result, 0.0))
 
 
 def _flavoured(real: Any, arguments: Any, given: list[Any], options: Any, result: Any) -> Flavoured:

@@ -162,10 +162,13 @@ def flavour_of(value: Any) -> Flavour | None:
 
 def flavour_of_choice(candidates: Any) -> Flavour | None:
     """For a value that is one of `candidates`."""
-    reals = {
-        type(each) is float or getattr(each, "dtype", None) == np.float64 for each in candidates
-    }
-    active.get().mixes_kinds |= len(reals) > 1
+    others = [
+        each
+        for each in candidates
+        if type(each) is not float and getattr(each, "dtype", None) != np.float64
+    ]
+    if 0 < len(others) < len(candidates):
+        active.get().mixed_types.update(map(type, example_of(others)))
     return flavours.of_choice([*map(flavour_of, candidates)])
 
 

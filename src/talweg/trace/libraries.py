@@ -17,8 +17,9 @@ from talweg.trace.array import Array, apply, as_python, call, find_method, wrap
 from talweg.trace.conversions import StandIn, example_of, holds_symbolic, unwrap
 from talweg.trace.flavours import EITHER, MATRIX
 from talweg.trace.functions.distributions import DISTRIBUTIONS, distribution_rule
+from talweg.trace.functions.reductions import rounding_of_sum
 from talweg.trace.recording import USE_NUMPY, Untraceable, active, refuse
-from talweg.trace.rules import RULES, Rule, find, is_symbolic
+from talweg.trace.rules import RULES, Rule, find, is_symbolic, lift
 from talweg.trace.splines import Piecewise, cubic_spline, is_piecewise
 from talweg.trace.storage import Alias
 from talweg.trace.text import show
@@ -282,7 +283,7 @@ def _type_of_first(results: list[Any]) -> np.dtype:
     """NumPy converts all results to this, and so may truncate them."""
     first = results[0]
     chosen = type(first) is Array and first._flavour is EITHER
-    if chosen and len(results) > 1 and active.get().mixes_kinds:
+    if chosen and len(results) > 1 and active.get().mixed_types:
         cause = "the first result may be an integer, and NumPy would then truncate the others"
         refuse(cause, "Write 0.0 for 0, or convert the result with float()")
     return np.asarray(example_of(first)).dtype
@@ -342,6 +343,7 @@ def _fsum(items: Any) -> Any:
         return math.fsum(items)
     total = as_python(functools.reduce(operator.add, items, 0.0), float)
     active.get().watch(unwrap(total))
+    active.get().watch(rounding_of_sum(lift(unwrap(items))))  # which `fsum` does not have
     return total
 
 

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from talweg.graph import Kind, Node, walk
+from talweg.graph.elementwise import CHOICES
 from talweg.trace.array import Array, as_python, call, wrap
 from talweg.trace.conversions import StandIn, flavour_of_choice, unwrap
 from talweg.trace.flavours import EITHER, NARROW, PANDAS, PYTHON
@@ -135,6 +137,16 @@ def _sorted(items: Any, /, *, key: Any = None, reverse: bool = False) -> list[An
     return [_one_of(each, items) for each in ordered][:: -1 if reverse else 1]
 
 
+def _other_types(value: Array) -> list[type]:
+    """The types that a number may have on other paths, as `max(x, 0)` is sometimes an `int`."""
+    kinds = [value.dtype.type] if value._flavour is EITHER else []
+    node, mixed = value._storage.outline(), active.get().mixed_types
+    is_number = type(node) is Node and not node.shape and node.kind is Kind.REAL
+    if mixed and is_number and any(each.operation in CHOICES for each in walk([node])):
+        kinds += [kind for kind in mixed if issubclass(kind, int | np.generic)]
+    return kinds
+
+
 def _asking(question: Callable[..., Any]) -> Callable[..., Any]:
     """A question about a value's type, which is put to an example of it."""
 
@@ -143,7 +155,7 @@ def _asking(question: Callable[..., Any]) -> Callable[..., Any]:
             real = value._real if issubclass(type(value), StandIn) else value
             return question(real, *unwrap(arguments))
         answer = question(value._example(), *unwrap(arguments))
-        if value._flavour is EITHER and question(value.dtype.type(1), *unwrap(arguments)) != answer:
+        if any(question(kind(1), *unwrap(arguments)) != answer for kind in _other_types(value)):
             refuse("the type of this number depends on the path", "Convert it with float()")
         return answer
 

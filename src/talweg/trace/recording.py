@@ -116,7 +116,7 @@ class Recording:
         self.work = 0.0  # of this run's calls, counted in NumPy calls on numbers
         self.inexact: dict[Node, Untraceable] = {}  # values that the result must not depend on
         self.terminals = sys.stdout, sys.stderr  # before the function can redirect them
-        self.mixes_kinds = False  # whether a number is an integer on some paths, and real on others
+        self.mixed_types: set[type] = set()  # of numbers that are floats on other paths
         self.extended: list[Node] = []  # leaves that are long doubles in the function
         self.cloner: Any = None  # of this run
         self.seeded: set[int] = set()  # the ids of the random generators that the function seeds

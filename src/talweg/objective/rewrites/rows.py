@@ -192,7 +192,7 @@ class _Search:
         elif operation in (graph.transpose, graph.sum_, graph.max_):
             return operation(x, _renumbered(node.detail, source))
         elif isinstance(operation, routines.Routine):
-            own = 1 if operation in (routines.cumsum, routines.argsort) else 2
+            own = 1 if operation in (routines.cumsum, *routines.SORTS) else 2
             if source >= own:
                 return operation(*[self.row[each] for each in node.inputs])
         raise _Entangled

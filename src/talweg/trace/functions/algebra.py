@@ -19,6 +19,7 @@ from talweg.trace.functions.filling import tril, triu
 from talweg.trace.functions.products import matmul
 from talweg.trace.functions.reductions import Axis, flat, max_, mean, min_, part, sum_
 from talweg.trace.functions.shapes import swapaxes
+from talweg.trace.recording import active
 from talweg.trace.rules import define, lift, rows, rule
 
 _NEGLIGIBLE = 1e-12  # `lstsq` and `pinv` take the singular values that they cut off for zeros
@@ -75,7 +76,10 @@ def _norm_scipy(
     keepdims: bool = False,
     check_finite: bool = True,
 ) -> Node:
-    return norm(a, ord, axis, keepdims)
+    result = norm(a, ord, axis, keepdims)
+    # SciPy's is scaled, and does not overflow. The least of the rows where ours does is compared.
+    active.get().watch(e.select(max_(e.isinf(result)), 1 / max_(e.absolute(real(a))), 0.0))
+    return result
 
 
 @rule("inv", "numpy.linalg")
@@ -359,6 +363,7 @@ def _distance(metric: Callable[[Node], Node]) -> Callable[[Node, Node], Node]:
 
 for _name, _metric in _METRICS.items():
     define("scipy.spatial.distance", _name, _distance(_metric))
+define("scipy.spatial.distance", "euclidean", _distance(_norm_scipy))
 
 
 def _mean_error(loss: Callable[[Node], Node]) -> Callable[[Node, Node], Node]:

@@ -73,10 +73,13 @@ def _convolution(
 
         examples = [np.broadcast_to(1.0, x.shape) for x in (a, b)]
         method = choose_conv_method(*examples, mode) if a.kind is b.kind is Kind.REAL else "direct"
-    if mode == "valid":
-        return _valid(*((a, flip(b)) if a.size >= b.size else (b, flip(a))), method)
     if mode == "full" and a.size < b.size and border == _ZEROS:
         a, b = b, a
+    # A kernel's NaN or infinity meets the padding's zeros, and transforms spread those of both.
+    for x in [a, b] if method != "direct" else [] if mode == "valid" else [b]:
+        active.get().watch(graph.max_(~e.isfinite(x)), 2)
+    if mode == "valid":
+        return _valid(*((a, flip(b)) if a.size >= b.size else (b, flip(a))), method)
     after = [{"full": m - 1, "same": (m - 1 + late) // 2}[mode] for m in b.shape]
     widths = [(k if mode == "full" else m - 1 - k, k) for m, k in zip(b.shape, after, strict=True)]
     return _valid(pad(a, widths, *border), flip(b), method)

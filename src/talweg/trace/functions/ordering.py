@@ -47,9 +47,12 @@ def _argmin(a: Node, axis: int | None = None, *, keepdims: bool = False) -> Node
 
 @rule("argsort")
 def _argsort(
-    a: Node, axis: int | None = -1, kind: str | None = None, *, stable: bool = True
+    a: Node, axis: int | None = -1, kind: str | None = None, *, stable: bool = False
 ) -> Node:
-    return along(routines.argsort, a, axis)
+    if kind not in (None, "quicksort", "stable", "mergesort"):
+        raise ValueError(f"the kind {kind!r} does not trace")
+    stable = stable or kind in ("stable", "mergesort")
+    return along(routines.argsort if stable else routines.unstable_argsort, a, axis)
 
 
 @rule("sort")

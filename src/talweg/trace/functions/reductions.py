@@ -256,6 +256,15 @@ def cumsum(a: Node, axis: int | None = None) -> Node:
     return e.cast(along(running, a, axis), max(a.kind, Kind.INTEGER))
 
 
+def rounding_of_sum(terms: Node) -> Node:
+    """What adding them in turn loses, by Knuth's two-sum."""
+    terms = e.cast(flat(terms), Kind.REAL)
+    totals = routines.cumsum(terms)
+    before, after = part(totals, slice(-1)), part(totals, slice(1, None))
+    added = after - before
+    return graph.sum_(before - (after - added) + (part(terms, slice(1, None)) - added))
+
+
 @rule("cumprod")
 def _cumprod(a: Node, axis: int | None = None) -> Node:
     return along(functools.partial(_scan, e.multiply), a, axis)
