@@ -20,10 +20,12 @@ except ImportError as error:
 
 from talweg.data.missing import unmasked
 from talweg.data.validation import in_memory, is_lazy
+from talweg.driver.validation import Patience
 from talweg.models.learner import Learner
 from talweg.models.losses import choose_loss
 from talweg.models.predictors import PROBABILISTIC, log_probabilities, predictions
-from talweg.models.stopping import EarlyStopping
+from talweg.models.stopping import hold_out
+from talweg.numerics.arguments import whole
 
 __all__ = ["Classifier", "Regressor"]
 
@@ -111,11 +113,10 @@ class _Estimator(BaseEstimator):
                 raise ValueError("partial_fit makes one pass, so early_stopping must be False.")
             self.result_ = learner.fit_once(X, y, weight, **options)
         elif self.early_stopping:
-            stopping = EarlyStopping(
-                learner, X, y, weight, self.validation_fraction, self.n_iter_no_change, seed
-            )
-            self.result_ = stopping.fit(**options)
-            self.validation_losses_ = np.array(stopping.losses)
+            patience = Patience(whole("n_iter_no_change", self.n_iter_no_change, 1), first=1)
+            weight, held = hold_out(X, y, weight, self.validation_fraction, bool(classes), seed)
+            self.result_ = learner.fit(X, y, weight, validation=held, patience=patience, **options)
+            self.validation_losses_ = np.array(self.result_._validation)[1:]
         else:
             self.result_ = learner.fit(X, y, weight, **options)
         self._learner, self._predictor = learner, learner.predictor()

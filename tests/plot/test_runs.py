@@ -68,3 +68,11 @@ def test_nested_parameters_are_drawn_by_name():
     ax = plot.contour(result, parameters=("w[1].b[1]", "a"))
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("w[1].b[1]", "w[0].a")
     assert numbers(ax)[1] == pytest.approx([5.5, 3])
+
+
+def test_the_history_shows_the_validation_cost_and_its_lowest_point():
+    options = {"validation": [5.0], "patience": 2, "learning_rate": 0.1}
+    ax = plot.history(tw.minimize(lambda w, y: (w - y) ** 2, 0.0, [10.0], **options))[0]
+    assert words(ax).endswith("training\nvalidation")
+    assert ax.lines[1].get_ydata() == pytest.approx((5 - 10 * 0.8 ** np.arange(6)) ** 2)
+    assert ax.lines[1].get_markevery() == [3]

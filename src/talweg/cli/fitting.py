@@ -36,8 +36,9 @@ def run(given: Given) -> int:
     content["notes"] = notes + content["notes"]
     if as_planned := _trained_as_planned(given, result):
         content["message"] = (
-            f"budget: the network trained for its {result.iterations:,} planned epochs, to a point "
-            "that need not be a minimum. Judge it by --holdout; --max-iter sets the epochs."
+            f"{result.status}: the network trained for its {result.iterations:,} planned epochs, "
+            "to a point that need not be a minimum. Judge it by --holdout; --max-iter sets the "
+            "epochs."
         )
     if given["out"] and result.status == "diverged":
         content["notes"].append(f"The fit diverged, so {given['out']} is not written.")
@@ -54,8 +55,8 @@ def _trained_as_planned(given: Given, result: tw.Result) -> bool:
     """Whether a network ran the epochs that `Learner` chose for it, and gained by them."""
     planned = given["hidden"] and given["method"] in (None, "auto", "adam")
     limited = given["max_iter"] is not None or given["max_time"] is not None
-    gained = result.status == "budget" and result.cost < result.history.cost[0]
-    return bool(planned and not limited and gained)
+    finished = result.status == "budget" or result._limit is not None
+    return bool(planned and not limited and finished and result.cost < result.history.cost[0])
 
 
 def _check(given: Given) -> None:

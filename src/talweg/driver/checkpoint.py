@@ -172,5 +172,6 @@ def _unpack(packed: Table, arrays: Table, resume: Resume) -> Run[object]:
     history = unpack(packed["history"], History, arrays)
     run = resume(unpack(packed["point"], Point, arrays), packed["attempt"], history)
     for name, kind in (_FIELDS | {"state": type(run.state)}).items():
-        setattr(run, name, unpack(packed[name], kind, arrays))
+        if name in packed or name != "validation":  # which earlier files lack
+            setattr(run, name, unpack(packed[name], kind, arrays))
     return run

@@ -6,7 +6,7 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ import numpy as np
 from talweg.backends.deadline import OutOfTime, until
 from talweg.driver.retries import retry
 from talweg.driver.stopping import Alert, Monitor, spacing
+from talweg.driver.validation import Record, Validation
 from talweg.methods import Auto
 from talweg.methods.history import Entry, History, Recorder
 from talweg.methods.method import Halt, Method, State, Step, Underway
@@ -50,6 +51,9 @@ class Terms(NamedTuple):
     exhaustive: bool  # run the whole budget, as with tol=0
     callback: Callable[[Iterate], object] | None
     resumable: bool  # whether the state is saved, so that no step may be cut short
+    validation: Validation | None = None
+    training: bool = False  # whether an update rule is to go on although there is no minimum
+    noisy: bool = False  # and although its cost has long stopped falling
 
     def budget(self, method: Method[State], problem: Problem) -> int:
         """The iterations that one run may take."""
@@ -88,6 +92,7 @@ class Run(Generic[State]):
     retried: bool = False
     verdict: Verdict = INTERRUPTED  # until the run has ended
     final_up_to: float = -1  # the largest budget that would end the run with the same verdict
+    validation: Record = field(default_factory=Record)
 
     @classmethod
     def begin(
@@ -126,13 +131,27 @@ def descend(
     run: Run[State], method: Method[State], terms: Terms, watch: Callable[[Run[State], float], None]
 ) -> Verdict:
     """Advance `run` to its end. `watch(run, now)` is called wherever the run could be resumed."""
-    problem, callback = run.problem, terms.callback
+    verdict = _descend(run, method, terms, watch)
+    if terms.validation:
+        run.validation.follow(terms.validation, run.iteration, run.point)
+    return verdict
+
+
+def _descend(
+    run: Run[State], method: Method[State], terms: Terms, watch: Callable[[Run[State], float], None]
+) -> Verdict:
+    problem, callback, validation = run.problem, terms.callback, terms.validation
     budget = terms.budget(method, problem)
+    patience = math.inf if terms.noisy else method.patience()
     while True:
+        if validation:
+            run.validation.follow(validation, run.iteration, run.point)
         now = time.monotonic()
         watch(run, now)
         if run.diverged:
             return _diverged(run, terms)
+        if validation and (stop := run.validation.stop(validation.patience)):
+            return stop
         if run.alert:
             outcome = _respond(run, run.alert, method, terms, budget)
         elif run.iteration >= budget or now >= terms.deadline:
@@ -145,7 +164,7 @@ def descend(
         if not outcome.iterations:
             continue
         if not (outcome.halt or terms.exhaustive):
-            run.alert = run.monitor.review(problem, run.iteration, outcome, method.patience())
+            run.alert = run.monitor.review(problem, run.iteration, outcome, patience)
             if run.alert is Alert.STUCK:
                 idle = run.iteration - run.monitor.progress_at
                 run.remark = method.advice(run.rate, idle, run.monitor.moving)
@@ -157,7 +176,7 @@ def descend(
 
 
 def _advance(run: Run[State], method: Method[State], terms: Terms, budget: int) -> Step | Verdict:
-    limit = 1 if terms.callback else budget - run.iteration
+    limit = 1 if terms.callback or terms.validation else budget - run.iteration
     if not terms.exhaustive and (gap := spacing(run.iteration + 1)) > 1:
         limit = min(limit, gap - run.iteration % gap)
     try:
@@ -192,7 +211,8 @@ def _respond(
         gain = run.point.value - lower.value  # if it is slight, the next check may follow at once
         left = gain if gain <= negligible(problem, lower, scale=0.0) else math.inf
         return Step(lower, 1.0 if math.isnan(run.rate) else run.rate, left)
-    if verdict.status is not Status.STALLED:
+    goes_on = terms.training and verdict.limit is not None and not is_stuck
+    if verdict.status is not Status.STALLED and not goes_on:
         return verdict
     if is_stuck:
         advice = (
@@ -252,6 +272,8 @@ def _out_of_budget(run: Run[State], method: Method[State], terms: Terms, budget:
     verdict = _check(run, terms, _effort(run, method))
     if verdict.status is not Status.STALLED:
         return verdict
+    if terms.noisy and (idle := run.iteration - run.monitor.progress_at) >= method.patience():
+        advice = method.advice(run.rate, idle, run.monitor.moving)
     if (first := run.problem.first_value) < run.point.value - 1e-9 * run.point.magnitude:
         advice = f"the cost has risen from {first:.3g} to {run.point.value:.3g}: lower the rate."
     message = sentences(f"{spent} ran out before a minimum was found.", verdict.message, advice)

@@ -20,6 +20,8 @@ from talweg.driver.multistart import Multistart
 from talweg.driver.options import Carried, Continued, plan
 from talweg.driver.progress import Bar
 from talweg.driver.starts import NotFinite
+from talweg.driver.validation import Patience, Validation, held_out
+from talweg.methods import Rule
 from talweg.numerics.arguments import require_fraction, require_number, whole
 from talweg.numerics.problem import Problem
 from talweg.numerics.tolerances import BATCHED_TOLERANCE, TOLERANCE
@@ -49,6 +51,8 @@ def minimize(
     shuffle: bool = True,
     learning_rate: Any = "auto",
     starts: int | Sequence[Any] | np.ndarray | None = None,
+    validation: Any = None,
+    patience: int | Patience | None = None,
     max_iter: int | None = None,
     max_time: float | None = None,
     tol: float | None = None,
@@ -81,6 +85,9 @@ def minimize(
         learning_rate: "auto", a number, a function of the 0-based update count, "shrink",
             "halve", "steepest", "backtrack", or an object from `talweg.rates`.
         starts: How many starting points to use, or a list of further ones.
+        validation: Held-out rows, given like `data`. `history.validation_cost` follows them.
+        patience: Stop after so many iterations without a lower validation cost, and give the
+            iterate where that was lowest.
         max_iter: The most iterations (epochs, with batches) from each start.
         max_time: The most seconds for the whole call.
         tol: The check's relative tolerance. 0 runs the whole budget, then checks as usual.
@@ -92,8 +99,8 @@ def minimize(
         dtype: The arithmetic's: `np.float64` or `np.float32`.
         threads: The cores to use; all usable ones by default.
 
-    A run that ends badly raises a `ConvergenceWarning`, unless the end was the user's own budget
-    or callback. A `KeyboardInterrupt` carries the result so far as its attribute `result`.
+    A run that ends badly raises a `ConvergenceWarning`, unless the end was the user's own budget,
+    patience or callback. A `KeyboardInterrupt` carries the result so far as its attribute `result`.
     """
     began = time.monotonic()
     chosen = plan(method, learning_rate, batch_size, shuffle, data is not None)
@@ -105,6 +112,12 @@ def minimize(
         require_fraction("tol", tol, zero=True)
     if callback is not None and not callable(callback):
         raise TypeError(f"callback must be a function, not {callback!r:.80}.")
+    if patience is not None:
+        if not isinstance(patience, Patience):
+            patience = Patience(whole("patience", patience, 1))
+        if validation is None:
+            raise ValueError("patience watches the cost on held-out rows. Give them as validation.")
+    held = None if validation is None else held_out(validation, data, sample_weight is not None)
     if checkpoint is not None and not isinstance(checkpoint, str | os.PathLike):
         raise TypeError(f"checkpoint must be the path of a file, not {checkpoint!r:.80}.")
     if seed is None and checkpoint is not None:
@@ -129,7 +142,7 @@ def minimize(
         build,
         cost,
         parameters,
-        data,
+        data=data,
         sample_weight=sample_weight,
         reduction=reduction,
         l1=l1,
@@ -148,9 +161,14 @@ def minimize(
             value = build_with(gradient="finite differences").value(parameters.unflatten(given[0]))
         return Result.unstarted(parameters, value, max_time, notes)
 
+    def validation_of(cost: Cost) -> Validation | None:
+        way = None if cost.differentiation == "exact" else "finite differences"
+        return Validation.of(partial(build_with, gradient=way), held, patience) if held else None
+
     try:
         with building.until(ready_by):
             objective = build_with(gradient=gradient)
+            watched = validation_of(objective.cost)
     except OutOfTime:
         return unstarted()
     batch = chosen.rows_per_step(objective.cost.rows)
@@ -158,6 +176,8 @@ def minimize(
     terms = Terms(
         max_iter, max_time, deadline, ready_by, tol == 0, callback, checkpoint is not None
     )
+    if isinstance(chosen.method, Rule) and (max_iter is not None or patience is not None):
+        terms = terms._replace(training=True, noisy=bool(batch) and callable(chosen.rate))
     store = None
     if checkpoint is not None:
         from talweg.driver.checkpoint import Checkpoint
@@ -165,7 +185,8 @@ def minimize(
 
         settings = chosen.identity() | {"seed": str(seed), "number of starts": str(count)}
         settings["tolerance"] = repr(0 if terms.exhaustive else tolerance)
-        store = Checkpoint(checkpoint, identify(objective, given, data is not None), settings)
+        identity = identify(objective, given, data is not None, watched and watched.objective)
+        store = Checkpoint(checkpoint, identity, settings)
         if store.fallback and gradient is None:
             objective, notes = build_with(gradient="finite differences"), notes + store.fallback
     smooth: Cost | None = objective.cost
@@ -177,6 +198,9 @@ def minimize(
         try:
             with building.until(ready_by):
                 problem = _with_l1_apart(problem) if chosen.rate is None else problem
+                if watched and smooth.differentiation != watched.objective.differentiation:
+                    watched = validation_of(smooth)
+            terms = terms._replace(validation=watched)
             search = Multistart(problem, chosen, terms, given, count, notes, bar, store)
             result = search.run()
         except OutOfTime:
@@ -194,13 +218,16 @@ def minimize(
             store.begin_again(list(smooth.notes))
     if isinstance(method, Continued):
         method.state = cast("Carried", search.runs[-1].state)
-    asked = result.status is Status.STOPPED or (
-        result.status is Status.BUDGET
-        and (max_iter is not None or time.monotonic() >= terms.deadline)
-    )
-    if not (result.converged or asked):
+    if not (result.converged or _is_as_asked(result, terms)):
         warn(result.message, ConvergenceWarning)
     return result
+
+
+def _is_as_asked(result: Result, terms: Terms) -> bool:
+    """Whether the user's own settings ended the run. In training, weights may grow for ever."""
+    if result.status is Status.BUDGET:
+        return terms.max_iter is not None or time.monotonic() >= terms.deadline
+    return result.status is Status.STOPPED or (terms.training and result._limit is not None)
 
 
 def _with_l1_apart(problem: Problem) -> Problem:

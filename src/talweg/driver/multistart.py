@@ -16,6 +16,7 @@ from talweg.driver import starts
 from talweg.driver.loop import INTERRUPTED, Run, Terms, descend
 from talweg.driver.options import Plan
 from talweg.driver.progress import Bar
+from talweg.driver.validation import Patience
 from talweg.methods.first_order.rates import Shrink
 from talweg.methods.history import History, Recorder
 from talweg.methods.method import Method
@@ -68,7 +69,9 @@ class Multistart:
                 with building.until(math.inf if runs else self.terms.ready_by):
                     runs.append(self._begin(point, 0))
             self._finish(index)
-            if runs[index].status is Status.STOPPED or time.monotonic() >= self.terms.deadline:
+            stopped = runs[index].status is Status.STOPPED  # which patience does to one start only
+            stopped = stopped and not runs[index].validation.stop(self._patience)
+            if stopped or time.monotonic() >= self.terms.deadline:
                 break
         if self.checkpoint and not any(
             run.underway for run in runs
@@ -82,13 +85,26 @@ class Multistart:
             notes.append(f"Only {len(self.runs)} of the {self.count} starts were run.")
         parameters, results = self.problem.cost.setting.parameters, []
         for first, *others in starts.group(self.runs) if self.count > 1 else [self.runs]:
-            end = first.problem, first.point, first.verdict, first.history()
-            results.append(result := Result(parameters, *end, notes))
+            results.append(result := self._end(first, notes))
             result._arrivals = [run.history().shaped(parameters) for run in others]
             if isinstance(self.plan.rate, Shrink) and result.converged and first.iteration:
                 result.message += f" The learning rate found is {first.rate:g}."
+        if self._patience:
+            results.sort(key=lambda each: np.fmin.reduce(np.asarray(each._validation)))
         results[0]._others = results[1:]
         return results[0]
+
+    def _end(self, run: Run[object], notes: list[str]) -> Result:
+        point, verdict, record = run.point, run.verdict, run.validation
+        if self._patience and record.best and record.best_at < run.iteration:
+            point, verdict = record.best, record.at_best(verdict)
+        costs = np.array(record.up_to(run.iteration)) if self.terms.validation else None
+        parameters = run.problem.cost.setting.parameters
+        return Result(parameters, run.problem, point, verdict, run.history(), notes, costs)
+
+    @property
+    def _patience(self) -> Patience | None:
+        return self.terms.validation.patience if self.terms.validation else None
 
     def _method(self, problem: Problem, attempt: int) -> Method[object]:
         return self.plan.realise(problem, attempt, self.terms.exhaustive)

@@ -27,6 +27,8 @@ Carried = ScheduledState | HalvingState | None
 # Steps on all rows that are taken from Python before compiling: few if all are sure to be taken.
 _BY_HAND, _BY_HAND_EXHAUSTIVE = 512, 8
 
+_UNCLIPPED = re.compile(r'(clip_norm=None|"clip_norm": null)(, )?')  # which stored files leave out
+
 _RULES = GD, SGD, rules.Momentum, rules.Nesterov, rules.Adagrad, rules.RMSprop, rules.Adam
 METHODS = {kind.__name__.lower(): kind for kind in (Auto, *_RULES, LBFGS, Newton)}
 _ADAPTIVE = Shrink, Halve, Steepest, Backtrack
@@ -69,8 +71,8 @@ class Plan(NamedTuple):
         method = self.method if is_dataclass(self.method) else type(self.method).__name__
         settings = json.dumps(self.method.__getstate__(), skipkeys=True, default=_describe)
         return {
-            "method": repr((method, self.batch, self.shuffle)),
-            "setting of the method": settings,
+            "method": _UNCLIPPED.sub("", repr((method, self.batch, self.shuffle))),
+            "setting of the method": _UNCLIPPED.sub("", settings),
             "learning rate": f"{rate!r} {probes}",
         }
 
@@ -135,6 +137,8 @@ def plan(method: Any, learning_rate: Any, batch_size: Any, shuffle: Any, has_dat
             f'learning_rate="{type(rate).__name__.lower()}" searches along the gradient of all '
             f'rows, so it needs method="gd" without batch_size.'
         )
+    if isinstance(rate, Steepest | Backtrack) and getattr(method, "clip_norm", None):
+        raise ValueError("A line search sets the length of each step, so it takes no clip_norm.")
     return Plan(method, rate, batch, bool(shuffle), carried)
 
 

@@ -33,7 +33,9 @@ class Bar:
         if self._starts > 1:
             label = f"start {finished + 1}/{self._starts}, {label}"
         rate = "" if math.isnan(run.rate) else f"  rate {run.rate:.3g}"
-        self.show(done, label, f"cost {run.point.value:.6g}{rate}", now)
+        held_out = "".join(f"  validation {cost:.4g}" for cost in run.validation.costs[-1:])
+        digits = 4 if held_out else 6  # so that the line fits in 80 columns
+        self.show(done, label, f"cost {run.point.value:.{digits}g}{held_out}{rate}", now)
 
     def show(self, done: float, label: str, figures: str, now: float) -> None:
         """`done` counts the runs that have ended."""

@@ -21,6 +21,7 @@ class History:
 
     In a result `params` has the form of the start, with the entries along a new first axis; until
     then they are flat. `learning_rate` led to each iterate, and its entry 0 repeats the next one.
+    `validation_cost` is None, except in the result of a run with held-out rows.
     """
 
     iteration: np.ndarray
@@ -28,20 +29,25 @@ class History:
     params: Any
     learning_rate: np.ndarray
     gradient_norm: np.ndarray
+    validation_cost: np.ndarray | None = None
 
     @classmethod
     def of(cls, *entries: Entry) -> History:
         return cls(*map(np.array, zip(*entries, strict=True)))
 
     def select(self, rows: np.ndarray | slice) -> History:
-        return History(*(column[rows] for column in vars(self).values()))
+        return History(*(column[rows] for column in self.columns()))
 
-    def shaped(self, parameters: Parameters) -> History:
-        """As a result shows it."""
+    def columns(self) -> list[np.ndarray]:
+        return [column for column in vars(self).values() if column is not None]
+
+    def shaped(self, parameters: Parameters, validation: np.ndarray | None = None) -> History:
+        """As a result shows it. `validation` has a cost for every iteration."""
         rates, params = self.learning_rate, parameters.unflatten(self.params)
         if len(rates) > 1:
             rates[0] = rates[1]
-        return History(self.iteration, self.cost, params, rates, self.gradient_norm)
+        held_out = None if validation is None else validation[self.iteration]
+        return History(self.iteration, self.cost, params, rates, self.gradient_norm, held_out)
 
     def __len__(self) -> int:
         return len(self.iteration)
@@ -96,4 +102,4 @@ class Recorder:
 
 
 def _join(*parts: History) -> History:
-    return History(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+    return History(*map(np.concatenate, zip(*(part.columns() for part in parts), strict=True)))

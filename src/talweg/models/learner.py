@@ -16,7 +16,6 @@ from talweg.models.losses import Loss
 from talweg.models.predictors import ACTIVATIONS, Curve, Layers, forward
 from talweg.models.scaling import Scaling, moments, scaling
 from talweg.numerics.arguments import require_number, whole
-from talweg.objective import Objective, compile
 from talweg.results.result import Result
 
 MAX_PARAMETERS = 100_000_000
@@ -103,10 +102,6 @@ class Learner:
                 self.params = {
                     key: each[..., 1:] - each[..., :1] for key, each in self.params.items()
                 }
-
-    def objective(self, x: Any, y: np.ndarray, sample_weight: Any) -> Objective:
-        """The mean loss on these rows, without the penalties."""
-        return compile(self._cost(x), self.params, data=(x, y), sample_weight=sample_weight)
 
     def predictor(self) -> Layers:
         """The model as it stands, with all scaling folded into its layers."""

@@ -168,8 +168,13 @@ class Cost(ABC):
         data = self.setting.data.take(rows)
         return self.changed(data=data, scale=self.setting.scale * self.rows / data.rows)
 
-    def stepper(self, rule: Rule, batch_size: int | None = None, steps: float = np.inf) -> Stepper:
-        """Repeated updates by `rule`, on batches or on all rows. About `steps` are expected."""
+    def stepper(
+        self, rule: Rule, batch_size: int | None = None, steps: float = np.inf, normed: bool = False
+    ) -> Stepper:
+        """Repeated updates by `rule`, on batches or on all rows. About `steps` are expected.
+
+        If `normed`, the rule gets the length of the whole gradient after the count.
+        """
         size = min(batch_size or self.rows, self.rows)
 
         def run(
@@ -192,7 +197,8 @@ class Cost(ABC):
                 with np.errstate(all="ignore"):
                     if every and step % every == 0:
                         records.append((state[0].copy(), value, gradient))
-                    new = rule(state[0], gradient, rate, count + step, *state[1:])
+                    norm = [np.linalg.norm(gradient)] if normed else []
+                    new = rule(state[0], gradient, rate, count + step, *norm, *state[1:])
                 new = [np.array(each) for each in (new if isinstance(new, tuple) else [new])]
                 for array, values in zip(state, new, strict=True):
                     array[:] = values

@@ -46,7 +46,10 @@ class Part(TypedDict):
 
 
 def identify(
-    objective: Objective, starts: Sequence[np.ndarray], with_data: bool
+    objective: Objective,
+    starts: Sequence[np.ndarray],
+    with_data: bool,
+    validation: Objective | None = None,
 ) -> dict[str, Part]:
     """The identity of a problem, by the names that a message gives its parts. It takes one pass.
 
@@ -58,7 +61,7 @@ def identify(
     weights = [tables.pop()] if data and data.weights is not None else []
     parameters = setting.parameters
     blocks = [(block.name if block.path else "None", block.shape) for block in parameters.blocks]
-    return {
+    identity = {
         "set of parameters": Part(form=repr(blocks), sketches=[]),
         # As a column, a start may hold rounding in place of a zero.
         "start": Part(form="", sketches=_sketches(Data(tuple(starts)))),
@@ -69,14 +72,18 @@ def identify(
         "set of bounds": _settings(setting.lower, setting.upper),
         "dtype": Part(form=setting.dtype.name, sketches=[]),
     }
+    if validation and (held := validation.cost.setting.data):
+        identity["validation"] = Part(form="", sketches=_sketches(held))
+    return identity
 
 
 def difference(saved: Mapping[str, Part], current: Mapping[str, Part]) -> str | None:
     """The name of the first part in which two identities differ, or None for the same problem."""
-    for name, part in current.items():
-        other = saved.get(name)
+    for name in {**current, **saved}:
+        part, other = current.get(name), saved.get(name)
         if not (
-            other
+            part
+            and other
             and other["form"] == part["form"]
             and len(other["sketches"]) == len(part["sketches"])
             and all(map(_close, other["sketches"], part["sketches"]))

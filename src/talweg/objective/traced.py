@@ -193,12 +193,14 @@ class TracedCost(Cost):
         parts = [graph.reshape(node, (node.size,)) for node in graph.gradient(cost, parameters)]
         return (scores.astype(float) for (scores,) in self.by_row(x, [graph.concatenate(parts)]))
 
-    def stepper(self, rule: Rule, batch_size: int | None = None, steps: float = np.inf) -> Stepper:
+    def stepper(
+        self, rule: Rule, batch_size: int | None = None, steps: float = np.inf, normed: bool = False
+    ) -> Stepper:
         size = min(batch_size or self.rows, self.rows)
         if size * self.formula.width > _LARGEST_BATCH or (self._is_remote and size == self.rows):
-            return super().stepper(rule, batch_size, steps)
+            return super().stepper(rule, batch_size, steps, normed)
         captured = list(self.captured.values())
-        return TracedStepper(self.formula, self.setting, captured, rule, size, steps)
+        return TracedStepper(self.formula, self.setting, captured, rule, size, steps, normed)
 
     def check_indices(self, x: np.ndarray) -> None:
         for bad, index, size in ((each.bad, each.index, each.size) for each in self._checks):

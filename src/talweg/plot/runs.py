@@ -49,7 +49,8 @@ def result(result: Result, ax: Any = None, **options: Any) -> Any:
 def history(results: Result | Runs, ax: Any = None) -> Any:
     """Cost, gradient norm and learning rate against the iteration, for one run or several.
 
-    `ax` holds up to three axes, which get those quantities in that order.
+    `ax` holds up to three axes, which get those quantities in that order. A run with
+    held-out rows also shows their cost.
     """
     runs = {"": results} if isinstance(results, Result) else _labelled(results)
     if ax is None:
@@ -59,6 +60,8 @@ def history(results: Result | Runs, ax: Any = None) -> Any:
         _draw_quantity(style.prepared(panel), runs, quantity)
     if isinstance(results, Result):
         style.headline(axes[0], style.outcome(results))
+        if results._validation is not None:
+            style.legend(axes[0])
     elif len(runs) <= 4:
         style.legend(axes[0])
     else:
@@ -112,6 +115,17 @@ def _labelled(results: Runs) -> dict[str, Result]:
     return dict(zip(labels, results.values(), strict=True))
 
 
+def _held_out(run: Result) -> np.ndarray | None:
+    return None if run._validation is None else style.bounded(run._validation)
+
+
+def _draw_validation(ax: Axes, costs: np.ndarray, label: str, colour: str) -> None:
+    """A dashed line, with a ring where it is lowest."""
+    name = f"{label}, validation" if label else "validation"
+    ring: dict[str, Any] = {"marker": "o", "markerfacecolor": "none", "markersize": 8}
+    ax.plot(costs, "--", color=colour, label=name, markevery=[np.nanargmin(costs)], **ring)
+
+
 def _draw_quantity(ax: Axes, runs: Mapping[str, Result], quantity: str) -> None:
     series = [style.bounded(getattr(run.history, quantity)) for run in runs.values()]
     # Runs that diverge leave at the top, so that the others are not flattened.
@@ -119,6 +133,9 @@ def _draw_quantity(ax: Axes, runs: Mapping[str, Result], quantity: str) -> None:
     calm = [values for run, values in pairs if run.status != "diverged"]
     crowded = quantity != "learning_rate" and 0 < len(calm) < len(series)
     shown = np.concatenate([*calm, *(values[:1] for values in series)] if crowded else series)
+    held_out = [_held_out(run) if quantity == "cost" else None for run in runs.values()]
+    if not crowded:
+        shown = np.concatenate([shown, *(each for each in held_out if each is not None)])
     if quantity != "learning_rate" or np.median(rates := np.nan_to_num(shown)) < rates.max() / 20:
         style.choose_scale(ax, shown, series[0][0])
     if crowded:
@@ -135,8 +152,10 @@ def _draw_quantity(ax: Axes, runs: Mapping[str, Result], quantity: str) -> None:
             linewidth=1.4,
             marker="o" if len(values) <= 40 else "",
             markersize=3,
-            label=label,
+            label=label or "training",
         )
+        if (costs := held_out[index]) is not None:
+            _draw_validation(ax, costs, label, style.colour(index if label else 1))
     if quantity == "learning_rate" and ax.get_yscale() == "linear":
         ax.set_ylim(0, 1.1 * max(ax.get_ylim()[1], 0) or 1)
     lengths = [max(run.iterations, 1) for run in runs.values()]

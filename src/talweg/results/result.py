@@ -38,6 +38,7 @@ class Result:
         verdict: Verdict,
         history: History,
         notes: list[str],
+        validation: np.ndarray | None = None,
     ) -> None:
         gradient = point.gradient
         if problem and problem.l1 is not None:  # the shortest subgradient, which no bound blocks
@@ -48,7 +49,9 @@ class Result:
         self.notes = [*notes, *verdict.notes]
         self.iterations = int(history.iteration[-1])
         self.evaluations = math.ceil(problem.tally.passes) if problem else 0
-        self.history = history.shaped(parameters)
+        self.history = history.shaped(parameters, validation)
+        self._validation = validation  # the cost of every iteration, which a long history thins
+        self._limit = verdict.limit  # that the cost tends to, if it is unbounded
         self._parameters, self._point, self._problem = parameters, point, problem
         self._others: list[Result] = []  # the other ends of several starts
         self._arrivals: list[History] = []  # of other starts that ended here

@@ -4,19 +4,22 @@ import numpy as np
 import pytest
 
 import talweg as tw
-from talweg.driver.options import Continued
+from talweg.driver.options import METHODS, Continued
 from tests.regression import BEST, DATA, START, X, Y, squared
 
 RULES = ["gd", "momentum", "nesterov", "adagrad", "rmsprop", "adam"]
 
 
-def plain_loop(name, batch, epochs, rate, weights=1.0, l2=0.0, decay=0.0, after=lambda w: w):
+def plain_loop(
+    name, batch, epochs, rate, weights=1.0, l2=0.0, decay=0.0, after=lambda w: w, clip=np.inf
+):
     w, v, s, t, iterates = START, 0, 0, 0, [START]
     weights = np.broadcast_to(weights, 23) / np.mean(weights)
     for _ in range(epochs):
         for first in range(0, 23, batch):
             x, y, a = (each[first : first + batch] for each in (X, Y, weights))
             g = 2 * (a * (x @ w - y)) @ x / len(y) + l2 * w
+            g = g * min(1, clip / np.linalg.norm(g))
             step, t = g, t + 1
             if name in ("momentum", "nesterov"):
                 v = 0.9 * v + g
@@ -46,6 +49,32 @@ def test_rules_match_a_plain_loop(name, batch):
     options = {"learning_rate": rate, "sample_weight": weights, "l2": 0.1, "max_iter": 20}
     expected = plain_loop(name, batch, 20, rate, weights, 0.1)
     assert iterates(method=name, batch_size=batch, **options) == pytest.approx(expected, abs=1e-10)
+
+
+@pytest.mark.parametrize("name", RULES)
+@pytest.mark.parametrize(("batch", "gradient"), [(5, None), (23, None), (5, "finite differences")])
+def test_a_long_gradient_is_clipped_as_a_whole(name, batch, gradient):
+    def cost(w, x, y):
+        return (x[0] * w["first"] + x[1:] @ w["rest"] - y) ** 2
+
+    options = {"batch_size": batch, "learning_rate": 0.1, "l2": 0.1, "gradient": gradient}
+    start, method = {"first": START[0], "rest": START[1:]}, METHODS[name](clip_norm=1.5)
+    w = tw.minimize(cost, start, DATA, method=method, shuffle=False, max_iter=9, **options).params
+    expected = plain_loop(name, batch, 9, lambda _: 0.1, l2=0.1, clip=1.5)[-1]
+    assert [w["first"], *w["rest"]] == pytest.approx(expected, abs=1e-6)
+
+
+def test_clipping_keeps_the_minimum_under_l1():
+    method = tw.methods.GD(clip_norm=0.5)
+    result = tw.minimize(lambda w: (w - 3) ** 2, 9.0, l1=2, method=method, learning_rate=0.2)
+    assert result.converged and result.params == pytest.approx(2, abs=1e-4)
+
+
+def test_clip_norm_is_checked():
+    with pytest.raises(ValueError, match="clip_norm"):
+        tw.methods.Nesterov(clip_norm=0)
+    with pytest.raises(ValueError, match="no clip_norm"):
+        iterates(method=tw.methods.GD(clip_norm=1), learning_rate="backtrack")
 
 
 def test_weight_decay_is_decoupled():

@@ -42,7 +42,7 @@ class Growth:
         if rise <= 0:
             self.rises, self.last_rise = 0, 0.0
             return False
-        if (stability := updater.rule.stability()) is None:
+        if (stability := updater.rule.stability()) is None or updater.rule.clip_norm:
             return False
         self.rises = self.rises + 1 if rise > self.last_rise else 1
         moved = after.x - before.x

@@ -6,7 +6,7 @@ In the equations α is the learning rate, g the gradient and t the 1-based numbe
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,9 +16,18 @@ from talweg.numerics.arguments import require_fraction, require_number
 
 @dataclass(frozen=True)
 class Rule:
-    """A first-order method. It remembers `slots` arrays shaped like w, which start at zero."""
+    """A first-order method. It remembers `slots` arrays shaped like w, which start at zero.
 
+    A gradient that is longer than `clip_norm` is scaled down to that length before the rule sees
+    it (Pascanu, Mikolov and Bengio 2013).
+    """
+
+    clip_norm: float | None = field(default=None, kw_only=True)
     slots: ClassVar[int] = 0
+
+    def __post_init__(self) -> None:
+        if self.clip_norm is not None:
+            require_number("clip_norm", self.clip_norm)
 
     def update(self, w: Any, gradient: Any, count: Any, *slots: Any) -> tuple[Any, ...]:
         """Return (step, gain, *slots). The next iterate is w − α·step.
@@ -70,6 +79,7 @@ class Momentum(Rule):
     slots = 1
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         require_fraction("beta", self.beta, zero=True)
 
     def update(self, w: Any, gradient: Any, count: Any, *slots: Any) -> tuple[Any, ...]:
@@ -106,6 +116,7 @@ class Adagrad(Rule):
     slots = 1
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         require_number("epsilon", self.epsilon)
 
     def update(self, w: Any, gradient: Any, count: Any, *slots: Any) -> tuple[Any, ...]:
@@ -126,6 +137,7 @@ class RMSprop(Rule):
     slots = 1
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         require_fraction("decay", self.decay, zero=True)
         require_number("epsilon", self.epsilon)
 
@@ -150,6 +162,7 @@ class Adam(Rule):
     slots = 2
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         require_fraction("beta1", self.beta1, zero=True)
         require_fraction("beta2", self.beta2, zero=True)
         require_number("epsilon", self.epsilon)

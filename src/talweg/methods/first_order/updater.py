@@ -71,11 +71,22 @@ def epoch_budget(problem: Problem, batch: int) -> int:
 
 
 def update(
-    rule: Rule, around: Preconditioner, w: Any, gradient: Any, rate: Any, count: Any, *slots: Any
+    rule: Rule,
+    around: Preconditioner,
+    w: Any,
+    gradient: Any,
+    rate: Any,
+    count: Any,
+    *slots: Any,
+    norm: Any = None,
 ) -> Any:
-    """One update, as (w, *slots)."""
+    """One update, as (w, *slots). A rule that clips needs the `norm` of the whole gradient."""
     if around.pull is not None:
         gradient = gradient + around.pull
+    if rule.clip_norm:  # l1 shrinks with the gradient, or the rule would rest at another point
+        factor = rule.clip_norm / np.maximum(norm, rule.clip_norm)
+        gradient = factor * gradient
+        around = around if around.l1 is None else around._replace(l1=factor * around.l1)
     if around.mix is not None:
         gradient = gradient + gradient @ around.mix
     if around.inward is not None:
@@ -110,8 +121,10 @@ class Updater:
 
     def once(self, point: Point, memory: Memory, rate: float) -> np.ndarray:
         """The next iterate, from the gradient that `point` already has."""
+        rule, around, gradient = self.rule, self.preconditioner, point.gradient
+        norm = np.linalg.norm(gradient) if rule.clip_norm else None
         x, *memory.slots = update(
-            self.rule, self.preconditioner, point.x, point.gradient, rate, memory.age, *memory.slots
+            rule, around, point.x, gradient, rate, memory.age, *memory.slots, norm=norm
         )
         memory.age += 1
         return x
@@ -215,12 +228,14 @@ class Updater:
 
     def _stepper(self, expected: float) -> Stepper:
         if expected not in self._steppers:
-            rule, names = self.rule, list(self._vectors)
+            rule, names, normed = self.rule, list(self._vectors), bool(self.rule.clip_norm)
 
             def traced(w: Any, gradient: Any, rate: Any, count: Any, *arrays: Any) -> Any:
+                norm, arrays = (arrays[0], arrays[1:]) if normed else (None, arrays)
                 slots, fixed = arrays[: rule.slots], arrays[rule.slots :]
                 around = Preconditioner(**dict(zip(names, fixed, strict=True)))
-                return *update(rule, around, w, gradient, rate, count, *slots), *fixed
+                return *update(rule, around, w, gradient, rate, count, *slots, norm=norm), *fixed
 
-            self._steppers[expected] = self.problem.cost.stepper(traced, self.batch, expected)
+            cost = self.problem.cost
+            self._steppers[expected] = cost.stepper(traced, self.batch, expected, normed)
         return self._steppers[expected]

@@ -20,6 +20,7 @@ from talweg.objective.programs.program import without_markers
 from talweg.trace import trace
 
 _COUNT = graph.leaf("count", (), Kind.INTEGER)
+_NORM = graph.leaf("norm of the gradient")
 
 
 class _Step(NamedTuple):
@@ -77,6 +78,9 @@ def _loop(step: _Step, lazy: bool, recorded: bool, guarded: bool) -> Loop:
     updates = {_COUNT: _COUNT + 1} | {old: new for each in arrays for old, new in each.items()}
     updates |= shrunk
     outputs = [*updates.values(), *((value, *leaves, *gradients) if recorded else ())]
+    if _NORM in graph.walk(step.rule):
+        squares = [graph.sum_(elementwise.square(each)) for each in gradients]
+        outputs = graph.rewrite(outputs, {_NORM: elementwise.sqrt(sum(squares[1:], squares[0]))})
     outputs = outputs if guarded else graph.unguarded(outputs)
     return Loop(
         formula.real,
@@ -115,9 +119,11 @@ class TracedStepper:
         rule: Rule,
         size: int,
         steps: float,
+        normed: bool = False,
     ) -> None:
         self._formula, self._setting, self._captured = formula, setting, captured
         self._rule, self._size, self._steps = rule, size, steps
+        self._norm = [_NORM] if normed else []
         self._rows = setting.data.rows if setting.data else 0
         self._step: _Step | None = None
 
@@ -130,7 +136,7 @@ class TracedStepper:
             cost, pieces = formula.of_x([formula.cost])[0], (Piece(formula.x, 0),)
         gradient = graph.leaf("gradient", shapes[0])
         state = [graph.leaf(("memory", k), shape) for k, shape in enumerate(shapes)]
-        traced = trace(self._rule, state[0], gradient, RATE, _COUNT, *state[1:])
+        traced = trace(self._rule, state[0], gradient, RATE, _COUNT, *self._norm, *state[1:])
         names = {
             node: graph.leaf(("of the rule", node.detail), node.shape, node.kind)
             for node in traced.captured

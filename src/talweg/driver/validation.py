@@ -1,0 +1,101 @@
+"""The cost on rows that are held out of the fit, and stopping early by it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from talweg.data.validation import named_tables
+from talweg.numerics.problem import Point
+from talweg.objective import Objective
+from talweg.optimality.verdict import Status, Verdict, sentences
+
+
+class Patience(NamedTuple):
+    iterations: int
+    first: int = 0  # the first iteration that may be the best. An estimator always trains.
+
+
+class Validation(NamedTuple):
+    objective: Objective  # on the held-out rows, without penalties
+    patience: Patience | None
+
+    @classmethod
+    def of(
+        cls, build: Callable[..., Objective], rows: dict[str, Any], patience: Patience | None
+    ) -> Validation:
+        """`rows` come from `held_out`."""
+        try:
+            objective = build(**rows, l1=None, l2=None)
+            start = objective.parameters.start
+            if not math.isfinite(objective.cost.value(start)):
+                raise objective.cost.explain_non_finite(start)
+        except (TypeError, ValueError, IndexError) as error:
+            if type(error) in (TypeError, ValueError, IndexError):
+                raise type(error)(f"With the rows of validation as data: {error}") from error
+            raise
+        return cls(objective, patience)
+
+
+def held_out(validation: Any, data: Any, is_weighted: bool) -> dict[str, Any]:
+    """The arguments `data` and `sample_weight` for the rows of `validation`."""
+    if data is None:
+        raise ValueError("validation holds rows like those of data, but no data was given.")
+    tables = validation if isinstance(validation, tuple) else (validation,)
+    count = len(named_tables(data))
+    if len(tables) != count and not (is_weighted and len(tables) == count + 1):
+        raise ValueError(
+            f"validation must be a tuple of as many arrays as data has, {count}, but is "
+            f"{f'one of {len(tables)}' if tables is validation else 'no tuple'}. "
+            "With sample_weight, one more array may weigh its rows."
+        )
+    return {"data": tables[:count], "sample_weight": (*tables, None)[count]}
+
+
+@dataclass
+class Record:
+    """The validation costs of one run, and its best iterate."""
+
+    costs: list[float] = field(default_factory=list)  # by iteration; NaN where none was taken
+    best: Point | None = None
+    best_at: int = 0
+
+    @property
+    def lowest(self) -> float:
+        return self.costs[self.best_at] if self.best else math.inf
+
+    def follow(self, validation: Validation, iteration: int, point: Point) -> None:
+        if iteration < len(self.costs):
+            return
+        cost = validation.objective.cost.value(point.x)
+        if cost < self.lowest and (
+            not validation.patience or iteration >= validation.patience.first
+        ):
+            self.best, self.best_at = point, iteration
+        self.costs = self.up_to(iteration - 1)
+        self.costs.append(cost)
+
+    def up_to(self, iteration: int) -> list[float]:
+        missing = iteration + 1 - len(self.costs)
+        return self.costs + [math.nan] * missing if missing else self.costs
+
+    def stop(self, patience: Patience | None) -> Verdict | None:
+        if not patience or (idle := len(self.costs) - 1 - self.best_at) < patience.iterations:
+            return None
+        plural = "s" * (idle > 1)
+        return Verdict(
+            Status.STOPPED, f"the validation cost has not fallen in {idle:,} iteration{plural}."
+        )
+
+    def at_best(self, last: Verdict) -> Verdict:
+        """The verdict for the best iterate, of a run that went on and ended with `last`."""
+        message = last.message
+        if last.status is not Status.STOPPED:
+            message = f"at iteration {len(self.costs) - 1:,}, {message}"
+        best = f"the result is iteration {self.best_at:,}, with the lowest validation cost"
+        # These two say that the run had reached its goal, and that was at another point.
+        passed = last.status in (Status.CONVERGED, Status.UNBOUNDED)
+        status = Status.STOPPED if passed else last.status
+        return Verdict(status, sentences(message, f"{best}, {self.lowest:.6g}."))
