@@ -45,6 +45,7 @@ class TracedCost(Cost):
         """`copies` is `captured` of another cost of this trace, to be shared."""
         super().__init__(setting)
         self.notes, self._checks = trace.notes, trace.checks
+        self.results = trace.results
         cost = checked_cost(trace.outputs[0], trace.checks)
         self._define(cost, self._copies(trace.captured) if copies is None else copies)
 

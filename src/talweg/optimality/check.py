@@ -22,8 +22,10 @@ from talweg.numerics.curvature import Curvature
 from talweg.numerics.problem import OutOfPasses, Point, Problem
 from talweg.numerics.tolerances import TOLERANCE, VISIBLE, measured, negligible, rounding
 from talweg.objective.black_box import UserCost
+from talweg.objective.rewrites.structure import has_treads
 from talweg.optimality import verdict
 from talweg.optimality.kinks import on_kinks
+from talweg.optimality.poll import lower_tread
 from talweg.optimality.probe import failed_move, freeing_move
 from talweg.optimality.profiling import ProfileTest
 from talweg.optimality.runaway import overflowing, runaway
@@ -50,6 +52,8 @@ def check(problem: Problem, point: Point, effort: Effort) -> Verdict:
     try:
         with problem.probing(limit), problem.remembering(), quiet:
             found = _judge(problem, point, effort)
+            if found.status is Status.CONVERGED and has_treads(problem.cost):
+                found = lower_tread(problem, found.escape or point) or found
             if found.status is Status.STALLED and effort is Effort.LAST:
                 found = _wrong_gradient(problem, point) or found
     except OutOfPasses:

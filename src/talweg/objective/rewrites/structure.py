@@ -20,6 +20,7 @@ from talweg.objective.traced import TracedCost
 _CALL = 1e4  # the work of a function that is not traced, for one row
 _KINKS = (e.absolute, e.maximum, e.minimum, graph.max_)
 _STEPS = (e.less, e.less_equal, e.equal, e.sign)
+_ROUNDINGS = (e.floor, e.rint, e.floor_divide, *graph.routines.SORTS)
 
 
 class Form(NamedTuple):
@@ -59,6 +60,45 @@ def _shape(formula: Formula) -> tuple[float, bool]:
             degree = math.inf if curved else sum(max(inputs[k] for k in each) for each in groups)
         degrees[node] = degree
     return degrees.get(formula.cost, 0), pieces
+
+
+def has_treads(cost: Cost) -> bool:
+    """Whether the function holds a number that moves with the parameters only in steps."""
+    return isinstance(cost, TracedCost) and _has_treads(cost.results, cost.formula.parameters)
+
+
+@lru_cache(maxsize=128)
+def _has_treads(results: tuple[graph.Node, ...], parameters: tuple[graph.Node, ...]) -> bool:
+    order = graph.walk(results)
+    rounding = {node for node in order if _rounds(node)} & graph.dependents(order, parameters)
+    if not rounding:
+        return False
+    reals = [node for node in order if node.kind is graph.Kind.REAL and node not in rounding]
+    treads = graph.dependents(order, rounding) - graph.dependents(reals, parameters)
+    return any(node in treads and node.kind is not graph.Kind.BOOL for node in results)
+
+
+def unrounded(cost: Cost) -> Cost:
+    """The cost with a ramp for each staircase in the parameters: the straight-through estimator."""
+    assert isinstance(cost, TracedCost)
+
+    ramps: dict[graph.Node, graph.Node] = {}
+    order = graph.walk([cost.formula.cost])
+    moving = graph.dependents(order, cost.formula.parameters)
+    for node in (node for node in order if node in moving and node.inputs):
+        source = node.inputs[0]
+        if node.operation in (e.floor, e.rint):
+            ramps[node] = ramps.get(source, source)
+        elif node.operation is source.operation is e.cast and _rounds(source):
+            ramps[node] = ramps.get(source.inputs[0], source.inputs[0])
+        else:
+            ramps[node] = node.operation.rebuild(node, [ramps.get(x, x) for x in node.inputs])
+    return cost.variant(ramps.get(order[-1], order[-1]))
+
+
+def _rounds(node: graph.Node) -> bool:
+    truncates = node.operation is e.cast and node.inputs[0].kind is graph.Kind.REAL
+    return truncates or node.operation in _ROUNDINGS
 
 
 def is_norm(node: graph.Node, moving: Container[graph.Node]) -> bool:
