@@ -425,3 +425,14 @@ def test_a_listed_difference_is_found_in_a_row_that_is_not_extreme(term, usual, 
     z, y = random.choice(np.array(usual, float), rows), random.normal(size=rows)
     z[67], y[67] = rare, 0
     assert_found(lambda w, z, y: (w - y) ** 2 + term(z), 0.5, (z, y), 67)
+
+
+@pytest.mark.parametrize("cdf", [stats.norm.cdf, lambda z: special.expit(9 * z)])
+def test_a_stable_form_does_not_excuse_a_term_that_the_function_loses_whole(cdf):
+    z, y = np.zeros(300), np.random.default_rng(0).normal(size=300)
+    z[67] = 12
+
+    def cost(w, z, y):
+        return (w - y) ** 2 - np.log(1 - cdf(z - w) + 1e-300) / 100
+
+    assert_found(cost, 0.5, (z, y), 67)

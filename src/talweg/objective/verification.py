@@ -178,12 +178,14 @@ class Comparison(ABC):
             # also taken a hair away, since that of a square vanishes with the residual.
             node = _sensitivity(self._literal, self._traced.results)
             noise = rounding * (evaluate(node, x) + evaluate(node, x * (1 + _HAIR)))
-            as_written = abs(literal - expected) <= negligible * size
             self._scale = size.max(initial=self._scale, where=finite)
             # A cost that is nothing but squared rounding errors has no size to go by.
             usual = np.maximum(size, np.median(size[finite]))
-            small = difference <= most * usual + cancelled * self._scale + rounding**2
-            same |= finite & (difference <= noise) & (as_written | small)
+            # A stable form keeps what the function loses. At a solution, that must be a small part.
+            as_written = abs(literal - expected) <= negligible * size
+            limit = np.where(as_written, _ROUGHEST, most) * usual + cancelled * self._scale
+            small = difference <= limit + rounding**2
+            same |= finite & (difference <= noise) & (small | as_written & passing)
         return same
 
     def _difference(self, outcome: float | Exception, found: float, where: str) -> Untraceable:
