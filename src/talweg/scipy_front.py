@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from talweg.driver.counting import CountedFunction
 from talweg.driver.loop import Iterate
 from talweg.driver.minimize import minimize
 from talweg.driver.starts import NotFinite
@@ -90,8 +89,8 @@ def scipy_method(
         settings["method"] = LBFGS(maxcor)
     if bounds is not None:
         settings["lower"], settings["upper"] = _sides(bounds, len(x0))
-    cost = CountedFunction(fun, args)
-    gradient = None if jac is None else CountedFunction(jac, args)
+    cost = _Counted(fun, args)
+    gradient = None if jac is None else _Counted(jac, args)
     if gradient is not None:
         is_joint = type(fun).__name__ == "MemoizeJac"  # what SciPy makes of jac=True
         settings["gradient"] = _flattened(gradient, cost if is_joint else None)
@@ -102,7 +101,9 @@ def scipy_method(
 
     try:
         result = minimize(cost, x0, tol=_tolerance(tol, ftol, gtol), **settings)
-    except NotFinite as error:
+    except ValueError as error:
+        if not isinstance(error.__context__, NotFinite):
+            raise
         result = _at_start(cost.problems[-1], error)
     if watch.ending is not None and result.status is Status.STOPPED:
         result.status, result.message = watch.ending
@@ -129,6 +130,40 @@ def scipy_method(
     return found
 
 
+class _Counted:
+    """`function(x, *args)` of a vector, which is not called twice in a row at one point.
+
+    The tracer looks through it, at `__wrapped__`. `minimize` gives `_meter` each problem that it
+    makes of it.
+    """
+
+    def __init__(self, function: Callable[..., Any], args: tuple[Any, ...]) -> None:
+        self.__wrapped__ = (lambda x: function(x, *args)) if args else function
+        self.__code__ = getattr(function, "__code__", None)  # messages name the user's line
+        self.calls = 0
+        self.problems: list[Problem] = []
+        self._last: tuple[bytes, Any] = b"", None
+
+    def __call__(self, x: np.ndarray) -> Any:
+        if (point := x.tobytes()) != self._last[0]:
+            self.calls += 1
+            self._last = point, self.__wrapped__(x)
+        return self._last[1]
+
+    def _meter(self, problem: Problem) -> None:
+        self.problems.append(problem)
+
+    @property
+    def evaluations(self) -> int:
+        """The calls of the function, and the passes of its trace."""
+        return self.calls + math.ceil(sum(p.tally.passes for p in self.problems if p.is_exact))
+
+    @property
+    def derivatives(self) -> int:
+        """The passes for a gradient or a curvature."""
+        return math.ceil(sum(p.tally.passes - p.tally.values for p in self.problems))
+
+
 def _tolerance(tol: float | None, ftol: float | None, gtol: float | None) -> float | None:
     """`ftol` is a relative decrease, as talweg's `tol` is, and SciPy's `tol` stands in for it.
 
@@ -142,9 +177,7 @@ def _tolerance(tol: float | None, ftol: float | None, gtol: float | None) -> flo
     return None if tol is None else min(tol, _LOOSEST)
 
 
-def _flattened(
-    gradient: CountedFunction, joint: CountedFunction | None
-) -> Callable[[np.ndarray], np.ndarray]:
+def _flattened(gradient: _Counted, joint: _Counted | None) -> Callable[[np.ndarray], np.ndarray]:
     """If one function gives the cost too, it is called as the `joint` cost, and so counted."""
 
     def flattened(x: np.ndarray) -> np.ndarray:
@@ -173,12 +206,12 @@ def _bound(bound: Any, infinity: float) -> Any:
     return bound.item() if isinstance(bound, np.ndarray) else bound
 
 
-def _at_start(problem: Problem, error: NotFinite) -> Result:
+def _at_start(problem: Problem, error: ValueError) -> Result:
     """SciPy's global methods start anywhere, and expect a failure to be a result."""
     with np.errstate(all="ignore"):
         point = problem.evaluate(problem.start)
         if problem.usable(point):  # the fault is in one of `starts`
-            raise ValueError(*error.args) from None
+            raise error
     result = Result.unstarted(problem.cost.setting.parameters, point.value, 0, [])
     result.gradient = point.gradient
     result.status, result.message = Status.STALLED, f"stalled: {error}"
@@ -197,7 +230,7 @@ def _known_gradient(result: Result) -> np.ndarray:
 class _Watch:
     """After each iteration: keeps the point, tells the callback, and holds the run to `maxfun`."""
 
-    cost: CountedFunction
+    cost: _Counted
     callback: Callable[[Iterate], object] | None
     maxfun: float | None
     points: list[np.ndarray] | None

@@ -1470,3 +1470,16 @@ def test_a_subgradient_is_not_called_wrong():
     )
     assert "`gradient` gives" not in result.message
     assert _near(result, np.median(y), 0, 1e-2)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_lbfgs_on_a_logistic_regression_on_unix_time(seed):
+    random = _rng(seed)
+    X = _design(random, 300, 3)
+    y = random.logistic(size=300) < X @ [0.3, 0.5, -0.5]
+    result = tw.minimize(
+        _logistic, np.zeros(3), (X * [1, 3600, 1] + [0, 1.7e9, 0], y), method="lbfgs"
+    )
+    best = _glm(X, y, special.expit, lambda mean: mean * (1 - mean))
+    _solved(result, _near(result, [best[0] - best[1] * 1.7e9 / 3600, best[1] / 3600, best[2]]))
+    assert result.evaluations < 600

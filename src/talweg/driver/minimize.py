@@ -14,7 +14,6 @@ from typing import Any, cast
 import numpy as np
 
 from talweg.backends.deadline import OutOfTime, building
-from talweg.driver.counting import CountedFunction
 from talweg.driver.loop import Iterate, Terms, grace
 from talweg.driver.multistart import Multistart
 from talweg.driver.options import Carried, Continued, plan
@@ -192,8 +191,8 @@ def minimize(
     smooth: Cost | None = objective.cost
     while smooth:
         problem = Problem(smooth, given[0], objective.l1, lower, upper, tolerance, seed)
-        if isinstance(cost, CountedFunction):
-            cost.problems.append(problem)
+        if meter := getattr(type(cost), "_meter", None):  # a front's wrapper, which counts passes
+            meter(cost, problem)
         bar = Bar(terms, count, "epoch" if batch else "step", progress is None or bool(progress))
         try:
             with building.until(ready_by):
@@ -207,8 +206,6 @@ def minimize(
             return unstarted()
         except NotFinite as error:
             if not (smooth := smooth.fallback_at(given[0])):
-                if isinstance(cost, CountedFunction):
-                    raise
                 raise ValueError(*error.args) from None
             continue
         # If the trace proves wrong where the run ended, start again on the function itself.

@@ -102,8 +102,9 @@ def _after_newton(
         and kinks(problem)
     ):
         return Smoothing().begin(problem, step.point)
-    over = state.steps >= state.turn > 0 or (state.turn and not inner.convex)
-    if over and not (step.halt or _is_done(problem, step)):
+    # Its turn lasts for as long as it takes most of each step.
+    over = not inner.convex or (state.steps >= state.turn and step.rate < 0.5)
+    if state.turn and over and not (step.halt or _is_done(problem, step)):
         return state.resting
     return None
 
@@ -121,8 +122,10 @@ def _after_lbfgs(
     turn, price = max(2 * state.turn, _FIRST_TURN), work.newton_at(problem, point)
     if price < math.inf and (step.halt or state.steps >= turn * price / 2):
         state.turn, state.resting = turn, inner
-        if step.halt or Dense(problem, point).is_convex:
+        if step.halt:
             return _exact_newton(problem, point)
+        if Dense(problem, point).is_convex:  # so try the whole step, which no scales distort
+            return replace(_exact_newton(problem, point), radius=math.inf)
     elif not step.halt:
         _precondition(problem, point, state, inner)
     return None

@@ -21,7 +21,7 @@ from talweg.numerics.dense import Dense
 from talweg.numerics.krylov import Krylov
 from talweg.numerics.poles import crosses_pole
 from talweg.numerics.problem import Point, Problem
-from talweg.numerics.tolerances import VISIBLE, leeway, negligible, rounding
+from talweg.numerics.tolerances import VISIBLE, is_exact_fit, leeway, negligible, rounding
 from talweg.numerics.trust_region import Model
 
 # Of the gain over the predicted one: below which a step is refused, is poor, and above which good.
@@ -100,8 +100,7 @@ class Newton(Method[NewtonState]):
             state.lingering = 0
             return Step(reached, 1.0, math.inf)
         state.lingering += 1
-        is_exact_fit = trial.decrease > _SLOW * point.magnitude
-        is_done = is_exact_fit or state.lingering >= _LINGERING
+        is_done = is_exact_fit(point, trial.decrease) or state.lingering >= _LINGERING
         return Step(reached, 1.0, trial.decrease if is_done else math.inf)
 
 

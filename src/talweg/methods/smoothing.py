@@ -21,7 +21,7 @@ from talweg.numerics.dense import Dense
 from talweg.numerics.krylov import equilibrate
 from talweg.numerics.line_search import wolfe
 from talweg.numerics.problem import Point, Problem
-from talweg.numerics.tolerances import attainable, rounding, sizes
+from talweg.numerics.tolerances import attainable, rounding, sizes, zeroed
 from talweg.numerics.trust_region import Model
 from talweg.objective.rewrites.smoothing import Kinks
 
@@ -289,7 +289,4 @@ def _snap(problem: Problem, state: SmoothingState, point: Point, slack: float) -
         curvature = _curvature(problem, state)
         scale, inert = curvature.natural, curvature.inert | ~curvature.free
     near = (np.square(scale * point.x) <= 4 * slack) & ~inert
-    if not near.any():
-        return point
-    snapped = problem.evaluate(problem.project(np.where(near, 0.0, point.x)))
-    return _lower(problem, point, snapped)
+    return zeroed(problem, point, near) or point

@@ -12,6 +12,7 @@ TOLERANCE = 1e-10  # the default for steps on all rows
 BATCHED_TOLERANCE = 1e-3
 VISIBLE = 30  # a change this many times the rounding error has a digit or two that can be trusted
 _LEEWAY = 1e-6
+_FLOOR = 1e-2  # of the cost
 
 
 def rounding(problem: Problem, point: Point, spread: float = 0.0) -> float:
@@ -55,6 +56,29 @@ def negligible(
     """
     tol, fall = problem.tolerance, max(problem.first_value - point.value, 0.0)
     return tol * (point.magnitude + tol * min(fall, scale)) + rounding(problem, point, spread)
+
+
+def is_exact_fit(point: Point, left: float) -> bool:
+    """Whether the cost is on its way to zero, where what is `left` to gain is predicted or noise.
+
+    Newton's decrement then stays above a sixth of the cost. On any floor it soon becomes nothing.
+    """
+    return left >= _FLOOR * point.magnitude
+
+
+def zeroed(
+    problem: Problem,
+    point: Point,
+    which: np.ndarray,
+    step: np.ndarray | float = 0.0,
+    spread: float = 0.0,
+) -> Point | None:
+    """With exact zeros for vanished parameters and a `step` for the rest, unless that is higher."""
+    if not point.x[which].any():
+        return None
+    end = problem.evaluate(problem.project(np.where(which, 0.0, point.x + step)))
+    is_low = end.value <= point.value + rounding(problem, point, spread)
+    return end if is_low and problem.usable(end) else None
 
 
 def attainable(problem: Problem) -> float:

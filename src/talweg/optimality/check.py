@@ -29,7 +29,7 @@ from talweg.optimality.poll import lower_tread
 from talweg.optimality.probe import failed_move, freeing_move
 from talweg.optimality.profiling import ProfileTest
 from talweg.optimality.runaway import overflowing, runaway
-from talweg.optimality.stationarity import Local, at_zeros, describe, examine, model_at, stepped
+from talweg.optimality.stationarity import Local, describe, examine, model_at, shortcut, stepped
 from talweg.optimality.verdict import Status, Verdict
 from talweg.optimality.vicinity import Vicinity
 
@@ -71,7 +71,7 @@ def _judge(problem: Problem, point: Point, effort: Effort) -> Verdict:
         return on_kinks(problem, point)
     is_linear = problem.is_piecewise_linear
     if effort is Effort.ROUTINE and (is_linear or not work.affords_newton(problem)):
-        failure = verdict.no_minimum("the run is still under way", at_zeros(problem, point))
+        failure = verdict.no_minimum("the run is still under way", shortcut(problem, point))
         return _falls_outwards(problem, point, 0.5) or failure
     if _spares_curvature(problem, effort) and (found := _slides(problem, point)):
         return found
@@ -191,9 +191,7 @@ def _beyond_loose_tolerance(problem: Problem, local: Local) -> Verdict:
 def _look_further(problem: Problem, local: Local, effort: Effort, failure: Verdict) -> Verdict:
     """A point that is not stationary may be on its way to infinity, or on a kink."""
     point, curvature = local.point, local.curvature
-    is_small = local.decrement <= negligible(problem, point, local.spread)
-    is_wanted = is_small or curvature.is_iterative or effort is Effort.LAST
-    if effort >= Effort.THOROUGH and is_wanted and (end := _newton_step(problem, local)):
+    if effort >= Effort.THOROUGH and (end := _newton_step(problem, local)):
         return failure._replace(escape=end)
     point = measured(problem, point) if effort is Effort.LAST else point
     near = Vicinity(problem, point, curvature, spread=local.spread)
@@ -212,14 +210,15 @@ def _look_further(problem: Problem, local: Local, effort: Effort, failure: Verdi
 
 
 def _newton_step(problem: Problem, local: Local) -> Point | None:
-    """Its end, if that has lost most of the slope. On the way to a limit, a third would be left.
-
-    Conjugate gradients stop early, so their step need only gain what it should.
-    """
+    """Its end, if it does what the model says. On the way to a limit it would gain a fifth more,
+    and a third of the slope would be left. An iterative step stops early, so it need only gain."""
     point, curvature = local.point, local.curvature
     end = problem.evaluate(local.end(problem))
     before, after = (np.linalg.norm(curvature.whiten(problem.slope(each))) for each in (point, end))
     gain, noise = point.value - end.value, rounding(problem, point, local.spread)
-    is_better = after < 0.1 * before and gain > -noise
+    if gain <= VISIBLE * noise:  # so that only the slopes can tell
+        is_better = after < 0.1 * before and gain > -noise
+    else:
+        is_better = math.isclose(gain, local.decrement, rel_tol=0.05)
     is_better |= curvature.is_iterative and gain > max(0.5 * local.decrement, noise)
     return end if is_better and problem.usable(end) else None

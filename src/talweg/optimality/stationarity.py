@@ -18,13 +18,20 @@ from talweg.numerics.curvature import Curvature
 from talweg.numerics.dense import Dense
 from talweg.numerics.krylov import Krylov
 from talweg.numerics.problem import Point, Problem
-from talweg.numerics.tolerances import leeway, measured, negligible, rounding, sizes
+from talweg.numerics.tolerances import (
+    is_exact_fit,
+    leeway,
+    measured,
+    negligible,
+    rounding,
+    sizes,
+    zeroed,
+)
 from talweg.numerics.trust_region import Model
 from talweg.objective.noise import STATIONS, scatter
 
 _MOST_PIECES = 30  # that the step is followed across
 _ROWS = 2000  # whose slopes are compared
-_FLOOR = 1e-2  # of the cost. On the way to zero, a step leaves a decrement of 0.18 of it or more.
 _SIGMAS = 13  # within which a step is noise: Student's t at 0.1%, for three degrees of freedom
 _VAGUEST = 1e-2  # of the parameters' sizes: noise that hides more excuses nothing
 
@@ -131,7 +138,9 @@ def _long_parts(problem: Problem, local: Local) -> np.ndarray:
     length, tol = np.abs(local.step), problem.tolerance
     if not (long := length > math.sqrt(tol) * np.abs(point.x)).any():
         return long
-    if point.magnitude <= min(rounding(problem, point, local.spread), tol**2 * problem.first_value):
+    if is_exact_fit(
+        point, min(rounding(problem, point, local.spread), tol**2 * problem.first_value)
+    ):
         return long & False  # nothing is left of an exact fit but rounding
     # The solution of the Newton equations spreads its own rounding over all parameters.
     rounded = problem.precision.gradient * math.sqrt(min(point.magnitude, local.spread))
@@ -149,7 +158,7 @@ def threshold(problem: Problem, local: Local) -> float:
     after = stepped(problem, local)
     is_real = math.isclose(point.value - after.point.value, local.decrement, rel_tol=0.01)
     left = max(after.decrement, rounding(problem, point, spread))
-    if is_real and left < _FLOOR * after.point.magnitude:
+    if is_real and not is_exact_fit(after.point, left):
         return usual  # the step has come down on a floor, so the fit is not exact
     allowed = negligible(problem, point, spread, spread)
     if allowed < local.decrement:
@@ -200,29 +209,26 @@ def _rows_disagree(problem: Problem, local: Local, long: np.ndarray) -> bool:
     return bool((problem.slope(local.point) @ step) ** 2 <= problem.tolerance * mean_square)
 
 
-def at_zeros(problem: Problem, point: Point) -> Point | None:
-    """The point with zeros for the parameters that have all but vanished, if that is lower."""
+def _start_sizes(problem: Problem, units: np.ndarray | float) -> np.ndarray:
+    """A minimiser of exactly zero has no size. So there alone the start's size stands in for it."""
     start = np.abs(problem.start)
-    zeros = np.abs(point.x) <= _VAGUEST * np.where(start > 0, start, start.max())
-    if not (zeros & (point.x != 0)).any():
-        return None
-    end = problem.evaluate(problem.project(np.where(zeros, 0.0, point.x)))
-    return end if end.magnitude < _VAGUEST * point.magnitude and problem.usable(end) else None
+    return np.where(start > 0, start, np.linalg.norm(units * start) / units)
+
+
+def shortcut(problem: Problem, point: Point) -> Point | None:
+    """The point without its vanished parameters, if most of the cost goes with them."""
+    end = zeroed(problem, point, np.abs(point.x) <= _VAGUEST * _start_sizes(problem, 1.0))
+    return end if end and end.magnitude < _VAGUEST * point.magnitude else None
 
 
 def _near_zeros(problem: Problem, local: Local, which: np.ndarray) -> Finding | None:
-    """A minimiser of exactly zero has no size. So here alone the start's size stands in for it."""
-    point, curvature, start = local.point, local.curvature, np.abs(problem.start)
-    start = np.where(
-        start > 0, start, np.linalg.norm(curvature.natural * start) / curvature.natural
-    )
+    """The finding if the point without its vanished parameters is stationary."""
+    point, curvature = local.point, local.curvature
+    start = _start_sizes(problem, curvature.natural)
     zeros = which & (np.abs(point.x) <= _VAGUEST * start)
-    if not point.x[zeros].any():
+    if not (end := zeroed(problem, point, zeros, local.step, local.spread)):
         return None
-    end = problem.evaluate(problem.project(np.where(zeros, 0.0, point.x + local.step)))
     excess, allowed = point.value - end.value, negligible(problem, point, local.spread)
-    if not (problem.usable(end) and excess >= -rounding(problem, point, local.spread)):
-        return None
     step, decrement, *_ = Model(problem, end, curvature).step()
     there = Local(end, curvature, step, decrement, curvature.spread(end.x))
     if not examine(problem, there, zeros=False).stationary:

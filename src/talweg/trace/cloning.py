@@ -89,8 +89,8 @@ class Cloner:
         if kind is np.vectorize:
             vectorize = libraries.OVERRIDES["numpy", "vectorize"]
             return vectorize(self.stand_in(value.pyfunc), value.otypes, value.excluded)
-        if kind.__name__ in ("CPUDispatcher", "_lru_cache_wrapper", "CountedFunction"):
-            return self.stand_in(value.__wrapped__)  # Numba's, functools' and the driver's
+        if kind.__name__ in ("CPUDispatcher", "_lru_cache_wrapper") or hasattr(kind, "_meter"):
+            return self.stand_in(value.__wrapped__)  # Numba's, functools' and a front's
         if kind is set:
             return value.copy()
         if kind is collections.deque:
