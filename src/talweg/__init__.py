@@ -10,10 +10,12 @@ from talweg.driver.least_squares import least_squares
 from talweg.driver.many.minimize_each import minimize_each
 from talweg.driver.minimize import minimize
 from talweg.objective import Objective, compile
+from talweg.objective.prediction import apply
 from talweg.optimality.verdict import Status
 from talweg.results.many import Results
 from talweg.results.result import ConvergenceWarning, Result
 from talweg.scipy_front import scipy_method
+from talweg.trace.random import dropout
 
 __version__ = "0.1.0"
 __all__ = [
@@ -22,8 +24,10 @@ __all__ = [
     "Result",
     "Results",
     "Status",
+    "apply",
     "compile",
     "curve_fit",
+    "dropout",
     "each",
     "least_squares",
     "methods",

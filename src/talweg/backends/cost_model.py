@@ -14,7 +14,10 @@ from talweg.graph.views import View
 
 _CALL = 2_500  # calling NumPy once
 _COMPILE, _COMPILE_NODE = 120e6, 2e6  # starting LLVM, and compiling one node
-_SLOW = {"exp", "expm1", "log", "log1p", "tanh", "sin", "cos", "power", "softplus", "sigmoid"}
+_SLOW = {
+    "exp", "expm1", "log", "log1p", "tanh", "sin", "cos", "power", "softplus", "sigmoid",
+    "random_bits",
+}  # fmt: skip
 _SLOWER = {"gammaln", "polygamma", "erf", "erfc", "log_ndtr", "j0", "j1", "ndtri"}
 
 

@@ -68,6 +68,10 @@ class Data:
         weights = None if self.weights is None else self.weights[rows]
         return Data(tuple(_take(table, rows) for table in self.tables), weights)
 
+    def numbered(self) -> "Data":
+        """With the rows' numbers as a last table."""
+        return Data((*self.tables, np.arange(self.rows)), self.weights)
+
     def pieces(self, rows: int) -> Iterator["Data"]:
         """All the rows in order, at most `rows` at a time."""
         return (self.take(slice(start, start + rows)) for start in range(0, self.rows, rows))

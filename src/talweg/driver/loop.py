@@ -22,7 +22,7 @@ from talweg.numerics import work
 from talweg.numerics.problem import Point, Problem
 from talweg.numerics.tolerances import negligible
 from talweg.optimality.check import Effort, check
-from talweg.optimality.verdict import Status, Verdict, sentences
+from talweg.optimality.verdict import Status, Verdict, sentences, undecided
 
 INTERRUPTED = Verdict(Status.STOPPED, "by a keyboard interrupt.")
 _SUSPECTS = {
@@ -197,6 +197,7 @@ def _respond(
     passes = problem.tally.work
     verdict = _check(run, terms, _effort(run, method))
     may_jump = run.iteration < budget and (method.takes_shortcuts or (is_stuck and method.may_jump))
+    may_jump = may_jump and not problem.cost.random_at  # the check knows only the reported cost
     lower = verdict.escape if may_jump else None
     if may_jump and isinstance(method, Auto) and verdict.lost is not None and not run.retried:
         run.retried = True
@@ -238,6 +239,8 @@ def _effort(run: Run[State], method: Method[State]) -> Effort:
 
 
 def _check(run: Run[State], terms: Terms, effort: Effort = Effort.QUICK) -> Verdict:
+    if run.problem.cost.is_sampled:
+        return undecided("the cost is random, and is reported for one fixed set of draws")
     try:
         with terms.in_time():
             return check(run.problem, run.point, effort)

@@ -91,7 +91,7 @@ def minimize(
         max_time: The most seconds for the whole call.
         tol: The check's relative tolerance. 0 runs the whole budget, then checks as usual.
         gradient: A function with the arguments of `cost`, "exact" or "finite differences".
-        seed: Fixes shuffling, sampling and drawn starts. None takes a new one.
+        seed: Fixes shuffling, sampling, drawn starts and draws in the cost. None takes a new one.
         callback: Called with the state after each iteration. Returning True stops the run.
         progress: Whether a long run shows a bar, on a terminal or in a notebook.
         checkpoint: A file that is kept current, and from which the same call resumes.
@@ -150,6 +150,7 @@ def minimize(
         threads=threads,
         lower=lower,
         upper=upper,
+        seed=seed,
         calls=chosen.evaluations() * count,
     )
 
@@ -157,7 +158,8 @@ def minimize(
         """Without data, the function itself still tells the cost."""
         value = math.nan
         if data is None:
-            value = build_with(gradient="finite differences").value(parameters.unflatten(given[0]))
+            called = build_with(gradient="finite differences", seed=None)
+            value = called.value(parameters.unflatten(given[0]))
         return Result.unstarted(parameters, value, max_time, notes)
 
     def validation_of(cost: Cost) -> Validation | None:
@@ -170,13 +172,16 @@ def minimize(
             watched = validation_of(objective.cost)
     except OutOfTime:
         return unstarted()
-    batch = chosen.rows_per_step(objective.cost.rows)
+    chosen.check_random(objective.cost)
+    batch, is_random = chosen.rows_per_step(objective.cost.rows), bool(objective.cost.random_at)
     tolerance = float(tol or (BATCHED_TOLERANCE if batch else TOLERANCE))
     terms = Terms(
         max_iter, max_time, deadline, ready_by, tol == 0, callback, checkpoint is not None
     )
     if isinstance(chosen.method, Rule) and (max_iter is not None or patience is not None):
-        terms = terms._replace(training=True, noisy=bool(batch) and callable(chosen.rate))
+        terms = terms._replace(
+            training=True, noisy=bool(batch or is_random) and callable(chosen.rate)
+        )
     store = None
     if checkpoint is not None:
         from talweg.driver.checkpoint import Checkpoint
@@ -196,7 +201,9 @@ def minimize(
         bar = Bar(terms, count, "epoch" if batch else "step", progress is None or bool(progress))
         try:
             with building.until(ready_by):
-                problem = _with_l1_apart(problem) if chosen.rate is None else problem
+                problem = (
+                    _with_l1_apart(problem) if chosen.rate is None and not is_random else problem
+                )
                 if watched and smooth.differentiation != watched.objective.differentiation:
                     watched = validation_of(smooth)
             terms = terms._replace(validation=watched)

@@ -20,6 +20,7 @@ from talweg.methods.first_order.tuned import Mixed, Tuned
 from talweg.numerics import work
 from talweg.numerics.arguments import whole
 from talweg.numerics.problem import Problem
+from talweg.objective import Cost
 
 Rate = Schedule | Shrink | Halve | Steepest | Backtrack | None  # None stands for "auto"
 Carried = ScheduledState | HalvingState | None
@@ -64,6 +65,23 @@ class Plan(NamedTuple):
         """How many passes to expect, which decides whether they are compiled."""
         return 200 if isinstance(self.method, Rule) and not self.batch else 20
 
+    def check_random(self, cost: Cost) -> None:
+        """Refuse a cost that differs from step to step, if the steps compare its values."""
+        is_tuned = self.rate is None and self.rows_per_step(cost.rows)
+        if not cost.random_at or is_tuned or isinstance(self.rate, Schedule | Shrink):
+            return
+        if not isinstance(self.method, Rule):
+            culprit = f'method="{type(self.method).__name__.lower()}"'
+        elif self.rate is None:
+            culprit = 'learning_rate="auto" without batches'
+        else:
+            culprit = f'learning_rate="{type(self.rate).__name__.lower()}"'
+        raise ValueError(
+            f"{culprit} needs a fixed cost, but this one draws random numbers: {cost.random_at}. "
+            'Use an update rule with a stated rate, as in method="adam", learning_rate=1e-3, or '
+            "draw once, outside the cost."
+        )
+
     def identity(self) -> dict[str, str]:
         """What a resumed call must share with the saved one. A function is known by some values."""
         rate = self.rate
@@ -91,7 +109,9 @@ class Plan(NamedTuple):
             return Searched(rate)
         state = self.carried if isinstance(self.carried, HalvingState) else None
         if rate is None:
-            kind = Mixed if work.affords_mixing(problem, batch) else Tuned
+            # Mixed takes back every rise of the reported cost, which random steps do not minimise.
+            mixes = work.affords_mixing(problem, batch) and not problem.cost.random_at
+            kind = Mixed if mixes else Tuned
             return kind(rule, batch, self.shuffle, state)
         if isinstance(rate, Halve):
             return Halving(rule, batch, self.shuffle, state, rate.initial)

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,10 @@ from talweg.objective.cost import Cost, Setting
 from talweg.objective.coverage import spread_rows
 from talweg.objective.fallback import fall_back
 from talweg.objective.residuals import called
+from talweg.objective.stochastic import RandomCost, refusing_dropout, untraceable
 from talweg.objective.verified import VerifiedCost, bounded
-from talweg.trace import Untraceable, trace
+from talweg.trace import Trace, Untraceable, trace
+from talweg.trace.chance import Chance
 
 
 def choose(function: Callable[..., Any], gradient: Any, setting: Setting) -> Cost:
@@ -24,21 +27,34 @@ def choose(function: Callable[..., Any], gradient: Any, setting: Setting) -> Cos
             f'gradient must be a function, "exact" or "finite differences", not {gradient!r:.80}.'
         )
     if callable(gradient) or gradient == "finite differences":
-        _try_out(function, setting)
+        with refusing_dropout(setting, "gradient= rules that out."):
+            _try_out(function, setting)
         return UserCost(setting, function, gradient) if not named else called(setting, function)
+    seen = Chance()
+    try:
+        traced = trace_of(function, setting, None if setting.seed is None else seen)
+        if len(traced.outputs) != 1 or traced.outputs[0].size != 1:
+            raise Untraceable("the traced cost is not one number.")
+        if seen.drawn_at or seen.dropped_at:
+            return RandomCost(setting, function, partial(trace_of, function, setting), traced, seen)
+        return VerifiedCost(setting, traced, function, exact=named)
+    except Untraceable as error:
+        reason = error.with_traceback(None)
+    with seen.rewound(), refusing_dropout(setting, reason):
+        _try_out(function, setting)
+    if seen.drawn_at or seen.dropped_at:
+        raise untraceable(reason)
+    return fall_back(function, setting, reason, exact=named)
+
+
+def trace_of(function: Callable[..., Any], setting: Setting, chance: Chance | None = None) -> Trace:
+    """On the parameters and one row. Without a `chance`, random draws are refused."""
     parameters, data = setting.parameters, setting.data
     rows = data.leaves() if data else ()
     tables = zip(rows, data.tables, strict=True) if data else ()
     dtypes = {leaf: table.dtype for leaf, table in tables if not is_sparse(leaf)}
-    try:
-        traced = trace(function, parameters.arrange(parameters.leaves()), *rows, dtypes=dtypes)
-        if len(traced.outputs) != 1 or traced.outputs[0].size != 1:
-            raise Untraceable("the traced cost is not one number.")
-        return VerifiedCost(setting, traced, function, exact=named)
-    except Untraceable as error:
-        reason = error.with_traceback(None)
-    _try_out(function, setting)
-    return fall_back(function, setting, reason, exact=named)
+    w = parameters.arrange(parameters.leaves())
+    return trace(function, w, *rows, dtypes=dtypes, chance=chance)
 
 
 def _try_out(function: Callable[..., Any], setting: Setting) -> None:

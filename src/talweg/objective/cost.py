@@ -65,6 +65,7 @@ class Setting:
     upper: np.ndarray | None = None
     calls: int = 20  # the evaluations to expect, which decides what is worth compiling
     snapshot: bool = False  # whether captured arrays are copied even where they serve as rows
+    seed: int | None = None  # of random draws in the cost, which do not trace without one
     averaged: bool = False  # whether the cost itself takes a mean over rows that were found in it
 
 
@@ -77,6 +78,8 @@ class Cost(ABC):
     differentiation: str  # "exact", "finite differences" or "user"
     notes: tuple[str, ...] = ()
     is_least_squares = False  # whether `curvature` has a Gauss-Newton form
+    random_at = ""  # the user's line that makes the cost differ from step to step, if one does
+    is_sampled = False  # whether its values outside steps depend on random draws too
 
     def __init__(self, setting: Setting) -> None:
         self.setting = setting
@@ -162,6 +165,10 @@ class Cost(ABC):
         other.setting = replace(self.setting, **changes)
         return other
 
+    def in_step(self, count: int) -> "Cost":
+        """The cost that a step sees after `count` updates."""
+        return self
+
     def subset(self, rows: np.ndarray | slice) -> Self:
         """The estimate of this cost from some of its rows, which are copied."""
         assert self.setting.data
@@ -187,12 +194,12 @@ class Cost(ABC):
         ) -> Records | None:
             records = []
             for step, rate in enumerate(rates):
-                cost = self
+                cost = self.in_step(count + step)
                 if size < self.rows:
                     length = self.rows if order is None else len(order)
                     start = (first_batch + step) % -(-length // size) * size
                     rows = slice(start, start + size)
-                    cost = self.subset(rows if order is None else order[rows])
+                    cost = cost.subset(rows if order is None else order[rows])
                 value, gradient, *_ = cost.evaluate(state[0])
                 with np.errstate(all="ignore"):
                     if every and step % every == 0:

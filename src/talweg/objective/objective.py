@@ -61,18 +61,29 @@ def build(
     parameters: Parameters,
     data: Any = None,
     *,
+    l1: Any = None,
+    gradient: Any = None,
+    **options: Any,
+) -> Objective:
+    """Check the user's arguments and join them. `options` are those of `setting_of`."""
+    if not callable(cost):
+        raise TypeError(f"cost must be a function, not {cost!r:.80}.")
+    setting, l1 = setting_of(parameters, data, **options), _penalty(parameters, l1, "l1")
+    return Objective(choose(cost, gradient, setting), l1)
+
+
+def setting_of(
+    parameters: Parameters,
+    data: Any,
+    *,
     sample_weight: Any = None,
     reduction: str = "mean",
-    l1: Any = None,
     l2: Any = None,
-    gradient: Any = None,
     dtype: Any = np.float64,
     threads: int | None = None,
     **setting: Any,
-) -> Objective:
-    """Check the user's arguments and join them. `setting` holds further fields of `Setting`."""
-    if not callable(cost):
-        raise TypeError(f"cost must be a function, not {cost!r:.80}.")
+) -> Setting:
+    """`setting` holds further fields of the result."""
     if reduction not in ("mean", "sum"):
         raise ValueError(f'reduction must be "mean" or "sum", not {reduction!r}.')
     real = np.dtype(dtype)
@@ -86,9 +97,8 @@ def build(
         raise ValueError("sample_weight weighs the rows of data, but no data was given.")
     rows = None if data is None else read(data, sample_weight, threads)
     scale = 1 / rows.total_weight if rows and reduction == "mean" else 1.0
-    l1, l2 = _penalty(parameters, l1, "l1"), _penalty(parameters, l2, "l2")
-    whole = Setting(parameters, rows, scale, l2, real, int(threads), **setting)
-    return Objective(choose(cost, gradient, whole), l1)
+    l2 = _penalty(parameters, l2, "l2")
+    return Setting(parameters, rows, scale, l2, real, int(threads), **setting)
 
 
 def _penalty(parameters: Parameters, value: Any, name: str) -> np.ndarray | None:

@@ -61,11 +61,15 @@ class VerifiedCost(TracedCost):
             self.notes += (note,)
             warn(note)
 
+    def verify(self, x: np.ndarray) -> None:
+        """The check where a fit has ended."""
+        for point in (x, self._doubts.raising, self._wall_beside(x)):
+            if point is not None:
+                self._comparison.check(point)
+
     def fallback_at(self, x: np.ndarray) -> Cost | None:
         try:
-            for point in (x, self._doubts.raising, self._wall_beside(x)):
-                if point is not None:
-                    self._comparison.check(point)
+            self.verify(x)
         except Untraceable as error:
             return fall_back(self._function, self._as_called, error, self._exact)
         return None

@@ -26,6 +26,7 @@ from talweg.trace.control_flow.blocks import KEYED, MERGED
 from talweg.trace.control_flow.bytecode import reads_attribute
 from talweg.trace.control_flow.merging import merged
 from talweg.trace.conversions import PLAIN, StandIn, unwrap
+from talweg.trace.random import dropout
 from talweg.trace.recording import Recording, is_library, refuse
 from talweg.trace.text import placeholder
 
@@ -59,6 +60,8 @@ class Cloner:
         if kind is np.ndarray:
             return wrap(value)
         if kind is types.FunctionType:
+            if value is dropout:
+                return value
             return libraries.foreign(value) if _is_from_library(value) else self.clone(value)
         if kind is types.ModuleType:
             return libraries.foreign(value) if is_library(value.__name__) else Proxy(value, self)

@@ -18,6 +18,7 @@ from talweg.trace.conversions import StandIn, example_of, holds_symbolic, unwrap
 from talweg.trace.flavours import EITHER, MATRIX
 from talweg.trace.functions.distributions import DISTRIBUTIONS, distribution_rule
 from talweg.trace.functions.reductions import rounding_of_sum
+from talweg.trace.random import draw
 from talweg.trace.recording import USE_NUMPY, Untraceable, active, refuse
 from talweg.trace.rules import RULES, Rule, find, is_symbolic, lift
 from talweg.trace.splines import Piecewise, cubic_spline, is_piecewise
@@ -193,11 +194,12 @@ class Joiner(StandIn):
 
 
 def _refuse_randomness() -> None:
-    refuse("a random draw differs from call to call", "Draw once, outside the cost")
+    advice = "Draw once, outside the cost, or train with a NumPy Generator that is made outside it"
+    refuse("a random draw differs from call to call", advice)
 
 
 class Randomness(StandIn):
-    """A generator that outlives the call, or a method of one. Only a seeded one may draw."""
+    """A generator that outlives the call, or a method of one. A seeded one draws constants."""
 
     def __init__(self, real: Any) -> None:
         self._real = real
@@ -206,10 +208,14 @@ class Randomness(StandIn):
         return Randomness(getattr(self._real, name))
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
-        if id(self._real.__self__) not in active.get().seeded:
+        generator, chance = self._real.__self__, active.get().chance
+        if id(generator) not in active.get().seeded:
+            by_numpy = isinstance(generator, np.random.Generator | np.random.RandomState)
+            if chance and by_numpy and self._real.__name__ != "seed":
+                return draw(chance, self._real, arguments, options)
             if self._real.__name__ != "seed" or not arguments:
                 _refuse_randomness()
-            active.get().seeded.add(id(self._real.__self__))
+            active.get().seeded.add(id(generator))
         return apply(self._real, None, *arguments, **options)
 
 

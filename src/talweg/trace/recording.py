@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from talweg.graph import Kind, Node, constant, leaf, max_, uniform
+from talweg.trace.chance import Chance
 from talweg.trace.control_flow import bytecode
 from talweg.trace.control_flow.blocks import in_blocks
 
@@ -119,6 +120,7 @@ class Recording:
         self.mixed_types: set[type] = set()  # of numbers that are floats on other paths
         self.extended: list[Node] = []  # leaves that are long doubles in the function
         self.cloner: Any = None  # of this run
+        self.chance: Chance | None = None
         self.seeded: set[int] = set()  # the ids of the random generators that the function seeds
         self.position = 0  # how many values this run has computed and captured
         self._by_identity: dict[int, tuple[Any, Node]] = {}

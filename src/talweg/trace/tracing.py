@@ -13,6 +13,7 @@ from talweg.graph import elementwise as e
 from talweg.graph.pairs import is_pair_leaf, unpaired
 from talweg.trace import flavours, nesting
 from talweg.trace.array import wrap
+from talweg.trace.chance import Chance
 from talweg.trace.cloning import Cloner
 from talweg.trace.control_flow.paths import outputs_of
 from talweg.trace.conversions import unwrap
@@ -48,11 +49,12 @@ def trace(
     function: Callable[..., Any],
     *arguments: Any,
     dtypes: Mapping[Node, np.dtype] | None = None,
+    chance: Chance | None = None,
 ) -> Trace:
     """The graph of `function(*arguments)`. Raises `Untraceable`, and nothing else, if it fails.
 
     Each argument is a node or a nesting of them, and the first is the parameters. `dtypes` are
-    those in which the function gets others.
+    those in which the function gets others. Without a `chance`, random draws are refused.
     """
     parameters = nesting.leaves(arguments[:1])
     dtypes = dtypes or {}
@@ -61,6 +63,7 @@ def trace(
     def attempt(recording: Recording) -> Trace:
         recording.moving, recording.narrow = dict.fromkeys(parameters, True), bool(narrow)
         recording.extended = [node for node, dtype in dtypes.items() if dtype.char in "gG"]
+        recording.chance = chance
         return _record(recording, function, arguments, narrow)
 
     # Finite differences cost a call for each parameter, so more parameters justify a longer trace.

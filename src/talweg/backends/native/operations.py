@@ -8,6 +8,7 @@ from typing import Any
 from talweg.backends.native import elementary, special
 from talweg.backends.native.ir import REALS, Value
 from talweg.backends.native.library import library
+from talweg.graph.random import GAMMA, LAST_SHIFT, ROUNDS
 
 
 def convert(x: Value, element: str, unsigned: bool = False) -> Value:
@@ -60,6 +61,18 @@ def _divide_down(a: Value, b: Value) -> tuple[Value, Value]:
     return code.select(wrong_side, quotient - 1, quotient), code.select(wrong_side, rest + b, rest)
 
 
+def _random_bits(key: Value, counter: Value, digits: int) -> Value:
+    binary = key.code.binary
+
+    def times(z: Value, factor: int) -> Value:
+        return binary("mul", z, factor - (1 << 64))  # all three have their highest bit set
+
+    z = binary("add", key, times(binary("add", counter, 1), GAMMA))
+    for shift, factor in ROUNDS:
+        z = times(binary("xor", z, binary("lshr", z, shift)), factor)
+    return binary("lshr", binary("xor", z, binary("lshr", z, LAST_SHIFT)), 64 - digits)
+
+
 def _intrinsic(name: str) -> Callable[[Value], Value]:
     return lambda x: x.code.intrinsic(name, x)
 
@@ -89,6 +102,7 @@ INSTRUCTIONS: dict[str, Callable[..., Any]] = {
     "sign": lambda x: x.code.select(x > 0, 1, x.code.select(x < 0, -1, x)),
     "floor_divide": lambda a, b: _divide_down(a, b)[0],
     "remainder": lambda a, b: _divide_down(a, b)[1],
+    "random_bits": _random_bits,
     "floor": _intrinsic("floor"),
     "rint": _intrinsic("roundeven"),
     "to_single": lambda x: convert(convert(x, "float"), x.element),

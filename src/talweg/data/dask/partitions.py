@@ -2,10 +2,11 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import dask
 import numpy as np
 
 from talweg.backends.loop import Loop, Span
@@ -42,6 +43,16 @@ class Partitioned(Data):
 
     def leaves(self) -> tuple[Node, ...]:
         return self.row_leaves
+
+    def numbered(self) -> Data:
+        tasks = map(dask.delayed(_numbered), self.handles, self.bounds, self.bounds[1:])
+        empty = Data((np.arange(0),) * (len(self.tables) + 1))
+        return replace(
+            self,
+            tables=(*self.tables, Outline((self.rows,), self.rows, np.dtype(np.int64))),
+            handles=self.place.keep([*tasks]),
+            row_leaves=(*self.row_leaves, empty.leaves()[-1]),
+        )
 
     def _round(self, function: Callable[..., Any], calls: Calls, threads: int = 1) -> list[Any]:
         given = {k: (function, *arguments) for k, arguments in calls.items()}
@@ -149,6 +160,10 @@ class Partitioned(Data):
 def _changes(values: np.ndarray) -> np.ndarray:
     """Where each run of equal values begins."""
     return np.flatnonzero(np.diff(values, prepend=values[0] - 1))
+
+
+def _numbered(partition: tuple[Any, ...], low: int, high: int) -> tuple[Any, ...]:
+    return *partition[:-1], np.arange(low, high), partition[-1]
 
 
 def _on_data(partition: tuple[Any, ...], function: Callable[..., Any], *arguments: Any) -> Any:

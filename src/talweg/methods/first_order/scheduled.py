@@ -72,7 +72,7 @@ class Scheduled(Method[ScheduledState]):
             else:
                 reached = problem.evaluate(x)
             step = Step(reached, memory.rate)
-        elif state.iteration < self.by_hand or updater.work > CHEAP:
+        elif state.iteration < self.by_hand or updater.work > CHEAP or problem.cost.random_at:
             rate = self.schedule(memory.count)
             memory.count += 1
             step = Step(problem.evaluate(updater.once(point, memory, rate)), rate)

@@ -120,8 +120,11 @@ class Updater:
         return Memory([np.zeros(self.problem.start.size) for _ in range(self.rule.slots)])
 
     def once(self, point: Point, memory: Memory, rate: float) -> np.ndarray:
-        """The next iterate, from the gradient that `point` already has."""
+        """The next iterate. The gradient is that of `point`, unless the cost is random."""
         rule, around, gradient = self.rule, self.preconditioner, point.gradient
+        if (cost := self.problem.cost).random_at:
+            self.problem.tally.passes += 1
+            gradient = cost.in_step(memory.age).evaluate(point.x).gradient
         norm = np.linalg.norm(gradient) if rule.clip_norm else None
         x, *memory.slots = update(
             rule, around, point.x, gradient, rate, memory.age, *memory.slots, norm=norm

@@ -19,7 +19,7 @@ from talweg.objective.programs.pieces import Piece, split
 from talweg.objective.programs.program import without_markers
 from talweg.trace import trace
 
-_COUNT = graph.leaf("count", (), Kind.INTEGER)
+COUNT = graph.leaf("count", (), Kind.INTEGER)
 _NORM = graph.leaf("norm of the gradient")
 
 
@@ -75,7 +75,7 @@ def _loop(step: _Step, lazy: bool, recorded: bool, guarded: bool) -> Loop:
                 # A momentum that decays would stay subnormal for ever, and those are slow.
                 faint = elementwise.absolute(array[old]) < float(np.finfo(formula.real).tiny)
                 array[old] = elementwise.select(faint, 0, array[old])
-    updates = {_COUNT: _COUNT + 1} | {old: new for each in arrays for old, new in each.items()}
+    updates = {COUNT: COUNT + 1} | {old: new for each in arrays for old, new in each.items()}
     updates |= shrunk
     outputs = [*updates.values(), *((value, *leaves, *gradients) if recorded else ())]
     if _NORM in graph.walk(step.rule):
@@ -136,7 +136,7 @@ class TracedStepper:
             cost, pieces = formula.of_x([formula.cost])[0], (Piece(formula.x, 0),)
         gradient = graph.leaf("gradient", shapes[0])
         state = [graph.leaf(("memory", k), shape) for k, shape in enumerate(shapes)]
-        traced = trace(self._rule, state[0], gradient, RATE, _COUNT, *self._norm, *state[1:])
+        traced = trace(self._rule, state[0], gradient, RATE, COUNT, *self._norm, *state[1:])
         names = {
             node: graph.leaf(("of the rule", node.detail), node.shape, node.kind)
             for node in traced.captured

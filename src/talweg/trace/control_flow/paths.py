@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from talweg.graph import Node, reshape
 from talweg.graph.elementwise import select
+from talweg.trace.chance import Chance
 from talweg.trace.recording import active, is_ours, number, refuse
 
 
@@ -13,6 +14,8 @@ def explore(run: Callable[[], Any], merge: Callable[[Node, Any, Any], Any]) -> A
     """What `run` returns, merged over all its paths by `merge(condition, yes, no)`."""
     recording = active.get()
     outer, position, count = recording.path, recording.position, 0
+    chance = recording.chance or Chance()
+    drawn = [chance.count]  # Paths share the draws before they part, and none with what follows.
 
     def follow(forced: dict[Node, bool]) -> Any:
         nonlocal count
@@ -24,7 +27,9 @@ def explore(run: Callable[[], Any], merge: Callable[[Node, Any, Any], Any]) -> A
                 recording.branch,
             )
         recording.path, recording.position = dict(forced), position
+        chance.count = drawn[0]
         result = run()
+        drawn.append(chance.count)
         taken = list(recording.path.items())
         for depth in reversed(range(len(forced), len(taken))):
             condition = taken[depth][0]
@@ -34,7 +39,7 @@ def explore(run: Callable[[], Any], merge: Callable[[Node, Any, Any], Any]) -> A
     try:
         return follow(outer)
     finally:
-        recording.path = outer
+        recording.path, chance.count = outer, max(drawn)
 
 
 class _Raised(NamedTuple):
