@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import statsmodels.api as sm
+from scipy import stats
 from scipy.optimize import curve_fit
 
 import talweg as tw
@@ -70,8 +71,7 @@ def test_a_parameter_on_a_bound_is_taken_as_known():
     ("cost", "options", "words"),
     [
         (squared, {"data": DATA, "max_iter": 0}, "not at a minimum"),
-        (lambda w, x, y: abs(x @ w - y), {"data": DATA}, "no curvature"),
-        (lambda w: np.sum(np.cosh(w)), {}, "need rows"),
+        (lambda w: np.sum(np.cosh(w)), {}, "not seen to be a sum over observations"),
         (squared, {"data": (X[:3], Y[:3])}, "no more observations"),
     ],
 )
@@ -93,7 +93,7 @@ def test_changed_data_and_unknown_kinds_are_refused():
 def test_the_summary_rounds_to_the_error_and_escapes_names():
     result = tw.minimize(lambda w, y: (w["<b>"] - y) ** 2, {"<b>": 0.0}, np.arange(10.0))
     summary = result.summary("least_squares")
-    assert summary.splitlines()[-1].split() == ["<b>", "4.500", "0.957"]
+    assert summary.splitlines()[-1].split() == ["<b>", "4.500", "0.957", "2.334", "6.666"]
     assert "<td>&lt;b&gt;</td><td>4.500</td><td>0.957</td>" in summary._repr_html_()
 
 
@@ -108,10 +108,10 @@ def test_the_summary_rounds_to_the_error_and_escapes_names():
     ],
 )
 def test_a_mean_without_data_is_not_taken_for_a_likelihood(total, whole):
-    result = tw.minimize(lambda w: total((X @ w - Y) ** 2), START)
+    result = tw.minimize(lambda w: total(((X @ w - Y) / 0.3) ** 2), START)
     errors = result.standard_errors("likelihood")
     if whole:
-        assert errors == pytest.approx(np.sqrt(np.diag(np.linalg.inv(X.T @ X))))
+        assert errors == pytest.approx(0.3 * np.sqrt(np.diag(np.linalg.inv(X.T @ X))))
     else:
         assert np.isnan(errors).all() and "np.sum" in result.notes[-1]
 
@@ -128,3 +128,128 @@ def test_the_covariance_is_that_of_curve_fit(kind, known):
     result = tw.minimize(cost, {"a": 1, "b": 1}, (t, y, sigma))
     assert result.covariance(kind) == pytest.approx(peer[1], rel=1e-4)
     assert result.names == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("cost", "kind", "words"),
+    [
+        (lambda w: np.sum((X @ w - Y) ** 2), "likelihood", "lacks the factor"),
+        (lambda w: np.sum(((X @ w - Y) / 0.3) ** 2), "likelihood", "lacks the factor"),
+        (lambda w: np.sum((X @ w - 100 * Y) ** 2) / 2, "likelihood", "times the noise"),
+        (lambda w: np.sum(((X @ w - Y) / 0.3) ** 2) / 2, "chi_square", "has the factor"),
+        (lambda w: np.mean(((X @ w - Y) / 0.3) ** 2), "chi_square", "like a mean"),
+        (lambda w: np.linalg.norm(X @ w - Y), "likelihood", "root or the logarithm"),
+        (lambda w: np.log(np.sum((X @ w - Y) ** 2)), "likelihood", "root or the logarithm"),
+        (lambda w: np.sum(np.cosh(X @ w - Y)), "least_squares", "not seen to be a sum of squares"),
+        (lambda w: np.sum(np.abs(X @ w - Y)), "likelihood", "no curvature"),
+    ],
+)
+def test_a_wrong_kind_gives_nan_and_names_kinds_that_work(cost, kind, words):
+    result = tw.minimize(cost, START)
+    assert np.isnan(result.standard_errors(kind)).all()
+    reason, advice = result.notes[-1].split("Use the kind")
+    assert words in reason
+    for other in advice.split('"')[1::2]:
+        assert (result.standard_errors(other) > 0).all()
+
+
+def test_a_concentrated_likelihood():
+    result = tw.minimize(lambda w: len(Y) / 2 * np.log(np.mean((X @ w - Y) ** 2)), START)
+    expected = sm.OLS(Y, X).fit().bse * np.sqrt(20 / 23)
+    assert result.standard_errors("likelihood") == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("cost", "options"),
+    [
+        (squared, {"data": DATA, "l2": 0.1}),
+        (squared, {"data": DATA, "l1": 0.01}),
+        (lambda w, x, y: squared(w, x, y) + 0.1 * w @ w, {"data": DATA}),
+        (lambda w: np.sum(squared(w, X, Y)) + np.sum(np.diff(w) ** 2), {}),
+    ],
+)
+def test_errors_under_a_penalty_say_so(cost, options):
+    result = tw.minimize(cost, START, **options)
+    assert (result.standard_errors()[:2] > 0).all() and "shrinks" in result.notes[-1]
+
+
+def test_a_fixed_parameter_has_no_uncertainty():
+    result = tw.minimize(squared, START, DATA, lower=[None, 0, None], upper=[None, 0, None])
+    expected = np.insert(sm.OLS(Y, X[:, ::2]).fit().bse, 1, 0)
+    assert result.standard_errors("least_squares") == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("whole", [False, True])
+def test_clusters_match_statsmodels(whole):
+    labels = np.random.RandomState(1).choice(list("abcdefghijklmnop"), 200)
+    peer = sm.OLS(TARGET, RAW).fit(
+        cov_type="cluster",
+        cov_kwds={"groups": np.unique(labels, return_inverse=True)[1]},
+        use_t=True,
+    )
+    arguments = (squared, np.zeros(3), (RAW, TARGET))
+    if whole:
+        arguments = (lambda w: np.sum(squared(w, RAW, TARGET)), np.zeros(3))
+    result = tw.minimize(*arguments)
+    assert result.covariance(clusters=labels) == pytest.approx(peer.cov_params(), rel=1e-5)
+    assert np.transpose(result.intervals(clusters=labels)) == pytest.approx(
+        peer.conf_int(), rel=1e-5
+    )
+
+
+@pytest.mark.parametrize(
+    ("kind", "labels", "words"),
+    [
+        ("sandwich", [1, 2], r"in the shape \(23,\), but has the shape \(2,\)"),
+        ("sandwich", [1.0, 2.0] * 11 + [np.nan], "missing labels"),
+        ("sandwich", ["a", "b"] * 11 + [None], "missing labels"),
+        ("likelihood", np.arange(23), "go with the kind"),
+    ],
+)
+def test_bad_clusters_are_refused(kind, labels, words):
+    with pytest.raises(ValueError, match=words):
+        tw.minimize(squared, START, DATA).standard_errors(kind, clusters=labels)
+
+
+def test_a_parameter_of_one_row_has_no_sandwich():
+    design = np.c_[X, np.arange(23) == 4]
+    result = tw.minimize(squared, np.zeros(4), (design, Y))
+    errors = result.standard_errors()
+    assert errors[:3] == pytest.approx(sm.OLS(Y, design).fit().HC0_se[:3])
+    assert np.isnan(errors[3]) and "too few observations" in result.notes[-1]
+
+
+@pytest.mark.parametrize("share", [0.5, 0.8])
+@pytest.mark.parametrize("ridge", [0, 1e-6])
+def test_quantiles_have_the_errors_of_theory(share, ridge):
+    random = np.random.RandomState(2)
+    design = np.c_[np.ones(3000), random.uniform(0, 10, 3000)]
+    y = design @ [2, 3] + 5 * random.randn(3000)
+
+    def cost(w, x, y):
+        r = y - x @ w
+        return np.maximum(share * r, (share - 1) * r) + (ridge * w @ w if ridge else 0)
+
+    variance = share * (1 - share) / (stats.norm.pdf(stats.norm.ppf(share)) / 5) ** 2
+    expected = np.sqrt(variance * np.diag(np.linalg.inv(design.T @ design)))
+    errors = tw.minimize(cost, np.zeros(2), (design, y)).standard_errors()
+    assert errors == pytest.approx(expected, rel=0.15)
+
+
+def test_a_huber_loss_has_its_own_curvature():
+    def cost(w, x, y):
+        r = abs(x @ w - y)
+        return np.minimum(r, 0.3) ** 2 / 2 + 0.3 * (r - np.minimum(r, 0.3))
+
+    result = tw.minimize(cost, START, DATA)
+    r = X @ result.params - Y
+    bread = np.linalg.inv(X.T * (abs(r) < 0.3) @ X)
+    assert result.covariance() == pytest.approx(bread @ (X.T * r.clip(-0.3, 0.3) ** 2 @ X) @ bread)
+
+
+def test_the_summary_of_a_likelihood_has_its_criteria_and_correlations():
+    y, design = 1.0 * (TARGET > 0.3), RAW[:, :2]
+    result = tw.minimize(lambda w: np.sum(np.logaddexp(0, design @ w) - y * (design @ w)), [0, 0])
+    peer, summary = sm.Logit(y, design).fit(disp=0), result.summary("likelihood")
+    assert f"AIC {peer.aic:.7g}, BIC {peer.bic:.7g}" in summary
+    assert "strong correlations: w[0] and w[1] -1.000" in summary

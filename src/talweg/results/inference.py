@@ -1,74 +1,199 @@
-"""Standard errors, from the curvature at a minimum and the spread of the rows' gradients."""
+"""The covariance of the estimates, of each kind that the cost allows."""
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
+import math
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
-from talweg.numerics.dense import Dense
 from talweg.numerics.problem import Point, Problem, Tally
 from talweg.numerics.tolerances import rounding
-from talweg.objective import TracedCost
-from talweg.objective.residuals import ResidualCost
-from talweg.objective.rewrites.squares import count_residuals
-from talweg.optimality.verdict import Status
+from talweg.results import information
+from talweg.results.covariance import Covariance
+from talweg.results.information import Information
+from talweg.results.observations import Observations, Undefined
+from talweg.results.sandwich import meat
 
 KINDS = ("sandwich", "likelihood", "least_squares", "chi_square")
-SQUARES = ("least_squares", "chi_square")
 MOST_PARAMETERS = 5000
+_USES = {
+    "sandwich": "",
+    "likelihood": " if the cost is a negative log-likelihood",
+    "least_squares": " if the noise is the same everywhere",
+    "chi_square": " if the cost is a χ²",
+}
+_IMPLAUSIBLE = 5  # standard deviations of χ²
+_SILENT = 1e-13  # of the scores' largest variance: a smaller one is rounding
 
 
-def covariance(
-    problem: Problem, point: Point, status: Status, kind: str
-) -> tuple[np.ndarray, list[str]]:
-    """The covariance of the flat parameters, and notes on those whose rows are NaN."""
-    if reason := _obstacle(problem, status, kind):
-        return unknown(point.x.size), [f"Standard errors ({kind}) are not defined: {reason}."]
-    problem = dataclasses.replace(problem, tally=Tally())
-    with np.errstate(all="ignore"):
-        _require_unchanged(problem, point, "standard errors")
-        held = np.zeros(point.x.size, bool)
-        if problem.lower is not None:
-            held |= (point.x <= problem.lower) | (point.x >= problem.upper)
-        if problem.l1 is not None:
-            held |= (point.x == 0) & (problem.l1 > 0)
-        smooth = dataclasses.replace(problem, l1=None, lower=None, upper=None)
-        pressed = point._replace(gradient=np.where(held, 1.0, point.gradient))
-        hessian = Dense(smooth.holding(held, point.x), pressed, kind in SQUARES)
-        hessian.refine()
+class Minimum:
+    """The end of a run, and what has been measured there. `problem` has the same minimum as the
+    run's, and the cost of the `observations`."""
 
-        # The inverse Hessian, over the directions that the cost determines, is root·rootᵀ.
-        firm = hessian.values > _least_curvature(problem, kind)
-        root = hessian.basis[:, firm] / np.sqrt(hessian.values[firm])
-        loose = np.linalg.norm(hessian.vectors[:, ~firm], axis=1) > 1e-5
+    def __init__(self, problem: Problem, point: Point) -> None:
+        problem = dataclasses.replace(problem, tally=Tally())
+        require_unchanged(problem, point, "standard errors")
+        self.observations = Observations(problem, point.x)
+        self.problem, self.point = problem, point
+        if self.observations.cost is not problem.cost:
+            self.problem = dataclasses.replace(problem, cost=self.observations.cost)
+            self.point = self.problem.evaluate(point.x)
+        self._measured: dict[bool, Information] = {}
+
+    def covariance(self, kind: str, clusters: Any = None) -> Covariance:
+        try:
+            return self._covariance(kind, clusters)
+        except Undefined as reason:
+            others = [f'"{other}"{_USES[other]}' for other in KINDS if self._has(other, kind)]
+            advice = f" Use the kind {', or '.join(others)}." if others else ""
+            note = f"Standard errors ({kind}) are not defined: {reason}.{advice}"
+            return Covariance.none(self.point.x.size, note)
+
+    def _has(self, kind: str, other_than: str) -> bool:
+        try:
+            return kind != other_than and bool((self._covariance(kind).errors > 0).any())
+        except Undefined:
+            return False
+
+    def _covariance(self, kind: str, clusters: Any = None) -> Covariance:
+        problem, x = self.problem, self.point.x
+        if x.size > MOST_PARAMETERS:
+            raise Undefined(f"they are limited to {MOST_PARAMETERS:,} parameters")
         if kind == "sandwich":
-            matrix = _sandwich(problem, point, root)
+            found = self._sandwich(None if clusters is None else self.observations.codes(clusters))
+        elif self.is_on_kinks:
+            raise Undefined("the minimum lies on kinks of the cost, where it has no curvature")
         else:
-            matrix = root @ root.T * _dispersion(problem, point, kind, root)
-        matrix[held | loose] = matrix[:, held | loose] = np.nan
+            found = self._least_squares() if kind == "least_squares" else self._likelihood(kind)
+        assert found.information
+        (lower, upper), loose = problem.box, found.information.is_loose()
+        found.held = information.held_at(problem, x) & (lower < upper)
+        few = np.isnan(found.errors) & ~loose & ~found.held
+        found.notes += [
+            f"No standard error for {problem.names(which)}: {reason}."
+            for which, reason in (
+                (few, "determined by too few observations to show their spread"),
+                (found.held, "held at a bound, or at zero by l1"),
+                (loose, "not determined by the cost"),
+            )
+            if which.any()
+        ]
+        if self.is_penalised:
+            found.notes.append(
+                "A penalty shrinks the estimates and their standard errors, which do not allow "
+                "for that bias."
+            )
+        return found
 
-    notes = [
-        f"No standard error for {problem.names(which)}: {reason}."
-        for which, reason in (
-            (held, "held at a bound, or at zero by l1"),
-            (loose, "not determined by the cost"),
-            (
-                np.isnan(matrix.diagonal()) & ~held & ~loose,
-                "there are no more observations than parameters",
-            ),
-        )
-        if which.any()
-    ]
-    if kind in SQUARES and not problem.cost.is_least_squares:
-        notes.append("The cost is not seen to be a sum of squares, so its full Hessian was used.")
-    if kind == "likelihood" and not problem.cost.rows:
-        notes.append("The cost is taken as the whole negative log-likelihood: a sum, not a mean.")
-    return matrix, notes
+    @property
+    def is_penalised(self) -> bool:
+        penalties = self.problem.l1, self.problem.cost.setting.l2
+        return self.observations.is_penalised or any(each is not None for each in penalties)
+
+    @cached_property
+    def is_on_kinks(self) -> bool:
+        """A kink inside a residual does not count: the residuals' signs cancel its effect."""
+        return information.is_on_kinks(self.problem, self.point) and not self.observations.squares
+
+    @cached_property
+    def information(self) -> Information:
+        """From the rate at which the gradient changes, whatever the cost is."""
+        if not self.is_on_kinks:
+            return self._information(False)
+        spread, count = partial(meat, self.observations), int(self.observations.live.sum())
+        return information.by_secants(self.problem, self.point, spread, count)
+
+    def _information(self, gauss_newton: bool) -> Information:
+        if gauss_newton not in self._measured:
+            found = information.by_hessian(self.problem, self.point, gauss_newton)
+            self._measured[gauss_newton] = found
+        return self._measured[gauss_newton]
+
+    def _sandwich(self, clusters: np.ndarray | None) -> Covariance:
+        """H⁻¹·meat·H⁻¹. With clusters it has the usual factor for small samples, CR1."""
+        observations = self.observations
+        count = int(observations.live.sum())
+        known = self.information
+        rank, freedom, correction = known.root.shape[1], math.inf, 1.0
+        if count <= rank:
+            raise Undefined("there are no more observations than parameters")
+        if clusters is not None:
+            if not (freedom := int(clusters.max())):
+                raise Undefined("there is only one cluster")
+            correction = (freedom + 1) / freedom * (count - 1) / (count - rank)
+        spread = meat(observations, known.root, clusters)
+        if not np.isfinite(spread).all():
+            raise Undefined("the slope of some observation is not finite")
+        values, vectors = np.linalg.eigh(spread)
+        values[values < _SILENT * values.max(initial=0)] = np.nan
+        notes = [note] if clusters is None and (note := observations.description) else []
+        variances = correction * np.maximum(values, 0)
+        return Covariance(known.root @ vectors, variances, notes, known, freedom=freedom)
+
+    def _least_squares(self) -> Covariance:
+        squares, notes = self.observations.squares or self.observations.squares_on_trust(), []
+        if not squares:
+            raise Undefined("the cost is not seen to be a sum of squares")
+        if not self.problem.cost.is_least_squares:
+            notes += ["The full Hessian stands in for the Gauss-Newton matrix of this cost."]
+        known = self._information(True)
+        if (freedom := squares.residuals - known.root.shape[1]) <= 0:
+            raise Undefined("there are no more observations than parameters")
+        return Covariance.multiple(known, 2 * squares.total / freedom, notes, freedom)
+
+    def _likelihood(self, kind: str) -> Covariance:
+        """The cost is −log L, or for a χ² twice that."""
+        observations, squares = self.observations, self.observations.squares
+        scale, weight = self.problem.cost.setting.scale, 1.0 if kind == "chi_square" else 0.5
+        if kind == "likelihood" and squares and observations.is_concentrated:
+            dispersion = 2 * squares.total / squares.residuals
+            return Covariance.multiple(self._information(False), dispersion, [])
+        if observations.around:
+            raise Undefined("the cost is the root or the logarithm of a sum")
+        if observations.is_mean:
+            raise Undefined("the cost looks like a mean. Write it with np.sum")
+        if squares and squares.weight == 1.5 - weight:
+            lacks = "has the factor ½ of" if kind == "chi_square" else "lacks the factor 1/(2σ²) of"
+            raise Undefined(f"the sum of squares {lacks} a Gaussian log-likelihood")
+        known, notes = self._information(kind == "chi_square"), list[str]()
+        if squares and (freedom := squares.residuals - known.root.shape[1]) > 0:
+            ratio = squares.total / scale / weight / freedom
+            if _deviation(ratio, freedom) > _IMPLAUSIBLE:
+                misfit = f"the residuals are {ratio**0.5:.3g} times the noise that the cost implies"
+                if kind == "likelihood" and squares.weight == 0.5 and not squares.is_scaled:
+                    raise Undefined(misfit)
+                notes.append(f"The standard errors ({kind}) hold only if σ is right, but {misfit}.")
+        elif not (observations.is_seen or observations.has_rows or squares):
+            whole = "χ²" if kind == "chi_square" else "negative log-likelihood"
+            notes.append(f"The cost is taken as the whole {whole}: a sum, not a mean.")
+        found = Covariance.multiple(known, 2 * weight * scale, notes)
+        if not self.is_penalised:
+            found.measures = self._measures(kind, known.root.shape[1])
+        return found
+
+    def _measures(self, kind: str, rank: int) -> dict[str, float]:
+        """Of the fit as a whole, by which models are compared."""
+        setting, squares = self.problem.cost.setting, self.observations.squares
+        total = self.point.value / setting.scale
+        if kind == "chi_square":
+            freedom = {"degrees of freedom": squares.residuals - rank} if squares else {}
+            return {"χ²": squares.total / setting.scale if squares else total, **freedom}
+        measures = {"log-likelihood": -total, "AIC": 2 * total + 2 * rank}
+        with contextlib.suppress(Undefined):
+            data = setting.data if self.observations.has_rows else None
+            count = data.total_weight if data else self.observations.live.sum()
+            measures["BIC"] = 2 * total + rank * math.log(count)
+        return measures
 
 
-def unknown(size: int) -> np.ndarray:
-    return np.broadcast_to(np.nan, (size, size))
+def _deviation(ratio: float, freedom: int) -> float:
+    """Of χ² / freedom from 1, in standard deviations. Its cube root is nearly normal."""
+    variance = 2 / (9 * freedom)
+    return abs(ratio ** (1 / 3) - 1 + variance) / math.sqrt(variance)
 
 
 def inverse_hessian(problem: Problem, point: Point) -> np.ndarray:
@@ -79,7 +204,7 @@ def inverse_hessian(problem: Problem, point: Point) -> np.ndarray:
     problem = dataclasses.replace(problem, tally=Tally())
     inverse, free = np.zeros((size, size)), np.ix_(lower < upper, lower < upper)
     with np.errstate(all="ignore"):
-        _require_unchanged(problem, point, "the inverse Hessian")
+        require_unchanged(problem, point, "the inverse Hessian")
         hessian = problem.cost.hessian(point.x)[free]
     try:
         inverse[free] = np.linalg.inv((hessian + hessian.T) / 2)
@@ -88,71 +213,9 @@ def inverse_hessian(problem: Problem, point: Point) -> np.ndarray:
     return inverse
 
 
-def _require_unchanged(problem: Problem, point: Point, wanted: str) -> None:
+def require_unchanged(problem: Problem, point: Point, wanted: str) -> None:
     if not abs(problem.evaluate(point.x).value - point.value) <= 1e3 * rounding(problem, point):
         raise ValueError(
             f"The data or the cost has changed since the fit, so {wanted} would be wrong. "
             "Ask before changing it, or fit again."
         )
-
-
-def _obstacle(problem: Problem, status: Status, kind: str) -> str | None:
-    cost = problem.cost
-    if status is not Status.CONVERGED:
-        return f"the run ended as {status}, not at a minimum"
-    if problem.start.size > MOST_PARAMETERS:
-        return f"they are limited to {MOST_PARAMETERS:,} parameters"
-    if problem.is_piecewise_linear:
-        return "the cost is linear between its kinks, so it has no curvature"
-    if kind == "sandwich" and not cost.rows:
-        return 'they need rows in data=. Try kind="likelihood" or "least_squares"'
-    if kind in ("likelihood", "chi_square") and cost.setting.averaged:
-        return "the cost looks like a mean over rows. Write it with np.sum, or pass data="
-    if kind == "least_squares" and not (cost.rows or cost.is_least_squares):
-        return "the cost is not seen to be a sum of squares, and has no rows in data="
-    return None
-
-
-def _least_curvature(problem: Problem, kind: str) -> float:
-    """Below this a scaled curvature is zero. One that is exactly zero at an exact minimum is not
-    quite so at a point that only passed the check, except in the Gauss-Newton form."""
-    noise = problem.precision
-    exact = problem.is_quadratic or (kind in SQUARES and problem.cost.is_least_squares)
-    return 100 * noise.resolution if exact else noise.curvature
-
-
-def _sandwich(problem: Problem, point: Point, root: np.ndarray) -> np.ndarray:
-    """H⁻¹·Σ sₘsₘᵀ·H⁻¹, where sₘ is row m's share of the gradient (White's HC0)."""
-    rank = root.shape[1]
-    if _observations(problem) <= rank:
-        return unknown(len(root)).copy()
-    meat, mean = np.zeros((rank, rank)), np.zeros(rank)
-    for scores in problem.cost.weighted_scores(point.x, 1):
-        shares = scores @ root * problem.cost.setting.scale
-        meat += shares.T @ shares
-        mean += shares.sum(axis=0)
-    meat -= np.outer(mean, mean) / _observations(problem)  # under a penalty the mean is not zero
-    return root @ meat @ root.T
-
-
-def _observations(problem: Problem) -> int:
-    data = problem.cost.setting.data
-    if data is None:
-        return 1
-    return data.rows if data.weights is None else int(np.count_nonzero(data.weights))
-
-
-def _dispersion(problem: Problem, point: Point, kind: str, root: np.ndarray) -> float:
-    """The covariance as a multiple of the inverse Hessian of J."""
-    cost = problem.cost
-    if kind == "likelihood":
-        return cost.setting.scale
-    if kind == "chi_square":
-        return 2 * cost.setting.scale
-    marked = cost.formula.marked if isinstance(cost, TracedCost) and cost.is_least_squares else None
-    residuals = count_residuals(marked) if marked else 1
-    freedom = residuals * _observations(problem) - root.shape[1]
-    if isinstance(cost, ResidualCost):
-        freedom = len(cost.residuals(point.x)) - root.shape[1]
-    squares = cost.changed(l2=None).value(point.x)
-    return 2 * squares / freedom if freedom > 0 else np.nan

@@ -4,17 +4,24 @@ from __future__ import annotations
 
 import importlib
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from talweg.methods.history import History
+from talweg.numerics.arguments import require_fraction, whole
 from talweg.numerics.problem import Point, Problem
 from talweg.objective import Parameters
 from talweg.optimality.verdict import Status, Verdict
-from talweg.results import inference
+from talweg.results import intervals
+from talweg.results.bootstrap import MOST_RESAMPLES
+from talweg.results.covariance import Covariance
+from talweg.results.derived import derived
+from talweg.results.inference import KINDS, Minimum
 from talweg.results.summary import Summary
+from talweg.trace import nesting
 
 
 class ConvergenceWarning(UserWarning):
@@ -55,7 +62,7 @@ class Result:
         self._parameters, self._point, self._problem = parameters, point, problem
         self._others: list[Result] = []  # the other ends of several starts
         self._arrivals: list[History] = []  # of other starts that ended here
-        self._errors: dict[str, np.ndarray] = {}
+        self._errors: dict[str, Covariance] = {}
 
     @classmethod
     def unstarted(
@@ -68,9 +75,7 @@ class Result:
             "so this is still the start. Raise max_time."
         )
         end = Point(x, value, unknown, abs(value)), Verdict(Status.BUDGET, message)
-        result = cls(parameters, None, *end, History.of((0, value, x, np.nan, np.nan)), notes)
-        result._errors = dict.fromkeys(inference.KINDS, inference.unknown(x.size))
-        return result
+        return cls(parameters, None, *end, History.of((0, value, x, np.nan, np.nan)), notes)
 
     @property
     def converged(self) -> bool:
@@ -86,27 +91,79 @@ class Result:
         """Of the flattened parameters, in the order of `covariance`."""
         return [*map(self._parameters.name, range(self._parameters.size))]
 
-    def covariance(self, kind: str = "auto") -> np.ndarray:
+    def covariance(self, kind: str = "auto", *, clusters: Any = None) -> np.ndarray:
         """The matrix over the flattened parameters, with NaN where `standard_errors` has it."""
-        return self._covariance(kind).copy()
+        return self._covariance(kind, clusters).among(np.arange(self._parameters.size))
 
-    def standard_errors(self, kind: str = "auto") -> Any:
+    def standard_errors(self, kind: str = "auto", *, clusters: Any = None) -> Any:
         """Standard errors, in the form of `params`; NaN, with a note, where there are none.
 
-        "sandwich" assumes only that rows are independent. "likelihood" is for a cost that is a
-        negative log-likelihood, "least_squares" for a squared residual of constant variance, and
+        "sandwich" assumes only that the observations are independent, or that the `clusters` are,
+        for which each observation has a label. "likelihood" is for a cost that is a negative
+        log-likelihood, "least_squares" for a squared residual of constant variance, and
         "chi_square" for Σ(r/σ)² with known σ. "auto" is the first, or after `least_squares` that.
         """
-        return self._parameters.unflatten(self._flat_errors(kind))
+        return self._parameters.unflatten(self._covariance(kind, clusters).errors.copy())
 
-    def summary(self, kind: str | None = "auto") -> Summary:
-        """The verdict and a table of estimates, with standard errors of this `kind` if any."""
-        kind = self._kind if kind == "auto" else kind
-        known = kind is not None and (self._problem is not None or kind in self._errors)
-        errors = self._flat_errors(kind) if kind and known else None
+    def intervals(
+        self,
+        kind: str = "auto",
+        *,
+        level: float = 0.95,
+        method: str = "wald",
+        clusters: Any = None,
+        resamples: int = 2000,
+        seed: int = 0,
+    ) -> tuple[Any, Any]:
+        """The lower and the upper ends of confidence intervals, each in the form of `params`.
+
+        "wald" goes a multiple of the standard error each way. "profile" goes to where the cost,
+        minimised over the other parameters, has risen by as much, and is infinite if it never
+        does. "bootstrap" fits `resamples` draws of the observations or clusters, whatever `kind`.
+        """
+        require_fraction("level", level)
+        if method not in intervals.METHODS:
+            choices = ", ".join(intervals.METHODS)
+            raise ValueError(f"Unknown method {method!r}. Choose from {choices}.")
+        if whole("resamples", resamples, 2) > MOST_RESAMPLES:
+            raise ValueError(f"resamples is limited to {MOST_RESAMPLES:,}, not {resamples:,}.")
+        kind, seed = self._named(kind, clusters), whole("seed", seed, 0)
+        found: intervals.Found
+        with np.errstate(all="ignore"):
+            if method == "wald" or not self.converged:
+                found = intervals.wald(self._point.x, self._covariance(kind, clusters), level), []
+            elif method == "profile":
+                covariance, which = self._covariance(kind, clusters), range(self._parameters.size)
+                found = intervals.by_profile(self._minimum(), covariance, level, which)
+            else:
+                found = intervals.by_bootstrap(self._minimum(), level, clusters, resamples, seed)
+        (low, high), notes = found
+        self._note(notes)
+        return self._parameters.unflatten(low), self._parameters.unflatten(high)
+
+    def derived(
+        self, function: Callable[[Any], Any], kind: str = "auto", *, clusters: Any = None
+    ) -> tuple[Any, Any]:
+        """`function(params)` and its standard error, by the delta method. An array gives a band."""
+        covariance = self._covariance(kind, clusters)
+        value, error = derived(function, self._parameters, self._point.x, covariance)
+        if covariance.information and any(np.isnan(each).any() for each in nesting.leaves(error)):
+            self._note(["A derived quantity has no error where the data do not determine it."])
+        return value, error
+
+    def summary(
+        self, kind: str | None = "auto", *, level: float = 0.95, clusters: Any = None
+    ) -> Summary:
+        """The verdict and a table of estimates, with errors and intervals of this `kind` if any."""
+        require_fraction("level", level)
+        kind = kind and self._named(kind, clusters)
+        known = self._problem is not None or (kind in self._errors and clusters is None)
+        covariance = self._covariance(kind, clusters) if kind and known else None
         counts = f"{self.iterations:,} iterations, {self.evaluations:,} evaluations"
         above = [self.message, f"cost {self.cost:.10g}, {counts}"]
-        return Summary.of(above, self.notes, self._parameters.name, self._point.x, errors, kind)
+        label = kind if clusters is None else "clustered"
+        names = self._parameters.name
+        return Summary.of(above, self.notes, names, self._point.x, covariance, label, level)
 
     def plot(self, **options: Any) -> Any:
         """Draw the run, as `talweg.plot.result` does."""
@@ -124,21 +181,36 @@ class Result:
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_problem": None}
 
-    def _flat_errors(self, kind: str) -> np.ndarray:
-        return np.sqrt(np.maximum(self._covariance(kind).diagonal(), 0))
+    def _named(self, kind: str, clusters: Any) -> str:
+        if kind == "auto":
+            return self._kind if clusters is None else "sandwich"
+        if kind not in KINDS:
+            raise ValueError(f"Unknown kind {kind!r}. Choose from {', '.join(KINDS)}.")
+        if clusters is not None and kind != "sandwich":
+            raise ValueError(f'clusters go with the kind "sandwich", not with {kind!r}.')
+        return kind
 
-    def _covariance(self, kind: str) -> np.ndarray:
-        kind = self._kind if kind == "auto" else kind
-        if kind not in inference.KINDS:
-            raise ValueError(f"Unknown kind {kind!r}. Choose from {', '.join(inference.KINDS)}.")
-        if kind not in self._errors:
-            if self._problem is None:
-                raise ValueError(
-                    "This result was pickled or copied, so it no longer has the cost and the "
-                    f"data. Call standard_errors({kind!r}) before saving it."
-                )
-            self._errors[kind], notes = inference.covariance(
-                self._problem, self._point, self.status, kind
+    def _minimum(self) -> Minimum:
+        if self._problem is None:
+            raise ValueError(
+                "This result was pickled or copied, so it no longer has the cost and the data. "
+                "Call standard_errors or intervals before saving it."
             )
-            self.notes += [note for note in notes if note not in self.notes]
-        return self._errors[kind]
+        return Minimum(self._problem, self._point)
+
+    def _covariance(self, kind: str, clusters: Any = None) -> Covariance:
+        kind = self._named(kind, clusters)
+        if kind in self._errors and clusters is None:
+            return self._errors[kind]
+        if self.converged:
+            with np.errstate(all="ignore"):
+                found = self._minimum().covariance(kind, clusters)
+        else:
+            reason = f"the run ended as {self.status}, not at a minimum"
+            note = f"Standard errors ({kind}) are not defined: {reason}."
+            found = Covariance.none(self._parameters.size, note)
+        self._note(found.notes)
+        return self._errors.setdefault(kind, found) if clusters is None else found
+
+    def _note(self, notes: list[str]) -> None:
+        self.notes += [note for note in notes if note not in self.notes]

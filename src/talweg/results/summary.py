@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from talweg.results.covariance import Covariance
+
 MOST_ROWS = 200
+_STRONG, _MOST_PAIRS = 0.8, 8  # the correlations that a summary lists
 
 
 class Summary(str):
@@ -22,17 +25,22 @@ class Summary(str):
         notes: list[str],
         name: Callable[[int], str],
         estimates: np.ndarray,
-        errors: np.ndarray | None,
+        covariance: Covariance | None,
         kind: str | None,
+        level: float,
     ) -> Summary:
-        rows = [["parameter", "estimate"] + ([] if errors is None else [f"std. error ({kind})"])]
-        for index, estimate in enumerate(estimates[:MOST_ROWS]):
-            cells = [f"{estimate:.6g}"] if errors is None else rounded(estimate, errors[index])
-            rows.append([name(index), *cells])
-        below = [f"note: {note}" for note in notes]
+        shown, below = estimates[:MOST_ROWS], list[str]()
         if len(estimates) > MOST_ROWS:
-            below.insert(0, f"and {len(estimates) - MOST_ROWS:,} more parameters")
-        return cls.table(above, rows, below)
+            below.append(f"and {len(estimates) - MOST_ROWS:,} more parameters")
+        if covariance is None:
+            header, cells = ["estimate"], [[f"{estimate:.6g}"] for estimate in shown]
+        else:
+            header, reach = columns(kind, level), covariance.reach(level)
+            pairs = zip(shown, covariance.errors, strict=False)
+            cells = [with_interval(estimate, error, reach * error) for estimate, error in pairs]
+            below += remarks(covariance.measures, correlations(covariance, name))
+        rows = [["parameter", *header], *([name(k), *row] for k, row in enumerate(cells))]
+        return cls.table(above, rows, below + [f"note: {note}" for note in notes])
 
     @classmethod
     def table(cls, above: list[str], rows: list[list[str]], below: list[str]) -> Summary:
@@ -68,3 +76,33 @@ def rounded(estimate: float, error: float) -> list[str]:
     if -6 <= place <= 6 and lead - place <= 9:
         return [f"{value:.{max(2 - place, 0)}f}" for value in (estimate, error)]
     return [f"{estimate:.{min(max(lead - place + 3, 2), 12)}g}", f"{error:.3g}"]
+
+
+def columns(kind: str | None, level: float) -> list[str]:
+    """The headers of `with_interval`."""
+    return ["estimate", f"std. error ({kind})", f"{100 * level:g}% low", f"{100 * level:g}% high"]
+
+
+def with_interval(estimate: float, error: float, reach: float) -> list[str]:
+    ends = [rounded(end, error)[0] for end in (estimate - reach, estimate + reach)]
+    return [*rounded(estimate, error), *(ends if error > 0 else ["", ""])]
+
+
+def correlations(
+    covariance: Covariance, name: Callable[[int], str]
+) -> list[tuple[str, str, float]]:
+    """The strongest among the parameters that a summary shows."""
+    which = np.flatnonzero(covariance.errors[:MOST_ROWS] > 0)
+    errors = covariance.errors[which]
+    matrix = np.triu(covariance.among(which) / errors / errors[:, None], 1)
+    pairs = sorted(np.argwhere(abs(matrix) >= _STRONG), key=lambda pair: -abs(matrix[*pair]))
+    return [(name(which[i]), name(which[j]), float(matrix[i, j])) for i, j in pairs[:_MOST_PAIRS]]
+
+
+def remarks(measures: Mapping[str, float], pairs: list[tuple[str, str, float]]) -> list[str]:
+    """The lines under a table."""
+    lines = [", ".join(f"{name} {value:.7g}" for name, value in measures.items())]
+    if pairs:
+        listed = "; ".join(f"{one} and {other} {value:.3f}" for one, other, value in pairs)
+        lines.append(f"strong correlations: {listed}")
+    return [*filter(None, lines)]

@@ -1,0 +1,59 @@
+"""Intervals from fits to observations, or clusters, that are drawn again with replacement."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from talweg.results.covariance import quantile
+from talweg.results.inference import Minimum
+from talweg.results.observations import Undefined
+from talweg.results.sandwich import meat
+
+MOST_RESAMPLES = 1_000_000
+_BLOCK = 1 << 22  # weights that are held at a time
+_LOST = 0.02  # the share of resamples that may have no minimum
+
+
+def intervals(
+    minimum: Minimum,
+    level: float,
+    clusters: Any,
+    resamples: int,
+    seed: int,
+    refits: Callable[[Minimum, np.ndarray], np.ndarray],
+) -> tuple[np.ndarray, list[str]]:
+    """Percentiles, taken further out by as much as Student's t and n − p make up for in a small
+    sample (Hesterberg's expanded interval). `refits` gives NaN where it finds no minimum."""
+    observations = minimum.observations
+    count, known = int(observations.live.sum()), minimum.information
+    if (rank := known.root.shape[1]) >= count:
+        raise Undefined("there are no more observations than parameters")
+    if sum(map(bool, observations.parts[0])) + observations.parts[1] > 1:
+        meat(observations, known.root)  # which tells whether the sums are separate samples
+    codes = np.cumsum(observations.live) - 1 if clusters is None else observations.codes(clusters)
+    if (units := int(codes.max()) + 1) == 1:
+        raise Undefined("there is only one cluster")
+    blocks = _draws(units, resamples, max(1, _BLOCK // len(codes)), seed)
+    fits = np.concatenate([refits(minimum, each[:, codes] * observations.live) for each in blocks])
+    kept = fits[np.isfinite(fits).all(axis=1)]
+    lost = f"{resamples - len(kept):,} of {resamples:,} resamples have no minimum"
+    if len(kept) < (1 - _LOST) * resamples:
+        raise Undefined(lost)
+    freedom = count - rank if clusters is None else units - 1
+    reach = math.sqrt(units / freedom) * quantile((1 + level) / 2, freedom)
+    tail = math.erfc(reach / math.sqrt(2)) / 2
+    ends = np.where(known.is_loose(), np.nan, np.quantile(kept, [tail, 1 - tail], axis=0))
+    return ends, [f"{lost}, and are left out."] if len(kept) < resamples else []
+
+
+def _draws(units: int, resamples: int, most: int, seed: int) -> Iterator[np.ndarray]:
+    """How often each unit is drawn in each resample, for `most` resamples at a time."""
+    random = np.random.default_rng(seed)
+    for done in range(0, resamples, most):
+        count = min(most, resamples - done)
+        drawn = random.integers(units, size=(count, units)) + units * np.arange(count)[:, None]
+        yield np.bincount(drawn.ravel(), minlength=count * units).reshape(count, units) * 1.0

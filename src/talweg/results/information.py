@@ -1,0 +1,111 @@
+"""The inverse of the Hessian at a minimum, over the moves that the problem allows and feels."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from talweg.numerics.curvature import stand_in_scale
+from talweg.numerics.dense import Dense
+from talweg.numerics.problem import Point, Problem
+from talweg.results.observations import Undefined
+
+_FAINT = 1e-5  # of a gradient's length: more of it along the level directions leaves no error
+_TOUCH = 1e-6  # of the move that changes the cost by its size: how near a kink is at the minimum
+_WINDOW = 1.5  # Hall and Sheather's bandwidth, in deviations of the gradient, is about this · ⁶√n
+_RESCALINGS = 12
+
+
+class Information(NamedTuple):
+    """H⁻¹ = root·rootᵀ. The cost is level along the columns of `level` / `scale`."""
+
+    root: np.ndarray
+    level: np.ndarray  # orthonormal
+    scale: np.ndarray  # which takes the parameters' units out, and is infinite for held ones
+
+    def is_loose(self, gradients: np.ndarray | None = None) -> np.ndarray:
+        """Which parameters the cost leaves open, or which quantities with these gradients."""
+        if gradients is None:
+            return np.linalg.norm(self.level, axis=1) > _FAINT
+        scaled = gradients / self.scale
+        return np.linalg.norm(scaled @ self.level, axis=1) > _FAINT * np.linalg.norm(scaled, axis=1)
+
+
+def held_at(problem: Problem, x: np.ndarray) -> np.ndarray:
+    """The parameters that are on a bound, or at zero under l1."""
+    lower, upper = problem.box
+    held = (x <= lower) | (x >= upper)
+    return held if problem.l1 is None else held | (x == 0) & (problem.l1 > 0)
+
+
+def by_hessian(problem: Problem, point: Point, gauss_newton: bool) -> Information:
+    held = held_at(problem, point.x)
+    smooth = dataclasses.replace(problem, l1=None, lower=None, upper=None)
+    pressed = point._replace(gradient=np.where(held, 1.0, point.gradient))
+    hessian = Dense(smooth.holding(held, point.x), pressed, gauss_newton)
+    hessian.refine()
+    # A curvature that is zero at an exact minimum is not quite so at a point that only passed the
+    # check, except in the Gauss-Newton form.
+    noise = problem.precision
+    is_exact = problem.is_quadratic or (gauss_newton and problem.cost.is_least_squares)
+    firm = hessian.values > (100 * noise.resolution if is_exact else noise.curvature)
+    root = hessian.basis[:, firm] / np.sqrt(hessian.values[firm])
+    return Information(root, hessian.vectors[:, ~firm], np.where(held, np.inf, hessian.scale))
+
+
+def is_on_kinks(problem: Problem, point: Point) -> bool:
+    """Whether the gradient jumps at the minimum, so that the Hessian is not its rate of change."""
+    if problem.is_smooth or not problem.is_exact or problem.is_piecewise_linear:
+        return problem.is_piecewise_linear
+    x, scale = point.x, stand_in_scale(problem, point)
+    mixture = np.sin(np.arange(1.0, x.size + 1)) * ~held_at(problem, x)
+    touch = _TOUCH * (problem.precision.value / 2.2e-16) ** 0.4
+    step = touch * math.sqrt(point.magnitude or 1) * mixture / scale
+    expected = problem.curvature(x, step[:, None])[:, 0]
+    missed = _response(problem, x, step) - expected
+    noise = 1e3 * problem.precision.gradient * math.sqrt(point.magnitude)
+    return bool(np.linalg.norm(missed / scale) > np.linalg.norm(expected / scale) + noise)
+
+
+def by_secants(
+    problem: Problem, point: Point, spread: Callable[[np.ndarray], np.ndarray], count: int
+) -> Information:
+    """The curvature of a sum of `count` kinked terms, over a window that spans many kinks.
+
+    `spread(directions)` is the covariance of the slopes along those. Each window is so wide that
+    the slope changes by a fixed number of its standard deviations. For a quantile of one sample
+    this is the usual sparsity estimate: Siddiqui's difference quotient.
+    """
+    x, held = point.x, held_at(problem, point.x)
+    axes = np.eye(x.size)[:, ~held]
+    meat, scale = spread(axes), np.full(x.size, np.inf)
+    scale[~held] = units = np.where(meat.diagonal() > 0, np.sqrt(meat.diagonal()), 1)
+    values, vectors = np.linalg.eigh(meat / units / units[:, None])
+    firm = values > 100 * problem.precision.curvature
+    basis = axes @ (vectors[:, firm] / np.sqrt(values[firm]) / units[:, None])
+    aim, columns = _WINDOW * count ** (1 / 6), []
+    for k, direction in enumerate(basis.T):
+        width, short, long = aim * (point.magnitude or 1) / count, 0.0, math.inf
+        for _ in range(_RESCALINGS):
+            response = _response(problem, x, width * direction) @ basis
+            if abs((share := response[k] / aim) - 1) < 0.1:
+                break
+            short, long = (width, long) if share < 1 else (short, width)
+            guess = width / np.clip(share, 0.1, 10)
+            width = guess if short < guess < long else math.sqrt(short * long) or width / 10
+        else:
+            raise Undefined("too few observations lie near the kinks of the cost")
+        columns.append(response / width)
+    secants = np.reshape(columns, (len(columns), len(columns)))
+    curvatures, turn = np.linalg.eigh((secants + secants.T) / 2)
+    if not (curvatures > 0).all():
+        raise Undefined("too few observations lie near the kinks of the cost")
+    return Information(basis @ turn / np.sqrt(curvatures), axes @ vectors[:, ~firm], scale)
+
+
+def _response(problem: Problem, x: np.ndarray, step: np.ndarray) -> np.ndarray:
+    return (problem.evaluate(x + step).gradient - problem.evaluate(x - step).gradient) / 2

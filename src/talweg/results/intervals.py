@@ -1,0 +1,60 @@
+"""Confidence intervals by each of the three methods."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+import numpy as np
+
+from talweg.results import bootstrap
+from talweg.results.covariance import Covariance
+from talweg.results.inference import Minimum
+from talweg.results.observations import Undefined
+from talweg.results.profiles import LowerPoint, Profiler
+
+METHODS = ("wald", "profile", "bootstrap")
+Found = tuple[np.ndarray, list[str]]  # the lower and the upper ends, and notes
+
+
+def wald(x: np.ndarray, covariance: Covariance, level: float) -> np.ndarray:
+    return x + np.outer([-1, 1], covariance.reach(level) * covariance.errors)
+
+
+def profiler(minimum: Minimum, covariance: Covariance, lead: int) -> Profiler | None:
+    """None where there is no measure for the rise of the cost."""
+    has_measure = covariance.errors[lead] > 0 or covariance.dispersion > 0
+    return Profiler(minimum, covariance, lead, _solver().refit) if has_measure else None
+
+
+def by_profile(minimum: Minimum, covariance: Covariance, level: float, which: Any) -> Found:
+    """For the parameters at the positions `which`."""
+    x, problem, notes = minimum.point.x, minimum.problem, []
+    ends, target = wald(x, covariance, level), covariance.reach(level)
+    for lead in which:
+        if covariance.errors[lead] == 0 or not (profile := profiler(minimum, covariance, lead)):
+            continue
+        try:
+            ends[:, lead] = profile.end(-1, target), profile.end(1, target)
+        except LowerPoint as found:
+            (point,), parameters = found.args, problem.cost.setting.parameters
+            with np.printoptions(threshold=20, legacy="1.25"):
+                notes.append(
+                    f"The profile of {parameters.name(lead)} found a lower cost, so this is not "
+                    f"the lowest minimum. Fit again from {parameters.unflatten(point.x)}."
+                )
+            return np.full_like(ends, np.nan), notes
+    return ends, notes
+
+
+def by_bootstrap(minimum: Minimum, level: float, clusters: Any, resamples: int, seed: int) -> Found:
+    try:
+        return bootstrap.intervals(minimum, level, clusters, resamples, seed, _solver().reweighted)
+    except Undefined as reason:
+        ends = np.full((2, minimum.point.x.size), np.nan)
+        return ends, [f"Bootstrap intervals are not defined: {reason}."]
+
+
+def _solver() -> Any:
+    """The driver makes results, so it can be loaded only when a result asks for further fits."""
+    return importlib.import_module("talweg.driver.refits")

@@ -1,0 +1,394 @@
+"""What an observation is in a cost, decided from its meaning and not from how it is computed.
+
+With `data=`, it is a row. Without, it is an element of an array that the cost adds up. Each gets a
+weight u, which is 1 in the cost as written. An observation's *score* is the derivative of the
+gradient by its weight (Jaeckel's infinitesimal jackknife), and a bootstrap draws other weights.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from talweg import graph
+from talweg.backends.interpreter import Interpreter, evaluate
+from talweg.graph import Node, Shape
+from talweg.graph import elementwise as e
+from talweg.numerics.problem import Problem
+from talweg.objective import Cost, TracedCost
+from talweg.objective.residuals import ResidualCost, sum_of_squares
+from talweg.objective.verified import VerifiedCost
+from talweg.results import terms
+from talweg.results.terms import Term
+
+_BLOCK = 1 << 23  # elements in one array of the scores' program
+_WHOLES = -1, -0.5, 0.5, 1  # what the weights of a mean add up to
+
+
+class Undefined(Exception):
+    """Why there are no errors of some kind."""
+
+
+class Squares(NamedTuple):
+    """A cost that is Σ weight·(factor·r)², apart from constants and penalties."""
+
+    residuals: int  # that have a weight
+    total: float  # their share of the cost
+    weight: float | None  # if all have the same
+    is_scaled: bool  # whether any factor is neither 0 nor ±1, as 1/σ is
+
+
+@dataclass
+class Sample:
+    """Observations of one shape, and the terms that they enter."""
+
+    shape: Shape
+    terms: dict[Term, Shape]  # with the shape in which the weights broadcast against each
+    live: np.ndarray  # flat: which of them have any weight
+    shared: list[Term]  # such as n·log(σ), of which each observation has an equal part
+
+
+class Observations:
+    """Those of a problem that has its minimum at `x`.
+
+    `cost` has the same minimum. It lacks the guards, and any root or logarithm `around` the sum.
+    """
+
+    def __init__(self, problem: Problem, x: np.ndarray) -> None:
+        self.cost, self.around, self._x = problem.cost, list[Node](), x
+        self.has_rows = bool(getattr(self.cost, "_as_called", self.cost.setting).data)
+        self._sum: terms.Sum | None = None
+        if isinstance(self.cost, TracedCost):
+            self._read(self.cost, problem.l1 is None and self.cost.setting.l2 is None)
+
+    def _read(self, cost: TracedCost, is_whole: bool) -> None:
+        written = cost
+        if isinstance(cost, VerifiedCost) and cost.rows and not self.has_rows:
+            setting, traced = cost._as_called, cost._traced  # before the compiler found rows in it
+            values = {
+                node: np.asarray(value, node.kind.dtype(setting.dtype))[()]
+                for node, value in traced.captured.items()
+            }
+            written = TracedCost(setting, replace(traced, checks=()), values)
+        formula, parameters = written.formula, written.formula.parameters
+        node, leaves = terms.settled(formula.cost, parameters, self.has_rows)
+        blocks = written.setting.parameters.blocks
+        arrays = [self._x[each.start : each.stop].reshape(each.shape) for each in blocks]
+        self._values = dict(zip(parameters, arrays, strict=True))
+        estimates = dict(zip(leaves, arrays, strict=True))
+        node = terms.with_plain_squares(node, parameters)
+        inner, around = terms.innermost(node, parameters)
+        if around and is_whole and not self.has_rows:
+            known = written.captured | estimates | self._values
+            if evaluate(graph.gradient(node, [inner]), known)[0] > 0:
+                self._outer, self.around, node = node, around, inner
+        self._written = written.variant(node, estimates)
+        self._sum = self._sum_of(self._written.formula.cost)
+        if self.around or (self.squares and not cost.is_least_squares):
+            self.cost = self._written  # which has a Gauss-Newton matrix
+
+    def _sum_of(self, node: Node) -> terms.Sum:
+        formula = self._written.formula
+        arrays = (each for each in graph.walk([node]) if not each.inputs and each.size > 1)
+        fixed = [each for each in arrays if each not in formula.parameters]
+        self._sources = formula.data or tuple(n for n in fixed if not terms.is_estimate(n))
+        return terms.sum_of(node, formula.parameters, self._sources)
+
+    @property
+    def is_seen(self) -> bool:
+        """Whether the cost has a graph."""
+        return self._sum is not None
+
+    @property
+    def is_penalised(self) -> bool:
+        return bool(self._sum and any(term.is_penalty for term in self._sum.terms))
+
+    @cached_property
+    def _terms(self) -> list[Term]:
+        return [term for term in self._sum.terms if not term.is_penalty] if self._sum else []
+
+    @cached_property
+    def _weights(self) -> dict[Term, Node]:
+        """The derivative of the cost by each term."""
+        assert self._sum
+        shifts = {t: graph.leaf(("shift", k), t.shape) for k, t in enumerate(self._terms)}
+        cost = self._sum.rebuilt(lambda term, node: node + shifts.get(term, 0.0))
+        zeros = {leaf: graph.full(leaf.shape, 0) for leaf in shifts.values()}
+        slopes = graph.rewrite(graph.gradient(cost, list(shifts.values())), zeros)
+        return dict(zip(shifts, slopes, strict=True))
+
+    def _factor(self, term: Term) -> Node:
+        """What multiplies the residual inside a square."""
+        assert self._sum
+        if not term.is_square:
+            return graph.constant(1.0)
+        return terms.scaled(term.node.inputs[0], self._sum.moving)[0]
+
+    def _live(self, term: Term) -> Node:
+        return ~e.equal(self._weights[term], 0) & ~e.equal(self._factor(term), 0)
+
+    def _evaluated(self, nodes: Sequence[Node]) -> list[np.ndarray]:
+        return self._written.values_of(tuple(nodes), self._x) if nodes else []
+
+    @cached_property
+    def squares(self) -> Squares | None:
+        if isinstance(self.cost, ResidualCost):  # whose residuals may hold any factor
+            residuals = self.cost.residuals(self._x)
+            return Squares(len(residuals), float(residuals @ residuals), 1.0, True)
+        if not (self._sum and self._sum.is_linear and self._terms):
+            return None
+        if not all(term.is_square for term in self._terms):
+            return None
+        parts = []
+        for term in self._terms:
+            live, weight, factor = self._live(term), self._weights[term], self._factor(term)
+            is_scaled = live & ~e.equal(e.absolute(factor), 1)
+            sums = [live, e.select(live, weight * term.node, 0), is_scaled]
+            ends = [e.select(live, side, -math.inf) for side in (weight, -weight)]
+            totals = [graph.sum_(e.cast(each, graph.Kind.REAL)) for each in sums]
+            parts.append(graph.stack([*totals, *map(graph.max_, ends)]))
+        (table,) = self._evaluated([graph.stack(parts)])
+        table, setting = table.reshape(-1, len(parts), 5), self._written.setting
+        shares = table[:, :, 1].sum(axis=1, dtype=float)
+        if setting.data and setting.data.weights is not None:
+            counts = setting.data.weights > 0
+            table, shares = table[counts], (shares * setting.data.weights)[counts]
+        most, least = table[:, :, 3].max(), -table[:, :, 4].max()
+        if least < 0:
+            return None
+        count, total = int(table[:, :, 0].sum(dtype=float)), float(shares.sum()) * setting.scale
+        common = float(most) if most == least else None
+        return Squares(count, total, common, bool(table[:, :, 2].any()))
+
+    def squares_on_trust(self) -> Squares | None:
+        """A cost that cannot be seen into is taken at its word: one square in each row."""
+        if self.is_seen or not self.has_rows:
+            return None
+        return Squares(int(self.live.sum()), self.cost.changed(l2=None).value(self._x), None, True)
+
+    def _among(self, nodes: Iterable[Node], numbers: Sequence[float]) -> bool:
+        """Whether one of the fixed `nodes` is the size of one of the `numbers`."""
+        per_row = graph.dependents(graph.walk(nodes), self._written.formula.data)
+        found = evaluate([node for node in nodes if node not in per_row], self._written.captured)
+        return any(np.isclose(abs(each), numbers, 1e-6, 0).any() for each in found)
+
+    def _averages(self, term: Term) -> bool:
+        assert self._sum
+        weights, live = self._evaluated([self._weights[term], self._live(term)])
+        if self.has_rows:
+            weights, live = weights[0], live[0]
+        if self._sum.is_linear and live.sum() > 2 and np.isclose(weights.sum(), _WHOLES).any():
+            return True
+        # A length of 2 cannot be told from the halves that formulas are full of.
+        counts = [n for n in (term.size, 2 * term.size, int(live.sum()), *term.shape) if n > 2]
+        above, below = ([n for n, power in term.factors if power == side] for side in (1, -1))
+        is_divided = self._among(below, counts) or self._among(above, [1 / n for n in counts])
+        return is_divided and not self._among(above, [term.size, term.size / 2, *counts])
+
+    @property
+    def is_mean(self) -> bool:
+        """Whether the cost divides a sum by the number of its elements."""
+        return any(self._averages(t) for t in self._terms if t.is_observed and t.size > 2)
+
+    @property
+    def is_concentrated(self) -> bool:
+        """Whether the cost is n/2·log Σr², which is a likelihood with the variance eliminated."""
+        if [node.operation for node in self.around] != [e.log] or not self.squares:
+            return False
+        slopes = graph.gradient(self._outer, self.around)
+        slope = evaluate(slopes, self._written.captured | self._values)[0]
+        return math.isclose(2 * slope, self.squares.residuals)
+
+    @cached_property
+    def _samples(self) -> tuple[list[Sample], list[Term]]:
+        """And the lone terms: scalars that no sample accounts for."""
+        if not self._sum:
+            count = self.squares.residuals if self.squares else 0
+            return [Sample((count,), {}, np.ones(count, bool), [])] if count else [], []
+        arrays = [t for t in self._terms if t.size > 1 and (t.is_observed or self.squares)]
+        lone = [term for term in self._terms if term not in arrays]
+        stored = sum(node.size for node in self._sources)
+        samples: list[Sample] = []
+        for term in sorted(arrays, key=lambda term: len(_observed_shape(term)[0])):
+            shape, layout = _observed_shape(term)
+            if math.prod(shape) > stored:
+                raise Undefined("the cost has more terms than data, as a sum over pairs has")
+            # Each square is an observation. Other arrays of one shape hold pieces of the same ones.
+            for sample in () if self.squares else samples:
+                if tied := _tied(sample.shape, shape, layout):
+                    sample.terms[term] = tied
+                    break
+            else:
+                samples.append(Sample(shape, {term: layout}, np.zeros(math.prod(shape), bool), []))
+        for sample in samples:
+            masks = self._evaluated([*map(self._live, sample.terms)])
+            for (term, layout), mask in zip(sample.terms.items(), masks, strict=True):
+                within = tuple(axis for axis, n in enumerate(layout) if n != term.shape[axis])
+                sample.live |= mask.any(axis=within).ravel()
+            sizes = sample.live.size, sample.live.sum()
+            counts = [count for n in sizes for count in (n, n / 2) if count > 2]
+            is_mean = bool(lone) and any(map(self._averages, sample.terms))
+            for term in [] if self.squares else list(lone):
+                numbers = self._sum.numbers_in(term.node).union(node for node, _ in term.factors)
+                if is_mean or self._among(numbers, counts):
+                    sample.shared.append(term)
+                    lone.remove(term)
+        if not self.squares:  # then a lone square is a prior, which is the same in any sample
+            lone = [term for term in lone if not term.is_square]
+        return samples, lone
+
+    @cached_property
+    def _is_by_rows(self) -> bool:
+        """Whether the rows that the cost runs over are the observations, whose scores stream."""
+        if self.has_rows or not self.cost.rows:
+            return self.has_rows
+        samples, lone = self._samples
+        is_one = not lone and len(samples) == 1 and bool(samples[0].live.all())
+        return is_one and samples[0].shape == (self.cost.rows,)
+
+    @cached_property
+    def live(self) -> np.ndarray:
+        """Which of the observations count: the others are masked, or have no weight."""
+        if self._is_by_rows:
+            data = self.cost.setting.data
+            assert data
+            return np.ones(data.rows, bool) if data.weights is None else data.weights > 0
+        samples, lone = self._samples
+        if not (samples or self.squares):
+            raise Undefined("the cost is not seen to be a sum over observations (rows in data=)")
+        return np.concatenate([*(sample.live for sample in samples), np.ones(len(lone), bool)])
+
+    @property
+    def parts(self) -> tuple[list[int], int]:
+        """The sizes of the samples in order, and how many lone terms follow them."""
+        if self._is_by_rows:
+            return [len(self.live)], 0
+        return [sample.live.size for sample in self._samples[0]], len(self._samples[1])
+
+    @property
+    def description(self) -> str | None:
+        """What counts as an observation, where the cost can be read in more than one way."""
+        for sample in [] if self.has_rows else self._samples[0]:
+            for term in sample.terms:
+                if sum(length > 1 for length in term.shape) > 1:
+                    table = " × ".join(str(length) for length in term.shape if length > 1)
+                    return (
+                        f"The {table} array that the cost adds up is taken as "
+                        f"{sample.live.sum():,} independent observations. Where some belong "
+                        "together, give clusters=."
+                    )
+        return None
+
+    @property
+    def shape(self) -> Shape:
+        """In which labels can be given."""
+        is_table = not self._is_by_rows and self.parts == ([len(self.live)], 0)
+        return self._samples[0][0].shape if is_table else self.live.shape
+
+    @cached_property
+    def _weighted(self) -> tuple[Node, Node]:
+        """The weights u of all observations, and the cost with them."""
+        assert self._sum
+        (samples, lone), weights, start = self._samples, dict[Term, Node](), 0
+        u = graph.leaf("weights of the observations", self.live.shape)
+        for sample in samples:
+            own = graph.slice_(u, (range(start, start := start + sample.live.size),))
+            weights |= {term: graph.reshape(own, layout) for term, layout in sample.terms.items()}
+            if sample.shared:
+                mean = graph.sum_(own * graph.constant(sample.live / sample.live.sum()))
+                weights |= dict.fromkeys(sample.shared, mean)
+        weights |= {term: graph.slice_(u, (start + k,)) for k, term in enumerate(lone)}
+
+        def weigh(term: Term, node: Node) -> Node:
+            return e.chain(weights[term], node) if term in weights else node
+
+        return u, self._sum.rebuilt(weigh)
+
+    def scores(self, directions: np.ndarray) -> Iterator[np.ndarray]:
+        """Each observation's share of the slopes along `directions`, some at a time."""
+        if self._is_by_rows:
+            for scores in self.cost.weighted_scores(self._x, 1):
+                yield scores @ directions * self.cost.setting.scale
+            return
+        if isinstance(self.cost, ResidualCost):
+            yield (2 * self.cost.jacobian(self._x) * self.cost.residuals(self._x)).T @ directions
+            return
+        (u, cost), written = self._weighted, self._written
+        x, (cost,) = written.formula.x, written.formula.of_x([cost])
+        widest = max(node.size for node in graph.walk([cost]) if node.inputs)
+        width = max(1, min(directions.shape[1], _BLOCK // widest))
+        one, block = graph.leaf("direction", x.shape), graph.leaf("directions", (x.size, width))
+        mixed = graph.pull_back({graph.gradient(cost, [x])[0]: one}, [u])
+        inputs = [x, u, *written.captured, block]
+        run = Interpreter(inputs, graph.batch(mixed, {one: block}, width), np.dtype(float))
+        fixed = [self._x, np.ones(u.shape), *written.captured.values()]
+        padded = np.pad(directions, ((0, 0), (0, -directions.shape[1] % width)))
+        blocks = [run(*fixed, part)[0] for part in np.hsplit(padded, padded.shape[1] // width)]
+        yield np.where(self.live[:, None], np.hstack(blocks)[:, : directions.shape[1]], 0)
+
+    def reweighted(self, weights: np.ndarray) -> Cost:
+        """The cost in which each observation counts so many times."""
+        if isinstance(cost := self.cost, ResidualCost) and not self.has_rows:
+            flatten, roots = cost.setting.parameters.flatten, np.sqrt(weights)
+            function = sum_of_squares(lambda w: roots * cost.residuals(flatten(w)))
+            return ResidualCost(cost.setting, function)
+        if not self._is_by_rows:
+            return self._written.variant(self._weighted[1], {self._weighted[0]: weights})
+        data = self.cost.setting.data
+        assert data
+        if not data.is_local:
+            raise ValueError("A bootstrap needs the rows in memory, and these are Dask's.")
+        given = weights if data.weights is None else weights * data.weights
+        return self.cost.changed(data=replace(data, weights=given))
+
+    def codes(self, clusters: Any) -> np.ndarray:
+        """The position of each observation's label among those of the ones that count."""
+        labels, live = np.asarray(clusters), self.live
+        if labels.ndim == len(self.shape) > 1:
+            fits = all(n in (1, length) for n, length in zip(labels.shape, self.shape, strict=True))
+            labels = np.broadcast_to(labels, self.shape).ravel() if fits else labels
+        if labels.ndim != 1 or len(labels) not in (len(live), live.sum()):
+            raise ValueError(
+                f"clusters needs a label for each observation, in the shape {self.shape}, but has "
+                f"the shape {np.shape(clusters)}."
+            )
+        codes = np.zeros(len(live), np.intp)
+        codes[live] = _positions(labels[live] if len(labels) == len(live) else labels)
+        return codes
+
+
+def _positions(labels: np.ndarray) -> np.ndarray:
+    try:
+        names, positions = np.unique(labels, return_inverse=True)
+        is_whole = bool((names == names).all())
+    except TypeError:
+        is_whole = False
+    if not is_whole:
+        raise ValueError("clusters has missing labels, or mixes text with numbers.")
+    return positions
+
+
+def _observed_shape(term: Term) -> tuple[Shape, Shape]:
+    """That of a term's observations, and the same with a length of 1 on the term's other axes.
+
+    The outputs of a model make one observation. So do axes that the parameters share, unless
+    those are the longer ones, as the subjects of a panel with an intercept each may be.
+    """
+    within = math.prod(term.shape[axis] for axis in term.inner)
+    inner = term.inner if within**2 < term.size else frozenset()
+    layout = tuple(1 if axis in inner else length for axis, length in enumerate(term.shape))
+    return tuple(length for length in layout if length > 1), layout
+
+
+def _tied(outer: Shape, shape: Shape, layout: Shape) -> Shape | None:
+    """The layout of a term whose first or last axes are those of another sample."""
+    axes = [axis for axis, length in enumerate(layout) if length > 1]
+    for part in (np.s_[: len(outer)], np.s_[-len(outer) :]):
+        if shape[part] == outer:
+            return tuple(n if axis in axes[part] else 1 for axis, n in enumerate(layout))
+    return None

@@ -1,0 +1,60 @@
+"""The covariance of the gradient, from the spread of the observations' scores."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from talweg.results.observations import Observations, Undefined
+
+_CHANCE = 1e-4  # that independent samples are taken for pieces of one
+
+
+def meat(
+    observations: Observations, directions: np.ndarray, clusters: np.ndarray | None = None
+) -> np.ndarray:
+    """Σ sₘsₘᵀ over the scores along `directions` (White's HC0), or over their sums in clusters.
+
+    The scores are centred, since under a penalty their mean is not zero.
+    """
+    live, width = observations.live, directions.shape[1]
+    products, total, done = np.zeros((width, width)), np.zeros(width), 0
+    sums = np.zeros((0 if clusters is None else clusters.max() + 1, width))
+    for scores in observations.scores(directions):
+        _require_balance(scores, observations)
+        total += scores.sum(axis=0)
+        if clusters is None:
+            products += scores.T @ scores
+        else:
+            np.add.at(sums, clusters[done : (done := done + len(scores))], scores)
+    if clusters is None:
+        return products - np.outer(total, total) / live.sum()
+    sums -= np.outer(np.bincount(clusters, live), total / live.sum())
+    return sums.T @ sums
+
+
+def _require_balance(scores: np.ndarray, observations: Observations) -> None:
+    """Where the cost has several sums, each must have a slope of zero, up to chance.
+
+    Otherwise they pull against each other, and so are pieces of the same observations in an order
+    that the graph does not tell. A lone term may be an observation if the others outweigh it.
+    """
+    sizes, lone = observations.parts
+    if len(sizes) + bool(lone) == 1 or observations.squares:
+        return
+    from scipy.special import chdtri
+
+    *samples, singles = np.split(scores, np.cumsum(sizes))
+    counts = [max(part.sum(), 1) for part in np.split(observations.live, np.cumsum(sizes))]
+    totals = np.array([part.sum(axis=0) for part in (*samples, singles)])
+    parts = zip(samples, totals, counts, strict=False)
+    spread = sum(part.T @ part - np.outer(total, total) / count for part, total, count in parts)
+    ridge = (1e-10 * np.sum(scores**2) or 1) * np.eye(scores.shape[1])
+
+    def squared_lengths(slopes: np.ndarray) -> np.ndarray:
+        return np.einsum("ij,ji->i", slopes, np.linalg.solve(spread + ridge, slopes.T))
+
+    if (squared_lengths(singles) > len(ridge)).any():
+        raise Undefined("a term outside the cost's sums belongs to none of the observations")
+    pulls = totals - np.outer(np.divide(counts, sum(counts)), totals.sum(axis=0))  # of a penalty
+    if squared_lengths(pulls).max() > chdtri(len(ridge), _CHANCE):
+        raise Undefined("the cost has several sums, and it is unclear which terms belong together")

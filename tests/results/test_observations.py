@@ -1,0 +1,183 @@
+"""One model has the same errors in whatever style its cost is written."""
+
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import special, stats
+from scipy.optimize import curve_fit
+
+import talweg as tw
+
+random = np.random.RandomState(0)
+T = np.linspace(0, 4, 60)
+Y = 3 * np.exp(-0.7 * T) + 0.2 * random.randn(60)
+USED = random.rand(60) < 0.5
+GAPPY, PLACES = np.where(USED, Y, np.nan), np.flatnonzero(USED)
+t, y = T[USED], Y[USED]
+X = np.c_[np.ones(120), random.randn(120)]
+YES = 1.0 * (random.rand(120) < special.expit(X @ [0.3, 1]))
+WAITS = random.exponential(2, 120)
+
+
+def curve(w, t):
+    return w[0] * np.exp(-w[1] * t)
+
+
+SQUARES = {
+    "mask": lambda w: np.sum(USED * (curve(w, T) - Y) ** 2),
+    "inner mask": lambda w: np.sum((USED * (curve(w, T) - Y)) ** 2),
+    "where": lambda w: np.sum(np.where(USED, curve(w, T) - Y, 0) ** 2),
+    "infinite sigma": lambda w: np.sum(((curve(w, T) - Y) / np.where(USED, 2, np.inf)) ** 2),
+    "nansum": lambda w: np.nansum((curve(w, T) - GAPPY) ** 2),
+    "nanmean": lambda w: np.nanmean((curve(w, T) - GAPPY) ** 2),
+    "nan_to_num": lambda w: np.sum(np.nan_to_num(curve(w, T) - GAPPY) ** 2),
+    "picked": lambda w: np.sum(((curve(w, T) - Y) ** 2)[PLACES]),
+    "constant": lambda w: 100 + np.sum((curve(w, t) - y) ** 2 + 3),
+    "dot": lambda w: (r := curve(w, t) - y) @ r,
+    "weighted dot": lambda w: (USED * (r := curve(w, T) - Y)) @ r,
+    "product": lambda w: np.sum(USED * (r := curve(w, T) - Y) * r),
+    "norm": lambda w: np.linalg.norm(curve(w, t) - y),
+    "rmse": lambda w: 7 * np.sqrt(np.mean((curve(w, t) - y) ** 2)),
+    "halves": lambda w: sum(np.sum((curve(w, t[k::2]) - y[k::2]) ** 2) for k in (0, 1)),
+    "loop": lambda w: sum((curve(w, a) - b) ** 2 for a, b in zip(t, y, strict=True)),
+    "guarded": lambda w: np.inf if w[1] < 0 else np.sum((curve(w, t) - y) ** 2),
+    "density": lambda w: -stats.norm.logpdf(y, curve(w, t), 0.5).sum(),
+}
+
+
+def curve_errors(t, y):
+    found, covariance = curve_fit(lambda t, *w: curve(w, t), t, y, [1, 1], ftol=1e-14)
+    peer = tw.minimize(lambda w, t, y: (curve(w, t) - y) ** 2, found, (t, y))
+    return np.sqrt(covariance.diagonal()), peer.standard_errors()
+
+
+@pytest.mark.parametrize("name", SQUARES)
+def test_styles_of_least_squares(name):
+    result, (plain, robust) = tw.minimize(SQUARES[name], [1.0, 1.0]), curve_errors(t, y)
+    assert result.standard_errors("least_squares") == pytest.approx(plain, rel=1e-4)
+    assert result.standard_errors() == pytest.approx(robust, rel=1e-4)
+
+
+def test_a_mask_in_the_rows_of_data():
+    result = tw.minimize(lambda w, t, y, m: m * (curve(w, t) - y) ** 2, [1, 1], (T, Y, USED))
+    assert result.standard_errors("least_squares") == pytest.approx(curve_errors(t, y)[0], rel=1e-4)
+
+
+def test_residuals_that_do_not_trace():
+    result = tw.least_squares(lambda w: curve(w, t) - y, [1, 1], gradient="finite differences")
+    assert result.standard_errors("sandwich") == pytest.approx(curve_errors(t, y)[1], rel=1e-3)
+
+
+@settings(max_examples=8, deadline=None, derandomize=True)
+@given(st.integers(2, 7), st.integers(3, 9), st.booleans())
+def test_each_element_of_a_table_of_replicates_counts(replicates, doses, turned):
+    dose = np.arange(doses)[:, None] if turned else np.arange(doses)
+    shape = (doses, replicates) if turned else (replicates, doses)
+    table = 1 + 2 * dose + np.random.RandomState(doses).randn(*shape)
+    result = tw.minimize(lambda w: np.mean((w[0] + w[1] * dose - table) ** 2), np.zeros(2))
+    design = sm.add_constant(np.broadcast_to(dose, shape).ravel())
+    peer = sm.OLS(table.ravel(), design).fit()
+    assert result.standard_errors() == pytest.approx(peer.HC0_se)
+    assert f"as {table.size} independent" in result.notes[-1]
+    assert result.standard_errors("least_squares") == pytest.approx(peer.bse)
+    assert np.isnan(result.standard_errors("chi_square")).all()
+
+
+def test_labels_broadcast_over_a_table():
+    x, table = random.randn(30, 4), random.randn(30, 4) + random.randn(30, 1)
+    result = tw.minimize(lambda w: np.sum((w[0] + w[1] * x - table) ** 2), np.zeros(2))
+    groups = {"groups": np.repeat(np.arange(30), 4)}
+    peer = sm.OLS(table.ravel(), sm.add_constant(x.ravel())).fit(
+        cov_type="cluster", cov_kwds=groups
+    )
+    assert result.standard_errors(clusters=np.arange(30)[:, None]) == pytest.approx(peer.bse)
+
+
+def chance(w):
+    return special.expit(X @ w)
+
+
+@pytest.mark.parametrize(
+    "cost",
+    [
+        lambda w: np.sum(np.logaddexp(0, X @ w)) - YES @ (X @ w),
+        lambda w: -YES @ np.log(chance(w)) - (1 - YES) @ np.log(1 - chance(w)),
+        lambda w: -np.sum(np.log(chance(w))[YES > 0]) - np.sum(np.log(1 - chance(w))[YES == 0]),
+        lambda w: -np.mean(np.where(YES > 0, np.log(chance(w)), np.log1p(-chance(w)))),
+        lambda w: -stats.bernoulli.logpmf(YES, chance(w)).sum(),
+    ],
+)
+def test_styles_of_a_logistic_regression(cost):
+    peer = sm.Logit(YES, X).fit(disp=0, cov_type="HC0")
+    assert tw.minimize(cost, np.zeros(2)).standard_errors() == pytest.approx(peer.bse, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    "cost",
+    [
+        lambda w: 120 * np.log(w[1]) + np.sum((WAITS - w[0]) ** 2) / (2 * w[1] ** 2),
+        lambda w: 60 * np.log(2 * np.pi * w[1] ** 2) + np.sum(((WAITS - w[0]) / w[1]) ** 2) / 2,
+        lambda w: np.log(w[1]) + np.mean((WAITS - w[0]) ** 2) / (2 * w[1] ** 2),
+        lambda w: np.sum(np.log(w[1]) + ((WAITS - w[0]) / w[1]) ** 2 / 2),
+    ],
+)
+def test_a_term_that_counts_the_observations_is_shared_among_them(cost):
+    squares = (WAITS - WAITS.mean()) ** 2
+    expected = np.array([WAITS.std(), squares.std() / (2 * WAITS.std())]) / np.sqrt(120)
+    assert tw.minimize(cost, [1.0, 1.0]).standard_errors() == pytest.approx(expected, rel=1e-5)
+
+
+def test_the_outputs_of_a_model_are_one_observation():
+    counts = random.multinomial(20, [0.2, 0.3, 0.5], 120)
+
+    def loss(w, x, counts):
+        return -counts * special.log_softmax(x @ w, axis=-1)
+
+    options = {"lower": [[0, None, None]] * 2, "upper": [[0, None, None]] * 2}
+    rows = tw.minimize(lambda *a: np.sum(loss(*a)), np.zeros((2, 3)), (X, counts), **options)
+    whole = tw.minimize(lambda w: np.mean(loss(w, X, counts)), np.zeros((2, 3)), **options)
+    assert whole.standard_errors() == pytest.approx(rows.standard_errors(), rel=1e-5)
+    assert np.isnan(whole.standard_errors("likelihood")).all()
+
+
+def test_samples_of_different_sizes_are_independent():
+    a, b = WAITS[:50], WAITS[50:]
+    result = tw.minimize(lambda w: np.sum(np.log(w) + a / w) + np.sum(np.log(w) + b / w), 1.0)
+    assert result.standard_errors() == pytest.approx(WAITS.std() / np.sqrt(120))
+
+
+EVENTS = WAITS[WAITS < 3]
+
+
+@pytest.mark.parametrize(
+    ("cost", "words"),
+    [
+        (lambda w: w[0] - np.sum(np.log(w[0] * np.exp(-WAITS / w[1]) / w[1])), "outside"),
+        (lambda w: np.sum(np.exp(X @ w)) - (YES @ X) @ w, "outside"),
+        (
+            lambda w: (
+                np.sum((WAITS.clip(0, 3) / w[0]) ** w[1])
+                - np.sum(np.log(w[1] / w[0] * (EVENTS / w[0]) ** (w[1] - 1)))
+            ),
+            "several sums",
+        ),
+        (
+            lambda w: np.sum(np.cosh((r := X[:, 1] * w[0] + WAITS * w[1] - YES)[:, None] - r)),
+            "over pairs",
+        ),
+    ],
+)
+def test_unclear_observations_give_nan(cost, words):
+    result = tw.minimize(cost, [1.0, 1.0])
+    assert np.isnan(result.standard_errors()).all() and words in result.notes[-1]
+
+
+def test_a_yield_that_the_rows_share_has_no_sandwich():
+    def cost(w, t):
+        return w[0] / 120 - np.log(w[0] * np.exp(-t / w[1]) / w[1])
+
+    result = tw.minimize(cost, [100.0, 1.0], WAITS)
+    assert result.standard_errors() == pytest.approx([np.nan, WAITS.std() / 120**0.5], nan_ok=True)
+    assert result.standard_errors("likelihood")[0] == pytest.approx(120**0.5)
