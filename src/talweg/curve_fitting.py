@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from talweg.data.missing import unmasked
-from talweg.driver.minimize import minimize
+from talweg.driver.minimize import quietly
 from talweg.objective import Parameters, Setting
 from talweg.objective.residuals import ResidualCost, sum_of_squares
-from talweg.results.result import ConvergenceWarning, Result
+from talweg.results.result import Result
 
 # SciPy's robust losses, as functions of the squared residual.
 _LOSSES: dict[str, Callable[[Any], Any]] = {
@@ -79,8 +79,7 @@ def curve_fit(
     residuals = _residuals(f, x, y, sigma)
     budget = next((kwargs[name] for name in _BUDGETS if kwargs.get(name)), None)
     cost = _cost(residuals, kwargs.get("loss", "linear"), kwargs.get("f_scale", 1.0))
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        result = minimize(cost, start, lower=lower, upper=upper, max_iter=budget)
+    result = quietly(cost, start, lower=lower, upper=upper, max_iter=budget)
     found = _estimate(result, residuals, absolute_sigma)
     if not np.isfinite(found.covariance).all():
         from scipy.optimize import OptimizeWarning

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from talweg.data.validation import as_table, common_rows, in_memory, is_lazy, named_tables
+from talweg.graph.pairs import paired
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,6 +129,29 @@ class Stack:
         stacked = {name: c.values for name, c in self.columns.items() if isinstance(c, Each)}
         return {name: values.shape[0] for name, values in stacked.items()}
 
+    def own(self, fits: np.ndarray, rows: int) -> dict[int, np.ndarray]:
+        """By their positions, the columns that differ between these fits: (..., rows, fits).
+
+        A group of fewer `rows` is filled up with its last, at a weight of zero.
+        """
+        columns = dict(enumerate(self.columns.values()))
+        if not self.groups:
+            return {
+                k: _fits_last(c.values[fits]) for k, c in columns.items() if isinstance(c, Each)
+            }
+        first, stop = (self.groups.bounds[fits + side, None] for side in (0, 1))
+        places = first + np.arange(rows)
+        picked = self.groups.order[np.minimum(places, stop - 1)]
+        own = {k: _fits_last(table[picked]) for k, table in columns.items()}
+        if self.is_padded:
+            weights = len(columns) - ("sample_weight" in self.columns)
+            own[weights] = np.where((places < stop).T, own.get(weights, 1.0), 0.0)
+        return own
+
+    @cached_property
+    def is_padded(self) -> bool:
+        return self.groups is not None and bool(np.ptp(np.diff(self.groups.bounds)))
+
     def arguments(self, fit: int) -> dict[str, Any]:
         """One fit's `data` and `sample_weight`."""
         if self.groups:
@@ -136,6 +161,11 @@ class Stack:
             own = map_each(lambda values: _computed(values[fit]), self.columns)
         weights = own.pop("sample_weight", None)
         return {"data": tuple(own.values()) or None, "sample_weight": weights}
+
+
+def _fits_last(values: np.ndarray) -> np.ndarray:
+    pairs = paired(values)
+    return pairs.transpose(*range(2, pairs.ndim), 1, 0)
 
 
 def _computed(table: Any) -> Any:

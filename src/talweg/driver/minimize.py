@@ -6,6 +6,7 @@ import math
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar, copy_context
 from dataclasses import replace
 from functools import partial
 from numbers import Number
@@ -32,6 +33,7 @@ from talweg.results.result import ConvergenceWarning, Result
 
 MOST_STARTS = 100_000
 _WILD = 1e15  # where a run has fled this far, the user's function is not asked
+_is_quiet = ContextVar("is quiet", default=False)
 
 
 def minimize(
@@ -222,9 +224,16 @@ def minimize(
             store.begin_again(list(smooth.notes))
     if isinstance(method, Continued):
         method.state = cast("Carried", search.runs[-1].state)
-    if not (result.converged or _is_as_asked(result, terms)):
+    if not (result.converged or _is_as_asked(result, terms) or _is_quiet.get()):
         warn(result.message, ConvergenceWarning)
     return result
+
+
+def quietly(*arguments: Any, **options: Any) -> Result:
+    """`minimize` without its warning. A filter of warnings would hold for all threads."""
+    context = copy_context()
+    context.run(_is_quiet.set, True)
+    return context.run(minimize, *arguments, **options)
 
 
 def _is_as_asked(result: Result, terms: Terms) -> bool:

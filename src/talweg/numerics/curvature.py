@@ -11,6 +11,7 @@ import numpy as np
 
 from talweg.numerics.problem import Point, Problem
 from talweg.numerics.tolerances import sizes
+from talweg.trace.unrolled import branching
 
 NEARBY = 1e-6  # of the cost's size: the most that the model may change between two such points
 
@@ -99,7 +100,7 @@ class Curvature(ABC):
     def spread(self, x: np.ndarray) -> float:
         """Σ Hᵢᵢ·xᵢ²: about how much the cost changes when parameters do by their own sizes."""
         scaled = self.felt * x
-        return float(scaled.dot(scaled))
+        return scaled.dot(scaled)
 
     def holds_at(self, problem: Problem, point: Point) -> bool:
         """Whether `point` is so near that its own Hessian would be the same to three digits."""
@@ -117,12 +118,13 @@ class Curvature(ABC):
 
     def length(self, step: np.ndarray) -> float:
         scaled = self.scale * step
-        return math.sqrt(scaled.dot(scaled))
+        return scaled.dot(scaled) ** 0.5
 
 
+@branching
 def stand_in_scale(problem: Problem, point: Point) -> np.ndarray:
     """√curvature for parameters that have none: that at which their size spans the cost's."""
     magnitude = point.magnitude or 1.0
     sizeless, run = (point.x == 0) & (problem.start == 0), magnitude / np.abs(point.gradient)
     size = np.where(sizeless & np.isfinite(run), run, sizes(problem, point.x))
-    return np.minimum(math.sqrt(magnitude) / size, 1e150)  # so that its square is finite
+    return np.minimum(magnitude**0.5 / size, 1e150)  # so that its square is finite

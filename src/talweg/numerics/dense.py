@@ -43,7 +43,7 @@ class Dense(Curvature):
         count = len(point.x) if problem.is_free else int(self.free.sum())
         self.matrix = self._measure(count)
         problem.tally.extra += min(work.newton(problem, count), count) * problem.share
-        self.natural, inert = _equilibrate(problem, point, self.matrix)
+        self.natural, inert = equilibrated(problem, point, self.matrix)
         self._is_plain = inert is None and count == len(point.x)
         self.inert = np.zeros(len(point.x), bool) if inert is None else inert & self.free
         self.felt = self.natural if self._is_plain else self.natural * (self.free & ~self.inert)
@@ -158,8 +158,7 @@ class Dense(Curvature):
         return self.vectors.dot(move * self._inverse_roots()) / self.scale
 
     def reach(self, x: np.ndarray) -> np.ndarray:
-        size = np.abs(x)
-        return np.maximum(size, np.abs(self.matrix).dot(size) / self.natural / self.natural)
+        return reach(self.matrix, self.natural, x)
 
     def refine(self) -> None:
         """Measure the weak eigenpairs again, from the Hessian times the weak vectors.
@@ -219,7 +218,12 @@ class Dense(Curvature):
         return np.hstack(products)[:, :count]
 
 
-def _equilibrate(
+def reach(matrix: np.ndarray, natural: np.ndarray, x: np.ndarray) -> np.ndarray:
+    size = np.abs(x)
+    return np.maximum(size, np.abs(matrix).dot(size) / natural / natural)
+
+
+def equilibrated(
     problem: Problem, point: Point, matrix: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """Scales that leave no entry of `matrix` much above one, and which of its rows are zero."""
@@ -232,4 +236,4 @@ def _equilibrate(
     coupling = np.abs(matrix / np.maximum(scale, stand_in)[:, None]).max(axis=0)
     scale = np.where(scale > 1e-6 * np.minimum(coupling, stand_in), scale, stand_in)
     scale *= np.sqrt(np.maximum(np.abs(matrix / scale / scale[:, None]).max(axis=0), 1))
-    return scale, np.asarray(~matrix.any(axis=0))
+    return scale, ~(matrix != 0).any(axis=0)

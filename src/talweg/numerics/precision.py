@@ -26,4 +26,5 @@ _DOUBLE = {
     "user": Precision(2.2e-16, 1e-14, 1e-9, 1e-6, 1e-14, 1e-13),
     "finite differences": Precision(2.2e-16, 1e-10, 1e-7, 1e-5, 1e-14, 1e-10),
 }
+EXACT = _DOUBLE["exact"]
 _SINGLE = Precision(1.2e-7, 1e-7, 1e-7, 1e-3, 1e-11, 1e-6)

@@ -7,6 +7,7 @@ import numpy as np
 from talweg.numerics.problem import Point, Problem
 from talweg.objective.extent import sizes_of
 from talweg.objective.noise import noise
+from talweg.trace.unrolled import branching
 
 TOLERANCE = 1e-10  # the default for steps on all rows
 BATCHED_TOLERANCE = 1e-3
@@ -15,6 +16,7 @@ _LEEWAY = 1e-6
 _FLOOR = 1e-2  # of the cost
 
 
+@branching
 def rounding(problem: Problem, point: Point, spread: float = 0.0) -> float:
     """A change of the cost that could be noise alone. `spread` is Σ Hᵢᵢ·xᵢ².
 
@@ -22,8 +24,8 @@ def rounding(problem: Problem, point: Point, spread: float = 0.0) -> float:
     through residuals of about √magnitude. That is the least noise there is. Where more has been
     measured, that counts.
     """
-    epsilon, root = problem.precision.value, math.sqrt(point.magnitude)
-    shift = epsilon * math.sqrt(spread)
+    epsilon, root = problem.precision.value, point.magnitude**0.5
+    shift = epsilon * spread**0.5
     return 4 * max(epsilon * point.magnitude + shift * (root + 16 * shift), point.noise)
 
 
@@ -45,6 +47,7 @@ def leeway(problem: Problem, point: Point) -> float:
     return _LEEWAY * point.magnitude if problem.is_smooth else 0.0
 
 
+@branching
 def negligible(
     problem: Problem, point: Point, spread: float = 0.0, scale: float = math.inf
 ) -> float:

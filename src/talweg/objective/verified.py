@@ -61,6 +61,11 @@ class VerifiedCost(TracedCost):
             self.notes += (note,)
             warn(note)
 
+    @property
+    def is_watched(self) -> bool:
+        """Whether unusual rows could make the function differ from its trace."""
+        return bool(self._traced.watched)
+
     def verify(self, x: np.ndarray) -> None:
         """The check where a fit has ended."""
         for point in (x, self._doubts.raising, self._wall_beside(x)):

@@ -13,44 +13,63 @@ from talweg.numerics.problem import Point, Problem
 from talweg.numerics.tolerances import VISIBLE, rounding, sizes
 from talweg.numerics.trust_region import Model
 from talweg.optimality.stationarity import Local
+from talweg.trace.unrolled import branching
 
 
 def failed_move(problem: Problem, local: Local) -> np.ndarray | None:
     """A move over which the model fails, or None if it holds."""
-    point, curvature = local.point, local.curvature
-    if problem.is_quadratic or not curvature.free.any() or _is_proven(problem, local):
+    if problem.is_quadratic or not local.curvature.free.any() or _is_proven(problem, local):
         return None
-    size = min(point.magnitude or math.inf, curvature.spread(sizes(problem, point.x)))
-    least = VISIBLE * rounding(problem, point._replace(magnitude=size), local.spread)
+    least = visible_change(problem, local)
     move = _probe(problem, local, least, 1)
     if problem.is_smooth:  # in all directions together, that move may be too long for any model
-        return None if move is None else _probe(problem, local, least / len(point.x), 1)
+        return None if move is None else _probe(problem, local, least / len(local.step), 1)
     # On a kink or a branch, the slope may be that of one side only.
     return _probe(problem, local, least, -1) if move is None else move
 
 
-def _probe(problem: Problem, local: Local, least: float, side: int) -> np.ndarray | None:
-    """Twice the step, and so far to one `side` that the cost changes by `least` in each direction.
+@branching
+def visible_change(problem: Problem, local: Local) -> float:
+    """One of the cost that stands well above its rounding."""
+    point = local.point
+    size = np.minimum(point.magnitude or math.inf, local.curvature.spread(sizes(problem, point.x)))
+    return VISIBLE * rounding(problem, point._replace(magnitude=size), local.spread)
 
-    Returns that move if the model fails over it.
-    """
+
+def _probe(problem: Problem, local: Local, least: float, side: int) -> np.ndarray | None:
+    end = problem.evaluate(probed_point(problem, local, least, side))
+    return None if model_holds(problem, local, least, end) else end.x - local.point.x
+
+
+def _widths(local: Local, least: float, count: int) -> tuple[float, float]:
+    """Of a probe in each of `count` whitened directions: for the step, and for the noise."""
+    return (8 * local.decrement / count) ** 0.5, (2 * least) ** 0.5
+
+
+def probed_point(problem: Problem, local: Local, least: float, side: int) -> np.ndarray:
+    """Twice the step, and so far to one `side` that the cost changes by `least` each way."""
     point, curvature = local.point, local.curvature
     slopes, model = curvature.whiten(point.gradient), Model(problem, point, curvature)
-    newton, noise = math.sqrt(8 * local.decrement / len(slopes)), math.sqrt(2 * least)
+    newton, noise = _widths(local, least, len(slopes))
     uneven = 1 + 0.3 * np.sin(np.arange(len(slopes)))  # so that no symmetry survives
     aside = side * curvature.unwhiten(-np.copysign((newton + noise) * uneven, slopes))
-    end = problem.evaluate(model.end(2 * local.step + aside))
+    return model.end(2 * local.step + aside)
 
+
+def model_holds(problem: Problem, local: Local, least: float, end: Point) -> bool:
+    """Over the move to the `end` of a probe."""
+    point, curvature = local.point, local.curvature
     expected = curvature.times(move := end.x - point.x)
     missed = curvature.whiten(end.gradient - point.gradient - expected)
+    newton, noise = _widths(local, least, len(missed))
     # Over a move as short as the part aside, a sound Hessian is far better than a quarter.
     stepped = np.abs(curvature.whiten(curvature.times(2 * local.step)))
     slopes_hold = np.abs(missed) <= 0.25 * (stepped + newton) + 0.02 * noise
     bend = move.dot(expected)
-    surprise = end.value - point.value - move.dot(model.slope) - 0.5 * bend
+    surprise = end.value - point.value - move.dot(problem.slope(point)) - 0.5 * bend
     value_holds = abs(surprise) <= 0.25 * bend + rounding(problem, point, local.spread)
     # Exact slopes of a smooth cost say all that its values could, and with less noise.
-    return None if slopes_hold.all() and (value_holds or problem.is_smooth) else move
+    return slopes_hold.all() & (value_holds | problem.is_smooth)
 
 
 def freeing_move(problem: Problem, point: Point) -> np.ndarray | None:

@@ -29,6 +29,7 @@ from talweg.numerics.tolerances import (
 )
 from talweg.numerics.trust_region import Model
 from talweg.objective.noise import STATIONS, scatter
+from talweg.trace.unrolled import branching
 
 _MOST_PIECES = 30  # that the step is followed across
 _ROWS = 2000  # whose slopes are compared
@@ -116,7 +117,7 @@ def examine(problem: Problem, local: Local, zeros: bool = True) -> Finding:
         return (zeros and _near_zeros(problem, local, local.curvature.free)) or failure
 
     evidence = f"{predicted}, within {describe(problem, point, allowed)}"
-    long = _long_parts(problem, local)
+    long = long_parts(problem, local)
     if not long.any() or _rows_disagree(problem, local, long):
         return Finding(True, evidence, point)
     for which in (local.curvature.free, long) if zeros else ():
@@ -132,7 +133,8 @@ def examine(problem: Problem, local: Local, zeros: bool = True) -> Finding:
     return Finding(False, f"the Newton step would change {change}", point)
 
 
-def _long_parts(problem: Problem, local: Local) -> np.ndarray:
+@branching
+def long_parts(problem: Problem, local: Local) -> np.ndarray:
     """The parameters that the step moves by more than √tol of their size."""
     point, curvature = local.point, local.curvature
     length, tol = np.abs(local.step), problem.tolerance
@@ -143,7 +145,7 @@ def _long_parts(problem: Problem, local: Local) -> np.ndarray:
     ):
         return long & False  # nothing is left of an exact fit but rounding
     # The solution of the Newton equations spreads its own rounding over all parameters.
-    rounded = problem.precision.gradient * math.sqrt(min(point.magnitude, local.spread))
+    rounded = problem.precision.gradient * min(point.magnitude, local.spread) ** 0.5
     long &= curvature.natural * length > rounded
     return long & (length > math.sqrt(tol) * curvature.reach(point.x)) if long.any() else long
 
@@ -239,7 +241,7 @@ def _near_zeros(problem: Problem, local: Local, which: np.ndarray) -> Finding | 
     is_near = np.where(
         zeros,
         np.abs(point.x) <= math.sqrt(problem.tolerance) * start,
-        ~_long_parts(problem, local),
+        ~long_parts(problem, local),
     )
     if excess > allowed or not is_near.all():
         return Finding(False, evidence, point, end)

@@ -12,7 +12,7 @@ import numpy as np
 from talweg.methods.history import History
 from talweg.numerics.problem import Point, Problem
 from talweg.objective import Parameters
-from talweg.optimality.verdict import Status, Verdict
+from talweg.optimality.verdict import Status, Verdict, bound_notes, minimum
 from talweg.results.result import Result
 from talweg.results.summary import Summary, rounded
 
@@ -28,12 +28,25 @@ class Ends:
         self.x, self.cost = np.full((count, size), np.nan), np.full(count, np.nan)
         self.codes = np.full(count, _OPEN, np.int8)
         self.iterations = np.zeros(count, np.int64)
+        self.decrement = np.full(count, np.nan)  # of a fit that has ended cleanly in a lane
         self.verdicts: dict[int, Verdict] = {}
-        self.done = 0
         self._rest: Verdict | None = None  # of the fits that never had their turn
 
     def have(self, *statuses: Status) -> np.ndarray:
         return np.isin(self.codes, [_STATUSES.index(status) for status in statuses])
+
+    def open(self) -> np.ndarray:
+        """The fits that have not ended."""
+        return np.flatnonzero(self.codes == _OPEN)
+
+    def take_minima(self, fits: np.ndarray, *values: np.ndarray) -> None:
+        """`values` are the parameters, the costs, the iterations and the decrements."""
+        self.x[fits], self.cost[fits], self.iterations[fits], self.decrement[fits] = values
+        self.codes[fits] = _STATUSES.index(Status.CONVERGED)
+
+    def reopen(self, fits: np.ndarray) -> None:
+        self.take_minima(fits, *np.array([np.nan, np.nan, 0, np.nan]))
+        self.codes[fits] = _OPEN
 
     def take(self, fit: int, result: Result) -> None:
         self.x[fit], self.cost[fit] = result._point.x, result.cost
@@ -49,12 +62,13 @@ class Ends:
         self.codes[self.codes == _OPEN], self._rest = _STATUSES.index(verdict.status), verdict
 
     def verdict(self, fit: int) -> Verdict:
+        if not np.isnan(left := self.decrement[fit]):
+            return minimum(f"the curvature predicts a further decrease of {left:.2g}, within tol")
         assert self._rest
         return self.verdicts.get(fit, self._rest)
 
     def _judge(self, fit: int, verdict: Verdict) -> None:
         self.verdicts[fit], self.codes[fit] = verdict, _STATUSES.index(verdict.status)
-        self.done += 1
 
 
 class Results:
@@ -100,7 +114,10 @@ class Results:
                 point = problem.evaluate(x)._replace(value=value)
                 slope = float(np.linalg.norm(problem.slope(point)))
         history = History.of((int(ends.iterations[fit]), value, x, np.nan, slope))
-        return Result(self._parameters, problem, point, ends.verdict(fit), history, [])
+        verdict = ends.verdict(fit)
+        if problem and fit not in ends.verdicts:
+            verdict = verdict._replace(notes=bound_notes(problem, point))
+        return Result(self._parameters, problem, point, verdict, history, [])
 
     def standard_errors(self, kind: str = "sandwich") -> Any:
         """Those of each fit's `Result`, in the form of `params`; NaN where there are none."""

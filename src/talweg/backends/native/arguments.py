@@ -42,8 +42,20 @@ class Kernel(NamedTuple):
     def __call__(
         self, fixed: Sequence[Any], tables: Sequence[Any], state: Sequence[np.ndarray], span: Span
     ) -> list[np.ndarray]:
+        records = self.loop.blank_records(span)
+        self.bound(fixed, tables, state, span, records)(span.steps)
+        return [record[:-1] for record in records]
+
+    def bound(
+        self,
+        fixed: Sequence[Any],
+        tables: Sequence[Any],
+        state: Sequence[np.ndarray],
+        span: Span,
+        records: Sequence[np.ndarray],
+    ) -> Callable[[int], None]:
+        """A function that takes some of the span's steps, on what these arrays then hold."""
         loop, order, rates = self.loop, span.order, span.rates
-        records = loop.blank_records(span)
         length = len(order) if order is not None else tables[0].shape[0] if tables else 1
         rates = np.broadcast_to(0.0, span.steps) if rates is None else rates
         tiles = -((span.start - span.stop) // loop.tile)
@@ -62,5 +74,10 @@ class Kernel(NamedTuple):
             for array in arrays(table):
                 numbers += [array.ctypes.data, *array.strides]
         arguments = np.array(numbers, np.int64)
-        self.function(arguments.ctypes.data)
-        return [record[:-1] for record in records]
+        address = arguments.ctypes.data
+
+        def run(steps: int, _alive: object = (memory, tables)) -> None:
+            arguments[0] = min(steps, span.steps)
+            self.function(address)
+
+        return run

@@ -1,6 +1,5 @@
 """The arguments of `minimize_each`, and those of `minimize` for any one of its fits."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -8,10 +7,10 @@ import numpy as np
 
 from talweg.data.stacks import Each, Stack, map_each
 from talweg.data.validation import numbers
-from talweg.driver.minimize import minimize
+from talweg.driver.minimize import quietly
 from talweg.numerics.problem import Problem
 from talweg.objective import Parameters
-from talweg.results.result import ConvergenceWarning, Result
+from talweg.results.result import Result
 
 VARIED = ("start", "l1", "l2", "lower", "upper")  # the settings that `each` may wrap
 
@@ -36,6 +35,7 @@ class Fits:
             marked = map_each(read, value)
             self.options[name] = marked if name in counts else value
         self.varied, self.count = set(counts), _common(counts)
+        self.expected = self.count  # in this process, of which these fits may be a part
         self.parameters = Parameters(map_each(lambda v: np.zeros(v.shape[1:]), self.start))
 
     @property
@@ -51,12 +51,36 @@ class Fits:
         varied = {name: value for name, value in self.options.items() if name in self.varied}
         return self.options | map_each(lambda v: v[fit], varied) | self.stack.arguments(fit)
 
+    def vectors(self, name: str, default: float) -> Callable[[np.ndarray], np.ndarray]:
+        """From the numbers of some fits to a setting's values: (parameters, fits)."""
+        arrays: list[np.ndarray] = []
+
+        def flat(function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+            return self.parameters.spread(map_each(function, self.options.get(name)), default, name)
+
+        def numbered(values: np.ndarray) -> np.ndarray:
+            first = 1 + sum(array.shape[1] for array in arrays)
+            arrays.append(values.reshape(len(values), -1))
+            return first + np.arange(values[0].size).reshape(values.shape[1:])
+
+        # Where numbers in the place of a fit's values end up shows where those belong.
+        shared, numbers = flat(lambda values: np.zeros(values.shape[1:])), flat(numbered)
+        places = np.flatnonzero(shared != numbers)
+
+        def values_of(fits: np.ndarray) -> np.ndarray:
+            values = np.repeat(shared[:, None], len(fits), axis=1)
+            if arrays:
+                own = np.concatenate([array[fits].T for array in arrays])
+                values[places] = own[numbers[places].astype(int) - 1]
+            return values
+
+        return values_of
+
     def minimize(self, fit: int, **changes: Any) -> Result:
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            return minimize(self.cost, **self.arguments(fit) | changes, progress=False)
+        return quietly(self.cost, **self.arguments(fit) | changes, progress=False)
 
     def problem(self, fit: int, x: np.ndarray) -> Problem | None:
-        """That of a fit which ended at `x`."""
+        """That of a fit which ended at `x`, where its function is compared with its trace."""
         still = {"max_iter": 0, "starts": None, "callback": None}
         return self.minimize(fit, start=self.parameters.unflatten(x.copy()), **still)._problem
 

@@ -1,24 +1,22 @@
 """`minimize_each`: one cost, and a fit for each group of rows, start or penalty."""
 
 import math
+import threading
 import time
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import closing
 from typing import Any
-
-import numpy as np
 
 from talweg.data.stacks import Stack
 from talweg.driver.loop import INTERRUPTED, Terms
 from talweg.driver.many.fits import Fits
+from talweg.driver.many.solving import Clock, solve
 from talweg.driver.progress import Bar
 from talweg.numerics.arguments import require_number
 from talweg.optimality.verdict import Status, Verdict
 from talweg.results.many import Ends, Results
 from talweg.results.result import ConvergenceWarning
-
-_REFUSALS = ValueError, ArithmeticError, IndexError  # that one fit's numbers can cause
 
 
 def minimize_each(
@@ -56,11 +54,19 @@ def minimize_each(
     fits = Fits(cost, Stack.read(data, sample_weight, groups), options | {"start": start})
     deadline = began + (math.inf if max_time is None else max_time)
     terms = Terms(None, max_time, deadline, deadline, False, None, False)
-    ends = Ends(fits.count, fits.parameters.size)
+    ends, caller = Ends(fits.count, fits.parameters.size), threading.get_ident()
     labels = fits.stack.groups.labels if fits.stack.groups else None
     with closing(Bar(terms, fits.count, "fit", progress is None or bool(progress))) as bar:
+
+        def goes_on() -> bool:
+            now = time.monotonic()
+            if now >= bar.due and threading.get_ident() == caller:
+                done = fits.count - len(ends.open())
+                bar.show(done, f"fit {done:,}/{fits.count:,}", "", now)
+            return now < deadline
+
         try:
-            _in_turn(fits, range(fits.count), ends, deadline, bar)
+            solve(fits, ends, Clock(deadline, goes_on))
         except KeyboardInterrupt as interrupt:
             ends.close(INTERRUPTED)
             vars(interrupt)["result"] = Results(fits.parameters, ends, labels, fits.problem)
@@ -73,25 +79,3 @@ def minimize_each(
     if (bad := ~ends.have(*asked)).any():
         warnings.warn(results._complaint(bad), ConvergenceWarning, stacklevel=2)
     return results
-
-
-def _in_turn(fits: Fits, which: Iterable[int], ends: Ends, deadline: float, bar: Bar) -> None:
-    """Run these fits by the full solver. Along a path, each starts from the last minimum."""
-    changes: dict[str, Any] = {}
-    refusal = None
-    for fit in which:
-        if (now := time.monotonic()) >= deadline:
-            break
-        if now >= bar.due:
-            bar.show(ends.done, f"fit {ends.done:,}/{fits.count:,}", "", now)
-        try:
-            result = fits.minimize(fit, max_time=deadline - now, **changes)
-        except _REFUSALS as error:
-            ends.refuse(fit, error)
-            refusal = refusal or error
-            continue
-        ends.take(fit, result)
-        if fits.is_path and result.converged:
-            changes["start"] = result.params
-    if refusal and np.all(ends.have(Status.INVALID)):
-        raise refusal

@@ -30,7 +30,7 @@ class Divisors:
         self._last: tuple[np.ndarray, np.ndarray] | None = None
         self.exist = cost.setting.parameters.size <= _MOST_WATCHED
         if isinstance(cost, TracedCost):
-            nodes, plain = _divisors(cost.formula)
+            nodes, plain = divisors(cost.formula)
             if not (nodes and plain and self.exist):
                 self.exist, self._nodes = bool(nodes), nodes
                 many = nodes and cost.rows > 8 * _ROWS
@@ -45,7 +45,7 @@ class Divisors:
 
 
 @lru_cache(maxsize=128)
-def _divisors(formula: Formula) -> tuple[tuple[Node, ...], bool]:
+def divisors(formula: Formula) -> tuple[tuple[Node, ...], bool]:
     """The factors of divisors that can change sign, and whether each is just a parameter."""
     order = graph.walk([formula.cost])
     moving = graph.dependents(order, formula.parameters)
