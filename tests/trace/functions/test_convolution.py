@@ -48,6 +48,13 @@ def test_a_large_convolution_goes_through_transforms(f, mode):
     assert max(node.size for node in nodes) < 10 * a.size
 
 
+def test_a_direct_convolution_too_large_to_hold_goes_through_transforms():
+    a, b = normal(6000), normal(3000)
+    assert_traces(lambda w: np.convolve(a * w[0], b + w[1]) / 100, normal(2))
+    nodes = graph.walk(trace(lambda w: np.convolve(a, w), graph.leaf("w", b.shape)).outputs)
+    assert max(node.size for node in nodes) < 10 * a.size
+
+
 @pytest.mark.parametrize("name", ["fftn", "ifftn", "rfftn", "irfftn"])
 @given(SHAPES, SHAPES, st.permutations([0, 1]), st.sampled_from([None, "ortho", "forward"]))
 @QUICKLY

@@ -21,6 +21,7 @@ Border: TypeAlias = tuple[str, Node | None]  # the mode of `np.pad`, and its con
 _ZEROS: Border = ("constant", None)
 _SHARP = 1e-15  # a Gaussian's width, up to which SciPy leaves the axis alone
 _DIRECT = 1 << 17  # products, up to which summing them is about as quick as three transforms
+_HELD = 1 << 24  # products, up to which the interpreter may hold them all: 128 MB
 _BOUNDARIES = {"fill": "constant", "wrap": "wrap", "symm": "symmetric"}  # as `np.pad` names them
 _EXTENSIONS = {
     "reflect": "symmetric", "mirror": "reflect", "nearest": "edge", "wrap": "wrap",
@@ -39,12 +40,14 @@ def sliding_window_view(x: Node, window_shape: int | tuple[int, ...], axis: Axis
 def _valid(x: Node, kernel: Node, method: str) -> Node:
     """The correlation, where all of the kernel lies within x.
 
-    The transforms' rounding swamps small elements, so they serve only where SciPy's would too.
+    The transforms' rounding swamps small elements, so they serve only where SciPy's would too, or
+    where the products are too many to hold.
     """
     axes = [axis for axis in range(x.ndim) if kernel.shape[axis] > 1]
     widths = tuple(kernel.shape[axis] for axis in axes)
     windows = sliding_window_view(x, widths, tuple(axes))
-    if method == "direct" or windows.size <= _DIRECT or not axes:
+    most = _HELD if method == "direct" else _DIRECT
+    if windows.size <= most or not axes or Kind.REAL not in (x.kind, kernel.kind):
         return tensordot(windows, reshape(kernel, widths), len(axes))
     from scipy.fft import next_fast_len
 
@@ -174,5 +177,6 @@ def _gaussian_filter1d(
     truncate: float = 4.0,
     radius: int | None = None,
 ) -> Node:
-    active.get().exclude(reshape(lift(sigma), ()) <= _SHARP)  # where this one may raise
+    if is_symbolic(sigma):
+        active.get().exclude(reshape(lift(sigma), ()) <= _SHARP)  # where this one may raise
     return _smoothed(input, sigma, axis % input.ndim, (_EXTENSIONS[mode], cval), truncate, radius)
