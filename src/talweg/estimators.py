@@ -192,6 +192,11 @@ class Regressor(RegressorMixin, _Estimator):
     def predict(self, X: Any) -> np.ndarray:
         return self._apply(X, lambda scores: predictions(scores, self._learner.loss.name, False))
 
+    def _curve(self, params: dict[str, Any], x: np.ndarray) -> np.ndarray:
+        """The predictions of a linear model of one column, as a function of its parameters."""
+        scores = self._predictor.at(params).scores(x[:, None])
+        return predictions(scores, self._learner.loss.name, False)
+
     def _regress(self, X: Any, y: np.ndarray, weight: Any, once: bool) -> Self:
         if self.loss == "poisson" and y.min() < 0:
             raise ValueError(f"y is {y.min()} in row {y.argmin()}; the Poisson loss needs y >= 0.")

@@ -1,7 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 
+import talweg as tw
 from talweg import plot
 from talweg.estimators import Classifier, Regressor
 from talweg.models.dataset import Sample
@@ -56,3 +58,16 @@ def test_a_model_of_dates_has_a_calendar_and_skips_rows_without_weight():
 def test_unequal_lengths_are_refused():
     with pytest.raises(ValueError, match="have 2 and 3"):
         plot.residuals([1, 2, 3], [1, 2])
+
+
+@pytest.mark.parametrize("estimator", [False, True])
+def test_the_band_is_that_of_statsmodels(estimator):
+    x, y = np.arange(9.0), np.random.RandomState(0).randn(9)
+    if estimator:
+        ax = plot.fitted(Regressor().fit(x[:, None], y), x[:, None], y, kind="least_squares")
+    else:
+        result = tw.least_squares(lambda w: w[0] + w[1] * x - y, [0, 0])
+        ax = plot.fitted(lambda w, x: w[0] + w[1] * x, x, y, result=result)
+    outline = ax.collections[-1].get_paths()[0].vertices
+    peer = sm.OLS(y, sm.add_constant(x)).fit().get_prediction([1, 8]).conf_int()[0]
+    assert np.unique(outline[outline[:, 0] == 8, 1]) == pytest.approx(peer)

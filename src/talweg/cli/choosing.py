@@ -13,6 +13,7 @@ from talweg.models.predictors import Curve
 from talweg.tables import Source, Table, doubts, naming, open_source, read_table
 
 Given = Mapping[str, Any]  # The command's options, by name.
+_ROLES = "target, weight and feature"
 
 
 def read(given: Given) -> tuple[Dataset, Curve | None, list[str]]:
@@ -20,7 +21,7 @@ def read(given: Given) -> tuple[Dataset, Curve | None, list[str]]:
     left, right = parse_formula(given["formula"]) if given["formula"] else (given["target"], None)
     listed = [*options.split(given["features"]), *(given["features"] or [])]
     expected = [
-        name for text in (left, *listed, given["by"] or "") for name in terms.mentioned(text)
+        name for text in (left, *listed, _labels(given) or "") for name in terms.mentioned(text)
     ]
     source = open_source(
         given["file"], expected + (right.names if right else []), options.dialect(given)
@@ -53,6 +54,11 @@ def read(given: Given) -> tuple[Dataset, Curve | None, list[str]]:
             f"The formula's columns are {', '.join(curve.inputs)}. Its parameters began at {start}."
         )
     return dataset, curve, table.notes + notes
+
+
+def _labels(given: Given) -> str | None:
+    """The column that puts the rows in groups."""
+    return given["by"] or given["cluster"]
 
 
 def _columns(given: Given, source: Source, option: str) -> list[str]:
@@ -102,7 +108,7 @@ def _curve(given: Given, source: Source, target: terms.Variable, expression: Exp
 
 
 def _plan(given: Given, source: Source, target: terms.Variable, curve: Curve | None) -> Plan:
-    weight, by = (source.column(given[name]) if given[name] else None for name in ("weight", "by"))
+    weight, by = (name and source.column(name) for name in (given["weight"], _labels(given)))
     if curve:
         chosen = [terms.plain(source.column(name)) for name in curve.inputs]
     else:
@@ -112,8 +118,9 @@ def _plan(given: Given, source: Source, target: terms.Variable, curve: Curve | N
     roles = [*target.columns, *filter(None, [weight, by])]
     # A column may be on both sides of y/x = a + b*x, but the target may not predict itself.
     sole = roles if len(target.columns) == 1 else roles[len(target.columns) :]
-    if twice := [name for name in sole if (roles + terms.columns_of(chosen)).count(name) > 1]:
-        others = "--by, target, weight and feature" if by else "target, weight and feature"
+    features = [name for name in terms.columns_of(chosen) if name != by or given["by"]]
+    if twice := [name for name in sole if (roles + features).count(name) > 1]:
+        others = ("--by, " if given["by"] else "--cluster, " if by else "") + _ROLES
         raise ValueError(f"The column {twice[0]!r} can be only one of {others}.")
     excluded = {*_columns(given, source, "exclude"), ""}
     found = chosen or [terms.plain(name) for name in source.names if name not in roles]

@@ -1,6 +1,7 @@
 """What `talweg fit` found: one dict, printed as JSON or as text."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -12,10 +13,16 @@ from talweg.models.model import Model
 from talweg.models.predictors import Curve
 from talweg.models.quality import quality
 from talweg.models.terms import columns_of
-from talweg.results.summary import MOST_ROWS, rounded
+from talweg.results.inference import ADVICE
+from talweg.results.summary import MOST_ROWS, columns, with_interval
 from talweg.tables.readings import EPOCH
 
 _MOST_ERRORS = 2_000  # Standard errors need a matrix with this many rows and columns.
+_LEVEL = 0.95
+_LOSSES = {
+    "likelihood": ("squared", "poisson", "logistic", "softmax"),
+    "least_squares": ("squared",),
+}
 _MEASURES = {
     "r2": "R²",
     "rmse": "RMSE",
@@ -27,12 +34,39 @@ _MEASURES = {
 }
 
 
-def describe(result: Result, model: Model, dataset: Dataset, kind: str) -> dict[str, Any]:
-    names = parameter_names(result, model)
-    errors = {}
+class Errors(NamedTuple):
+    """The standard errors that are to be reported."""
+
+    kind: str  # as a `Result` takes it
+    label: str
+    clusters: np.ndarray | None
+    notes: list[str]
+
+    @classmethod
+    def chosen(cls, given: Mapping[str, Any], loss: str, dataset: Dataset) -> Self:
+        kind = given["errors"]
+        if given["cluster"]:
+            return cls(kind, "clustered", dataset.groups, [])
+        if kind in _LOSSES and loss not in _LOSSES[kind]:
+            note = f"The {loss} loss has no errors of the kind {kind}, so these are the sandwich's."
+            return cls("sandwich", "sandwich", None, [note])
+        # The likelihood of a regression has the noise as a further unknown.
+        return cls(
+            "least_squares" if (kind, loss) == ("likelihood", "squared") else kind, kind, None, []
+        )
+
+
+def describe(result: Result, model: Model, dataset: Dataset, wanted: Errors) -> dict[str, Any]:
+    names, kind = parameter_names(result, model), wanted.kind
+    errors, intervals = {}, {}
     if names and kind != "none" and len(names) <= _MOST_ERRORS:
-        errors = _by_name(result.standard_errors(kind), names)
+        errors = _by_name(result.standard_errors(kind, clusters=wanted.clusters), names)
+        ends = result.intervals(kind, level=_LEVEL, clusters=wanted.clusters)
+        low, high = (_by_name(each, names) for each in ends)
+        intervals = {name: [low[name], high[name]] for name in errors}
     content = output.verdict(result, names)
+    # The other kinds that a note names depend on the cost, which the command has chosen itself.
+    content["notes"] = [note.partition(ADVICE)[0] for note in content["notes"] + wanted.notes]
     if len(names) > _MOST_ERRORS and kind != "none":
         content["notes"].append(f"There are no standard errors above {_MOST_ERRORS:,} parameters.")
     held = dataset.held_out
@@ -52,7 +86,9 @@ def describe(result: Result, model: Model, dataset: Dataset, kind: str) -> dict[
         "references": _references(model),
         "params": _by_name(result.params, names),
         "standard_errors": errors,
-        "errors": kind if errors else "none",
+        "intervals": intervals,
+        "errors": wanted.label if errors else "none",
+        "clusters": None if wanted.clusters is None else len(np.unique(wanted.clusters)),
         "quality": quality(model, dataset.training),
         "held_out_quality": quality(model, held) if held else None,
     }
@@ -128,6 +164,8 @@ def blocks(content: dict[str, Any]) -> list[output.Block]:
     task, model, loss = content["task"].capitalize(), content["model"], content["loss"]
     lines: list[output.Block] = [f"{task} of {target}: {model} model, {loss} loss."]
     counts = [f"{content['rows']:,} rows fitted"]
+    if content["clusters"]:
+        counts[0] += f" in {content['clusters']:,} clusters"
     if content["rows_held_out"]:
         counts.append(f"{content['rows_held_out']:,} held out")
     gaps, imputed = content["missing"], content["imputed"]
@@ -163,9 +201,12 @@ def blocks(content: dict[str, Any]) -> list[output.Block]:
 def _parameter_table(content: dict[str, Any]) -> list[list[str]]:
     errors = content["standard_errors"]
     errors = errors if np.isfinite(list(errors.values())).any() else {}
-    rows = [["term", "estimate"] + [f"std. error ({content['errors']})"] * bool(errors)]
+    rows = [["term", *(columns(content["errors"], _LEVEL) if errors else ["estimate"])]]
     for name, value in list(content["params"].items())[:MOST_ROWS]:
-        rows.append([name, *(rounded(value, errors[name]) if errors else [f"{value:.6g}"])])
+        if errors:
+            rows.append([name, *with_interval(value, errors[name], *content["intervals"][name])])
+        else:
+            rows.append([name, f"{value:.6g}"])
     if (more := len(content["params"]) - MOST_ROWS) > 0:
         rows.append([f"and {more:,} more, which --json lists"] + [""] * (len(rows[0]) - 1))
     return rows

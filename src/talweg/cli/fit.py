@@ -28,6 +28,9 @@ def fit(
     ] = None,
     weight: Annotated[str | None, _columns("The column of row weights.")] = None,
     by: Annotated[str | None, _columns("Fit each of its values apart, and write CSV.")] = None,
+    cluster: Annotated[
+        str | None, _columns("Rows that share its value are not independent.")
+    ] = None,
     impute: Annotated[
         bool,
         typer.Option(

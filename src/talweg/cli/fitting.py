@@ -31,7 +31,8 @@ def run(given: Given) -> int:
         fits = {rate: _fit(given, dataset, curve, settings) for rate, settings in runs.items()}
     results = {rate: result for rate, (result, _) in fits.items()}
     result, model = fits[output.best(results)]
-    content = findings.describe(result, model, dataset, given["errors"])
+    errors = findings.Errors.chosen(given, model.loss, dataset)
+    content = findings.describe(result, model, dataset, errors)
     content |= output.comparison(results)
     content["notes"] = notes + content["notes"]
     if as_planned := _trained_as_planned(given, result):
@@ -47,7 +48,7 @@ def run(given: Given) -> int:
     blocks, names = findings.blocks(content), findings.parameter_names(result, model)
     output.show(content, blocks, given["json"])
     title = given["formula"] or f"{model.target} in {given['file'].name}"
-    pictures.draw(given, title, content, blocks, results, names, (model, dataset))
+    pictures.draw(given, title, content, blocks, results, names, (model, dataset, errors))
     return 0 if result.converged or as_planned else output.NOT_CONVERGED
 
 
@@ -79,6 +80,8 @@ def _check(given: Given) -> None:
     for name in ("hidden", "holdout", "class_weight", "checkpoint", "plot", "report"):
         if given["by"] and given[name]:
             raise ValueError(f"--{name.replace('_', '-')} is for a single fit, so not for --by.")
+    if given["cluster"] and (given["by"] or given["hidden"] or given["errors"] != "sandwich"):
+        raise ValueError("--cluster is for the sandwich errors of one linear model or formula.")
     if given["by"] and "," in (given["learning_rate"] or ""):
         raise ValueError("--by takes one --learning-rate.")
     losses = REGRESSION if given["formula"] else REGRESSION + CLASSIFICATION

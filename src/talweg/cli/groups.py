@@ -34,7 +34,9 @@ def report(
 ) -> int:
     """Write the groups' rows, and return the exit status."""
     assert dataset.by
-    rows, kind = list(_rows(results, model, dataset, given["errors"])), given["errors"]
+    errors = findings.Errors.chosen(given, model.loss, dataset)
+    rows, kind = list(_rows(results, model, dataset, errors.kind)), errors.label
+    notes += errors.notes
     if dataset.missing:
         gaps = ", ".join(f"{name} {count:,}" for name, count in dataset.missing.items())
         notes.append(f"{dataset.incomplete_rows:,} rows are left out. Missing values: {gaps}.")

@@ -9,6 +9,7 @@ from talweg.cli import output
 
 if TYPE_CHECKING:
     from talweg import Result
+    from talweg.cli.findings import Errors
     from talweg.models.dataset import Dataset
     from talweg.models.model import Model
 
@@ -35,7 +36,7 @@ def draw(
     blocks: list[output.Block],
     results: Mapping[str, Result],
     names: Mapping[str, str] | None = None,
-    fit: tuple[Model, Dataset] | None = None,
+    fit: tuple[Model, Dataset, Errors] | None = None,
 ) -> None:
     """Write the files asked for. `names` are the user's, for the parameters of a `fit`."""
     if not (given["plot"] or given["report"]):
@@ -52,10 +53,12 @@ def draw(
     def fitted() -> list[Any]:
         if fit is None:
             return []
-        model, dataset = fit
+        model, dataset, errors = fit
+        band: dict[str, Any] = {"result": best, "kind": errors.kind, "clusters": errors.clusters}
+        band = band if content["standard_errors"] else {}
         if dataset.held_out:
-            return [plot.model(model, dataset.held_out, title="Held-out rows")]
-        return [plot.model(model, dataset.training)]
+            return [plot.model(model, dataset.held_out, title="Held-out rows", **band)]
+        return [plot.model(model, dataset.training, **band)]
 
     if (path := given["plot"]) and path.suffix.lower() == ".gif":
         plot.animate(best, path, names=names)

@@ -36,7 +36,7 @@ class Plan:
     formula: bool = False
     impute: bool = False
     balanced: bool = False  # Whether each class is to weigh the same.
-    by: str | None = None  # The column of categories that are fitted apart.
+    by: str | None = None  # The column of categories that are fitted apart, or are clusters.
 
     @property
     def required(self) -> list[str]:

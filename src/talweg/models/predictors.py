@@ -1,7 +1,7 @@
 """Fitted models: from rows of numbers to scores, and from scores to predictions."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,10 @@ class Layers:
     layers: list[tuple[np.ndarray, np.ndarray]]
     activation: str = "relu"
 
+    def at(self, params: dict[str, Any]) -> "Layers":
+        """A linear model with other parameters."""
+        return Layers([(params["weights"], params["bias"])])
+
     def scores(self, x: Any) -> np.ndarray:
         parts = chunks(x, max(bias.size for _, bias in self.layers))
         return np.concatenate([forward(self.layers, self.activation, x[part]) for part in parts])
@@ -49,6 +53,9 @@ class Curve:
     inputs: list[str]
     params: dict[str, Any]
     logarithmic: bool = False  # Whether the score is the formula's logarithm, as for Poisson.
+
+    def at(self, params: dict[str, Any]) -> "Curve":
+        return replace(self, params=params)
 
     def score(self, params: dict[str, Any], columns: Any) -> Any:
         values = {name: columns[position] for position, name in enumerate(self.inputs)}

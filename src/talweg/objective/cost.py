@@ -66,7 +66,6 @@ class Setting:
     calls: int = 20  # the evaluations to expect, which decides what is worth compiling
     snapshot: bool = False  # whether captured arrays are copied even where they serve as rows
     seed: int | None = None  # of random draws in the cost, which do not trace without one
-    averaged: bool = False  # whether the cost itself takes a mean over rows that were found in it
 
 
 class Cost(ABC):

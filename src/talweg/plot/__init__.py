@@ -9,6 +9,7 @@ from talweg.plot.animation import animate
 from talweg.plot.fits import confusion, fitted, model, residuals
 from talweg.plot.landscapes import contour, curve
 from talweg.plot.pages import check, report, save
+from talweg.plot.profiles import profile
 from talweg.plot.runs import compare, history, result
 from talweg.plot.sweeps import sweep
 
@@ -22,6 +23,7 @@ __all__ = [
     "fitted",
     "history",
     "model",
+    "profile",
     "report",
     "residuals",
     "result",

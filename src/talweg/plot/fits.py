@@ -1,6 +1,7 @@
 """Fitted models beside their data: the curve, the residuals, or the confusion matrix."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,7 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, LogNorm
 from matplotlib.dates import ConciseDateFormatter, date2num
 
+from talweg.numerics.arguments import require_fraction
 from talweg.plot import style
+from talweg.results.derived import derived
+from talweg.results.result import Result
 
 if TYPE_CHECKING:
     from talweg.models.dataset import Sample
@@ -20,34 +24,62 @@ _MOST_LABELS, _MOST_COUNTS, _MOST_CLASSES = 40, 15, 2000
 _DENSITY = LinearSegmentedColormap.from_list("density", ["#c3d3e2", style.SLATE, "#16222e"])
 
 
-def fitted(model: Any, x: Any, y: Any, ax: Axes | None = None) -> Axes:
+def fitted(
+    model: Any,
+    x: Any,
+    y: Any,
+    ax: Axes | None = None,
+    *,
+    result: Result | None = None,
+    kind: str = "auto",
+    level: float | None = 0.95,
+    clusters: Any = None,
+) -> Axes:
     """The picture that suits an estimator, or a function from rows `x` to predictions of `y`.
 
     A classifier gets its `confusion` matrix, a model of one column its curve over the data, and
-    any other its `residuals`.
+    any other its `residuals`. With a `result`, the function is `model(params, x)`. Its curve, and
+    that of a linear estimator, has a pointwise confidence band at `level`, unless that is None.
     """
     predict, target = getattr(model, "predict", model), getattr(y, "name", None)
+    if result:
+        predict = partial(model, result.params)
     if hasattr(model, "classes_"):
         return confusion(y, predict(x), ax, target=target or "class")
     target = target or "y"
     if np.shape(x)[1:] not in ((), (1,)) or hasattr(x, "tocsr"):
         return residuals(y, predict(x), ax, target=target)
 
-    def along(grid: np.ndarray) -> Any:
-        rows = grid.reshape(-1, *np.shape(x)[1:])
-        return predict(type(x)({x.columns[0]: grid}) if hasattr(x, "columns") else rows)
+    def rows(grid: np.ndarray) -> Any:
+        is_frame = hasattr(x, "columns")
+        return type(x)({x.columns[0]: grid}) if is_frame else grid.reshape(-1, *np.shape(x)[1:])
 
     name = x.columns[0] if hasattr(x, "columns") else getattr(x, "name", None) or "x"
-    return _curve_over_data(ax, *_paired(x, y, "x"), along, name, target)
+    ax = _curve_over_data(ax, *_paired(x, y, "x"), lambda grid: predict(rows(grid)), name, target)
+    if result:
+        _draw_band(ax, result, lambda w, grid: model(w, rows(grid)), kind, level, clusters)
+    elif hasattr(model, "_curve") and not model.hidden:
+        _draw_band(ax, model.result_, model._curve, kind, level, clusters)
+    return ax
 
 
-def model(model: "Model", sample: "Sample", ax: Axes | None = None, title: str = "") -> Axes:
+def model(
+    model: "Model",
+    sample: "Sample",
+    ax: Axes | None = None,
+    title: str = "",
+    *,
+    result: Result | None = None,
+    kind: str = "auto",
+    clusters: Any = None,
+) -> Axes:
     """As `fitted`, for a model of `talweg fit` and its encoded rows."""
     from talweg.tables.readings import EPOCH
 
-    def predict(x: Any) -> np.ndarray:
+    def predict(x: Any, params: Any = None) -> np.ndarray:
+        predictor = model.predictor.at(params) if params else model.predictor
         with np.errstate(all="ignore"):
-            return model.predictions(model.predictor.scores(x))
+            return model.predictions(predictor.scores(x))
 
     used = slice(None) if sample.weight is None else sample.weight > 0
     if model.classes:
@@ -60,6 +92,10 @@ def model(model: "Model", sample: "Sample", ax: Axes | None = None, title: str =
         ax = _curve_over_data(
             ax, x, y, lambda grid: predict(grid[:, None] - shift), feature.name, model.target
         )
+        if result:
+            _draw_band(
+                ax, result, lambda w, at: predict(at[:, None] - shift, w), kind, 0.95, clusters
+            )
         if feature.kind == "date":
             ax.xaxis_date()
             ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
@@ -153,6 +189,32 @@ def _curve_over_data(
     ax.set_ylim(*np.clip(ax.get_ylim(), low - (high - low) / 2, high + (high - low) / 2))
     ax.set(xlabel=style.plain(name), ylabel=style.plain(target))
     return ax
+
+
+def _draw_band(
+    ax: Axes,
+    result: Result,
+    predict: Callable[[Any, np.ndarray], Any],
+    kind: str,
+    level: float | None,
+    clusters: Any,
+) -> None:
+    """Around the curve that was drawn last."""
+    if level is None:
+        return
+    require_fraction("level", level)
+    ends = np.asarray(ax.lines[-1].get_xdata())[[0, -1]]
+    grid, covariance = np.linspace(ends[0], ends[1], 400), result._covariance(kind, clusters)
+    with np.errstate(all="ignore"):
+        line, error = derived(
+            lambda w: np.ravel(predict(w, grid)), result._parameters, result._point.x, covariance
+        )
+        reach = covariance.reach(level) * error
+        low, high = style.bounded(line - reach), style.bounded(line + reach)
+    if np.isfinite(low).any():
+        label = f"{100 * level:g}% confidence band"
+        ax.fill_between(grid, low, high, color=style.colour(0), alpha=0.22, lw=0, label=label)
+        style.legend(ax)
 
 
 def _draw_rows(ax: Axes, x: np.ndarray, y: np.ndarray) -> None:

@@ -68,6 +68,10 @@ class Covariance:
         is_unseen = squares[:, unknown].sum(axis=1) > _UNSEEN * squares.sum(axis=1)
         return np.where(is_unseen, np.nan, np.sqrt(squares @ np.nan_to_num(self.variances)))
 
+    def intervals(self, estimates: np.ndarray, level: float) -> np.ndarray:
+        """Wald's lower ends, and his upper ones."""
+        return estimates + np.outer([-1, 1], self.reach(level) * self.errors)
+
     def reach(self, level: float) -> float:
         """How many standard errors a two-sided interval spans on each side."""
         return quantile((1 + level) / 2, self.freedom)

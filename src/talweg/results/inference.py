@@ -20,6 +20,7 @@ from talweg.results.sandwich import meat
 
 KINDS = ("sandwich", "likelihood", "least_squares", "chi_square")
 MOST_PARAMETERS = 5000
+ADVICE = " Use the kind"
 _USES = {
     "sandwich": "",
     "likelihood": " if the cost is a negative log-likelihood",
@@ -49,7 +50,7 @@ class Minimum:
             return self._covariance(kind, clusters)
         except Undefined as reason:
             others = [f'"{other}"{_USES[other]}' for other in KINDS if self._has(other, kind)]
-            advice = f" Use the kind {', or '.join(others)}." if others else ""
+            advice = f"{ADVICE} {', or '.join(others)}." if others else ""
             note = f"Standard errors ({kind}) are not defined: {reason}.{advice}"
             return Covariance.none(self.point.x.size, note)
 

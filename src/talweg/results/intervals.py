@@ -1,4 +1,4 @@
-"""Confidence intervals by each of the three methods."""
+"""The intervals that take further fits: by profiles, and by the bootstrap."""
 
 from __future__ import annotations
 
@@ -17,10 +17,6 @@ METHODS = ("wald", "profile", "bootstrap")
 Found = tuple[np.ndarray, list[str]]  # the lower and the upper ends, and notes
 
 
-def wald(x: np.ndarray, covariance: Covariance, level: float) -> np.ndarray:
-    return x + np.outer([-1, 1], covariance.reach(level) * covariance.errors)
-
-
 def profiler(minimum: Minimum, covariance: Covariance, lead: int) -> Profiler | None:
     """None where there is no measure for the rise of the cost."""
     has_measure = covariance.errors[lead] > 0 or covariance.dispersion > 0
@@ -30,7 +26,7 @@ def profiler(minimum: Minimum, covariance: Covariance, lead: int) -> Profiler | 
 def by_profile(minimum: Minimum, covariance: Covariance, level: float, which: Any) -> Found:
     """For the parameters at the positions `which`."""
     x, problem, notes = minimum.point.x, minimum.problem, []
-    ends, target = wald(x, covariance, level), covariance.reach(level)
+    ends, target = covariance.intervals(x, level), covariance.reach(level)
     for lead in which:
         if covariance.errors[lead] == 0 or not (profile := profiler(minimum, covariance, lead)):
             continue

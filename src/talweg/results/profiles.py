@@ -47,10 +47,10 @@ class Profiler:
         self._has_kinks = minimum.is_on_kinks
         error, direction = covariance.errors[lead], np.zeros(centre.x.size)
         size, self.dispersion = sizes(problem, centre.x)[lead], covariance.dispersion
-        direction[lead], self._unit = 1, size / 8
+        direction[lead], self.unit = 1, size / 8
         if error > 0:
             column = covariance.column(lead)
-            direction, self._unit = column / column[lead], error
+            direction, self.unit = column / column[lead], error
             self.dispersion = error**2 / column[lead]
         self._margin = max(negligible(problem, centre), _LOWER * self.dispersion)
         self._profile = Profile(problem, centre, direction, lead, size, 0.0, not self._has_kinks)
@@ -61,12 +61,20 @@ class Profiler:
 
     def at(self, position: float, path: list[Point]) -> Point:
         """`path` leads there from the estimate."""
-        point = self._profile.at(position, path or [self._centre], self._centre)
+        point = self._profile.at(position, path, self._centre)
         held = self._problem.holding(np.arange(point.x.size) == self._lead, point.x)
         if math.isfinite(point.value) and (held.box[0] < held.box[1]).any():
             held.start = point.x
             point = self._refit(held) if self._has_kinks else newton.solve(held, point, _STEPS)
         return point
+
+    def walk(self, positions: np.ndarray) -> np.ndarray:
+        """Pairs of a position and the rise there, in units of χ², from the estimate outwards."""
+        path = [self._centre]
+        for position in positions[1:]:
+            path.append(self.at(position, [point for point in path if point.finite]))
+        rises = [2 * (point.value - self._centre.value) / self.dispersion for point in path]
+        return np.column_stack([positions, rises])
 
     def end(self, sign: int, target: float) -> float:
         """Where the height reaches `target`: or else a bound, or infinity."""
@@ -82,7 +90,7 @@ class Profiler:
 
     def _stations(self, sign: int, target: float) -> Iterator[float]:
         """Short steps keep to the valley. Zero is approached by factors, since poles lie there."""
-        origin, reach = self._centre.x[self._lead], target * self._unit
+        origin, reach = self._centre.x[self._lead], target * self.unit
         distances = [reach * share for share in _STATIONS]
         if sign * origin < 0 and not self._problem.is_quadratic:
             distances += [abs(origin) * (1 - share) for share in _TOWARDS_ZERO]

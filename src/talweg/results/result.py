@@ -131,7 +131,7 @@ class Result:
         found: intervals.Found
         with np.errstate(all="ignore"):
             if method == "wald" or not self.converged:
-                found = intervals.wald(self._point.x, self._covariance(kind, clusters), level), []
+                found = self._covariance(kind, clusters).intervals(self._point.x, level), []
             elif method == "profile":
                 covariance, which = self._covariance(kind, clusters), range(self._parameters.size)
                 found = intervals.by_profile(self._minimum(), covariance, level, which)

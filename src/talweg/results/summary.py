@@ -35,9 +35,8 @@ class Summary(str):
         if covariance is None:
             header, cells = ["estimate"], [[f"{estimate:.6g}"] for estimate in shown]
         else:
-            header, reach = columns(kind, level), covariance.reach(level)
-            pairs = zip(shown, covariance.errors, strict=False)
-            cells = [with_interval(estimate, error, reach * error) for estimate, error in pairs]
+            header, ends = columns(kind, level), covariance.intervals(estimates, level)
+            cells = [*map(with_interval, shown, covariance.errors, *ends)]
             below += remarks(covariance.measures, correlations(covariance, name))
         rows = [["parameter", *header], *([name(k), *row] for k, row in enumerate(cells))]
         return cls.table(above, rows, below + [f"note: {note}" for note in notes])
@@ -83,8 +82,8 @@ def columns(kind: str | None, level: float) -> list[str]:
     return ["estimate", f"std. error ({kind})", f"{100 * level:g}% low", f"{100 * level:g}% high"]
 
 
-def with_interval(estimate: float, error: float, reach: float) -> list[str]:
-    ends = [rounded(end, error)[0] for end in (estimate - reach, estimate + reach)]
+def with_interval(estimate: float, error: float, low: float, high: float) -> list[str]:
+    ends = [rounded(end, error)[0] for end in (low, high)]
     return [*rounded(estimate, error), *(ends if error > 0 else ["", ""])]
 
 

@@ -16,7 +16,7 @@ import numpy as np
 from talweg import graph
 from talweg.backends.interpreter import evaluate
 from talweg.data.table import Data
-from talweg.graph import Labels, Linear, Node, routines
+from talweg.graph import Labels, Node, routines
 from talweg.graph import elementwise as e
 from talweg.objective.cost import Setting
 from talweg.trace import Trace
@@ -33,7 +33,6 @@ class _Split(NamedTuple):
     cost: Node  # of one row
     tables: tuple[Node, ...]  # the whole arrays behind the leaves of `Data`
     numbers: tuple[tuple[Node, Node], ...]  # each captured leaf of `cost`, and what it stands for
-    factors: tuple[Node, ...]  # the fixed numbers that multiply a sum over the rows
 
 
 def find_rows(setting: Setting, traced: Trace) -> tuple[Setting, Trace] | None:
@@ -52,18 +51,11 @@ def find_rows(setting: Setting, traced: Trace) -> tuple[Setting, Trace] | None:
             data = Data(tuple(map(np.array, tables) if setting.snapshot else tables))
             captured = {leaf: _value(node, values) for leaf, node in split.numbers}
             captured[_SHARE] = np.array(1 / rows)
-            factors = [abs(_value(node, values).item()) for node in split.factors]
-            averaged = _among(factors, 1 / rows) and not _among(factors, rows)
             return (
-                replace(setting, data=data, averaged=averaged),
+                replace(setting, data=data),
                 replace(traced, outputs=(split.cost,), captured=captured, checks=()),
             )
     return None
-
-
-def _among(factors: Sequence[float], number: float) -> bool:
-    """Whether `number`, or half of it, is one of the factors."""
-    return any(math.isclose(each, number) or math.isclose(2 * each, number) for each in factors)
 
 
 def _never(condition: Node, values: Mapping[Node, np.ndarray]) -> bool:
@@ -105,7 +97,7 @@ def _split(
     names |= {n: graph.leaf(("captured", k), n.shape, n.kind) for k, n in enumerate(others)}
     numbers = tuple((names[node], search.numbers.get(node, node)) for node in others)
     (cost,) = graph.rewrite([cost], names)
-    return _Split(cost, tuple(tables.values()), numbers, tuple(search.factors)) if tables else None
+    return _Split(cost, tuple(tables.values()), numbers) if tables else None
 
 
 class _Search:
@@ -127,7 +119,6 @@ class _Search:
         self.term: dict[Node, Node] = {}
         self.tables: dict[Node, Node] = {}  # new leaves, and the nodes whose values they take
         self.numbers: dict[Node, Node] = {}
-        self.factors: list[Node] = []
 
     def terms(self) -> dict[Node, Node]:
         for node in self.order:
@@ -266,12 +257,9 @@ class _Search:
             raise _Entangled
         if operation is e.divide:
             inverse = 1.0 / inputs[1]
-            self.factors += [inverse] * (inverse.size == 1 and inputs[1] not in self.moving)
             return self.term[inputs[0]] * (
                 inverse if inputs[1] in self.moving else self._input(inverse)
             )
-        if operation.linear is Linear.EACH:
-            self.factors += [x for x in inputs if x.size == 1 and x not in self.moving]
         parts = [self._addend(x) if k in group else self._shared(x) for k, x in enumerate(inputs)]
         return operation.rebuild(node, parts)
 

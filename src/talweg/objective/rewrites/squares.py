@@ -55,8 +55,3 @@ def zero_residuals(nodes: Sequence[Node]) -> list[Node]:
         return graph.full(node.shape, 0) if _MARK in node.inputs else node
 
     return graph.rewrite(nodes, rule=rule)
-
-
-def count_residuals(marked: Node) -> int:
-    """How many residuals a marked cost squares."""
-    return sum(node.size for node in graph.walk([marked]) if _MARK in node.inputs)
