@@ -9,7 +9,7 @@ import pytest
 from scipy import sparse
 
 import talweg as tw
-from talweg.backends.native import jit
+from talweg.backends.native import llvm
 from talweg.objective import traced
 from talweg.objective.cost import Cost
 from tests.programs import draw, widened
@@ -52,8 +52,8 @@ def processor(request, monkeypatch):
     """Every other seed compiles for the oldest x86-64 processor, with its narrow vectors."""
     seed = getattr(request.node, "callspec", None) and request.node.callspec.params.get("seed")
     if seed and seed % 2 and platform.machine() in ("x86_64", "AMD64"):
-        oldest = jit.host()._replace(name="x86-64", features="+sse2")
-        monkeypatch.setattr(jit, "host", lambda: oldest)
+        oldest = llvm.host()._replace(name="x86-64", features="+sse2")
+        monkeypatch.setattr(llvm, "host", lambda: oldest)
 
 
 @pytest.mark.parametrize("seed", range(50))
