@@ -54,7 +54,7 @@ class _Body:
 
     def reducing(self, results: list[Point], carried: list[Value]) -> list[Value]:
         """Loops over the reduced axes, which carry the partial results in registers."""
-        nest, (vector, lanes, blocks) = self.nest, self.tiling
+        nest, (vector, lanes, blocks, *_) = self.nest, self.tiling
         across = vector in nest.reduced  # whether the lanes themselves are combined in the end
         ways = blocks.get(vector, 1) if across else 1  # partial results for each result
         tasks = [(task, *self._combiner(task.node)) for task in nest.tasks if task.reduced]

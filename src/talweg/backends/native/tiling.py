@@ -22,6 +22,7 @@ class Tiling(NamedTuple):
     axis: int | None
     lanes: int
     blocks: dict[Any, int]  # for some axes, how many vectors or scalars one iteration takes
+    overlaps: bool = False  # whether a short last vector reaches back, and computes some results again
 
 
 def is_scattered(task: Task, access: Access, axis: int | None, arrays: Mapping[Node, Any]) -> bool:
@@ -91,7 +92,8 @@ def tile(nest: Nest, machine: Machine, arrays: Mapping[Node, Any]) -> Tiling:
         along = axis if axis in kept or not kept else kept[0]
         if along is not None and not scattered:
             blocks[along] = _divisor(counts[along], 8 if axis in kept else 4)
-    return Tiling(axis, lanes, blocks)
+    # A vector of an odd length is loaded in pieces, which only a product does often enough to feel.
+    return Tiling(axis, lanes, blocks, multiplies_matrices(first) and axis in kept)
 
 
 def sweep(
@@ -111,11 +113,14 @@ def sweep(
     step = lanes * tiling.blocks.get(axis, 1)
 
     def block(counter: Value | None, start: int, stop: int, carried: Any) -> Sequence[Value]:
-        inner = [
-            point.at(axis, counter, at, min(lanes, stop - at) if axis == tiling.axis else 0)
-            for point in points
-            for at in range(start, stop, lanes)
-        ]
+        starts = range(start, stop, lanes)
+        if axis != tiling.axis:
+            places = [(at, 0) for at in starts]
+        elif tiling.overlaps:
+            places = [(min(at, stop - lanes), lanes) for at in starts]
+        else:
+            places = [(at, min(lanes, stop - at)) for at in starts]
+        inner = [point.at(axis, counter, *place) for point in points for place in places]
         return sweep(code, axes[1:], domain, tiling, inner, carried, body)
 
     done = length // step * step

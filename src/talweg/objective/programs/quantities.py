@@ -28,6 +28,7 @@ from talweg.objective.rewrites import squares
 
 _INTERPRETED_TILE = 1 << 18  # elements in the widest array of a tile: it stays in the cache
 _NATIVE_TILE = 1 << 11  # the same, for the L1 cache
+_NATIVE_KEPT = 1 << 20  # elements in all the arrays of a tile, beyond which they leave the caches
 _MOST_IN_CACHE = 128  # parameters, beyond which BLAS sums their Hessian faster than our code does
 _LARGEST_TILE = 1 << 23
 _FEW_PARAMETERS = 16  # machine code, unlike NumPy, pays for each direction however short the arrays
@@ -104,19 +105,20 @@ def plan(formula: Formula, quantity: Quantity, rows: int, density: float, calls:
     # Each order of derivative adds about the value's work, and the last does so for each direction.
     repeats = rows * density * (1 + spread / 3 if quantity.order == 2 else 1)
     nodes = formula.per_row * (quantity.order + 1)
+    # The backward sweep keeps the arrays of the forward one, and a long loop has many.
+    kept = spread * sum(node.size for node in formula.per_row if node in moving)
     for_blas = quantity.by_channels and formula.x.size > _MOST_IN_CACHE
     if formula.dense or for_blas or not cost_model.worth_compiling(nodes, repeats, calls):
         # A tile has at least as much work as adding its sums, and enough rows for BLAS.
         least = max(1024 if for_blas else 256, sums * spread // 16)
         most = min(max(_INTERPRETED_TILE // temporary, least), 16384)
-        # The backward sweep keeps the arrays of the forward one, and a long loop has many.
-        kept = spread * sum(node.size for node in formula.per_row if node in moving)
         most = max(1, min(most, _LARGEST_TILE // max(width, kept // 4 if quantity.order else 0)))
         return Plan(False, math.ceil(rows / math.ceil(rows / most)))
     if quantity.order == 2 or any(
         n.operation is graph.contract and n.size > 1 for n in formula.per_row
     ):
         most = 128 if formula.x.size * spread > 16384 else 64  # matrix products reuse their loads
+        most = min(most, max(_NATIVE_KEPT // max(kept, 1), 32))
     else:
         most = min(max(_NATIVE_TILE // width, 8), 256)
     return Plan(True, 1 << (min(most, rows).bit_length() - 1))
