@@ -132,3 +132,20 @@ def test_max_time_cuts_a_long_step_short(monkeypatch):
     result = tw.minimize(cost, np.ones(30), gradient="finite differences", max_time=3)
     assert result.status == "budget"
     assert time.monotonic() < 4.1
+
+
+def test_helpers_begin_when_the_other_job_is_done():
+    events, begun, helping = [], threading.Event(), threading.Event()
+
+    def first():
+        threads.helped(lambda: (events.append("help"), helping.set()), 1)
+        begun.set()
+        return helping.wait(30)
+
+    def second():
+        begun.wait(30)
+        events.append(helping.wait(0.05))
+        return "second"
+
+    assert threads.beside(first, second) == (True, "second")
+    assert events == [False, "help"]

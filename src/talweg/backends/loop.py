@@ -39,6 +39,7 @@ class Span(NamedTuple):
     order: np.ndarray | None = None  # int64; if given, `start:stop` are positions in it
     rates: np.ndarray | None = None  # float64, one for each step
     every: int = 1  # steps 0, every, 2·every, ... are recorded
+    threads: int = 1  # that may share a step, if the loop `splits`
 
 
 class Runner(Protocol):
@@ -63,6 +64,7 @@ class Loop:
     rows: tuple[Node, ...] = ()  # one for each table, with the tile's rows along the last axis
     tile: int = 1
     records: tuple[Node, ...] = ()
+    splits: bool = False  # whether machine code is written so that threads can share a step
 
     def blank_records(self, span: Span) -> list[np.ndarray]:
         """Room for the records, and for one more that the steps after the last may overwrite."""

@@ -6,14 +6,16 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from contextvars import copy_context
-from functools import cache, lru_cache
+from contextvars import ContextVar, copy_context
+from functools import cache, lru_cache, partial
 from typing import Any, TypeVar
 
 from talweg.backends import deadline
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
+
+_cores_freed: ContextVar[threading.Event | None] = ContextVar("cores freed", default=None)
 
 
 def usable_cores() -> int:
@@ -55,7 +57,7 @@ def _pool(affinity: frozenset[int]) -> Any:
     """A thread keeps the affinity that it was born with, so a new affinity needs new threads."""
     from concurrent.futures import ThreadPoolExecutor
 
-    return ThreadPoolExecutor(max(len(affinity), 2), thread_name_prefix="talweg")
+    return ThreadPoolExecutor(2 * len(affinity), thread_name_prefix="talweg")
 
 
 def each(function: Callable[[Item], Outcome], items: Sequence[Item], threads: int) -> list[Outcome]:
@@ -84,6 +86,40 @@ def each(function: Callable[[Item], Outcome], items: Sequence[Item], threads: in
         if not helper.cancel():
             helper.result()
     return outcomes
+
+
+def beside(first: Callable[[], Item], second: Callable[[], Outcome]) -> tuple[Item, Outcome]:
+    """Both at once. Those who have `helped` the first begin when the second has left its cores."""
+    freed = threading.Event()
+
+    def lead() -> Item:
+        _cores_freed.set(freed)
+        return first()
+
+    def follow() -> Outcome:
+        outcome = second()
+        freed.set()
+        return outcome
+
+    jobs: list[Callable[[], Any]] = [partial(copy_context().run, lead), follow]
+    try:
+        led, followed = each(lambda job: job(), jobs, 2)
+    finally:
+        freed.set()
+    return led, followed
+
+
+def helped(function: Callable[[], object], helpers: int) -> None:
+    """Have other threads call `function`, sooner or later. Nothing waits for them."""
+    freed = _cores_freed.get()
+
+    def help_() -> None:
+        if freed is None or freed.wait():
+            function()
+
+    for _ in range(helpers):
+        with suppress(RuntimeError):
+            _pool(_affinity()).submit(help_)
 
 
 @contextmanager

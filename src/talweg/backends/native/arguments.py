@@ -7,6 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from talweg.backends.loop import Loop, Span, aligned
+from talweg.backends.threads import helped
+
+BOARD = 192  # bytes at the start of the scratch memory, which `splitting` describes
+CLOSED = 128  # where in those a word of 1 sends the helpers away
+_WORTH_HELP = 1e6  # instructions in a call
+_FOR_EACH_THREAD = 40_000  # instructions in a step
 
 
 class Layout(NamedTuple):
@@ -37,6 +43,7 @@ class Kernel(NamedTuple):
     loop: Loop
     constants: list[np.ndarray]
     scratch: int  # bytes
+    shared: float  # the instructions of a step that other threads can help with
     function: Callable[[int], None]
 
     def __call__(
@@ -74,10 +81,27 @@ class Kernel(NamedTuple):
             for array in arrays(table):
                 numbers += [array.ctypes.data, *array.strides]
         arguments = np.array(numbers, np.int64)
-        address = arguments.ctypes.data
+        address, board = arguments.ctypes.data, scratch[:BOARD].view(np.int64)
+        helpers = min(span.threads - 1, int(self.shared // _FOR_EACH_THREAD))
+        board[:] = 0
 
         def run(steps: int, _alive: object = (memory, tables)) -> None:
             arguments[0] = min(steps, span.steps)
-            self.function(address)
+            if helpers and self.shared * steps > _WORTH_HELP:
+                self._lead(address, board, helpers)
+            else:
+                self.function(address)
 
         return run
+
+    def _lead(self, arguments: int, board: np.ndarray, helpers: int) -> None:
+        def help_() -> None:
+            own = np.array([-1, board.ctypes.data], np.int64)
+            self.function(own.ctypes.data)
+
+        try:
+            board[CLOSED // 8] = 0
+            helped(help_, helpers)
+            self.function(arguments)
+        finally:
+            board[CLOSED // 8] = 1

@@ -6,6 +6,7 @@ Every instruction is written once, in the outermost loop that has all its operan
 from __future__ import annotations
 
 import itertools
+import re
 import struct
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
@@ -48,6 +49,9 @@ class Value:
     lanes: int = 1
     depth: int = 0  # of the loop in which it is computed
     literal: float | None = None
+
+    def __post_init__(self) -> None:
+        self.code.values[self.text] = self
 
     @property
     def type(self) -> str:
@@ -124,6 +128,7 @@ class Code:
         self._blocks = [_Block()]  # one for each open loop
         self._numbers = itertools.count()
         self.declarations: set[str] = set()
+        self.values: dict[str, Value] = {}  # by their text
         self._settled = (0, 0)
 
     @property
@@ -246,6 +251,17 @@ class Code:
     def pinned(self, value: Value) -> Value:
         """`value`, such that nothing computed from it moves out of the present loop or branch."""
         return Value(self, value.text, value.element, value.lanes, self.depth)
+
+    def outline(self, name: str, body: Callable[[Value], None]) -> tuple[list[str], list[Value]]:
+        """The lines of `body(integer)`, for another function, and the values that they take from
+        this one. The integer has this `name`."""
+        self._blocks.append(_Block())
+        body(Value(self, name, "i64", 1, self.depth))
+        lines = self._blocks.pop().lines
+        text = "\n".join(lines)
+        own = {name, *re.findall(r"^(%\S+) =", text, re.MULTILINE)}
+        used = dict.fromkeys(re.findall(r"%[\w.]+", text))
+        return lines, [self.values[x] for x in used if x in self.values and x not in own]
 
     def loop(
         self,

@@ -24,6 +24,7 @@ class _Object(NamedTuple):
     symbols: tuple[str, ...]  # the library's functions that it calls
     constants: list[np.ndarray]
     scratch: int
+    shared: float
 
 
 @cache
@@ -49,7 +50,7 @@ def compiled(loop: Loop, tables: Layouts, ordered: bool) -> Kernel | None:
         return None
     with linking.lock, suppress(NotImplementedError):
         if code := _compile(loop, tables, ordered, _target()):
-            return Kernel(loop, code.constants, code.scratch, _load(code))
+            return Kernel(loop, code.constants, code.scratch, code.shared, _load(code))
     return None
 
 
@@ -72,7 +73,8 @@ def _compile(loop: Loop, tables: Layouts, ordered: bool, target: object) -> _Obj
     except NotImplementedError:
         return None
     symbols = re.findall(rf"@({re.escape(linking.PREFIX)}\w+)", source.declarations)
-    return _Object(llvm.object_file(source), tuple(symbols), source.constants, source.scratch)
+    file = llvm.object_file(source)
+    return _Object(file, tuple(symbols), source.constants, source.scratch, source.shared)
 
 
 def _load(code: _Object) -> Callable[[int], None]:

@@ -15,6 +15,7 @@ from talweg.backends.native.nests import write_nest
 from talweg.backends.native.operations import convert
 from talweg.backends.native.rows import Rows
 from talweg.backends.native.schedule import schedule
+from talweg.backends.native.splitting import Splitter
 from talweg.backends.native.storage import Storage
 from talweg.backends.native.tiling import Machine
 from talweg.graph import Kind, Node
@@ -27,6 +28,7 @@ class Source(NamedTuple):
     declarations: str
     constants: list[np.ndarray]
     scratch: int  # bytes
+    shared: float  # the instructions of a step that other threads can help with
 
 
 class Writer:
@@ -45,7 +47,8 @@ class Writer:
             self._argument("i64") for _ in range(7)
         )
         self.rates, scratch, order = (self._argument("ptr") for _ in range(3))
-        storage = self.storage = Storage(loop.real, scratch)
+        splitter = Splitter(code, machine, scratch if loop.splits else None)
+        storage = self.storage = Storage(loop.real, scratch, splitter)
         storage.update({x: storage.buffer(x, self._argument("ptr"), True) for x in loop.fixed})
         storage.update({x: storage.buffer(x, self._argument("ptr")) for x in loop.state})
         self.records = [self._argument("ptr") for _ in loop.records]
@@ -63,7 +66,13 @@ class Writer:
         for (buffer, index), value in zip(places, final[3:], strict=True):
             buffer.store(index, Point({}), value)
         declarations = "\n".join(sorted(code.declarations))
-        self.source = Source(code.text(), declarations, constants, storage.scratch_size)
+        self.source = Source(
+            splitter.prologue() + code.text(),
+            declarations,
+            constants,
+            storage.scratch_size,
+            splitter.shared,
+        )
 
     def _argument(self, element: str) -> Value:
         pointer = Value(self.code, "%arguments", "ptr").offset(next(self.slots))

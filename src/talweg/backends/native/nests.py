@@ -36,7 +36,12 @@ def write_nest(nest: Nest, machine: Machine, storage: Storage) -> None:
     body = _Body(nest, tiling, storage)
     sparse = isinstance(first.node.operation, SparseProduct)
     write = body.sparse if sparse else body.reducing if nest.reduced else body.plain
-    sweep(storage.code, kept, nest.domain, tiling, [Point({})], [], write)
+    storage.splitter.write(
+        nest,
+        tiling,
+        storage,
+        lambda x: sweep(storage.code, kept, nest.domain, x, [Point({})], [], write),
+    )
     for node in copies:
         storage.release(node)
 

@@ -4,17 +4,20 @@ from typing import Any
 
 import numpy as np
 
+from talweg.backends.native.arguments import BOARD
 from talweg.backends.native.ir import Value
 from talweg.backends.native.memory import Buffer, element_type, strides
+from talweg.backends.native.splitting import Splitter
 from talweg.graph import Kind, Node
 
 
 class Storage(dict[Node, Any]):
     """A `Buffer`, `Computed` or `SparseRows` for every node that has been written so far."""
 
-    def __init__(self, real: np.dtype, scratch: Value) -> None:
+    def __init__(self, real: np.dtype, scratch: Value, splitter: Splitter) -> None:
         self.real, self.code = real, scratch.code
-        self.scratch_size = 0  # bytes
+        self.splitter = splitter
+        self.scratch_size = BOARD  # bytes
         self._scratch = scratch
         self._taken: dict[Node, int] = {}
         self._spare: dict[int, list[Value]] = {}  # memory that is free again, by its size

@@ -18,11 +18,24 @@ class Machine(NamedTuple):
     registers: int
 
 
+class Part(NamedTuple):
+    """Some whole blocks along one axis. The last part takes what they leave over, too."""
+
+    axis: int
+    start: Value
+    stop: Value
+    is_last: Value
+
+
 class Tiling(NamedTuple):
     axis: int | None
     lanes: int
     blocks: dict[Any, int]  # for some axes, how many vectors or scalars one iteration takes
-    overlaps: bool = False  # whether a short last vector reaches back, and computes some results again
+    overlaps: bool = False  # whether a short last vector reaches back over its neighbour
+    part: Part | None = None  # all that is to be swept
+
+    def step(self, axis: int) -> int:
+        return (self.lanes if axis == self.axis else 1) * self.blocks.get(axis, 1)
 
 
 def is_scattered(task: Task, access: Access, axis: int | None, arrays: Mapping[Node, Any]) -> bool:
@@ -36,8 +49,10 @@ def is_scattered(task: Task, access: Access, axis: int | None, arrays: Mapping[N
     return step != 0 and step != array.dtype.itemsize
 
 
-def _cost(nest: Nest, axis: int | None, machine: Machine, arrays: Mapping[Node, Any]) -> float:
-    """Roughly, instructions."""
+def instructions(
+    nest: Nest, axis: int | None, machine: Machine, arrays: Mapping[Node, Any]
+) -> float:
+    """Roughly how many a nest takes, with its vectors along `axis`."""
     domain, first = nest.domain, nest.tasks[0]
     lanes = 1 if axis is None else min(machine.lanes, domain[axis])
     length = 1 if axis is None else domain[axis]
@@ -70,7 +85,7 @@ def tile(nest: Nest, machine: Machine, arrays: Mapping[Node, Any]) -> Tiling:
         axes = axes[:-1]
     elif deposits(first.node):  # lanes must not add into one element
         axes = [axis for axis in axes if any(axis in position for position in first.target)]
-    axis = min([*axes, None], key=lambda axis: _cost(nest, axis, machine, arrays))
+    axis = min([*axes, None], key=lambda axis: instructions(nest, axis, machine, arrays))
     lanes = 1 if axis is None else min(machine.lanes, domain[axis])
     counts = [math.ceil(n / lanes) if k == axis else n for k, n in enumerate(domain)]
     kept = [k for k in axes if k not in nest.reduced]
@@ -110,7 +125,7 @@ def sweep(
         return body(points, list(carried))
     axis, length = axes[0], domain[axes[0]]
     lanes = tiling.lanes if axis == tiling.axis else 1
-    step = lanes * tiling.blocks.get(axis, 1)
+    step, part = tiling.step(axis), tiling.part
 
     def block(counter: Value | None, start: int, stop: int, carried: Any) -> Sequence[Value]:
         starts = range(start, stop, lanes)
@@ -124,6 +139,12 @@ def sweep(
         return sweep(code, axes[1:], domain, tiling, inner, carried, body)
 
     done = length // step * step
+    if part and part.axis == axis:
+        code.loop(part.start, part.stop, step, lambda i, _: block(i, 0, step, ()))
+        if done < length:
+            once = part.is_last.convert("zext", "i64")
+            code.loop(0, once, 1, lambda *_: block(None, done, length, ()))
+        return carried
     if done > step:
         carried = code.loop(0, done, step, lambda i, old: block(i, 0, step, old), carried)
     elif done:

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from talweg.backends.threads import each
+from talweg.backends.threads import beside
 from talweg.data.shuffling import row_order
 from talweg.methods.first_order.rates import Schedule
 from talweg.methods.first_order.rules import GD, Rule
@@ -189,11 +188,9 @@ class Updater:
             return problem.evaluate(x)
         rest = replace(problem, cost=cost.changed(threads=threads - 1), tally=Tally())
         ahead, passes = replace(memory), problem.tally.passes
-        jobs: list[Callable[[], Any]] = [
-            partial(self.epoch, x, ahead, schedule, shuffle),
-            partial(rest.evaluate, x),
-        ]
-        reached, point = each(lambda job: job(), jobs, 2)
+        reached, point = beside(
+            partial(self.epoch, x, ahead, schedule, shuffle), partial(rest.evaluate, x)
+        )
         problem.tally.passes = passes + 1  # the epoch counts once it is handed out
         self._ahead = x, reached, ahead
         return point

@@ -90,6 +90,7 @@ def _loop(step: _Step, lazy: bool, recorded: bool, guarded: bool) -> Loop:
         rows=tuple(formula.tiles(size).values()),
         tile=max(size, 1),
         records=tuple(outputs[len(updates) :]),
+        splits=True,
     )
 
 
@@ -172,10 +173,11 @@ class TracedStepper:
         stop = max(self._rows, 1) if order is None else len(order)
         rates = np.asarray(rates, float)
         block = 0 if every else self._lazy_steps(step, rates)
-        records = None
+        data, records = self._setting.data, None
+        threads = self._setting.threads if not data or data.is_local else 1
         for done in range(0, len(rates), block or max(len(rates), 1)):
             part = rates[done : done + block] if block else rates
-            span = Span(len(part), 0, stop, first_batch + done, order, part, every or 1)
+            span = Span(len(part), 0, stop, first_batch + done, order, part, every or 1, threads)
             records = self._run(step, state, count + done, span, bool(block), bool(every))
         return records
 
