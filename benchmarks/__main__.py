@@ -6,7 +6,7 @@ import sys
 
 from benchmarks.harness import ROWS, duration, prepare_bytecode
 
-for module in ("passes", "epochs", "fits", "many", "whole_array", "processes"):
+for module in ("passes", "epochs", "fits", "many", "whole_array", "processes", "bootstrap"):
     importlib.import_module(f"benchmarks.{module}")
 
 parser = argparse.ArgumentParser(description=__doc__)

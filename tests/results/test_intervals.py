@@ -81,6 +81,20 @@ def test_the_bootstrap_of_a_mean(whole):
     assert again[0] == again[1] != again[2]
 
 
+@pytest.mark.parametrize("style", ["rows", "table", "loop of fits"])
+def test_the_bootstrap_of_a_curve_is_near_its_sandwich(style):
+    t = np.linspace(0, 4, 100)
+    y = 3 * np.exp(-0.7 * t) + 0.1 * np.random.RandomState(0).randn(2, 100)
+    if style == "rows":
+        result = tw.least_squares(lambda w, t, y: w[0] * np.exp(-w[1] * t) - y, [1, 1], (t, y[0]))
+    else:
+        result = tw.least_squares(lambda w: w[0] * np.exp(-w[1] * t) - y, [1, 1])
+    resamples, error = (150, 0.3) if style == "loop of fits" else (4000, 0.1)
+    found = result.intervals(method="bootstrap", level=0.8, resamples=resamples)
+    wald = result.intervals("sandwich", level=0.8)
+    assert np.subtract(found, result.params) == pytest.approx(wald - result.params, rel=error)
+
+
 def test_the_bootstrap_draws_whole_clusters():
     means = np.random.RandomState(0).randn(40)
     result = tw.minimize(lambda w, y: (w - y) ** 2, 0.0, np.repeat(means, 9))

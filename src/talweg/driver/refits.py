@@ -1,10 +1,14 @@
 """Further fits of a problem that has been solved: for its profiles and its bootstrap."""
 
 import math
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
+from talweg.driver.lanes import pool
+from talweg.driver.lanes.block import Ends, Inputs
+from talweg.driver.lanes.jobs import Job, least_fits
 from talweg.driver.loop import Terms
 from talweg.driver.multistart import Multistart
 from talweg.driver.options import plan
@@ -35,13 +39,36 @@ def reweighted(minimum: Minimum, weights: np.ndarray) -> np.ndarray:
 
     A fit that runs off to infinity keeps its end, which lies in the tail where it belongs.
     """
-    fits = np.full((len(weights), minimum.point.x.size), np.nan)
-    for k, row in enumerate(weights):
-        cost = minimum.observations.reweighted(row)
-        try:
-            result = _solved(replace(minimum.problem, cost=cost, start=minimum.point.x))
-        except NotFinite:
-            continue
-        if result.status in (Status.CONVERGED, Status.UNBOUNDED):
-            fits[k] = result._point.x
+    x = minimum.point.x
+    fits = np.full((len(weights), x.size), np.nan)
+
+    def problem_of(weights: np.ndarray) -> Problem:
+        return replace(minimum.problem, cost=minimum.observations.reweighted(weights), start=x)
+
+    if len(weights) >= least_fits(even := problem_of(np.ones(weights.shape[1]))):
+        _in_lanes(even, weights, fits)
+    for k in np.flatnonzero(np.isnan(fits[:, 0])):
+        with suppress(NotFinite):
+            result = _solved(problem_of(weights[k]))
+            if result.status in (Status.CONVERGED, Status.UNBOUNDED):
+                fits[k] = result._point.x
     return fits
+
+
+def _in_lanes(problem: Problem, weights: np.ndarray, fits: np.ndarray) -> None:
+    """Fill in the `fits` that end cleanly. Their `weights` multiply the last column of the data."""
+    assert problem.cost.setting.data
+    *others, last = problem.cost.setting.data.columns
+
+    def own(which: np.ndarray) -> Inputs:
+        column = (weights[which] * last.ravel()).T.reshape(*last.shape[::-1], -1)
+        return {len(others): column}
+
+    def collect(which: np.ndarray, ends: Ends) -> None:
+        kept = ends.is_clean & ~ends.has_crossed
+        fits[which[kept]] = ends.x[kept]
+
+    job, cores = Job.of(problem, own, [len(others)]), problem.cost.setting.threads
+    for attempt in (job, job.guarded()):
+        if len(left := np.flatnonzero(np.isnan(fits[:, 0]))) >= least_fits(problem) / 8:
+            pool.run(attempt, left, collect, lambda: True, cores)

@@ -18,6 +18,8 @@ _FAINT = 1e-5  # of a gradient's length: more of it along the level directions l
 _TOUCH = 1e-6  # of the move that changes the cost by its size: how near a kink is at the minimum
 _WINDOW = 1.5  # Hall and Sheather's bandwidth, in deviations of the gradient, is about this · ⁶√n
 _RESCALINGS = 12
+_ROWS, _ROWS_EACH = 50_000, 1000  # that suffice for the secants: in all, and for each parameter
+_MOST_SECANTS = 300
 
 
 class Information(NamedTuple):
@@ -81,21 +83,26 @@ def by_secants(
     this is the usual sparsity estimate: Siddiqui's difference quotient.
     """
     x, held = point.x, held_at(problem, point.x)
+    if np.count_nonzero(~held) > _MOST_SECANTS:
+        raise Undefined(f"on kinks they are limited to {_MOST_SECANTS} parameters")
     axes = np.eye(x.size)[:, ~held]
     meat, scale = spread(axes), np.full(x.size, np.inf)
     scale[~held] = units = np.where(meat.diagonal() > 0, np.sqrt(meat.diagonal()), 1)
     values, vectors = np.linalg.eigh(meat / units / units[:, None])
     firm = values > 100 * problem.precision.curvature
     basis = axes @ (vectors[:, firm] / np.sqrt(values[firm]) / units[:, None])
-    aim, columns = _WINDOW * count ** (1 / 6), []
+    sample = problem.sample(max(_ROWS, _ROWS_EACH * x.size))
+    share = sample.share / problem.share
+    aim, columns = _WINDOW * (share * count) ** (1 / 6) / math.sqrt(share), []
+    width = aim * (point.magnitude or 1) / count
     for k, direction in enumerate(basis.T):
-        width, short, long = aim * (point.magnitude or 1) / count, 0.0, math.inf
+        short, long = 0.0, math.inf
         for _ in range(_RESCALINGS):
-            response = _response(problem, x, width * direction) @ basis
-            if abs((share := response[k] / aim) - 1) < 0.1:
+            response = _response(sample, x, width * direction) @ basis
+            if abs((ratio := response[k] / aim) - 1) < 0.1:
                 break
-            short, long = (width, long) if share < 1 else (short, width)
-            guess = width / np.clip(share, 0.1, 10)
+            short, long = (width, long) if ratio < 1 else (short, width)
+            guess = width / np.clip(ratio, 0.1, 10)
             width = guess if short < guess < long else math.sqrt(short * long) or width / 10
         else:
             raise Undefined("too few observations lie near the kinks of the cost")

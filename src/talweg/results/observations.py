@@ -20,7 +20,7 @@ from talweg.backends.interpreter import Interpreter, evaluate
 from talweg.graph import Node, Shape
 from talweg.graph import elementwise as e
 from talweg.numerics.problem import Problem
-from talweg.objective import Cost, TracedCost
+from talweg.objective import Cost, Data, TracedCost
 from talweg.objective.residuals import ResidualCost, sum_of_squares
 from talweg.objective.verified import VerifiedCost
 from talweg.results import terms
@@ -108,29 +108,9 @@ class Observations:
     def is_penalised(self) -> bool:
         return bool(self._sum and any(term.is_penalty for term in self._sum.terms))
 
-    @cached_property
+    @property
     def _terms(self) -> list[Term]:
-        return [term for term in self._sum.terms if not term.is_penalty] if self._sum else []
-
-    @cached_property
-    def _weights(self) -> dict[Term, Node]:
-        """The derivative of the cost by each term."""
-        assert self._sum
-        shifts = {t: graph.leaf(("shift", k), t.shape) for k, t in enumerate(self._terms)}
-        cost = self._sum.rebuilt(lambda term, node: node + shifts.get(term, 0.0))
-        zeros = {leaf: graph.full(leaf.shape, 0) for leaf in shifts.values()}
-        slopes = graph.rewrite(graph.gradient(cost, list(shifts.values())), zeros)
-        return dict(zip(shifts, slopes, strict=True))
-
-    def _factor(self, term: Term) -> Node:
-        """What multiplies the residual inside a square."""
-        assert self._sum
-        if not term.is_square:
-            return graph.constant(1.0)
-        return terms.scaled(term.node.inputs[0], self._sum.moving)[0]
-
-    def _live(self, term: Term) -> Node:
-        return ~e.equal(self._weights[term], 0) & ~e.equal(self._factor(term), 0)
+        return self._sum.fitted if self._sum else []
 
     def _evaluated(self, nodes: Sequence[Node]) -> list[np.ndarray]:
         return self._written.values_of(tuple(nodes), self._x) if nodes else []
@@ -144,16 +124,8 @@ class Observations:
             return None
         if not all(term.is_square for term in self._terms):
             return None
-        parts = []
-        for term in self._terms:
-            live, weight, factor = self._live(term), self._weights[term], self._factor(term)
-            is_scaled = live & ~e.equal(e.absolute(factor), 1)
-            sums = [live, e.select(live, weight * term.node, 0), is_scaled]
-            ends = [e.select(live, side, -math.inf) for side in (weight, -weight)]
-            totals = [graph.sum_(e.cast(each, graph.Kind.REAL)) for each in sums]
-            parts.append(graph.stack([*totals, *map(graph.max_, ends)]))
-        (table,) = self._evaluated([graph.stack(parts)])
-        table, setting = table.reshape(-1, len(parts), 5), self._written.setting
+        (table,) = self._evaluated([self._sum.tally])
+        table, setting = table.reshape(-1, len(self._terms), 5), self._written.setting
         shares = table[:, :, 1].sum(axis=1, dtype=float)
         if setting.data and setting.data.weights is not None:
             counts = setting.data.weights > 0
@@ -179,7 +151,7 @@ class Observations:
 
     def _averages(self, term: Term) -> bool:
         assert self._sum
-        weights, live = self._evaluated([self._weights[term], self._live(term)])
+        weights, live = self._evaluated([self._sum.weights[term], self._sum.live(term)])
         if self.has_rows:
             weights, live = weights[0], live[0]
         if self._sum.is_linear and live.sum() > 2 and np.isclose(weights.sum(), _WHOLES).any():
@@ -226,7 +198,7 @@ class Observations:
             else:
                 samples.append(Sample(shape, {term: layout}, np.zeros(math.prod(shape), bool), []))
         for sample in samples:
-            masks = self._evaluated([*map(self._live, sample.terms)])
+            masks = self._evaluated([*map(self._sum.live, sample.terms)])
             for (term, layout), mask in zip(sample.terms.items(), masks, strict=True):
                 within = tuple(axis for axis, n in enumerate(layout) if n != term.shape[axis])
                 sample.live |= mask.any(axis=within).ravel()
@@ -332,13 +304,15 @@ class Observations:
         yield np.where(self.live[:, None], np.hstack(blocks)[:, : directions.shape[1]], 0)
 
     def reweighted(self, weights: np.ndarray) -> Cost:
-        """The cost in which each observation counts so many times."""
+        """The cost in which each observation counts so many times, by its last column of data."""
         if isinstance(cost := self.cost, ResidualCost) and not self.has_rows:
             flatten, roots = cost.setting.parameters.flatten, np.sqrt(weights)
             function = sum_of_squares(lambda w: roots * cost.residuals(flatten(w)))
             return ResidualCost(cost.setting, function)
-        if not self._is_by_rows:
-            return self._written.variant(self._weighted[1], {self._weighted[0]: weights})
+        if not self._is_by_rows:  # then the weights are one long row of data
+            (u, whole), row = self._weighted, Data((weights[None],))
+            (whole,) = graph.rewrite([whole], {u: row.leaves()[0]})
+            return self._written.changed(data=row).variant(whole)
         data = self.cost.setting.data
         assert data
         if not data.is_local:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Container, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from talweg import graph
@@ -62,6 +62,42 @@ class Sum:
             penalty = node in norms and (not observed or (bool(shapes) and shape not in shapes))
             axes = inner.get(parent, frozenset())
             self.terms.append(Term(node, shape, factors, observed, penalty, axes))
+
+    @property
+    def fitted(self) -> list[Term]:
+        return [term for term in self.terms if not term.is_penalty]
+
+    @cached_property
+    def weights(self) -> dict[Term, Node]:
+        """The derivative of the cost by each term."""
+        shifts = {term: graph.leaf(("shift", k), term.shape) for k, term in enumerate(self.terms)}
+        cost = self.rebuilt(lambda term, node: node + shifts[term])
+        zeros = {leaf: graph.full(leaf.shape, 0) for leaf in shifts.values()}
+        slopes = graph.rewrite(graph.gradient(cost, list(shifts.values())), zeros)
+        return dict(zip(shifts, slopes, strict=True))
+
+    def live(self, term: Term) -> Node:
+        """Which of its elements no mask has taken out."""
+        return ~e.equal(self.weights[term], 0) & ~e.equal(self._factor(term), 0)
+
+    @cached_property
+    def tally(self) -> Node:
+        """A row for each fitted term. Of its live elements: the count, the weighted sum, how many
+        have a factor other than ±1 inside a square, the largest weight, and minus the least."""
+        rows = []
+        for term in self.fitted:
+            live, weight = self.live(term), self.weights[term]
+            is_scaled = live & ~e.equal(e.absolute(self._factor(term)), 1)
+            sums = [live, e.select(live, weight * term.node, 0), is_scaled]
+            ends = [graph.max_(e.select(live, side, -math.inf)) for side in (weight, -weight)]
+            rows.append(graph.stack([*(graph.sum_(e.cast(x, Kind.REAL)) for x in sums), *ends]))
+        return graph.stack(rows)
+
+    def _factor(self, term: Term) -> Node:
+        """What multiplies the residual inside a square."""
+        return (
+            scaled(term.node.inputs[0], self.moving)[0] if term.is_square else graph.constant(1.0)
+        )
 
     def rebuilt(self, change: Callable[[Term, Node], Node]) -> Node:
         """The cost with `change(term, its array)` in the place of each term, and nowhere else."""
