@@ -78,8 +78,6 @@ def test_both_forms_of_callback():
 
 
 def test_what_it_cannot_use_is_named():
-    with pytest.raises(ValueError, match="no general constraints"):
-        minimize(constraints={"type": "eq", "fun": sum})
     with pytest.raises(ValueError, match="3 bounds for 2"):
         minimize(bounds=[(0, 1)] * 3)
     with pytest.warns(optimize.OptimizeWarning, match="use: xatol"):

@@ -17,11 +17,11 @@ from pathlib import Path
 from scipy.optimize import rosen
 
 import talweg as tw
-from benchmarks.yardstick import cases, published
+from benchmarks.yardstick import cases, generated, published
 from benchmarks.yardstick.scores import Outcome, isolated, summary
 
 USUAL = ("mgh", "nist", "faults", "jobs", "verdicts", "small", "large")
-FURTHER = ("starts", "edges", "science")
+FURTHER = ("starts", "edges", "science", "constrained", "planted", "infeasible")
 
 
 def runs_of(name, folder, ipopt):
@@ -30,6 +30,9 @@ def runs_of(name, folder, ipopt):
         "nist": published.nist_runs,
         "small": partial(published.cutest_runs, "small", ipopt=ipopt),
         "large": partial(published.cutest_runs, "large"),
+        "constrained": partial(published.cutest_runs, "constrained", ipopt=ipopt),
+        "planted": generated.planted_runs,
+        "infeasible": generated.infeasible_runs,
         "faults": partial(cases.runs, cases.fault, "faults"),
         "jobs": partial(cases.runs, cases.job, "jobs"),
     }

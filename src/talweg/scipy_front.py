@@ -28,11 +28,12 @@ _CODES = {
     Status.STALLED: 2,
     Status.DIVERGED: 3,
     Status.UNBOUNDED: 4,
+    Status.INFEASIBLE: 5,
     Status.STOPPED: 99,
 }
 _OPTIONS = frozenset(
     {"method", "learning_rate", "l1", "l2", "starts", "max_iter", "max_time", "gradient"}
-    | {"seed", "progress", "checkpoint", "dtype", "threads"}
+    | {"fixed", "seed", "progress", "checkpoint", "dtype", "threads"}
 )
 # These tune the differences, the line search, the first step, an early stop or the printing of BFGS
 # and L-BFGS-B. None of them changes what a minimum is.
@@ -73,16 +74,12 @@ def scipy_method(
 
     from talweg.scipy_result import ScipyResult
 
-    if constraints:
-        raise ValueError(
-            "talweg takes bounds, but no general constraints. "
-            "Use method='SLSQP' or 'trust-constr', or add a penalty to the cost."
-        )
     unused = sorted(options.keys() - _OPTIONS - _IGNORED)
     unused += [name for name, given in (("hess", hess), ("hessp", hessp)) if given is not None]
     if unused:
         warnings.warn(f"talweg does not use: {', '.join(unused)}.", OptimizeWarning, stacklevel=3)
     settings = {name: value for name, value in options.items() if name in _OPTIONS}
+    settings["constraints"] = constraints
     if maxiter is not None:
         settings.setdefault("max_iter", math.ceil(min(max(maxiter, 0), sys.maxsize)))
     if maxcor is not None and settings.get("method") == "lbfgs":
@@ -119,7 +116,9 @@ def scipy_method(
         njev=cost.derivatives if gradient is None else gradient.calls,
         talweg=result,
     )
-    if gtol and result.converged:
+    if result.multipliers:
+        found.multipliers, found.maxcv = _as_slsqp(result), result.violation
+    elif gtol and result.converged:
         left = np.linalg.norm(cost.problems[-1].slope(result._point), norm)
         if left > gtol:
             found.message += f" The gradient's norm is {left:.2g}, which is above gtol."
@@ -216,6 +215,13 @@ def _at_start(problem: Problem, error: ValueError) -> Result:
     result.gradient = point.gradient
     result.status, result.message = Status.STALLED, f"stalled: {error}"
     return result
+
+
+def _as_slsqp(result: Result) -> np.ndarray:
+    """All the multipliers in one array, with those of the equalities first."""
+    assert result._problem and result._problem.constraints
+    rows = result._problem.constraints
+    return np.concatenate(result.multipliers)[np.argsort(rows.lower < rows.upper, kind="stable")]
 
 
 def _known_gradient(result: Result) -> np.ndarray:

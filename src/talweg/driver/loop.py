@@ -277,7 +277,8 @@ def _out_of_budget(run: Run[State], method: Method[State], terms: Terms, budget:
         return verdict
     if terms.noisy and (idle := run.iteration - run.monitor.progress_at) >= method.patience():
         advice = method.advice(run.rate, idle, run.monitor.moving)
-    if (first := run.problem.first_value) < run.point.value - 1e-9 * run.point.magnitude:
+    first = run.problem.first_value
+    if first < run.point.value - 1e-9 * run.point.magnitude and not run.problem.constraints:
         advice = f"the cost has risen from {first:.3g} to {run.point.value:.3g}: lower the rate."
     message = sentences(f"{spent} ran out before a minimum was found.", verdict.message, advice)
     return Verdict(Status.BUDGET, message, verdict.notes)

@@ -15,6 +15,7 @@ from typing import Any, cast
 import numpy as np
 
 from talweg.backends.deadline import OutOfTime, building
+from talweg.driver.bounds import bounds
 from talweg.driver.loop import Iterate, Terms, grace
 from talweg.driver.multistart import Multistart
 from talweg.driver.options import Carried, Continued, plan
@@ -26,6 +27,7 @@ from talweg.numerics.arguments import require_fraction, require_number, whole
 from talweg.numerics.problem import Problem
 from talweg.numerics.tolerances import BATCHED_TOLERANCE, TOLERANCE
 from talweg.objective import Cost, Parameters, build
+from talweg.objective.constraints import read_constraints
 from talweg.objective.fallback import warn
 from talweg.objective.rewrites.structure import split_l1
 from talweg.optimality.verdict import Status
@@ -47,6 +49,8 @@ def minimize(
     l2: Any = 0.0,
     lower: Any = None,
     upper: Any = None,
+    fixed: Any = None,
+    constraints: Any = None,
     method: Any = "auto",
     batch_size: int | None = None,
     shuffle: bool = True,
@@ -79,6 +83,9 @@ def minimize(
         reduction: "mean" (D = Σaₘ) or "sum" (D = 1).
         l1, l2: Shaped like `start`. A number stands for a branch, and a dict may leave keys out.
         lower, upper: Bounds, given like `l1`. Equal bounds fix a parameter.
+        fixed: Names, as `summary()` prints them, or dict keys. These stay at their start.
+        constraints: One or several, in SciPy's forms: `{"type": "eq" or "ineq", "fun": f}`,
+            `LinearConstraint` or `NonlinearConstraint`. Functions get `w` in its own form.
         method: "auto", "gd", "sgd", "momentum", "nesterov", "adagrad", "rmsprop", "adam",
             "lbfgs", "newton", or an object from `talweg.methods`.
         batch_size: Rows in a step: all by default, and 1 for "sgd".
@@ -126,7 +133,7 @@ def minimize(
     seed = int.from_bytes(os.urandom(8)) if seed is None else whole("seed", seed, 0)
 
     parameters = Parameters(start)
-    lower, upper = _bounds(parameters, lower, upper)
+    lower, upper = bounds(parameters, lower, upper, fixed)
     count, given = _starts(parameters, starts)
     notes = []
     if lower is not None:
@@ -170,6 +177,8 @@ def minimize(
 
     try:
         with building.until(ready_by):
+            if limits := read_constraints(constraints, parameters, lower, upper):
+                chosen.check_constraints()
             objective = build_with(gradient=gradient)
             watched = validation_of(objective.cost)
     except OutOfTime:
@@ -190,14 +199,17 @@ def minimize(
         from talweg.objective.identity import identify
 
         settings = chosen.identity() | {"seed": str(seed), "number of starts": str(count)}
+        settings["method"] += " under constraints" if limits else ""
         settings["tolerance"] = repr(0 if terms.exhaustive else tolerance)
-        identity = identify(objective, given, data is not None, watched and watched.objective)
+        apart = watched and watched.objective
+        identity = identify(objective, given, data is not None, apart, limits)
         store = Checkpoint(checkpoint, identity, settings)
         if store.fallback and gradient is None:
             objective, notes = build_with(gradient="finite differences"), notes + store.fallback
     smooth: Cost | None = objective.cost
     while smooth:
-        problem = Problem(smooth, given[0], objective.l1, lower, upper, tolerance, seed)
+        problem = Problem(used := smooth, given[0], objective.l1, lower, upper, tolerance, seed)
+        problem.constraints = limits
         if meter := getattr(type(cost), "_meter", None):  # a front's wrapper, which counts passes
             meter(cost, problem)
         bar = Bar(terms, count, "epoch" if batch else "step", progress is None or bool(progress))
@@ -222,6 +234,8 @@ def minimize(
         smooth = None if wild and not result.converged else smooth.fallback_at(result._point.x)
         if smooth and store:
             store.begin_again(list(smooth.notes))
+        elif not smooth and limits and (called := limits.fallback_at(result._point.x)):
+            smooth, limits, store = used, called, None
     if isinstance(method, Continued):
         method.state = cast("Carried", search.runs[-1].state)
     if not (result.converged or _is_as_asked(result, terms) or _is_quiet.get()):
@@ -248,28 +262,6 @@ def _with_l1_apart(problem: Problem) -> Problem:
     if not (parts := split_l1(problem.cost)):
         return problem
     return replace(problem, cost=parts[0], l1=parts[1] + (0 if problem.l1 is None else problem.l1))
-
-
-def _bounds(parameters: Parameters, lower: Any, upper: Any) -> tuple[Any, Any]:
-    if lower is None and upper is None:
-        return None, None
-    low = parameters.spread(_opened(lower, -np.inf), -np.inf, "lower")
-    high = parameters.spread(_opened(upper, np.inf), np.inf, "upper")
-    for position in np.flatnonzero(~(low <= high) | (low == np.inf) | (high == -np.inf))[:1]:
-        raise ValueError(
-            f"No value of {parameters.name(position)} lies between its lower bound, "
-            f"{low[position]:g}, and its upper bound, {high[position]:g}."
-        )
-    return (low, high) if np.isfinite(low).any() or np.isfinite(high).any() else (None, None)
-
-
-def _opened(bound: Any, infinity: float) -> Any:
-    """`bound` with an infinity wherever it has None."""
-    if isinstance(bound, Mapping):
-        return {key: _opened(value, infinity) for key, value in bound.items()}
-    if isinstance(bound, list | tuple):
-        return [_opened(value, infinity) for value in bound]
-    return infinity if bound is None else bound
 
 
 def _starts(parameters: Parameters, starts: Any) -> tuple[int, list[np.ndarray]]:

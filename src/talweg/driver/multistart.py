@@ -81,6 +81,7 @@ class Multistart:
     def _result(self) -> Result:
         """The best end so far, with the others as its `minima`."""
         notes = [*self.notes, *self.problem.cost.notes]
+        notes += self.problem.constraints.notes if self.problem.constraints else []
         if len(self.runs) < self.count:
             notes.append(f"Only {len(self.runs)} of the {self.count} starts were run.")
         parameters, results = self.problem.cost.setting.parameters, []

@@ -17,6 +17,7 @@ from talweg.methods.first_order.rates import Backtrack, Halve, Schedule, Shrink,
 from talweg.methods.first_order.scheduled import Scheduled, ScheduledState
 from talweg.methods.first_order.searches import Searched
 from talweg.methods.first_order.tuned import Mixed, Tuned
+from talweg.methods.interior_point import InteriorPoint
 from talweg.numerics import work
 from talweg.numerics.arguments import whole
 from talweg.numerics.problem import Problem
@@ -82,6 +83,15 @@ class Plan(NamedTuple):
             "draw once, outside the cost."
         )
 
+    def check_constraints(self) -> None:
+        """Refuse a method that the interior-point method cannot stand for."""
+        if not isinstance(self.method, Auto | Newton):
+            name = f'method="{type(self.method).__name__.lower()}"'
+            given = ", and no learning_rate or batch_size" if isinstance(self.method, Rule) else ""
+            raise ValueError(
+                f'{name} takes bounds, but no constraints. They need method="auto"{given}.'
+            )
+
     def identity(self) -> dict[str, str]:
         """What a resumed call must share with the saved one. A function is known by some values."""
         rate = self.rate
@@ -96,6 +106,8 @@ class Plan(NamedTuple):
 
     def realise(self, problem: Problem, attempt: int, exhaustive: bool) -> Method[object]:
         """The method for the loop. Each `attempt` after the first has a shrunken rate."""
+        if problem.constraints:
+            return cast("Method[object]", InteriorPoint())
         if not isinstance(self.method, Rule):
             return self.method
         # The loop hands a method only the state that it made, whatever the type of that is.

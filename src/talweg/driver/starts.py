@@ -7,9 +7,11 @@ import math
 import numpy as np
 
 from talweg.driver.loop import Run
+from talweg.methods.interior_point.form import interior
 from talweg.methods.method import State
 from talweg.numerics.problem import Point, Problem
 from talweg.numerics.tolerances import rounding
+from talweg.optimality.constrained import is_feasible
 from talweg.optimality.verdict import Status
 
 _RETREATS = 30
@@ -23,7 +25,9 @@ def first_point(problem: Problem, x: np.ndarray, index: int) -> Point:
     """Evaluate the `index`-th of the starts that the user gave, or say what is wrong with it."""
     point = problem.evaluate(x)
     if math.isfinite(point.value + point.gradient.sum()) or problem.usable(point):
-        return point
+        return _with_constraints(problem, point)
+    if problem.constraints and problem.usable(within := problem.evaluate(interior(problem, x))):
+        return _with_constraints(problem, within)
     if math.isfinite(point.value):
         position = int(np.argmin(np.isfinite(problem.slope(point))))
         error = ValueError(
@@ -34,6 +38,18 @@ def first_point(problem: Problem, x: np.ndarray, index: int) -> Point:
     else:
         error = problem.cost.explain_non_finite(x)
     raise NotFinite(f"starts[{index - 1}]: {error}" if index else str(error))
+
+
+def _with_constraints(problem: Problem, point: Point) -> Point:
+    """`point`, if the constraints are finite where the method begins."""
+    if constraints := problem.constraints:
+        wild = ~np.isfinite(constraints.values(interior(problem, point.x)))
+        if wild.any():
+            raise NotFinite(
+                f"The value of {constraints.names(wild)} is not finite at the start. It need not "
+                "hold there, but must be defined: choose another start, or set bounds."
+            )
+    return point
 
 
 def _row(problem: Problem, x: np.ndarray, position: int) -> str:
@@ -71,7 +87,12 @@ def draw(problem: Problem, index: int) -> Point:
 
 def group(runs: list[Run[State]]) -> list[list[Run[State]]]:
     """The runs, grouped by where they ended. Minima come first, and among them the lowest."""
-    ranked = sorted(runs, key=lambda run: (run.status is not Status.CONVERGED, run.point.value))
+
+    def rank(run: Run[State]) -> tuple[bool, bool, float]:
+        is_open = run.status is not Status.CONVERGED
+        return is_open, is_open and not is_feasible(run.problem, run.point.x), run.point.value
+
+    ranked = sorted(runs, key=rank)
     spread = np.max([np.abs(run.problem.start) for run in runs], axis=0)
     spread = np.where(spread > 0, spread, 1)
     groups: list[list[Run[State]]] = []
@@ -93,5 +114,6 @@ def _joined(lower: Point, run: Run[State]) -> bool:
     between = (higher.x + share * (lower.x - higher.x) for share in (0.382, 0.1, 0.01, 0.8))
     with problem.probing():
         return run.status is Status.CONVERGED and all(
-            problem.value(problem.project(x)) <= higher.value + margin for x in between
+            problem.value(problem.project(x)) <= higher.value + margin and is_feasible(problem, x)
+            for x in between
         )

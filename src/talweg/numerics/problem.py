@@ -15,6 +15,7 @@ from talweg.backends import deadline
 from talweg.data import sampling
 from talweg.numerics.precision import Precision
 from talweg.objective import Cost, Evaluation
+from talweg.objective.constraints import Constraints
 from talweg.objective.extent import Box, box_of
 from talweg.objective.rewrites import structure
 
@@ -32,6 +33,7 @@ class Point(NamedTuple):
     gradient: np.ndarray  # of the smooth part of J: without the l1 term
     magnitude: float  # the size of the terms that were summed into `value`
     noise: float = 0.0  # the standard deviation of `value`, where that was measured
+    multipliers: np.ndarray | None = None  # of the constraints' rows, as `lagrangian` defines them
 
     @property
     def finite(self) -> bool:
@@ -75,6 +77,7 @@ class Problem:
     tolerance: float = 0.0
     seed: int = 0
     first_value: float = -math.inf  # J at the start, once that is known
+    constraints: Constraints | None = None
     share: float = 1.0  # of the user's rows that `cost` covers
     tally: Tally = field(default_factory=Tally)
     # At most one object of each type, that saves work. `dataclasses.replace` starts with none.

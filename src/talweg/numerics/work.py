@@ -18,6 +18,8 @@ UNNOTICED = 3e8  # about a tenth of a second
 FEW = 100  # parameters, up to which a Hessian is always affordable
 MOST_DENSE = 2000  # free parameters, whose Hessian takes about a second to decompose
 
+ENTRY = 30  # of a sparse derivative
+
 _FEW_PASSES, _DECISIVE_PASSES = 4, 1000
 _ITERATION = 3e5  # of Python, in an iteration of any method
 _METRIC = 1 << 26  # rows × parameters², in measuring a preconditioner
@@ -63,6 +65,12 @@ def newton(problem: Problem, free: int, share: float = 1.0) -> float:
 
 def newton_at(problem: Problem, point: Point, share: float = 1.0) -> float:
     return newton(problem, int(np.count_nonzero(problem.free(point))), share)
+
+
+def entries(problem: Problem) -> float:
+    """The most that a sparse Hessian may touch: more would take longer than a dense one."""
+    size = problem.start.size
+    return (size * problem.pass_work / 6 + size**3 / 2) / ENTRY
 
 
 def compiled_step(problem: Problem, batch: int, each_parameter: int) -> float:

@@ -63,7 +63,7 @@ def as_number(result: Any) -> float:
     return float(array.item()) if mask_of(array) is None else math.nan
 
 
-def _is_outside_domain(error: Exception) -> bool:
+def is_outside_domain(error: Exception) -> bool:
     """Python and LAPACK raise where NumPy's arithmetic gives NaN or infinity."""
     return isinstance(error, OverflowError | ZeroDivisionError | np.linalg.LinAlgError) or (
         type(error) is ValueError and str(error).startswith(("math domain", "expected a "))
@@ -118,7 +118,7 @@ class CalledCost(Cost):
             try:
                 result = function(unflatten(x.copy()), *(row_of(data, position) if data else ()))
             except Exception as error:
-                if not _is_outside_domain(error):
+                if not is_outside_domain(error):
                     if data:
                         error.add_note(f"The cost raised this in row {position}.")
                     raise

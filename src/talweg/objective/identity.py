@@ -20,6 +20,8 @@ from typing import Any, NamedTuple, TypedDict
 import numpy as np
 
 from talweg.data.table import Data
+from talweg.objective.constraints import Constraints
+from talweg.objective.extent import box_of
 from talweg.objective.objective import Objective
 
 _GOLDEN = 0x9E3779B97F4A7C15  # 2⁶⁴/φ: its multiples wrap around exactly, in 64-bit integers
@@ -50,6 +52,7 @@ def identify(
     starts: Sequence[np.ndarray],
     with_data: bool,
     validation: Objective | None = None,
+    constraints: Constraints | None = None,
 ) -> dict[str, Part]:
     """The identity of a problem, by the names that a message gives its parts. It takes one pass.
 
@@ -74,6 +77,11 @@ def identify(
     }
     if validation and (held := validation.cost.setting.data):
         identity["validation"] = Part(form="", sketches=_sketches(held))
+    if constraints:  # they are known by their sides, and by their values beside the start
+        way = np.where(starts[0], starts[0], 1) * (1 + np.arange(parameters.size) % 7) / 97
+        x = np.clip(starts[0] + way, *box_of(setting.lower, setting.upper, way.size))
+        columns = Data((constraints.lower, constraints.upper, constraints.values(x)))
+        identity["set of constraints"] = Part(form="", sketches=_sketches(columns))
     return identity
 
 

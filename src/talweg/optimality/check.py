@@ -23,7 +23,7 @@ from talweg.numerics.problem import OutOfPasses, Point, Problem
 from talweg.numerics.tolerances import TOLERANCE, VISIBLE, measured, negligible, rounding
 from talweg.objective.black_box import UserCost
 from talweg.objective.rewrites.structure import has_treads
-from talweg.optimality import verdict
+from talweg.optimality import constrained, verdict
 from talweg.optimality.kinks import on_kinks
 from talweg.optimality.poll import lower_tread
 from talweg.optimality.probe import failed_move, freeing_move
@@ -63,6 +63,8 @@ def check(problem: Problem, point: Point, effort: Effort) -> Verdict:
 
 
 def _judge(problem: Problem, point: Point, effort: Effort) -> Verdict:
+    if problem.constraints:
+        return constrained.judge(problem, point, effort is Effort.LAST)
     if not problem.usable(point):
         wild = ~np.isfinite(problem.slope(point))
         what = f"the slope in {problem.names(wild)}" if wild.any() else "the cost"

@@ -18,6 +18,7 @@ class Status(enum.StrEnum):
     BUDGET = "budget"
     DIVERGED = "diverged"
     UNBOUNDED = "unbounded"
+    INFEASIBLE = "infeasible"
     STALLED = "stalled"
     STOPPED = "stopped"
     INVALID = "invalid"  # one of many fits, for which `minimize` would have raised

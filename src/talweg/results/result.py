@@ -14,6 +14,7 @@ from talweg.methods.history import History
 from talweg.numerics.arguments import require_fraction, whole
 from talweg.numerics.problem import Point, Problem
 from talweg.objective import Parameters
+from talweg.optimality.active import multipliers_and_violation
 from talweg.optimality.verdict import Status, Verdict
 from talweg.results import intervals
 from talweg.results.bootstrap import MOST_RESAMPLES
@@ -59,6 +60,7 @@ class Result:
         self.history = history.shaped(parameters, validation)
         self._validation = validation  # the cost of every iteration, which a long history thins
         self._limit = verdict.limit  # that the cost tends to, if it is unbounded
+        self.multipliers, self.violation = multipliers_and_violation(problem, point)
         self._parameters, self._point, self._problem = parameters, point, problem
         self._others: list[Result] = []  # the other ends of several starts
         self._arrivals: list[History] = []  # of other starts that ended here

@@ -1,0 +1,186 @@
+"""A constrained problem in units of its own, and its Lagrangian L = J + yᵀc.
+
+A multiplier y is positive where a row presses on its upper side, and negative on its lower.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from talweg.numerics import work
+from talweg.numerics.kkt import KKT
+from talweg.numerics.problem import Point, Problem, finite
+from talweg.objective import matrices
+from talweg.objective.constraints import Constraints
+from talweg.objective.matrices import Matrix
+from talweg.objective.programs.jacobian import MOST_DENSE
+from talweg.objective.programs.sparse_hessian import sparse_hessian
+
+_PROJECTIONS = 12  # Gauss-Newton steps back to the constraints
+
+
+class Units(NamedTuple):
+    """Powers of two, so that no conversion rounds and a bound stays exact."""
+
+    x: np.ndarray
+    cost: float
+    rows: np.ndarray
+
+    @classmethod
+    def near(cls, x: np.ndarray, cost: float, rows: np.ndarray) -> Units:
+        return cls(_power_of_two(x), float(_power_of_two(np.asarray(cost))), _power_of_two(rows))
+
+
+def _power_of_two(sizes: np.ndarray) -> np.ndarray:
+    usable = (sizes > 1e-150) & (sizes < 1e150)
+    return np.exp2(np.rint(np.log2(np.where(usable, sizes, 1.0))))
+
+
+@dataclass(eq=False)
+class Site:
+    """A point with its constraints' values. All but `point` is in the Lagrangian's units."""
+
+    lagrangian: Lagrangian
+    x: np.ndarray
+    point: Point
+    cost: float
+    gradient: np.ndarray
+    values: np.ndarray
+
+    @cached_property
+    def jacobian(self) -> Matrix:
+        return self.lagrangian.jacobian(self.x)
+
+    @cached_property
+    def transposed(self) -> Matrix:
+        return self.jacobian.T
+
+    @cached_property
+    def terms(self) -> np.ndarray:
+        """The size of what each row adds up."""
+        return matrices.absolute(self.jacobian) @ np.abs(self.x)
+
+    @property
+    def is_usable(self) -> bool:
+        return math.isfinite(self.values.sum()) and self.lagrangian.problem.usable(self.point)
+
+    @property
+    def breaches(self) -> np.ndarray:
+        return self.lagrangian.breaches(self.values)
+
+    def slope(self, multipliers: np.ndarray, weight: float = 1.0) -> np.ndarray:
+        """The gradient of weight·cost + yᵀc, without the l1 term."""
+        pull = np.reshape(self.transposed @ multipliers, self.x.shape)
+        return weight * self.gradient + pull if weight else pull
+
+
+class Lagrangian:
+    def __init__(self, problem: Problem, constraints: Constraints, units: Units) -> None:
+        self.problem, self.constraints, self.units = problem, constraints, units
+        self.lower, self.upper = (side / units.x for side in problem.box)
+        self.low, self.high = constraints.lower / units.rows, constraints.upper / units.rows
+        l1 = np.zeros(len(units.x)) if problem.l1 is None else problem.l1
+        self.l1 = l1 * units.x / units.cost
+        self._cost_hessian: Matrix = None
+
+    @classmethod
+    def plain(cls, problem: Problem) -> Lagrangian:
+        """In the user's units."""
+        assert problem.constraints
+        units = Units(np.ones(problem.start.size), 1.0, np.ones(problem.constraints.size))
+        return cls(problem, problem.constraints, units)
+
+    def at(self, x: np.ndarray) -> Site:
+        return self.site(self.problem.evaluate(x * self.units.x))
+
+    def site(self, point: Point) -> Site:
+        x, cost = point.x / self.units.x, self.units.cost
+        gradient = point.gradient * (self.units.x / cost)
+        return Site(self, x, point, point.value / cost, gradient, self.values(x))
+
+    def point(self, site: Site, multipliers: np.ndarray) -> Point:
+        """In the user's units, with these multipliers."""
+        return site.point._replace(multipliers=multipliers * self.units.cost / self.units.rows)
+
+    def multipliers(self, point: Point) -> np.ndarray:
+        if point.multipliers is None:
+            return np.zeros(self.constraints.size)
+        return point.multipliers * self.units.rows / self.units.cost
+
+    def values(self, x: np.ndarray) -> np.ndarray:
+        try:
+            return self.constraints.values(x * self.units.x) / self.units.rows
+        except Exception:
+            if not self.problem.tally.probing:
+                raise
+            return np.full(self.constraints.size, np.nan)
+
+    def breaches(self, values: np.ndarray) -> np.ndarray:
+        return values - np.clip(values, self.low, self.high)
+
+    def jacobian(self, x: np.ndarray) -> Matrix:
+        """With zeros where it is not finite, as the Hessian."""
+        matrix = self.constraints.jacobian(x * self.units.x)
+        return _finite(matrices.scaled(matrix, 1 / self.units.rows, self.units.x))
+
+    def hessian(self, x: np.ndarray, multipliers: np.ndarray, weight: float = 1.0) -> Matrix:
+        """Of weight·cost + yᵀc."""
+        units, problem = self.units, self.problem
+        parts = self.constraints.hessians(x * units.x, multipliers * units.cost / units.rows)
+        if self._cost_hessian is None or (weight and not problem.is_quadratic):
+            self._cost_hessian = _hessian(problem, x * units.x)
+        own = self._cost_hessian  # even with no weight, since the pattern must stay
+        parts.append(
+            own if weight == 1 else matrices.with_values(own, weight * matrices.stored(own))
+        )
+        matrix = matrices.added([*map(_finite, parts)])
+        return matrices.scaled(matrix, units.x / units.cost, units.x)
+
+    def project(
+        self, x: np.ndarray, kkt: KKT, like: Matrix, sides: np.ndarray, slack: float
+    ) -> np.ndarray | None:
+        """A point near `x` that is within the bounds and breaks no row by more than `slack` times
+        its growth, if Gauss-Newton steps find one. Rows stay on those `sides` that are not NaN.
+
+        `like` has the Hessian's pattern, so that `kkt` keeps its ordering.
+        """
+        flat = matrices.with_values(like, 0 * matrices.stored(like))
+        x, sides, held = np.clip(x, self.lower, self.upper), sides.copy(), self.lower == self.upper
+        last = np.inf
+        for _ in range(_PROJECTIONS):
+            values = self.values(x)
+            broken = np.abs(self.breaches(values)) > slack * max(np.abs(x).max(), 1)
+            sides[broken] = np.clip(values, self.low, self.high)[broken]
+            gaps = np.where(np.isnan(sides), 0, values - sides)
+            if not np.isfinite(values).all():
+                return None
+            if not broken.any() and not 1e-15 < np.abs(gaps).max(initial=0) < last / 4:
+                return x
+            last, left_out = np.abs(gaps).max(), np.where(np.isnan(sides), np.inf, 0)
+            if not kkt.factorise(flat, self.jacobian(x), np.where(held, np.inf, 1), left_out):
+                return None
+            aim = x + kkt.solve(0 * x, -gaps)[0]
+            x = np.clip(aim, self.lower, self.upper)
+            held = held | (x != aim)
+        return None
+
+
+def _hessian(problem: Problem, x: np.ndarray) -> Matrix:
+    if x.size > work.FEW and (sparse := sparse_hessian(problem.cost, False, work.entries(problem))):
+        matrix = problem.attempt(sparse, x)
+        return matrices.diagonal(0 * x) if matrix is None else matrix
+    if x.size**2 > MOST_DENSE:
+        raise ValueError(
+            f"Constraints need the cost's Hessian. This one is not sparse, and {x.size:,} "
+            f"parameters are beyond the limit of {math.isqrt(MOST_DENSE):,} for a dense one."
+        )
+    return problem.hessian(x)
+
+
+def _finite(matrix: Matrix) -> Matrix:
+    return matrices.with_values(matrix, finite(matrices.stored(matrix)))

@@ -1,0 +1,99 @@
+import numpy as np
+import pytest
+from scipy.optimize import LinearConstraint
+
+import talweg as tw
+from benchmarks import planted
+from talweg.optimality.active import active_constraints
+from talweg.optimality.constrained import judge
+
+pytestmark = pytest.mark.filterwarnings("ignore::talweg.ConvergenceWarning")
+
+CIRCLE = {"type": "eq", "fun": lambda w: w @ w - 1}
+
+
+def verdict_at(cost, x, multipliers, constraints, **options):
+    problem = tw.minimize(cost, x, constraints=constraints, max_iter=0, **options)._problem
+    point = problem.evaluate(np.array(x, float))._replace(multipliers=np.array(multipliers, float))
+    with np.errstate(all="ignore"):
+        return judge(problem, point, True)
+
+
+def test_only_the_minimum_on_a_circle_passes():
+    assert verdict_at(lambda w: w[0], [-1, 0], [0.5], CIRCLE).status == "converged"
+    top = verdict_at(lambda w: w[0], [1, 0], [-0.5], CIRCLE)
+    assert "saddle" in top.message and top.escape.value < 0.99
+    assert "predicts" in verdict_at(lambda w: w[0], [-0.8, 0.6], [0.4], CIRCLE).message
+    assert "breaks constraints[0]" in verdict_at(lambda w: w[0], [-1.001, 0], [0.5], CIRCLE).message
+
+
+def test_a_multiplier_of_the_wrong_sign_proves_nothing():
+    row = {"type": "ineq", "fun": lambda w: w[0] - 1}
+    assert verdict_at(lambda w: (w[0] - 2) ** 2, [1], [2], row).status == "stalled"
+    assert verdict_at(lambda w: w[0] ** 2, [1], [-2], row).status == "converged"
+    assert verdict_at(lambda w: w[0] ** 2, [1.1], [-2.2], row).status == "stalled"
+
+
+def test_an_inflection_is_no_minimum():
+    row = {"type": "eq", "fun": lambda w: w[0] - w[1]}
+    found = verdict_at(lambda w: 1 + (w[0] - 1) ** 3, [1, 1], [0], row, lower=-5)
+    assert found.status == "stalled" and found.escape.value < 1
+
+
+def test_curvature_counts_only_where_the_bounds_allow_a_move():
+    row, start = {"type": "eq", "fun": lambda w: w[2] - 1}, [0, 0, 1]
+    assert verdict_at(lambda w: w[0] * w[1], start, [0], row, lower=0).status == "converged"
+    assert verdict_at(lambda w: -w[0] * w[1], start, [0], row, lower=0, upper=1).escape
+
+
+@pytest.mark.parametrize(
+    "cost",
+    [lambda w: -w[0], lambda w: -np.log(w[0]), lambda w: 1 + 1 / w[0], lambda w: np.exp(-w[0])],
+)
+def test_no_minimum(cost):
+    row = {"type": "eq", "fun": lambda w: w[0] - 2 * w[1]}
+    assert tw.minimize(cost, [1.0, 1], lower=0.1, constraints=row).status == "unbounded"
+
+
+def test_a_level_face_is_noted():
+    result = tw.minimize(np.sum, [3.0, 1], lower=0, constraints=LinearConstraint([1, 1], 1))
+    assert result.converged and result.cost == pytest.approx(1)
+    assert any("not unique" in note for note in result.notes)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_conflicts_are_named(seed):
+    problem = planted.infeasible(seed)
+    result = tw.minimize(problem.cost, problem.start, **problem.options)
+    assert result.status == "infeasible" and result.violation > 0
+    assert all(name in result.message for name in problem.culprits)
+    assert "constraints[0]" not in result.message
+
+
+def test_a_conflict_names_rows_and_bounds():
+    rows = LinearConstraint([[1, 0, 1], [0, 1, 0]], [-np.inf, 3], [9, np.inf])
+    with pytest.warns(tw.ConvergenceWarning):
+        result = tw.minimize(lambda w: w @ w, np.zeros(3), upper=2, constraints=rows)
+    assert "no point meets constraints[0] (row 1) within the bounds of w[1]." in result.message
+    assert result.violation == pytest.approx(1)
+
+
+def test_what_standard_errors_are_told():
+    rows = [CIRCLE, {"type": "ineq", "fun": lambda w: w[1] + 5}]
+    result = tw.minimize(lambda w: w[0], [0.3, 0.5], constraints=rows)
+    active = active_constraints(result._problem, result._point)
+    assert active.jacobian == pytest.approx(np.array([[-2, 0]]), abs=1e-9)
+    assert active.curvature == pytest.approx(np.eye(2))
+
+
+def test_errors_never_ignore_an_active_constraint():
+    y = np.random.default_rng(0).normal(size=(50, 2))
+
+    def errors(side):
+        row = LinearConstraint([1, 1], side)
+        result = tw.minimize(lambda w, y: np.sum((w - y) ** 2), [1.0, 1], y, constraints=row)
+        return result.standard_errors()
+
+    assert errors(-9) == pytest.approx(y.std(axis=0) / 50**0.5)
+    expected, found = (y[:, 0] - y[:, 1]).std() / 2 / 50**0.5, errors(1)
+    assert np.isnan(found).all() or found == pytest.approx([expected] * 2)
