@@ -123,6 +123,16 @@ def test_training_on_separated_classes_does_not_warn(batch_size, rate):
         tw.minimize(logistic, 0.0, SEPARATED, **options)
 
 
+def test_the_default_method_warns_of_separation_unless_it_trains_a_large_model():
+    def fit(size):
+        rows = np.random.default_rng(0).normal(size=(20, size)) + 5 / size
+        return tw.minimize(lambda w, x: np.logaddexp(0, -w @ x), np.zeros(size), rows, max_iter=300)
+
+    assert fit(120).status == "unbounded"
+    with pytest.warns(tw.ConvergenceWarning, match="unbounded"):
+        fit(1)
+
+
 def test_a_cost_that_falls_without_limit_still_warns():
     with pytest.warns(tw.ConvergenceWarning, match="without limit"):
         tw.minimize(lambda w, y: -w * y, 0.0, TRAIN, method="sgd", learning_rate=0.1, max_iter=99)
