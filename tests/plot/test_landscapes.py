@@ -154,3 +154,29 @@ def test_a_pickled_result_has_only_its_history():
     assert len(result.plot()) == 3
     with pytest.raises(ValueError, match="pickled"):
         plot.contour(result)
+
+
+@pytest.mark.parametrize("view", [{}, {"xlim": (-2, 12)}, {"xlim": (-2, 12), "ylim": (-2, 2)}])
+def test_steepest_descent_turns_at_right_angles_on_the_page(view):
+    result = tw.minimize(lambda w: w[0] ** 2 + 10 * w[1] ** 2, [10, 1], learning_rate="steepest")
+    ax = result.plot(**view)
+    ax.figure.canvas.draw()
+    first, second = np.diff(ax.transData.transform(result.history.params[:3]), axis=0)
+    assert first @ second == pytest.approx(0, abs=1e-3 * (first @ first))
+
+
+def test_parameters_of_different_scales_fill_the_frame():
+    result = tw.minimize(lambda w: (w["a"] / 50) ** 2 + w["b"] ** 2, {"a": 50, "b": 1})
+    assert result.plot().get_aspect() == "auto"
+
+
+def test_runs_on_one_cost_race_on_one_map():
+    runs = {rate: tw.minimize(bowl, [4, 1], learning_rate=rate, max_iter=3) for rate in (0.05, 0.2)}
+    ax = plot.contour(runs)
+    assert "0.05: 3 iterations\n0.2: 3 iterations" in words(ax)
+    ends = marked(ax, "s")
+    assert len({end.get_color() for end in ends}) == 2
+    found = np.concatenate([end.get_xydata() for end in ends])
+    assert found == pytest.approx(np.array([[4 * 0.9**3, 0.6**3], [4 * 0.6**3, -(0.6**3)]]))
+    with pytest.raises(ValueError, match="same cost"):
+        plot.contour([runs[0.2], tw.minimize(bowl, [4, 1], l2=1)])

@@ -1,4 +1,7 @@
 import base64
+import io
+import os
+import re
 import subprocess
 import sys
 from html.parser import HTMLParser
@@ -87,3 +90,11 @@ def test_without_matplotlib_the_message_says_what_to_install():
     code = "import sys; sys.modules['matplotlib'] = None; import talweg.plot"
     run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert "pip install matplotlib" in run.stderr
+
+
+def test_a_race_shows_inline_and_needs_no_file():
+    runs = [tw.minimize(square, 5.0, learning_rate=rate, max_iter=3) for rate in (0.1, 0.8)]
+    (text,) = re.findall('src="data:image/gif;base64,(.*?)"', plot.animate(runs)._repr_html_())
+    with Image.open(io.BytesIO(base64.b64decode(text))) as gif:
+        assert gif.n_frames == 4
+    assert not os.listdir()

@@ -76,3 +76,11 @@ def test_the_history_shows_the_validation_cost_and_its_lowest_point():
     assert words(ax).endswith("training\nvalidation")
     assert ax.lines[1].get_ydata() == pytest.approx((5 - 10 * 0.8 ** np.arange(6)) ** 2)
     assert ax.lines[1].get_markevery() == [3]
+
+
+@pytest.mark.parametrize("start", [5.0, [5.0, 1.0]])
+def test_compared_runs_share_limits_that_hold_them_all(start):
+    runs = [tw.minimize(ball, np.multiply(start, k), learning_rate=0.1) for k in (1, -3)]
+    first, second, _ = plot.compare(runs)
+    assert first.axis() == second.axis()
+    assert first.get_xlim()[0] < -15 and first.get_xlim()[1] > 5

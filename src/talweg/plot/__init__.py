@@ -6,6 +6,7 @@ except ImportError as error:
     raise ImportError("Pictures need Matplotlib: pip install matplotlib") from error
 
 from talweg.plot.animation import animate
+from talweg.plot.boundaries import boundary
 from talweg.plot.fits import confusion, fitted, model, residuals
 from talweg.plot.landscapes import contour, curve
 from talweg.plot.pages import check, report, save
@@ -15,6 +16,7 @@ from talweg.plot.sweeps import sweep
 
 __all__ = [
     "animate",
+    "boundary",
     "check",
     "compare",
     "confusion",

@@ -1,7 +1,10 @@
 """A descent as a GIF."""
 
+import base64
+import io
 import os
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,41 +16,53 @@ from talweg.files import replacing
 from talweg.plot import style
 from talweg.plot.landscapes import Limits, draw_curve, draw_map
 from talweg.plot.paths import draw_paths
-from talweg.plot.section import Names, Path, Section, moved_most
+from talweg.plot.section import Names, Path, Runs, Section, leader, moved_most
 from talweg.results.result import Result
 
 _MOST_FRAMES = 40
 _SECONDS, _SLOWEST_FRAME, _LAST_FRAME = 6.0, 0.6, 2.0
 
 
+@dataclass(frozen=True)
+class Animation:
+    """A GIF, which a notebook shows inline."""
+
+    gif: bytes = field(repr=False)
+
+    def _repr_html_(self) -> str:
+        source = f"data:image/gif;base64,{base64.b64encode(self.gif).decode()}"
+        return f'<img src="{source}" alt="The iterates of a descent, one after another">'
+
+
 def animate(
-    result: Result,
-    path: str | os.PathLike[str],
+    result: Result | Runs,
+    path: str | os.PathLike[str] | None = None,
     *,
     parameters: Sequence[int | str] | None = None,
     xlim: Limits = None,
     ylim: Limits = None,
     names: Names = None,
-) -> None:
-    """Write a GIF in which the iterates appear on the curve or the map of one or two `parameters`.
+) -> Animation:
+    """A GIF in which the iterates appear on the curve or the map of one or two `parameters`.
 
-    Of a long run it shows a selection of the iterates, evenly spread along the way.
+    Of a long run it shows a selection of the iterates, evenly spread along the way. Several runs
+    on one cost race each other. With a `path`, the GIF is also written there.
     """
-    if not os.fspath(path).lower().endswith(".gif"):
+    if path is not None and not os.fspath(path).lower().endswith(".gif"):
         raise ValueError(f"An animation is a GIF, so {os.fspath(path)} must end in .gif.")
-    parameters = moved_most(result) if parameters is None else parameters
+    parameters = moved_most(leader(result)) if parameters is None else parameters
     if isinstance(parameters, str) or len(parameters) not in (1, 2):
         raise ValueError(f"An animation needs a list of one or two parameters, not {parameters!r}.")
     section, hops = Section(result, parameters, names), len(parameters) == 1
     figure = Figure((6.4, 4.4), dpi=100, layout="compressed")
     canvas, ax = FigureCanvasAgg(figure), style.prepared(figure.add_subplot())
-    paths = draw_curve(ax, section, xlim) if hops else draw_map(ax, section, xlim, ylim, True)
-    verdict = ax.get_title("left")
+    paths = draw_curve(ax, section, xlim, ylim) if hops else draw_map(ax, section, xlim, ylim, True)
+    last = max(walk.iteration[-1] for walk in paths)
+    verdict = ax.get_title("left") or f"iteration {last:,}"
     title = ax.set_title(verdict, loc="left", fontsize="medium", animated=True)
     canvas.draw()
     background, scenery = canvas.copy_from_bbox(figure.bbox), set(ax.get_children())
 
-    last = max(walk.iteration[-1] for walk in paths)
     frames = []
     for moment in np.union1d(_moments(ax, paths), [last]):
         canvas.restore_region(background)
@@ -59,10 +74,14 @@ def animate(
             ax.draw_artist(artist)
             artist.remove()
         frames.append(np.array(canvas.buffer_rgba())[..., :3])
-    _write(frames, path)
+    animation = Animation(_encoded(frames))
+    if path is not None:
+        with replacing(path) as temporary:
+            temporary.write_bytes(animation.gif)
+    return animation
 
 
-def _write(frames: list[np.ndarray], path: str | os.PathLike[str]) -> None:
+def _encoded(frames: list[np.ndarray]) -> bytes:
     # With one palette for all frames, only what changes between them is stored. Pillow matches
     # colours to a given palette only roughly, so the scenery keeps the first frame's exact match.
     ends = np.concatenate([frames[0], frames[-1]])
@@ -74,9 +93,10 @@ def _write(frames: list[np.ndarray], path: str | os.PathLike[str]) -> None:
         others.append(first.copy())
         others[-1].paste(rough, mask=Image.fromarray((frame != frames[0]).any(axis=2)))
     seconds = [min(_SECONDS / len(frames), _SLOWEST_FRAME)] * len(others) + [_LAST_FRAME]
-    with replacing(path) as temporary:
-        durations = [1000 * each for each in seconds] if others else 1000 * _LAST_FRAME
-        first.save(temporary, save_all=True, append_images=others, duration=durations, loop=0)
+    durations = [1000 * each for each in seconds] if others else 1000 * _LAST_FRAME
+    file = io.BytesIO()
+    first.save(file, "GIF", save_all=True, append_images=others, duration=durations, loop=0)
+    return file.getvalue()
 
 
 def _moments(ax: Axes, paths: list[Path]) -> np.ndarray:

@@ -1,9 +1,9 @@
 """The cost as a curve over one parameter or a map over two, with the descent on it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from math import isqrt
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,7 +12,7 @@ from matplotlib.patches import Rectangle
 
 from talweg.plot import style
 from talweg.plot.paths import draw_paths
-from talweg.plot.section import Names, Path, Section
+from talweg.plot.section import Names, Path, Runs, Section
 from talweg.results.result import Result
 
 Limits = tuple[float, float] | None
@@ -20,14 +20,19 @@ Limits = tuple[float, float] | None
 _SHADES = LinearSegmentedColormap.from_list("talweg", ["#ffffff", "#dbe6ef", "#9db6cc"])
 _HATCHED: dict[str, Any] = {"facecolor": "w", "edgecolor": "#c4c4c4", "hatch": "////", "lw": 0}
 _LEVELS = 12
+_PAGE = np.array([4.0, 3.0])  # the shape of a map
+# Two parameters share a scale if their ranges differ by less than these factors.
+_UNEVEN, _UNEVEN_IN_ARRAY = 5, 20
+_TALLEST, _WIDEST = 0.8, 4  # width over height, of a map that is still legible in like units
 
 
 def curve(
-    result: Result,
+    result: Result | Runs,
     ax: Axes | None = None,
     *,
     parameter: int | str = 0,
     xlim: Limits = None,
+    ylim: Limits = None,
     names: Names = None,
     color: str | None = None,
 ) -> Axes:
@@ -37,12 +42,12 @@ def curve(
     """
     section = Section(result, [parameter], names)
     ax = style.prepared(ax)
-    draw_paths(ax, draw_curve(ax, section, xlim), hops=True, colour=color)
+    draw_paths(ax, draw_curve(ax, section, xlim, ylim), hops=True, colour=color)
     return ax
 
 
 def contour(
-    result: Result,
+    result: Result | Runs,
     ax: Axes | None = None,
     *,
     parameters: Sequence[int | str] = (0, 1),
@@ -55,7 +60,7 @@ def contour(
     """A map of the cost over two parameters, with the path from each start.
 
     `parameters` are positions or names; any others stay at their final values. Paths that reach
-    the same minimum have the same colour.
+    the same minimum have the same colour. A list or a dict of runs on one cost race on one map.
     """
     if isinstance(parameters, str) or len(parameters) != 2:
         raise ValueError(f"A map needs two parameters, not {parameters!r}.")
@@ -65,8 +70,36 @@ def contour(
     return ax
 
 
-def draw_curve(ax: Axes, section: Section, xlim: Limits) -> list[Path]:
-    """Draw all but the paths, and return those in the coordinates of the axes."""
+def common_view(results: Sequence[Result], options: Mapping[str, Any]) -> dict[str, Limits]:
+    """The limits that hold each run's `curve` or `contour`, if they have the same axes."""
+    sizes = {result._parameters.size for result in results}
+    usual = options.get("parameters", range(min(sizes)))
+    chosen = [options["parameter"]] if "parameter" in options else usual
+    sections = [Section(result, chosen, options.get("names")) for result in results]
+    if len(sizes) > 1 or any(each.labels != sections[0].labels for each in sections):
+        return {}
+    for section in sections:  # More steps of a run that diverges would dwarf the other runs.
+        if section.result.status == "diverged":
+            section.paths = [path._replace(near=min(path.near, 2)) for path in section.paths]
+    xlim, ylim = options.get("xlim"), options.get("ylim")
+    if len(chosen) == 1:
+        frames = np.array([_profile(each, xlim, ylim).frame for each in sections])
+    else:
+        frames = np.array([each.frame() for each in sections])
+    frame = np.array([frames[:, 0].min(axis=0), frames[:, 1].max(axis=0)])
+    if len(chosen) == 2:
+        frame = _map_frame(sections[0], frame, xlim, ylim)
+    return {"xlim": tuple(frame[:, 0]), "ylim": tuple(frame[:, 1])}
+
+
+class _Profile(NamedTuple):
+    paths: list[Path]  # in the coordinates of the axes
+    w: np.ndarray
+    cost: np.ndarray
+    frame: np.ndarray  # a low and a high corner
+
+
+def _profile(section: Section, xlim: Limits, ylim: Limits) -> _Profile:
     count = section.afford(600, 100)
     paths = []
     for path in section.paths:
@@ -96,8 +129,16 @@ def draw_curve(ax: Axes, section: Section, xlim: Limits) -> list[Path]:
         bottom = max(bottom, highest - 100 * rise)
         top = min(top, bottom + 1.5 * (highest - bottom))
     span = max(top - bottom, 1e-12 * abs(top)) or 1.0
-    ax.plot(w, np.clip(cost, bottom - span, top + span), color=style.SLATE, linewidth=1.8)
-    ax.set(xlim=(low, high), ylim=(bottom - 0.1 * span, top + 0.05 * span), ylabel="cost")
+    ylim = (bottom - 0.1 * span, top + 0.05 * span) if ylim is None else _checked("ylim", ylim)
+    return _Profile(paths, w, cost, np.column_stack([(low, high), ylim]))
+
+
+def draw_curve(ax: Axes, section: Section, xlim: Limits, ylim: Limits) -> list[Path]:
+    """Draw all but the paths, and return those in the coordinates of the axes."""
+    paths, w, cost, ((low, bottom), (high, top)) = _profile(section, xlim, ylim)
+    heights = np.clip(cost, 2 * bottom - top, 2 * top - bottom)
+    ax.plot(w, heights, color=style.SLATE, linewidth=1.8)
+    ax.set(xlim=(low, high), ylim=(bottom, top), ylabel="cost")
     undefined = np.concatenate([[w[0] > low] * 2, np.isnan(cost), [w[-1] < high] * 2])
     if undefined.any():
         edges = np.concatenate([[low, w[0]], w, [w[-1], high]])
@@ -122,18 +163,34 @@ def _both_banks(section: Section, low: float, high: float, top: float) -> tuple[
     return low, high
 
 
+def _shares_scale(section: Section, frame: np.ndarray) -> bool:
+    """Like units on both axes keep angles true: a gradient step crosses contours squarely."""
+    spans = (frame[1] - frame[0]) / _PAGE
+    return spans.max() < (_UNEVEN_IN_ARRAY if section.in_one_array else _UNEVEN) * spans.min()
+
+
+def _map_frame(section: Section, frame: np.ndarray, xlim: Limits, ylim: Limits) -> np.ndarray:
+    """`frame` with the user's limits. Its free sides grow to fill the page in like units."""
+    frame, free = frame.copy(), np.array([xlim is None, ylim is None])
+    for axis, (name, limits) in enumerate({"xlim": xlim, "ylim": ylim}.items()):
+        if limits is not None:
+            frame[:, axis] = _checked(name, limits)
+    if not _shares_scale(section, frame):
+        return frame
+    spans = frame[1] - frame[0]
+    grown = frame + np.outer([-0.5, 0.5], free * (_PAGE * (spans / _PAGE).max() - spans))
+    # No more is shown of what is out of bounds.
+    return np.clip(grown, np.minimum(section.lower, frame[0]), np.maximum(section.upper, frame[1]))
+
+
 def draw_map(ax: Axes, section: Section, xlim: Limits, ylim: Limits, colorbar: bool) -> list[Path]:
     """Draw all but the paths, and return those."""
     side = isqrt(section.afford(150**2, 25**2))
-    frame = section.frame()
-    spans, shape = frame[1] - frame[0], np.array([4.0, 3.0])
-    free = xlim is None and ylim is None and np.isinf([section.lower, section.upper]).all()
-    if free and (spans / shape).max() < 5 * (spans / shape).min():
-        # Like units on both axes keep angles true: a gradient step crosses contours squarely.
-        frame += np.outer([-0.5, 0.5], shape * (spans / shape).max() - spans)
+    frame = _map_frame(section, section.frame(), xlim, ylim)
+    width, height = frame[1] - frame[0]
+    if _TALLEST * height <= width <= _WIDEST * height:
         ax.set_aspect("equal")
-    xlim = tuple(frame[:, 0]) if xlim is None else _checked("xlim", xlim)
-    ylim = tuple(frame[:, 1]) if ylim is None else _checked("ylim", ylim)
+    xlim, ylim = tuple(frame[:, 0]), tuple(frame[:, 1])
     x, y = section.grid(0, *xlim, side), section.grid(1, *ylim, side)
     cost = section.values(np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2)).reshape(side, side)
 
@@ -195,6 +252,16 @@ def _caption(ax: Axes, section: Section, undefined: bool, fenced: bool) -> None:
     if remarks:
         style.remark(ax, ";\n".join(remarks))
     ends = section.result.minima
+    below = {
+        "loc": "upper center",
+        "bbox_to_anchor": (0.5, -0.14 - 0.04 * len(remarks)),
+        "ncols": 2,
+    }
+    if section.race:
+        for index, (label, run) in enumerate(section.race.items()):
+            ax.plot([], [], color=style.colour(index), label=f"{label}: {style.outcome(run)}")
+        style.legend(ax, **below)
+        return
     if len(section.paths) == 1:
         style.headline(ax, style.outcome(section.result))
         return
@@ -207,4 +274,4 @@ def _caption(ax: Axes, section: Section, undefined: bool, fenced: bool) -> None:
         label = "cost " + _short(f"{end.cost:.4g}") if end.converged else str(end.status)
         label += f" ({count:,} start{'s' * (count > 1)})"
         ax.plot([], [], color=path.colour, label="the best: " * crowded + label)
-    style.legend(ax, loc="upper center", bbox_to_anchor=(0.5, -0.14 - 0.04 * len(remarks)), ncols=2)
+    style.legend(ax, **below)

@@ -64,6 +64,8 @@ def _draw(ax: Axes, path: Path, hops: bool, alone: bool, count: int) -> None:
         marker, diameter = ("*", 14) if path.converged else ("s", 7)
         edge: dict[str, Any] = {"markeredgecolor": "white", "markeredgewidth": 0.6, "zorder": 4}
         ax.plot(*points[-1], marker, markersize=diameter, **style | edge)
+    elif not alone and 1 < count <= len(page):  # where a path has got to, in a race
+        ax.plot(*points[count - 1], "o", markersize=7, color=path.colour, zorder=4)
     for at, offset in numbered.items():
         if at < count:
             _number(ax, f"{path.iteration[at]:,}", points[at], offset)

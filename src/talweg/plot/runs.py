@@ -1,6 +1,6 @@
 """Whole runs: the picture that suits one, its history, and several side by side."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,11 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from talweg.plot import style
-from talweg.plot.landscapes import contour, curve
-from talweg.plot.section import moved_most
+from talweg.plot.landscapes import common_view, contour, curve
+from talweg.plot.section import Runs, labelled, moved_most
 from talweg.results.result import Result
-
-Runs = Mapping[Any, Result] | Sequence[Result]
 
 _QUANTITIES = {"cost": "cost", "gradient_norm": "gradient norm", "learning_rate": "learning rate"}
 _LARGEST_MAPPED = 1000  # parameters; a map of more is slow, and is drawn only on request
@@ -52,7 +50,7 @@ def history(results: Result | Runs, ax: Any = None) -> Any:
     `ax` holds up to three axes, which get those quantities in that order. A run with
     held-out rows also shows their cost.
     """
-    runs = {"": results} if isinstance(results, Result) else _labelled(results)
+    runs = {"": results} if isinstance(results, Result) else labelled(results)
     if ax is None:
         ax = style.new_figure(10.5, 3.4).subplots(1, 3)
     axes = np.ravel(ax)
@@ -74,9 +72,10 @@ def compare(results: Runs, ax: Any = None, **options: Any) -> Any:
 
     Up to six runs on one or two parameters get a panel each, above their costs against the
     iteration; `ax` then has one pair of axes for each run, and may have another for the costs.
-    Other runs share a `history`. `options` are those of `curve` or `contour`.
+    The panels have the same limits. Other runs share a `history`.
+    `options` are those of `curve` or `contour`.
     """
-    runs = _labelled(results)
+    runs = labelled(results)
     small = all(run._problem and run._parameters.size <= 2 for run in runs.values())
     if not small or len(runs) > _MOST_PANELS:
         _refuse(options)
@@ -91,6 +90,7 @@ def compare(results: Runs, ax: Any = None, **options: Any) -> Any:
     axes = np.ravel(ax)
     if len(axes) < len(runs):
         raise ValueError(f"{len(runs)} runs need as many axes, and ax has {len(axes)}.")
+    options |= common_view(list(runs.values()), options)
     for index, (panel, (label, run)) in enumerate(zip(axes, runs.items(), strict=False)):
         result(run, panel, **{"color": style.colour(index), "colorbar": False} | options)
         style.headline(panel, f"{label}\n{panel.get_title('left')}")
@@ -102,17 +102,6 @@ def compare(results: Runs, ax: Any = None, **options: Any) -> Any:
 def _refuse(options: Mapping[str, Any]) -> None:
     if unused := options.keys() - {"names"}:
         raise TypeError(f"This picture has no curve or map, so it takes no {unused.pop()}.")
-
-
-def _labelled(results: Runs) -> dict[str, Result]:
-    if not isinstance(results, Mapping):
-        results = {f"run {number}": run for number, run in enumerate(results, 1)}
-    if not results or not all(isinstance(run, Result) for run in results.values()):
-        raise TypeError("results must be a list or a dict of what talweg.minimize returns.")
-    labels = [style.plain(label) for label in results]
-    if len(set(labels)) < len(labels):
-        labels = [f"{number}: {label}" for number, label in enumerate(labels, 1)]
-    return dict(zip(labels, results.values(), strict=True))
 
 
 def _held_out(run: Result) -> np.ndarray | None:

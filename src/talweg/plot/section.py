@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from talweg.results.result import Result
 from talweg.trace import nesting
 
 Names = Mapping[str, str] | None  # labels for parameters, by what `Result.summary` calls them
+Runs = Mapping[Any, Result] | Sequence[Result]
 
 _WORK = 1e8  # elements that the cost may go through for one picture
 _PYTHON_CALL = 1000  # the work of calling a cost that is not traced
@@ -35,9 +36,16 @@ class Path(NamedTuple):
 
 
 class Section:
-    """The cost as a function of the chosen parameters, with the others at their final values."""
+    """The cost as a function of the chosen parameters, with the others at their final values.
 
-    def __init__(self, result: Result, chosen: Sequence[int | str], names: Names) -> None:
+    Several runs of one cost race on it, each with the path to its best end.
+    """
+
+    def __init__(self, results: Result | Runs, chosen: Sequence[int | str], names: Names) -> None:
+        result, self.race = (
+            leader(results),
+            {} if isinstance(results, Result) else labelled(results),
+        )
         if result._problem is None:
             raise ValueError(
                 "This result was pickled or copied, so it no longer has the cost to draw. "
@@ -64,9 +72,32 @@ class Section:
         walks = [(rank, end, end.history) for rank, end in ends]
         walks += [(rank, end, history) for rank, end in ends for history in end._arrivals]
         self.paths = [self._path(*walk) for walk in walks[:_MOST_PATHS]]
-        if len(walks) > _MOST_PATHS:
+        if self.race:
+            self.paths = [self._rival(k, *pair) for k, pair in enumerate(self.race.items())]
+        elif len(walks) > _MOST_PATHS:
             self.remarks.append(f"{_MOST_PATHS} of {len(walks):,} starts")
         self._cost, self._offset, self._tilt = self._problem.cost, 0.0, np.zeros(len(chosen))
+
+    @property
+    def in_one_array(self) -> bool:
+        blocks = self.result._parameters.blocks
+        return any(all(b.start <= at < b.stop for at in self._positions) for b in blocks)
+
+    def _rival(self, index: int, label: str, run: Result) -> Path:
+        cost, first = self._problem.cost, run.history.cost[0]
+        same = _form(run) == _form(self.result)
+        if same and not cost.is_sampled:
+            x = run._parameters.flatten(nesting.mapped(lambda each: each[0], run.history.params))
+            with np.errstate(all="ignore"):
+                same = np.isclose(
+                    cost.value(x) + self._problem.penalty(x), first, rtol=1e-4, atol=1e-12
+                )
+        if not same:
+            raise ValueError(
+                f"Runs in one picture need the same cost and parameters, but {label} differs from "
+                "the lowest. talweg.plot.compare gives each a picture."
+            )
+        return self._path(0, run, run.history)._replace(colour=colour(index))
 
     def _path(self, rank: int, end: Result, history: History) -> Path:
         parameters = end._parameters
@@ -127,7 +158,12 @@ class Section:
     def frame(self) -> np.ndarray:
         """A low and a high corner around the paths, with room on all sides of the lowest point."""
         points = np.concatenate([path.points[: path.near] for path in self.paths])
-        low, high, first = points.min(axis=0), points.max(axis=0), self.paths[0]
+        first = (
+            min(self.paths, key=lambda path: path.cost[: path.near].min())
+            if self.race
+            else self.paths[0]
+        )
+        low, high = points.min(axis=0), points.max(axis=0)
         lowest = first.points[first.cost[: first.near].argmin()]
         moved = high - low > 1e-9 * np.abs(lowest)
         span = np.where(moved, high - low, np.abs(lowest))
@@ -144,6 +180,25 @@ class Section:
         return np.linspace(low, high, count)
 
 
+def labelled(results: Runs) -> dict[str, Result]:
+    if not isinstance(results, Mapping):
+        results = {f"run {number}": run for number, run in enumerate(results, 1)}
+    if not results or not all(isinstance(run, Result) for run in results.values()):
+        raise TypeError("results must be a list or a dict of what talweg.minimize returns.")
+    labels = [plain(label) for label in results]
+    if len(set(labels)) < len(labels):
+        labels = [f"{number}: {label}" for number, label in enumerate(labels, 1)]
+    return dict(zip(labels, results.values(), strict=True))
+
+
+def leader(results: Result | Runs) -> Result:
+    """The run whose cost is drawn: the lowest of those that still have theirs."""
+    if isinstance(results, Result):
+        return results
+    runs = labelled(results).values()
+    return min(runs, key=lambda run: (run._problem is None, np.nan_to_num(run.cost, nan=np.inf)))
+
+
 def moved_most(result: Result) -> list[int]:
     """The positions of the two free parameters that travelled farthest, or of the only one."""
     problem, free = result._problem, np.arange(result._parameters.size)
@@ -151,6 +206,10 @@ def moved_most(result: Result) -> list[int]:
         free = free[loose]
     travel = np.abs(result._point.x - result._parameters.start)[free]
     return sorted(free[np.argsort(-travel, kind="stable")[:2]].tolist())
+
+
+def _form(result: Result) -> list[tuple[str, tuple[int, ...]]]:
+    return [(block.name, block.shape) for block in result._parameters.blocks]
 
 
 def _sampled(cost: Cost, count: int) -> Cost:
