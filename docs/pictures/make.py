@@ -62,10 +62,7 @@ def sweep():
 
 
 def zigzag():
-    result = tw.minimize(trough, [10.0, 1.0], learning_rate="steepest")
-    ax = result.plot(ax=panels(1, 7.6, 3.2), xlim=(-2.5, 11.5), ylim=(-2.5, 2.5))
-    ax.set_aspect("equal")
-    return ax
+    return tw.minimize(trough, [10.0, 1.0], learning_rate="steepest").plot()
 
 
 def batches():
@@ -75,7 +72,7 @@ def batches():
         label: tw.minimize(squared_error, start, data, batch_size=size, tol=0, **settings)
         for label, size in (("all 342 rows", None), ("batches of 114", 114), ("single rows", 1))
     }
-    return plot.compare(runs, xlim=(-1.3, 1.5), ylim=(-0.5, 5.5))
+    return plot.compare(runs)
 
 
 def minima():
@@ -105,16 +102,35 @@ def fitted():
     return axes
 
 
+def boundary():
+    bills = SIZES[:, :2]
+    ax = plot.boundary(Classifier(hidden=16).fit(bills, SPECIES), bills, SPECIES, panels(1, 6.6, 4))
+    ax.set(xlabel="bill length (mm)", ylabel="bill depth (mm)")
+    return ax
+
+
+def training():
+    """The last example of the tutorial."""
+    page, names = (HERE.parent / "tutorial.md").read_text(encoding="utf-8"), {"np": np, "tw": tw}
+    exec(page.split("```python\n")[-1].split("```")[0], names)
+    return plot.history(names["result"], panels(1, 6, 3.6))
+
+
 def main(folder):
     warnings.simplefilter("ignore", tw.ConvergenceWarning)
-    for draw in (valley, hops, rates, sweep, zigzag, batches, minima, history, fitted):
+    descents = valley, hops, rates, sweep, zigzag, batches, minima, history
+    for draw in (*descents, fitted, boundary, training):
         path = folder / f"{draw.__name__}.png"
         plot.save(draw(), path)
         with Image.open(path) as image:  # A palette makes the file a third of the size.
             small = image.convert("RGB").quantize(255, Image.Quantize.MEDIANCUT)
         small.save(path, optimize=True)
-    result = tw.minimize(rosenbrock, [-1.2, 1.0], method="momentum", learning_rate=0.001)
-    plot.animate(result, folder / "momentum.gif")
+    rules = {"gd": 0.001, "momentum": 0.001, "adam": 0.1}
+    runs = {
+        name: tw.minimize(rosenbrock, [-1.2, 1.0], method=name, learning_rate=rate, max_iter=500)
+        for name, rate in rules.items()
+    }
+    plot.animate(runs, folder / "race.gif")
 
 
 if __name__ == "__main__":
