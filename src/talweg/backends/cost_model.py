@@ -8,12 +8,15 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from talweg.backends.loop import Loop, Runner
-from talweg.graph import Node, contract, gather, scatter, windows
+from talweg.graph import Node, contract, gather, loops, scatter, windows
+from talweg.graph.factorisations import is_written
 from talweg.graph.routines import Routine
 from talweg.graph.views import View
 
 _CALL = 2_500  # calling NumPy once
 _COMPILE, _COMPILE_NODE = 120e6, 2e6  # starting LLVM, and compiling one node
+_LOOP_CALLS = 20  # of a loop in a fit
+_SMALL_MATRIX, _MATRIX_IN_LOOP = 8, 200  # rows, up to which ours is faster than LAPACK called anew
 _SLOW = {
     "exp", "expm1", "log", "log1p", "tanh", "sin", "cos", "power", "softplus", "sigmoid",
     "random_bits",
@@ -35,13 +38,13 @@ def multiplications(node: Node) -> int:
 
 def work(nodes: Collection[Node]) -> float:
     """What NumPy spends on the elements of these nodes."""
-    return sum(map(_work, nodes))
+    return sum(map(_work, nodes)) + sum(_work(node) * turns for node, turns in loops.within(nodes))
 
 
 def _work(node: Node) -> float:
     if node.operation is windows:  # a product copies them, a few elements at a time
         return 6 * node.size
-    if not node.inputs or isinstance(node.operation, View):
+    if not node.inputs or isinstance(node.operation, View) or node.operation.is_joint:
         return 0
     touched = max(node.size, *[each.size for each in node.inputs])
     if node.operation is contract:
@@ -55,11 +58,34 @@ def worth_compiling(
     nodes: Collection[Node], repeats: float, calls: float, overhead: int = -10
 ) -> bool:
     """Whether to compile nodes whose elements are computed `repeats` times in each of `calls`."""
-    if any(isinstance(node.operation, Routine) for node in nodes):
-        return False
+    inner = list(loops.within(nodes))
     products = sum(multiplications(node) / 8 for node in nodes if node.operation is contract)
     saved = (work(nodes) - products) * repeats + _CALL * (len(nodes) + overhead)
-    if not saved * calls > _COMPILE + _COMPILE_NODE * len(nodes) * (1 + len(nodes) / 1000):
+    saved += _CALL * sum(turns for _, turns in inner)
+    return _pays(saved * calls, nodes, [node for node, _ in inner])
+
+
+def is_long(run: Collection[Node]) -> bool:
+    """Whether a loop is worth compiling alone, in a graph that NumPy runs."""
+    return worth_compiling(run, 1, _LOOP_CALLS)
+
+
+def worth_compiling_around_loops(nodes: Collection[Node], calls: float) -> bool:
+    """Whether to compile all of a graph, given that its long loops are compiled in any case."""
+    outer = [node for node in nodes if not node.operation.is_joint]
+    inner = [node for node, _ in loops.within(nodes)]
+    products = sum(multiplications(node) / 8 for node in outer if node.operation is contract)
+    return _pays((work(outer) - products + _CALL * (len(outer) - 10)) * calls, outer, inner)
+
+
+def _pays(saved: float, outer: Collection[Node], inner: Collection[Node]) -> bool:
+    size = len(outer) + len(inner)
+    for nodes, largest in ((outer, _SMALL_MATRIX), (inner, _MATRIX_IN_LOOP)):
+        routines = [node for node in nodes if isinstance(node.operation, Routine)]
+        if not all(is_written(node, largest) for node in routines):
+            return False
+        size += 20 * len(routines)
+    if not saved > _COMPILE + _COMPILE_NODE * size * (1 + size / 1000):
         return False
     from talweg.backends.native import jit
 

@@ -1,6 +1,6 @@
 """Array expressions as graphs: nodes, the primitive operations, derivatives and rewrites."""
 
-from talweg.graph import elementwise, routines, special
+from talweg.graph import elementwise, loops, routines, special
 from talweg.graph.indexing import gather, scatter
 from talweg.graph.node import (
     Kind,
@@ -12,10 +12,11 @@ from talweg.graph.node import (
     dependents,
     leaf,
     rewrite,
+    siblings,
     walk,
 )
 from talweg.graph.reductions import Labels, contract, max_, spread, sum_
-from talweg.graph.transforms import batch, gradient, pull_back, unguarded
+from talweg.graph.transforms import batch, gradient, pull_back, push_forward, unguarded
 from talweg.graph.views import (
     assemble,
     broadcast,
@@ -33,7 +34,7 @@ from talweg.graph.windows import overlap_add, windows
 __all__ = [
     "Kind", "Labels", "Linear", "Node", "Operation", "Shape", "assemble", "batch", "broadcast",
     "concatenate", "constant", "contract", "dependents", "elementwise", "full", "gather",
-    "gradient", "leaf", "max_", "move_axis", "overlap_add", "pull_back", "reshape", "rewrite",
-    "routines", "scatter", "slice_", "special", "spread", "stack", "sum_", "transpose", "unguarded",
-    "uniform", "walk", "windows",
+    "gradient", "leaf", "loops", "max_", "move_axis", "overlap_add", "pull_back", "push_forward",
+    "reshape", "rewrite", "routines", "scatter", "siblings", "slice_", "special", "spread", "stack",
+    "sum_", "transpose", "unguarded", "uniform", "walk", "windows",
 ]  # fmt: skip

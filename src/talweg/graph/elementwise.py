@@ -84,10 +84,11 @@ class Elementwise(Operation):
         return (multiply if self is chain else self).function(node, real)
 
     def pull(self, node: Node, adjoint: Node, position: int) -> Node | None:
-        part = self._pull(node, adjoint, position)
+        part = self.times_slope(node, adjoint, position)
         return None if part is None else unbroadcast(part, node.inputs[position].shape)
 
-    def _pull(self, node: Node, adjoint: Node, position: int) -> Node | None:
+    def times_slope(self, node: Node, adjoint: Node, position: int) -> Node | None:
+        """An adjoint or a tangent, times the derivative by one input."""
         if not self.partials:
             return None
         slope = self.partials[position](node, *node.inputs)
@@ -132,14 +133,14 @@ class Select(Elementwise):
     def function(self, node: Node, real: np.dtype) -> Callable[..., Any]:
         return np.where if node.shape else lambda condition, yes, no: yes if condition else no
 
-    def _pull(self, node: Node, adjoint: Node, position: int) -> Node:
+    def times_slope(self, node: Node, adjoint: Node, position: int) -> Node:
         return self(node.inputs[0], *((adjoint, 0) if position == 1 else (0, adjoint)))
 
 
 class Extreme(Elementwise):
     """The larger or the smaller operand. A tie splits the adjoint in half."""
 
-    def _pull(self, node: Node, adjoint: Node, position: int) -> Node:
+    def times_slope(self, node: Node, adjoint: Node, position: int) -> Node:
         this, other = node.inputs[position], node.inputs[1 - position]
         wins = this > other if self is maximum else this < other
         return select(wins, adjoint, select(equal(this, other), 0.5 * adjoint, 0))
@@ -152,7 +153,7 @@ class Marker(Elementwise):
     other's derivative, and derivatives of a sum over rows are again sums over rows.
     """
 
-    def _pull(self, node: Node, adjoint: Node, position: int) -> Node:
+    def times_slope(self, node: Node, adjoint: Node, position: int) -> Node:
         return (total if self is share else share)(adjoint)
 
 
@@ -332,6 +333,8 @@ remainder = Elementwise("remainder", operator.mod, _one, lambda _, a, b: -floor_
 maximum = Extreme("maximum", np.maximum, least=INTEGER)
 minimum = Extreme("minimum", np.minimum, least=INTEGER)
 absolute = Elementwise("absolute", abs, lambda _, x: sign(x), least=INTEGER)
+held = Elementwise("held", lambda x: x, least=BOOL)  # derivatives take it for a constant
+held.has_derivative = False
 sign: Elementwise = Elementwise("sign", np.sign)
 floor = Elementwise("floor", np.floor)
 rint = Elementwise("rint", np.rint)

@@ -49,6 +49,7 @@ class Operation:
     name = ""  # unique, so that another process finds the same operation by it
     linear = Linear.NONE
     has_derivative = True
+    is_joint = False
 
     def __new__(cls, *arguments: Any, **options: Any) -> Self:
         OPERATIONS.append(operation := super().__new__(cls))
@@ -80,6 +81,31 @@ class Operation:
     def batch(self, node: Node, inputs: Sequence[Node], size: int) -> Node:
         """The same operation where some inputs, and so the result, have a new last axis."""
         return self.rebuild(node, inputs)
+
+
+class Joint(Operation):
+    """An operation with several outputs and a graph inside, which is `detail.body`.
+
+    Its nodes with one body and the same inputs are siblings. `batch` gives the new axis only to
+    those that it reaches.
+    """
+
+    is_joint = True
+
+    def pull_all(
+        self, adjoints: Mapping[Node, Node], active: Container[Node], variables: Sequence[Node]
+    ) -> list[tuple[Node, Node]]:
+        """`active` nodes, with their shares of the adjoints of some siblings. Those may skip ahead
+        to the `variables` by which the graph is differentiated."""
+        raise NotImplementedError
+
+    def push_both(self, node: Node, tangents: Sequence[Node | None]) -> tuple[Node, Node | None]:
+        """`node` and its tangent as siblings, given the tangents of its inputs."""
+        raise NotImplementedError
+
+    def rewritten(self, node: Node, transform: Callable[[tuple[Node, ...]], list[Node]]) -> Node:
+        """`node` with the graph inside it transformed."""
+        raise NotImplementedError
 
 
 OPERATIONS: list[Operation] = []
@@ -225,6 +251,15 @@ def dependents(order: Iterable[Node], sources: Iterable[Node]) -> set[Node]:
         if not found.isdisjoint(node.inputs):
             found.add(node)
     return found
+
+
+def siblings(order: Iterable[Node]) -> list[list[Node]]:
+    """The nodes of each run of a `Joint` operation."""
+    found: dict[Any, list[Node]] = {}
+    for node in order:
+        if node.operation.is_joint:
+            found.setdefault((node.detail.body, node.inputs), []).append(node)
+    return list(found.values())
 
 
 def rewrite(

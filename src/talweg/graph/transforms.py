@@ -1,11 +1,12 @@
 """Graphs made from graphs: derivatives and batches."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
-from talweg.graph.elementwise import chain, multiply
-from talweg.graph.node import Kind, Node, constant, dependents, rewrite, walk
+from talweg.graph.elementwise import Elementwise, chain, multiply
+from talweg.graph.node import Joint, Kind, Node, constant, dependents, leaf, rewrite, siblings, walk
 from talweg.graph.reductions import contract
-from talweg.graph.views import assemble, full, uniform, widen
+from talweg.graph.views import assemble, broadcast, full, uniform, widen
 
 
 def pull_back(seeds: Mapping[Node, Node], inputs: Sequence[Node]) -> list[Node]:
@@ -13,16 +14,22 @@ def pull_back(seeds: Mapping[Node, Node], inputs: Sequence[Node]) -> list[Node]:
     order = walk(seeds)
     active = differentiable(order, inputs)
     shares = {node: [seed] for node, seed in seeds.items() if node in active}
-    adjoints = {}
+    adjoints: dict[Node, Node] = {}
+    firsts = {nodes[0]: nodes for nodes in siblings(order)}  # there all their adjoints are known
     for node in reversed(order):
-        if node not in shares:
-            continue
-        adjoint = adjoints[node] = _add(shares.pop(node))
-        if uniform(adjoint) == 0:
-            continue
-        for position, each in enumerate(node.inputs):
-            if each in active and (part := node.operation.pull(node, adjoint, position)):
-                shares.setdefault(each, []).append(part)
+        operation = node.operation
+        if node in shares:
+            adjoints[node] = _add(shares.pop(node))
+        if isinstance(operation, Joint):
+            own = {x: adjoints[x] for x in firsts.get(node, ()) if x in adjoints}
+            own = {x: adjoint for x, adjoint in own.items() if uniform(adjoint) != 0}
+            moves = own and not active.isdisjoint(node.inputs)
+            for each, share in operation.pull_all(own, active, inputs) if moves else ():
+                shares.setdefault(each, []).append(share)
+        elif node in adjoints and uniform(adjoint := adjoints[node]) != 0:
+            for position, each in enumerate(node.inputs):
+                if each in active and (part := operation.pull(node, adjoint, position)):
+                    shares.setdefault(each, []).append(part)
     return [adjoints.get(node) or full(node.shape, 0) for node in inputs]
 
 
@@ -48,18 +55,83 @@ def gradient(output: Node, inputs: Sequence[Node]) -> list[Node]:
     return pull_back({output: constant(1.0)}, inputs)
 
 
+def push_forward(outputs: Sequence[Node], tangents: Mapping[Node, Node]) -> list[Node]:
+    """Forward mode: the tangents of `outputs`, given those of some nodes under them."""
+    slopes = pushed_nodes(outputs, tangents)[1]
+    return [slopes.get(node) or full(node.shape, 0) for node in outputs]
+
+
+def pushed_nodes(
+    outputs: Sequence[Node], tangents: Mapping[Node, Node], new: Mapping[Node, Node] | None = None
+) -> tuple[dict[Node, Node], dict[Node, Node]]:
+    """The nodes that change because a loop now gives tangents too, and all tangents but zeros."""
+    new, slopes = dict(new or {}), dict(tangents)
+    done = {*new, *slopes}
+    for node in walk(outputs, stop=done):
+        if node in done:
+            continue
+        operation, inputs = node.operation, tuple(new.get(x, x) for x in node.inputs)
+        copy = node if inputs == node.inputs else operation.rebuild(node, inputs)
+        given, slope = [slopes.get(x) for x in node.inputs], None
+        if any(given) and isinstance(operation, Joint):
+            copy, slope = operation.push_both(copy, given)
+        elif any(given) and node.kind is Kind.REAL and operation.has_derivative:
+            slope = _tangent(copy, given)
+        if copy is not node:
+            new[node] = copy
+        if slope and uniform(slope) != 0:
+            slopes[node] = slope
+    return new, slopes
+
+
+def _tangent(node: Node, given: Sequence[Node | None]) -> Node | None:
+    """No operation needs a rule for this: it is the transpose of `pull`, which is linear."""
+    operation, moving = node.operation, {k: each for k, each in enumerate(given) if each}
+    groups = [own for own in operation.linear_groups(node) if not moving.keys().isdisjoint(own)]
+    pointwise = isinstance(operation, Elementwise)
+    if all(any(k in own for own in groups) for k in moving) and not (pointwise and node.inputs[1:]):
+        pairs = list(enumerate(node.inputs))
+        parts: list[Any] = [
+            operation.rebuild(
+                node, [given[k] or full(x.shape, 0) if k in own else x for k, x in pairs]
+            )
+            for own in groups
+        ]
+    elif isinstance(operation, Elementwise):
+        parts = [operation.times_slope(node, tangent, k) for k, tangent in moving.items()]
+    else:
+        adjoint = leaf(("transposed", node), node.shape)
+        backs = [(operation.pull(node, adjoint, k), tangent) for k, tangent in moving.items()]
+        parts = [pull_back({back: tangent}, [adjoint])[0] for back, tangent in backs if back]
+    parts = [broadcast(part, node.shape) for part in parts if part]
+    return sum(parts[1:], parts[0]) if parts else None
+
+
 def batch(outputs: Sequence[Node], batched: Mapping[Node, Node], size: int) -> list[Node]:
     """The graph for `size` cases at once.
 
     `batched` replaces nodes by ones with a new last axis of that length. Every output gets that
     axis; work that does not depend on a replaced node stays as it is, and so is done once.
     """
-    new = dict(batched)
+    new = batched_nodes(outputs, batched, size)
+    return [widen(node, new.get(node, node), size) for node in outputs]
+
+
+def batched_nodes(
+    outputs: Sequence[Node], batched: Mapping[Node, Node], size: int
+) -> dict[Node, Node]:
+    """What becomes of each node that changes. A loop's output may do so without the new axis."""
+    new, loops = dict(batched), any(x.ndim == y.ndim for x, y in batched.items())
     for node in walk(outputs, stop=batched):
         if node not in new and not new.keys().isdisjoint(node.inputs):
-            inputs = [new.get(each, each) for each in node.inputs]
-            new[node] = widen(node, node.operation.batch(node, inputs, size), size)
-    return [widen(node, new.get(node, node), size) for node in outputs]
+            operation, inputs = node.operation, [new.get(each, each) for each in node.inputs]
+            if loops and all(x.ndim == y.ndim for x, y in zip(node.inputs, inputs, strict=True)):
+                new[node] = operation.rebuild(node, inputs)
+            elif operation.is_joint:
+                new[node], loops = operation.batch(node, inputs, size), True
+            else:
+                new[node] = widen(node, operation.batch(node, inputs, size), size)
+    return new
 
 
 def unguarded(outputs: Sequence[Node]) -> list[Node]:
@@ -71,6 +143,8 @@ def unguarded(outputs: Sequence[Node]) -> list[Node]:
         if node.operation is contract and node.detail.guarded:
             a, b = node.inputs
             return contract(a, b, node.detail._replace(guarded=False))
+        if isinstance(node.operation, Joint):
+            return node.operation.rewritten(node, unguarded)
         return node
 
     return rewrite(outputs, rule=rule)

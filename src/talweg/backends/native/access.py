@@ -163,6 +163,8 @@ def tasks(node: Node) -> list[Task]:
         read, target = (by_row, by_column) if operation.transposed else (by_column, by_row)
         domain = (inputs[0].shape[1], *squeezed(node.shape[1:]))
         return [Task(node, domain, [access(inputs[1], read)], target)]
+    if operation.is_joint:
+        return [Task(node, (), [access(x, counters(x.shape)) for x in inputs], own)]
     raise NotImplementedError(operation.name)
 
 

@@ -276,16 +276,33 @@ class Code:
             x if isinstance(x, Value) else self.constant(x, "i64") for x in (start, stop)
         )
         enters = "i1 true" if isinstance(start, int) and isinstance(stop, int) else first < last
+
+        def turn(current: list[Value]) -> tuple[list[Value], Value]:
+            results = body(current[0], current[1:])
+            return [current[0] + step, *results], current[0] + step < last
+
+        return self._cycle(enters, [first, *carried], turn)[1:]
+
+    def repeat(
+        self, body: Callable[[list[Value]], list[Value]], carried: Sequence[Value]
+    ) -> list[Value]:
+        """`while carried[-1]: carried = body(carried)`; returns `carried`."""
+        return self._cycle(carried[-1], carried, lambda old: (new := body(old), new[-1]))
+
+    def _cycle(
+        self,
+        enters: Value | str,
+        initial: Sequence[Value],
+        turn: Callable[[list[Value]], tuple[list[Value], Value]],
+    ) -> list[Value]:
+        """`turn` gives the next values, and whether another turn follows."""
         name = f"l{next(self._numbers)}"
         self._blocks.append(_Block())
-        initial = [first, *carried]
         current = [
             Value(self, f"%{name}.{k}", x.element, x.lanes, self.depth)
             for k, x in enumerate(initial)
         ]
-        results = body(current[0], current[1:])
-        following = [current[0] + step, *results]
-        again = following[0] < last
+        following, again = turn(current)
         phis = [
             f"phi {old.type} [{old.text}, %{name}], [{new.text}, %{name}.end]"
             for old, new in zip(initial, following, strict=True)
@@ -302,5 +319,5 @@ class Code:
         ]
         return [
             self._write(next(self._numbers), phi, x.element, x.lanes, self.depth)
-            for x, phi in zip(carried, phis[1:], strict=True)
+            for x, phi in zip(initial, phis, strict=True)
         ]

@@ -11,11 +11,11 @@ from talweg.backends.loop import RATE, Loop
 from talweg.backends.native.arguments import Layout
 from talweg.backends.native.ir import Code, Value
 from talweg.backends.native.memory import Buffer, Point, register
-from talweg.backends.native.nests import write_nest
 from talweg.backends.native.operations import convert
 from talweg.backends.native.rows import Rows
 from talweg.backends.native.schedule import schedule
 from talweg.backends.native.splitting import Splitter
+from talweg.backends.native.steps import write_step
 from talweg.backends.native.storage import Storage
 from talweg.backends.native.tiling import Machine
 from talweg.graph import Kind, Node
@@ -41,7 +41,7 @@ class Writer:
         self, loop: Loop, layouts: Sequence[Sequence[Layout]], ordered: bool, machine: Machine
     ) -> None:
         self.loop, self.machine, self.slots = loop, machine, itertools.count(0, 8)
-        self.plan = schedule(loop)
+        self.plan = schedule(loop.state, loop.updates + loop.records, loop.rows)
         code = self.code = Code()
         steps, self.start, self.stop, low, length, self.every, self.rate_stride = (
             self._argument("i64") for _ in range(7)
@@ -81,7 +81,7 @@ class Writer:
     def _constants(self) -> list[np.ndarray]:
         """Numbers become literals. Arrays become arguments, and are returned."""
         storage, values = self.storage, []
-        for node in dict.fromkeys(node for nest in self.plan.nests for node in nest.reads):
+        for node in dict.fromkeys(self.plan.reads()):
             if node.operation is graph.constant and node.size == 1:
                 number = self.code.constant(node.detail.item(), storage.element(node.kind))
                 storage[node] = register(number)
@@ -102,26 +102,17 @@ class Writer:
 
     def _step(self, step: Value, carried: list[Value]) -> list[Value]:
         code, loop, storage = self.code, self.loop, self.storage
-        (low, slot, wait, *numbers), (nests, targets) = carried, self.plan
+        low, slot, wait, *numbers = carried
         storage.update(zip(self.numbers, map(register, numbers), strict=True))
         rate = code.load(self.rates.offset(step * self.rate_stride), "double", fixed=True)
         storage[RATE] = register(convert(rate, storage.element(Kind.REAL)))
         self.rows.open(low, storage)
-        for node, target in targets.items():
+        for node, target in self.plan.targets.items():
             if isinstance(target, int):
                 size = node.size * loop.real.itemsize
                 storage[node] = storage.buffer(node, self.records[target].offset(slot * size))
-            elif target.size > 1:
-                storage[node] = storage[target]
-        last_reader = {node: nest for nest in nests for node in nest.reads}
-        for nest in nests:
-            spent = [node for node in nest.reads if last_reader[node] is nest]
-            write_nest(nest, self.machine, storage)
-            for node in spent:
-                storage.release(node)
+        numbers = write_step(self.plan, self.machine, storage, self.numbers)
         self.rows.close(low, storage)
-        new = {target: node for node, target in targets.items()}
-        numbers = [storage[new.get(node, node)].load([], Point({})) for node in self.numbers]
         # After a recorded step, the next slot is overwritten until its own step has come.
         recorded, following = wait.equals(0), low + loop.tile
         return [

@@ -1,16 +1,16 @@
 """Where each array of a kernel lives, and the instructions that read and write it."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from talweg.backends.native.access import ONE, Lookup, Position
+from talweg.backends.native.access import ONE, Lookup, Position, access, counters
 from talweg.backends.native.ir import Code, Value
 from talweg.backends.native.operations import convert
-from talweg.graph import Shape
+from talweg.graph import Node, Shape
 
 
 def element_type(dtype: np.dtype) -> str:
@@ -141,6 +141,29 @@ class Computed:
 
     def load(self, index: Sequence[Position], point: Point) -> Value:
         return self.value(index, point)
+
+
+class Viewed:
+    """A node that may be a view, or its item at the position `turn`, as an array of its own."""
+
+    def __init__(self, node: Node, arrays: Mapping[Node, Any], turn: Value | None = None) -> None:
+        self._node, self._turn = node, turn
+        self._base = arrays[access(node, counters(node.shape)).node]
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._base, name)
+
+    def _index(self, index: Sequence[Position]) -> list[Position]:
+        return access(self._node, [{self: 1}, *index] if self._turn else [*index]).index
+
+    def step(self, index: Sequence[Position], axis: int | None) -> int | None:
+        return self._base.step(self._index(index), axis)
+
+    def load(self, index: Sequence[Position], point: Point) -> Value:
+        return self._base.load(self._index(index), point.at(self, self._turn))
+
+    def store(self, index: Sequence[Position], point: Point, value: Value) -> None:
+        self._base.store(self._index(index), point.at(self, self._turn), value)
 
 
 def register(value: Value) -> Computed:

@@ -86,6 +86,7 @@ INSTRUCTIONS: dict[str, Callable[..., Any]] = {
     "negative": operator.neg,
     "chain": lambda a, b: a.code.select(a.equals(0) | b.equals(0), 0, a * b),
     "absorb": lambda a, b: a.code.select(a.equals(0), 0, a * b),
+    "held": lambda x: x,
     "plus_zero": lambda x: x + 0.0,
     "hypot": elementary.hypot,
     "square": lambda x: x * x,

@@ -5,15 +5,15 @@ Only what another nest reads is stored.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from talweg import graph
-from talweg.backends.loop import Loop
 from talweg.backends.native.access import Access, Task, regroups, tasks
-from talweg.graph import Kind, Node, elementwise
+from talweg.graph import Kind, Node, elementwise, loops
 from talweg.graph.elementwise import Elementwise
+from talweg.graph.factorisations import written_out
 from talweg.graph.node import make
 from talweg.graph.sparse import SparseProduct, columns_times
 from talweg.graph.views import View
@@ -33,6 +33,7 @@ class Nest:
     tasks: list[Task]
     stored: set[Node] = field(default_factory=set)
     rounded: set[Node] = field(default_factory=set)  # products that no addition may absorb
+    inner: "Schedule | None" = None  # of one turn, if the tasks are the outputs of a loop
 
     @property
     def domain(self) -> tuple[int, ...]:
@@ -50,6 +51,12 @@ class Nest:
 class Schedule(NamedTuple):
     nests: list[Nest]
     targets: dict[Node, Any]  # the nodes that are written straight into a state leaf or a record
+
+    def reads(self) -> Iterator[Node]:
+        """What the nests read, in loops too."""
+        for nest in self.nests:
+            yield from nest.reads
+            yield from nest.inner.reads() if nest.inner else ()
 
 
 def copy(x: Node, purpose: Any) -> Node:
@@ -73,20 +80,23 @@ def multiplies_matrices(task: Task) -> bool:
     return node.operation is graph.contract and all(x.ndim < len(task.domain) for x in node.inputs)
 
 
-def schedule(loop: Loop) -> Schedule:
-    """Nests that turn each state leaf into its update, and write record k to the target k."""
+def schedule(state: Sequence[Node], results: Sequence[Node], strided: Container[Node]) -> Schedule:
+    """Nests that turn each state leaf into its update, and write record k to the target k.
+
+    `results` are the updates and then the records. The leaves in `strided` may lie in any order.
+    """
 
     def in_c_order(node: Node) -> Node:
         if not node.size:
             raise NotImplementedError("an empty array")
-        if regroups(node) and (node.inputs[0].inputs or node.inputs[0] in loop.rows):
+        if regroups(node) and (node.inputs[0].inputs or node.inputs[0] in strided):
             return graph.reshape(copy(node.inputs[0], C_ORDER), node.shape)
         return node
 
-    new = graph.rewrite(loop.updates + loop.records, rule=in_c_order)
-    copies = [copy(node, k) for k, node in enumerate(new[len(loop.state) :])]
+    new = graph.rewrite(loops.trimmed(graph.rewrite(results, rule=written_out)), rule=in_c_order)
+    copies = [copy(node, k) for k, node in enumerate(new[len(state) :])]
     targets: dict[Node, Any] = {}
-    for leaf, update in zip(loop.state, new, strict=False):
+    for leaf, update in zip(state, new, strict=False):
         if terms := _sparse_terms(leaf, update):
             targets.update(dict.fromkeys(terms, leaf))
         elif update is not leaf:
@@ -101,6 +111,10 @@ def schedule(loop: Loop) -> Schedule:
             targets[node] = node.detail
     _mark_stored(nests, list(targets))
     _mark_rounded(nests)
+    for nest in nests:
+        if (run := [task.node for task in nest.tasks])[0].operation.is_joint:
+            body = run[0].detail.body
+            nest.inner = schedule(body.state, loops.computed(run), body.items + body.invariants)
     return Schedule(nests, targets)
 
 
@@ -183,7 +197,9 @@ def _fuse(outputs: Sequence[Node]) -> list[Nest]:
     for node, own in work.items():
         for k, task in enumerate(own):
             alone = deposits(node) or multiplies_matrices(task)
-            key = (levels[node], bool(task.domain) or alone, (node, k) if alone else task.domain)
+            group: Any = (node, k) if alone else task.domain
+            group = (node.detail.body, node.inputs) if node.operation.is_joint else group
+            key = (levels[node], bool(group), group)
             nests.setdefault(key, Nest([])).tasks.append(task)
     return [nests[key] for key in sorted(nests, key=lambda key: key[:2])]
 
@@ -194,7 +210,7 @@ def _can_follow(task: Task, operand: Access) -> bool:
         return False
     if operand.node.size == 1:
         return True
-    alone = deposits(task.node) or multiplies_matrices(task)
+    alone = deposits(task.node) or multiplies_matrices(task) or task.node.operation.is_joint
     return not alone and operand.is_aligned(task.domain)
 
 

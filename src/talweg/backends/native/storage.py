@@ -8,7 +8,7 @@ from talweg.backends.native.arguments import BOARD
 from talweg.backends.native.ir import Value
 from talweg.backends.native.memory import Buffer, element_type, strides
 from talweg.backends.native.splitting import Splitter
-from talweg.graph import Kind, Node
+from talweg.graph import Kind, Node, constant
 
 
 class Storage(dict[Node, Any]):
@@ -18,9 +18,16 @@ class Storage(dict[Node, Any]):
         self.real, self.code = real, scratch.code
         self.splitter = splitter
         self.scratch_size = BOARD  # bytes
-        self._scratch = scratch
+        self._scratch, self._outermost = scratch, self
         self._taken: dict[Node, int] = {}
         self._spare: dict[int, list[Value]] = {}  # memory that is free again, by its size
+
+    def nested(self) -> "Storage":
+        """For the body of a loop, which has nodes of its own, but shares constants and memory."""
+        inner = Storage(self.real, self._scratch, self.splitter)
+        inner._outermost, inner._spare = self._outermost, self._spare
+        inner.update({x: array for x, array in self.items() if x.operation is constant})
+        return inner
 
     def element(self, kind: Kind) -> str:
         return "i1" if kind is Kind.BOOL else element_type(kind.dtype(self.real))
@@ -36,8 +43,8 @@ class Storage(dict[Node, Any]):
         """Scratch memory for `node`, contiguous along the axis `innermost`."""
         size = self._taken[node] = -(-node.size * node.kind.dtype(self.real).itemsize // 64) * 64
         if not self._spare.get(size):
-            self._spare[size] = [self._scratch.offset(self.scratch_size)]
-            self.scratch_size += size
+            self._spare[size] = [self._scratch.offset(self._outermost.scratch_size)]
+            self._outermost.scratch_size += size
         buffer = self[node] = self.buffer(node, self._spare[size].pop(), innermost=innermost)
         if zeroed:
             self.code.zero(buffer.pointer, size)

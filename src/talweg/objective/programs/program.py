@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from talweg import graph
-from talweg.backends import cost_model
-from talweg.backends.interpreter import Interpreter
-from talweg.backends.loop import Loop, Span, live, rows_last
+from talweg.backends import cost_model, functions
+from talweg.backends.loop import Loop, live, rows_last
 from talweg.backends.threads import serial_blas
 from talweg.data.table import Data
 from talweg.graph import Kind, Node, walk
@@ -52,21 +51,10 @@ def function(
     """A graph without sums over rows, on the back end that suits it."""
     given = set(inputs)
     nodes = [node for node in walk(outputs, stop=given) if node.inputs and node not in given]
-    if not cost_model.worth_compiling(nodes, 1, calls):
-        interpreter = Interpreter(inputs, outputs, real, guarded)
-        return serial_blas()(interpreter) if _has_large_product(nodes) else interpreter
-    loop = _loop(inputs, outputs if guarded else graph.unguarded(outputs), real, accumulate=False)
-
-    def compiled(*values: Any) -> list[Any]:
-        results = [np.empty(node.shape, node.kind.dtype(real)) for node in outputs]
-        cost_model.runner(loop, (), False, True)(_contiguous(values), (), results, Span())
-        return [result[()] for result in results]
-
-    return compiled
-
-
-def _contiguous(values: Sequence[Any]) -> list[Any]:
-    return [np.asarray(value, order="C")[()] for value in values]
+    if cost_model.worth_compiling_around_loops(nodes, calls):
+        return functions.compiled(inputs, outputs, real, guarded)
+    interpreter = functions.interpreted(inputs, outputs, real, guarded)
+    return serial_blas()(interpreter) if _has_large_product(nodes) else interpreter
 
 
 def _loop(
@@ -158,7 +146,7 @@ class Program:
             least *= _NATIVE_GAIN if self._native else 1
             most = int(min(max(data.density * work * data.rows / least, 1), _MOST_CHUNKS))
             chunks = 1 << (most.bit_length() - 1)
-            fixed = _contiguous(prepare(*values))
+            fixed = functions.contiguous(prepare(*values))
             with serial_blas() if uses_blas else nullcontext():
                 sums = data.sum(loop, fixed, self._native, chunks, threads if threaded else 1)
             values = values + [each[()] for each in sums]
