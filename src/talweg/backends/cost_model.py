@@ -11,12 +11,14 @@ from talweg.backends.loop import Loop, Runner
 from talweg.graph import Node, contract, gather, loops, scatter, windows
 from talweg.graph.factorisations import is_written
 from talweg.graph.routines import Routine
+from talweg.graph.sparse import SparseProduct
 from talweg.graph.views import View
 
 _CALL = 2_500  # calling NumPy once
 _COMPILE, _COMPILE_NODE = 120e6, 2e6  # starting LLVM, and compiling one node
 _LOOP_CALLS = 20  # of a loop in a fit
 _SMALL_MATRIX, _MATRIX_IN_LOOP = 8, 200  # rows, up to which ours is faster than LAPACK called anew
+_SPARSE = 12  # a stored entry, whose column is far from the last in memory
 _SLOW = {
     "exp", "expm1", "log", "log1p", "tanh", "sin", "cos", "power", "softplus", "sigmoid",
     "random_bits",
@@ -41,6 +43,12 @@ def work(nodes: Collection[Node]) -> float:
     return sum(map(_work, nodes)) + sum(_work(node) * turns for node, turns in loops.within(nodes))
 
 
+def tile_work(nodes: Collection[Node]) -> float:
+    """`work`, to be scaled by the data's density, and so with the price of each stored entry."""
+    sparse = [node for node in nodes if isinstance(node.operation, SparseProduct)]
+    return work(nodes) + _SPARSE * sum(node.inputs[0].size for node in sparse)
+
+
 def _work(node: Node) -> float:
     if node.operation is windows:  # a product copies them, a few elements at a time
         return 6 * node.size
@@ -55,13 +63,16 @@ def _work(node: Node) -> float:
 
 
 def worth_compiling(
-    nodes: Collection[Node], repeats: float, calls: float, overhead: int = -10
+    nodes: Collection[Node], repeats: float, calls: float, overhead: int = -10, besides: float = 0
 ) -> bool:
-    """Whether to compile nodes whose elements are computed `repeats` times in each of `calls`."""
+    """Whether to compile nodes whose elements are computed `repeats` times in each of `calls`.
+
+    Each call would save the work `besides` too.
+    """
     inner = list(loops.within(nodes))
     products = sum(multiplications(node) / 8 for node in nodes if node.operation is contract)
     saved = (work(nodes) - products) * repeats + _CALL * (len(nodes) + overhead)
-    saved += _CALL * sum(turns for _, turns in inner)
+    saved += _CALL * sum(turns for _, turns in inner) + besides
     return _pays(saved * calls, nodes, [node for node, _ in inner])
 
 

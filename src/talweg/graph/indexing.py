@@ -120,5 +120,30 @@ class Scatter(Operation):
         return move_axis(result, 0, -1)
 
 
+class LastPositions(Operation):
+    """For each number below `length`, the last position at which a vector of indices holds it.
+
+    Where it holds none the result may be anything, so that the work need not grow with `length`.
+    """
+
+    name = "last_positions"
+
+    def __call__(self, indices: Node, length: int) -> Node:
+        positions = constant(np.arange(indices.size))
+        return make(self, (positions, indices), (length,), Kind.INTEGER)
+
+    def rebuild(self, node: Node, inputs: Sequence[Node]) -> Node:
+        return self(inputs[1], node.size)
+
+    def function(self, node: Node, real: np.dtype) -> Callable[..., Any]:
+        def last(positions: np.ndarray, indices: np.ndarray) -> np.ndarray:
+            found = np.zeros(node.shape, np.int64)
+            found.put(indices, positions, mode="clip")
+            return found
+
+        return last
+
+
 gather = Gather()
 scatter = Scatter()
+last_positions = LastPositions()

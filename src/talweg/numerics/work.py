@@ -12,7 +12,6 @@ from talweg.graph import contract, dependents, walk
 from talweg.numerics.problem import Point, Problem
 from talweg.objective import TracedCost
 from talweg.objective.programs.formula import sparse_products
-from talweg.objective.programs.pieces import split
 
 UNNOTICED = 3e8  # about a tenth of a second
 FEW = 100  # parameters, up to which a Hessian is always affordable
@@ -73,14 +72,14 @@ def entries(problem: Problem) -> float:
     return (size * problem.pass_work / 6 + size**3 / 2) / ENTRY
 
 
-def compiled_step(problem: Problem, batch: int, each_parameter: int) -> float:
+def compiled_step(problem: Problem, batch: int, update: float) -> float:
     """A step of an update rule in machine code, or infinity if it cannot be compiled.
 
-    `each_parameter` is the rule's own work. Where that is none, only what rows touch is updated.
+    `update` is the rule's own work.
     """
-    cost, size = problem.cost, problem.start.size
+    cost = problem.cost
     assert isinstance(cost, TracedCost)
-    formula, data, l2 = cost.formula, cost.setting.data, cost.setting.l2
+    formula, data = cost.formula, cost.setting.data
     nodes = formula.per_row if data else walk([formula.cost])
     if not cost_model.worth_compiling(nodes, 1, math.inf, overhead=20):
         return math.inf
@@ -89,11 +88,7 @@ def compiled_step(problem: Problem, batch: int, each_parameter: int) -> float:
     for node in (node for node in nodes if node.operation is contract):
         share = 10 * data.density if data and node in sparse else 1 / 8
         row += share * cost_model.multiplications(node)
-    if not each_parameter:
-        pieces = split(formula)[1]
-        whole = (p for p in pieces if not p.readers or (l2 is not None and np.ptp(p.of(l2))))
-        size = sum(piece.leaf.size for piece in whole)
-    return 100 + 3 * row * (batch or cost.rows or 1) + size * (2 + each_parameter)
+    return 100 + 3 * row * (batch or cost.rows or 1) + update
 
 
 def affords_newton(problem: Problem) -> bool:

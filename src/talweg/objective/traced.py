@@ -20,6 +20,7 @@ from talweg.objective.programs.stepping import TracedStepper
 from talweg.trace import IndexCheck, Trace
 
 _LARGEST_BATCH = 1 << 18  # elements in a batch's widest array; larger ones are worth threads
+_LARGEST_SHARED = 1 << 22  # the same with matrix products, which threads share within a step
 _FEW_ELEMENTS = 2000  # rows times parameters, up to which the shortest Hessian program is best
 _MOST_BY_CHANNELS = 3000  # parameters
 _BLOCK = 1 << 18  # elements in the widest array of per-row results
@@ -198,7 +199,9 @@ class TracedCost(Cost):
         self, rule: Rule, batch_size: int | None = None, steps: float = np.inf, normed: bool = False
     ) -> Stepper:
         size = min(batch_size or self.rows, self.rows)
-        if size * self.formula.width > _LARGEST_BATCH or (self._is_remote and size == self.rows):
+        shared = size < self.rows and self.formula.multiplies_matrices
+        largest = _LARGEST_SHARED if shared else _LARGEST_BATCH
+        if size * self.formula.width > largest or (self._is_remote and size == self.rows):
             return super().stepper(rule, batch_size, steps, normed)
         captured = list(self.captured.values())
         return TracedStepper(self.formula, self.setting, captured, rule, size, steps, normed)

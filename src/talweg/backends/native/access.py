@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 from talweg import graph
 from talweg.graph import Node, Shape
 from talweg.graph.elementwise import Elementwise
+from talweg.graph.indexing import last_positions
 from talweg.graph.sparse import SparseProduct
 from talweg.graph.views import View, Window
 
@@ -147,7 +148,7 @@ def tasks(node: Node) -> list[Task]:
         index = counters(inputs[0].shape)
         target = _overlapping(index, node.detail)
         return [Task(node, squeezed(inputs[0].shape), [access(inputs[0], index)], target)]
-    if operation in (graph.gather, graph.scatter):
+    if operation in (graph.gather, graph.scatter, last_positions):
         array, *indices = inputs
         table, picked = (array, node) if operation is graph.gather else (node, array)
         index, rank = counters(picked.shape), indices[0].ndim

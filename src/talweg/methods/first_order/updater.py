@@ -12,7 +12,7 @@ import numpy as np
 from talweg.backends.threads import beside
 from talweg.data.shuffling import row_order
 from talweg.methods.first_order.rates import Schedule
-from talweg.methods.first_order.rules import GD, Rule
+from talweg.methods.first_order.rules import Rule
 from talweg.methods.method import Step, Underway
 from talweg.numerics import work
 from talweg.numerics.problem import Point, Problem, Tally, shrink
@@ -205,13 +205,16 @@ class Updater:
     @cached_property
     def work(self) -> float:
         """Of one compiled step; infinite if steps return to Python."""
-        if not isinstance(self._stepper(math.inf), TracedStepper):
+        stepper, size = self._stepper(math.inf), self.problem.start.size
+        if not isinstance(stepper, TracedStepper):
             return math.inf
-        plain = isinstance(self.rule, GD) and not self._vectors
-        each_parameter = 0 if plain else 6 * self.rule.slots + len(self._vectors)
+        shapes = [(size,)] * (1 + self.rule.slots) + [x.shape for x in self._vectors.values()]
+        each_parameter = 2 + 6 * self.rule.slots + len(self._vectors)
         if self.preconditioner.mix is not None:
-            each_parameter += self.problem.start.size
-        return work.compiled_step(self.problem, self.batch, each_parameter)
+            each_parameter += size
+        return work.compiled_step(
+            self.problem, self.batch, stepper.updated(shapes) * each_parameter
+        )
 
     @property
     def most_steps(self) -> int:

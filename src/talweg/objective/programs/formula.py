@@ -68,6 +68,11 @@ class Formula:
         """The most elements that one row takes in any array."""
         return max([1] + [node.size for node in self.per_row if not is_sparse(node)] + self.dense)
 
+    @cached_property
+    def multiplies_matrices(self) -> bool:
+        """Whether a tile of rows takes a product of matrices."""
+        return any(node.operation is graph.contract and node.size > 1 for node in self.per_row)
+
     def of_x(self, nodes: Sequence[Node]) -> list[Node]:
         """`nodes` as functions of the flat vector."""
         pieces, start = {}, 0

@@ -99,7 +99,7 @@ def staged(
             if node not in inside and node.operation is not graph.constant
         ]
         loop = _loop(hoisted, parts, real, accumulate=True, rows=tuple(rows), tile=tile)
-        counts = cost_model.work(inside), len(inside), _has_large_product(list(inside))
+        counts = cost_model.tile_work(inside), len(inside), _has_large_product(list(inside))
         stages.append(Stage(known, without_markers_below(hoisted, known), loop, *counts))
         known = known + sums
     return [*stages, Stage(known, without_markers_below(outputs, known))]

@@ -108,15 +108,18 @@ def plan(formula: Formula, quantity: Quantity, rows: int, density: float, calls:
     # The backward sweep keeps the arrays of the forward one, and a long loop has many.
     kept = spread * sum(node.size for node in formula.per_row if node in moving)
     for_blas = quantity.by_channels and formula.x.size > _MOST_IN_CACHE
-    if formula.dense or for_blas or not cost_model.worth_compiling(nodes, repeats, calls):
+    # NumPy scales a copy of the features, and BLAS is slow on a product that is so narrow.
+    besides = rows * formula.x.size * (2 + formula.x.size / 16) if quantity.by_channels else 0
+    pays = not (formula.dense or for_blas) and cost_model.worth_compiling(
+        nodes, repeats, calls, besides=besides
+    )
+    if not pays:
         # A tile has at least as much work as adding its sums, and enough rows for BLAS.
         least = max(1024 if for_blas else 256, sums * spread // 16)
         most = min(max(_INTERPRETED_TILE // temporary, least), 16384)
         most = max(1, min(most, _LARGEST_TILE // max(width, kept // 4 if quantity.order else 0)))
         return Plan(False, math.ceil(rows / math.ceil(rows / most)))
-    if quantity.order == 2 or any(
-        n.operation is graph.contract and n.size > 1 for n in formula.per_row
-    ):
+    if quantity.order == 2 or formula.multiplies_matrices:
         most = 128 if formula.x.size * spread > 16384 else 64  # matrix products reuse their loads
         most = min(most, max(_NATIVE_KEPT // max(kept, 1), 32))
     else:

@@ -14,6 +14,7 @@ from talweg.backends.loop import RATE, ROW_COUNT, Loop, Span, aligned
 from talweg.data.table import Data
 from talweg.graph import Kind, Node, Shape, elementwise
 from talweg.objective.cost import Records, Rule, Setting
+from talweg.objective.programs import embeddings
 from talweg.objective.programs.formula import SCALE, Formula
 from talweg.objective.programs.pieces import Piece, split
 from talweg.objective.programs.program import without_markers
@@ -36,6 +37,24 @@ class _Step(NamedTuple):
     settings: tuple[Node, ...]
     rule: tuple[Node, ...]  # the next state
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether the rule is w − α·g, whose scatters the back end itself adds in place."""
+        return self.rule == (self.state[0] - RATE * self.gradient,)
+
+    def embeddings(self) -> dict[Piece, list[Node]]:
+        """The other rules' pieces that are updated only where a batch touches them, each with
+        the terms that the rule adds."""
+        pieces = [
+            piece
+            for piece, l2 in zip(self.pieces, self.l2, strict=True)
+            if not l2 and embeddings.is_worth_it(piece.leaf, piece.readers, max(self.size, 1))
+        ]
+        if not pieces or self.is_plain:
+            return {}
+        terms = embeddings.increments(self.rule, self.state, self.gradient)
+        return dict.fromkeys(pieces, terms) if terms else {}
+
 
 @lru_cache(maxsize=64)
 @on_disk
@@ -57,7 +76,7 @@ def _loop(step: _Step, lazy: bool, recorded: bool, guarded: bool) -> Loop:
     scale = (SCALE / ROW_COUNT if size > 1 else SCALE) if formula.data else graph.constant(1.0)
     gradients, value = graph.pull_back({value: scale}, leaves), scale * value
     arrays: list[dict[Node, Node]] = [{} for _ in step.rule]
-    shrunk = {}
+    shrunk, sparse, for_norm = {}, step.embeddings(), {}
     for k, (piece, l2) in enumerate(zip(step.pieces, step.l2, strict=True)):
         w = piece.leaf
         if l2 and (factor := factors.get(piece)):
@@ -68,7 +87,15 @@ def _loop(step: _Step, lazy: bool, recorded: bool, guarded: bool) -> Loop:
             gradients[k] += l2 * w
             value += 0.5 * graph.sum_(l2 * elementwise.square(w))
         state = [w] + [graph.leaf((old.detail, k), old.shape or w.shape) for old in step.state[1:]]
-        names = dict(zip((step.gradient, *step.state), (gradients[k], *state), strict=True))
+        given = step.gradient, *step.state
+        if piece in sparse and (rows := embeddings.touched(gradients[k])):
+            names = dict(zip(given, (rows.gradient, *map(rows.of, state)), strict=True))
+            terms = graph.rewrite(sparse[piece], names)
+            for array, old, term in zip(arrays, state, terms, strict=True):
+                array[old] = old if graph.uniform(term) == 0 else rows.added(old, term)
+            for_norm[k] = rows.gradient
+            continue
+        names = dict(zip(given, (gradients[k], *state), strict=True))
         for array, old, new in zip(arrays, state, graph.rewrite(step.rule, names), strict=True):
             array[old] = graph.broadcast(elementwise.cast(new, Kind.REAL), old.shape)
             if old not in (w, array[old]):
@@ -79,7 +106,9 @@ def _loop(step: _Step, lazy: bool, recorded: bool, guarded: bool) -> Loop:
     updates |= shrunk
     outputs = [*updates.values(), *((value, *leaves, *gradients) if recorded else ())]
     if _NORM in graph.walk(step.rule):
-        squares = [graph.sum_(elementwise.square(each)) for each in gradients]
+        squares = [
+            graph.sum_(elementwise.square(for_norm.get(k, g))) for k, g in enumerate(gradients)
+        ]
         outputs = graph.rewrite(outputs, {_NORM: elementwise.sqrt(sum(squares[1:], squares[0]))})
     outputs = outputs if guarded else graph.unguarded(outputs)
     return Loop(
@@ -156,6 +185,18 @@ class TracedStepper:
         leaves = gradient, tuple(state), tuple(names.values())
         return _Step(formula, cost, pieces, tuple(penalties), self._size, *leaves, rule)
 
+    def updated(self, shapes: list[Shape]) -> int:
+        """How many parameters every step writes, whatever its rows, for a state of these shapes."""
+        if not any(piece.readers for piece in split(self._formula)[1]):
+            return self._formula.x.size
+        step = self._step = self._step or self._prepare(shapes)
+        sparse = step.embeddings()
+        return sum(
+            piece.leaf.size
+            for piece, l2 in zip(step.pieces, step.l2, strict=True)
+            if not (piece in sparse or (step.is_plain and piece.readers and not (l2 and l2.shape)))
+        )
+
     def __call__(
         self,
         state: Sequence[np.ndarray],
@@ -185,7 +226,7 @@ class TracedStepper:
         """How many steps a lazy factor takes to come near underflow; 0 if none can be lazy."""
         pairs = zip(step.pieces, step.l2, strict=True)
         l2 = [self._l2[l2] for piece, l2 in pairs if piece.readers and l2 and not l2.shape]
-        if not l2 or not len(rates) or step.rule != (step.state[0] - RATE * step.gradient,):
+        if not l2 or not len(rates) or not step.is_plain:
             return 0
         shrink, room = max(l2) * rates.max(), math.log(np.finfo(self._setting.dtype).tiny) / 4
         return int(min(room / math.log1p(-shrink), len(rates))) if 0 < shrink < 0.5 else 0
