@@ -6,7 +6,16 @@ import sys
 
 from benchmarks.harness import ROWS, duration, prepare_bytecode
 
-for module in ("passes", "epochs", "fits", "many", "whole_array", "processes", "bootstrap"):
+for module in (
+    "passes",
+    "epochs",
+    "training",
+    "fits",
+    "many",
+    "whole_array",
+    "processes",
+    "bootstrap",
+):
     importlib.import_module(f"benchmarks.{module}")
 
 parser = argparse.ArgumentParser(description=__doc__)

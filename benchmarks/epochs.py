@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 
 import talweg as tw
-from benchmarks.harness import jax_float64, row, warm
+from benchmarks.harness import geometric_mean, jax_float64, row, warm
 from benchmarks.passes import logistic, logistic_rows
 
 EPOCHS = 10
@@ -15,10 +15,10 @@ def with_talweg(cost, start, data, epochs=EPOCHS, **options):
     return lambda: tw.minimize(cost, start, data, max_iter=epochs, tol=0, **options).params
 
 
-def _scikit_learn(X, y, rate, l2=0.0):
+def _scikit_learn(X, y, rate, l2=0.0, epochs=EPOCHS):
     from sklearn.linear_model import SGDClassifier
 
-    options = {"learning_rate": "constant", "eta0": rate, "max_iter": EPOCHS, "tol": None}
+    options = {"learning_rate": "constant", "eta0": rate, "max_iter": epochs, "tol": None}
     penalty = {"penalty": "l2", "alpha": l2} if l2 else {"penalty": None}
     model = SGDClassifier("log_loss", fit_intercept=False, random_state=0, **penalty, **options)
     return lambda: model.fit(X, y).coef_[0]
@@ -104,23 +104,42 @@ def minibatch_row():
     return race
 
 
-@row("sparse", target=2)
-def sparse_row():
+def _beside_scikit_learn(X, y, epochs, rate, l2=0.0, slack=1e-2):
+    options = {"method": "sgd", "learning_rate": rate, "l2": l2}
+    contenders = {
+        "talweg": with_talweg(logistic, np.zeros(X.shape[1]), (X, y), epochs, **options),
+        "scikit-learn": _scikit_learn(X, y, rate, l2, epochs),
+    }
+    return warm(contenders, _as_good_as(logistic, (X, y), contenders["scikit-learn"](), slack))
+
+
+def _sparse_rows(skewed, rows=300_000, columns=2**18, entries=40):
+    """Skewed columns have counts by Zipf's law, as words do."""
     import scipy.sparse
 
-    random, rows, columns, entries = np.random.default_rng(0), 400_000, 2**18, 60
-    places = np.sort(random.integers(0, columns, (rows, entries), np.int32)).ravel()
+    random = np.random.default_rng(0)
+    shares = random.random((rows, entries))
+    places = np.int32(columns**shares - 1 if skewed else columns * shares).ravel()
     starts = np.arange(0, rows * entries + 1, entries, np.int32)
     values = random.normal(size=rows * entries) / entries**0.5
     X = scipy.sparse.csr_array((values, places, starts), (rows, columns))
-    y = (random.logistic(size=rows) < X @ random.normal(size=columns) * 3).astype(float)
-    start, rate, l2 = np.zeros(columns), 0.1, 1e-6
-    contenders = {
-        "talweg": with_talweg(logistic, start, (X, y), method="sgd", learning_rate=rate, l2=l2),
-        "scikit-learn": _scikit_learn(X, y, rate, l2),
-    }
-    is_right = _as_good_as(logistic, (X, y), contenders["scikit-learn"](), 1e-2)
-    return warm(contenders, is_right, rounds=3, per=EPOCHS)
+    X.sum_duplicates()
+    return X, (random.logistic(size=rows) < X @ random.normal(size=columns) * 3).astype(float)
+
+
+@row("one-pass", target=2)
+def one_pass_row():
+    return _beside_scikit_learn(*logistic_rows(300_000), 1, 1e-4, slack=1e-3)
+
+
+@row("one-pass-sparse", target=1)
+def one_sparse_pass_row():
+    return _beside_scikit_learn(*_sparse_rows(skewed=False), 1, 0.1, 1e-6)
+
+
+@row("sparse", target=2)
+def sparse_row():
+    return _beside_scikit_learn(*_sparse_rows(skewed=True), 8, 0.1, 1e-6)
 
 
 def _layers(w, x, xp):
@@ -177,10 +196,14 @@ def network_row():
     random = np.random.default_rng(0)
     X = random.normal(size=(64_000, 20)).astype(np.float32)
     y = np.sin(X[:, 0]) + X[:, 1] * X[:, 2] + np.float32(0.3 * random.normal(size=len(X)))
-    return _network(regression, (20, 64, 64, 1), (X, y), 32)
+    races = {}
+    for widths, batch in [((20, 16, 1), 16), ((20, 64, 64, 1), 32), ((20, 100, 1), 256)]:
+        name = f"{'-'.join(map(str, widths))} at batch {batch}"
+        races[name] = _network(regression, widths, (X, y), batch)
+    return geometric_mean(races)
 
 
-@row("wide-network", target=1)
+@row("wide-network", target=1.5)
 def wide_network_row():
     random = np.random.default_rng(0)
     X = random.random((25_600, 784), np.float32)

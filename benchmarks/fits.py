@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 import talweg as tw
-from benchmarks.harness import Race, cold, duration, jax_float64, row, warm
+from benchmarks.harness import Race, cold, geometric_mean, jax_float64, row, warm
 from benchmarks.passes import logistic
 
 
@@ -132,15 +132,7 @@ def jobs_row():
         races[make.__name__] = cold(
             contenders, lambda f, j=job: abs(f / j.minimum - 1) < 1e-7, make
         )
-    ours = statistics.geometric_mean(race.seconds["talweg"] for race in races.values())
-    theirs = statistics.geometric_mean(race.seconds[race.best_peer] for race in races.values())
-    notes = [
-        f"{name} {duration(race.seconds['talweg'])}, {race.ratio:.1f}x {race.best_peer}"
-        + " (no peer is right)" * (race.best_peer in race.wrong)
-        for name, race in races.items()
-    ]
-    wrong = {"talweg"} & set().union(*[race.wrong for race in races.values()])
-    return Race({"talweg": ours, "the best for each job": theirs}, wrong, "; ".join(notes))
+    return geometric_mean(races)
 
 
 @row("small", target=2)

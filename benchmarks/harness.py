@@ -45,6 +45,19 @@ class Race:
         return self.seconds[self.best_peer] / self.seconds["talweg"]
 
 
+def geometric_mean(races):
+    """Several named races as one, against the best peer of each."""
+    ours = statistics.geometric_mean(race.seconds["talweg"] for race in races.values())
+    theirs = statistics.geometric_mean(race.seconds[race.best_peer] for race in races.values())
+    notes = [
+        f"{name} {duration(race.seconds['talweg'])}, {race.ratio:.1f}x {race.best_peer}"
+        + " (no peer is right)" * (race.best_peer in race.wrong)
+        for name, race in races.items()
+    ]
+    wrong = {"talweg"} & set().union(*[race.wrong for race in races.values()])
+    return Race({"talweg": ours, "the best for each": theirs}, wrong, "; ".join(notes))
+
+
 def judged(times, answers, is_right, per=1):
     seconds = {name: statistics.median(each) / per for name, each in times.items()}
     return Race(seconds, {name for name, answer in answers.items() if not is_right(answer)})
