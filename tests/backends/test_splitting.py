@@ -41,7 +41,7 @@ def test_threads_change_no_bit_of_a_network(monkeypatch):
     start = [random.normal(size=(150, 141)) / 12, random.normal(size=141) / 12]
     asked, helped = [], arguments.helped
     monkeypatch.setattr(
-        arguments, "helped", lambda f, count: (asked.append(count), helped(f, count))
+        arguments, "helped", lambda f, count: asked.append(count) or helped(f, count)
     )
 
     def cost(w, x, y):

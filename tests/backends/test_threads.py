@@ -138,9 +138,9 @@ def test_helpers_begin_when_the_other_job_is_done():
     events, begun, helping = [], threading.Event(), threading.Event()
 
     def first():
-        threads.helped(lambda: (events.append("help"), helping.set()), 1)
-        begun.set()
-        return helping.wait(30)
+        with threads.helped(helping.set, 1):
+            begun.set()
+            return helping.wait(30)
 
     def second():
         begun.wait(30)
@@ -148,4 +148,16 @@ def test_helpers_begin_when_the_other_job_is_done():
         return "second"
 
     assert threads.beside(first, second) == (True, "second")
-    assert events == [False, "help"]
+    assert events == [False]
+
+
+def test_a_helper_without_a_core_rests(monkeypatch):
+    monkeypatch.setattr(threads, "_resting_until", 0.0)
+    stints, second = [], threading.Event()
+
+    def kept_waiting():
+        stints.append(second.set() if stints else second.wait(0.04))
+
+    with threads.helped(kept_waiting, 1):
+        assert not second.wait(0.2)
+    assert len(stints) <= 1

@@ -4,6 +4,7 @@ import math
 import os
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
@@ -15,6 +16,8 @@ from talweg.backends import deadline
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
+_REST = 30
+_resting_until = 0.0  # on the monotonic clock
 _cores_freed: ContextVar[threading.Event | None] = ContextVar("cores freed", default=None)
 
 
@@ -109,17 +112,33 @@ def beside(first: Callable[[], Item], second: Callable[[], Outcome]) -> tuple[It
     return led, followed
 
 
-def helped(function: Callable[[], object], helpers: int) -> None:
-    """Have other threads call `function`, sooner or later. Nothing waits for them."""
-    freed = _cores_freed.get()
+@contextmanager
+def helped(stint: Callable[[], object], helpers: int) -> Iterator[None]:
+    """While the block runs, other threads may call `stint` again and again. None is waited for.
+
+    A helper that loses its core midway holds up the block. So where the cores are in demand,
+    all helpers rest for many times as long as one was kept waiting.
+    """
+    freed, done = _cores_freed.get(), threading.Event()
 
     def help_() -> None:
-        if freed is None or freed.wait():
-            function()
+        global _resting_until
+        if freed:
+            freed.wait()
+        while not done.wait(_resting_until - time.monotonic()):
+            began, used = time.monotonic(), time.thread_time()
+            stint()
+            taken, used = time.monotonic() - began, time.thread_time() - used
+            if used < 0.75 * taken and not done.is_set():
+                _resting_until = time.monotonic() + min(_REST * (taken - used), 1.0)
 
-    for _ in range(helpers):
-        with suppress(RuntimeError):
-            _pool(_affinity()).submit(help_)
+    try:
+        for _ in range(helpers):
+            with suppress(RuntimeError):
+                _pool(_affinity()).submit(help_)
+        yield
+    finally:
+        done.set()
 
 
 @contextmanager

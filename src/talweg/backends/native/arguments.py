@@ -95,13 +95,13 @@ class Kernel(NamedTuple):
         return run
 
     def _lead(self, arguments: int, board: np.ndarray, helpers: int) -> None:
-        def help_() -> None:
+        def stint() -> None:
             own = np.array([-1, board.ctypes.data], np.int64)
             self.function(own.ctypes.data)
 
+        board[CLOSED // 8] = 0
         try:
-            board[CLOSED // 8] = 0
-            helped(help_, helpers)
-            self.function(arguments)
+            with helped(stint, helpers):
+                self.function(arguments)
         finally:
             board[CLOSED // 8] = 1

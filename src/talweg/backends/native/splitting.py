@@ -25,6 +25,7 @@ from talweg.graph import Node
 _LEAST = 40_000  # instructions in a nest, below which moving its arrays between cores eats the gain
 _LEAST_PART = 8_000  # and in a part, which takes a few hundred to claim
 _MOST_PARTS = 64
+_STINT = 400  # parts after which a helper returns, to see whether it had a core to itself
 
 # The board's first word is three numbers of 16 bits: the parts, and the claims from either end.
 # A claim holds if it leaves no more claims than parts. Until its part is done, the post stays.
@@ -71,13 +72,15 @@ define internal i1 @is_open(i64 %word) #0 {{
   ret i1 %open
 }}
 
-; Claims parts until the word at %goal.at is %goal. After some idle turns, each yields the core.
-define internal void @work(ptr %board, i64 %end, ptr %goal.at, i64 %goal) #0 {{
+; Claims parts until the word at %goal.at is %goal, or it has had %most. Idling yields the core.
+define internal void @work(ptr %board, i64 %end, ptr %goal.at, i64 %goal, i64 %most) #0 {{
 entry:
   br label %turn
 turn:
   %idle = phi i64 [0, %entry], [%next, %look]
+  %had = phi i64 [0, %entry], [%has, %look]
   %worked = call i64 @claim(ptr %board, i64 %end)
+  %has = add i64 %had, %worked
   %busy = icmp ne i64 %worked, 0
   %longer = add i64 %idle, 1
   %next = select i1 %busy, i64 0, i64 %longer
@@ -89,7 +92,9 @@ yield:
 look:
   %now = load atomic i64, ptr %goal.at acquire, align 8
   %reached = icmp eq i64 %now, %goal
-  br i1 %reached, label %out, label %turn
+  %enough = icmp eq i64 %has, %most
+  %ends = or i1 %reached, %enough
+  br i1 %ends, label %out, label %turn
 out:
   ret void
 }}
@@ -103,7 +108,7 @@ define internal void @post(ptr %board, ptr %function, ptr %frame, i64 %parts) #0
   store atomic i64 0, ptr %done.at monotonic, align 8
   %word = shl i64 %parts, 32
   store atomic i64 %word, ptr %board release, align 8
-  call void @work(ptr %board, i64 0, ptr %done.at, i64 %parts)
+  call void @work(ptr %board, i64 0, ptr %done.at, i64 %parts, i64 -1)
   ret void
 }}
 """
@@ -117,7 +122,7 @@ help:
 %board.at = getelementptr i8, ptr %arguments, i64 8
 %board = load ptr, ptr %board.at
 %closed.at = getelementptr i8, ptr %board, i64 {CLOSED}
-call void @work(ptr %board, i64 16, ptr %closed.at, i64 1)
+call void @work(ptr %board, i64 16, ptr %closed.at, i64 1, i64 {_STINT})
 ret void
 lead:
 """
