@@ -54,7 +54,7 @@ def fit(rule, batch, monkeypatch, native=True):
     options = {"batch_size": batch, "learning_rate": RATE, "shuffle": False, "max_iter": 2}
     result = tw.minimize(cost, START, (FIRST, OTHERS, TARGET), method=rule, tol=0, **options)
     assert cost_model.runner(loops[0], (FIRST, OTHERS, TARGET), False, True) != loops[0].interpret
-    plan = schedule(loops[0])
+    plan = schedule(loops[0].state, loops[0].updates, loops[0].rows)
     zeroed = [x.node for nest in plan.nests for x in nest.tasks if x.node not in plan.targets]
     sizes = [np.prod(nest.domain) for nest in plan.nests]
     sizes += [node.size for node in zeroed if node.operation is graph.scatter]
