@@ -128,7 +128,7 @@ class Analysis:
             return self._of_contraction(node, position)
         if not isinstance(operation, Elementwise):
             raise NotSparse
-        if not (slope := operation._pull(node, full(node.shape, 1), position)):
+        if not (slope := operation.times_slope(node, full(node.shape, 1), position)):
             return None
         return _Links(_repeated(source, node), None, None if uniform(slope) == 1 else slope)
 
