@@ -5,6 +5,7 @@ import pytest
 from scipy import optimize, special, stats
 
 import talweg as tw
+from talweg.objective import TracedCost
 
 pytestmark = pytest.mark.filterwarnings("ignore::talweg.ConvergenceWarning")
 
@@ -280,3 +281,45 @@ def test_location_and_scale_are_found_from_a_start_in_other_units(cost, family, 
         result = tw.minimize(cost, [1, 1], unit * y, max_iter=300)
         assert result.converged, spread
         assert result.params[0] == pytest.approx(unit * family.fit(y)[0], rel=1e-4)
+
+
+def passes_of(monkeypatch, name):
+    """The points at which a method of every traced cost is called, from now on."""
+    method, points = getattr(TracedCost, name), []
+
+    def recorded(self, x, *rest):
+        points.append(x.tobytes())
+        return method(self, x, *rest)
+
+    monkeypatch.setattr(TracedCost, name, recorded)
+    return points
+
+
+def test_a_check_evaluates_no_point_twice(monkeypatch):
+    points = passes_of(monkeypatch, "_evaluate")
+    result = tw.minimize(lambda w: (w - 3) ** 4, 3.0, max_iter=0)
+    assert len(points) > 10, result
+    assert len(set(points[1:])) == len(points[1:])
+
+
+def test_a_plainly_redundant_parameter_needs_no_second_hessian(monkeypatch):
+    y = np.random.default_rng(0).choice(3, 200_000, p=[0.2, 0.5, 0.3])
+    points = passes_of(monkeypatch, "_hessian")
+    result = tw.minimize(
+        lambda w, y: special.logsumexp(w[:3]) - w[:3] @ y + (w[3:] - y) @ (w[3:] - y),
+        np.zeros(6),
+        np.eye(3)[y],
+        callback=lambda _: points.clear(),
+    )
+    assert result.converged and "not unique" in result.notes[0]
+    assert not points
+
+
+def test_a_training_run_that_is_not_done_is_refused_without_a_hessian(monkeypatch):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(20_000, 120)) + 3 * random.normal(size=(20_000, 1))
+    y = x[:, 0] - x[:, 1] + 10 * random.normal(size=20_000)
+    points = passes_of(monkeypatch, "_hessian")
+    options = {"batch_size": 100, "learning_rate": 5e-4, "max_iter": 3}
+    result = tw.minimize(lambda w, x, y: (x @ w - y) ** 2, np.zeros(120), (x, y), **options)
+    assert result.status == "budget" and not points

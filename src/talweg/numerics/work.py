@@ -19,7 +19,8 @@ MOST_DENSE = 2000  # free parameters, whose Hessian takes about a second to deco
 
 ENTRY = 30  # of a sparse derivative
 
-_FEW_PASSES, _DECISIVE_PASSES = 4, 1000
+_FEW_PASSES = 4
+_PROFILES, _PRODUCTS = 300, 1000  # the passes that each may need, where a verdict is in sight
 _ITERATION = 3e5  # of Python, in an iteration of any method
 _METRIC = 1 << 26  # rows × parameters², in measuring a preconditioner
 _COSTLY = 3e6  # in a pass, from which passes are most of a run
@@ -47,10 +48,11 @@ def unnoticed_passes(problem: Problem) -> float:
 def allowance(problem: Problem, decisive: bool) -> float:
     """The passes that a check may take: a tenth of the run's, or a few, or what goes unnoticed.
 
-    One that is about to end the run gets more, since going on would cost more still.
+    One that is about to end the run gets more, since going on would cost more still. Profiles take
+    as many passes after any run, and conjugate gradients about as many as the run has.
     """
-    least = max(_FEW_PASSES, unnoticed_passes(problem))
-    return max(problem.tally.work / 10, max(_DECISIVE_PASSES, 5 * least) if decisive else least)
+    spent, least = problem.tally.work, max(_FEW_PASSES, unnoticed_passes(problem))
+    return max(spent / 10, max(5 * least, _PROFILES, min(spent, _PRODUCTS)) if decisive else least)
 
 
 def newton(problem: Problem, free: int, share: float = 1.0) -> float:

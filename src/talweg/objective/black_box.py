@@ -99,10 +99,11 @@ class CalledCost(Cost):
         super().__init__(setting)
         self.function, self.notes = function, notes
         self._last: _Differences | None = None
+        self._steps: tuple[np.ndarray, np.ndarray] | None = None  # a point, and those of a gradient
 
     def changed(self, **changes: Any) -> Self:
         other = super().changed(**changes)
-        other._last = None
+        other._last = other._steps = None
         return other
 
     def _each_row(
@@ -251,26 +252,28 @@ class UserCost(CalledCost):
             return total * self.setting.scale
 
     def _curvature(self, x: np.ndarray, directions: np.ndarray, gauss_newton: bool) -> np.ndarray:
-        sizes, box = self._sizes(x), self._box()
-        steps = EPSILON ** (1 / 3) * sizes
+        if self._steps is None or not np.array_equal(self._steps[0], x):
+            self._steps = x.copy(), self._find_steps(x)
+        return finite_differences.along(self._gradient, x, directions, self._steps[1], self._box())
 
-        def along(directions: np.ndarray, steps: np.ndarray) -> np.ndarray:
-            return finite_differences.along(self._gradient, x, directions, steps, box)
-
+    def _find_steps(self, x: np.ndarray) -> np.ndarray:
+        """The usual ones if shorter ones agree. If not, the cost's values show the scales."""
+        steps = EPSILON ** (1 / 3) * (sizes := self._sizes(x))
         if x.size > _FEW:
-            return along(directions, np.maximum(steps, np.median(steps)))
-        # The usual steps hold if shorter ones agree. If not, the cost's values show the scales.
+            return np.maximum(steps, np.median(steps))
         uneven = (sizes * (2 + np.sin(np.arange(x.size))))[:, None]
-        agree = np.allclose(along(uneven, steps), along(uneven, steps / 8), rtol=1e-6, atol=0)
-        return along(directions, steps if agree else self._differences(x).steps)
+        usual, shorter = (
+            finite_differences.along(self._gradient, x, uneven, each, self._box())
+            for each in (steps, steps / 8)
+        )
+        return (
+            steps if np.allclose(usual, shorter, rtol=1e-6, atol=0) else self._differences(x).steps
+        )
 
     def mismatch(self, x: np.ndarray) -> tuple[int, float, float] | None:
         """A parameter whose given slope the values contradict, that slope, and the values' own."""
-        (value, magnitude), given, sizes = (
-            self._value_and_magnitude(x),
-            self._gradient(x),
-            self._sizes(x),
-        )
+        value, magnitude = self._value_and_magnitude(x)
+        given, sizes = self._gradient(x), self._sizes(x)
         level, box = self._noise(x, magnitude), self._box()
         steepest = np.argsort(-np.abs(given * sizes))
         for k in steepest[:: -(-x.size // _COMPARED)].tolist():

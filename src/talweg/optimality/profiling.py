@@ -26,7 +26,7 @@ class ProfileTest:
         self._slack = Slack(*np.zeros((2, len(self._x)), bool))
         # Nothing lies below a sum of squares that is all rounding.
         self._is_exact_fit = self._problem.cost.is_least_squares and is_exact_fit(
-            near.point, near.margin
+            near.point, near.margin / 4
         )
         self._plateau: Verdict | None = None
         self._walled: list[np.ndarray] = []  # straight lines that rise, where a curve might not

@@ -5,7 +5,8 @@ import pytest
 import scipy.linalg
 
 import talweg as tw
-from talweg.objective.programs.quantities import GRADIENT
+from talweg.objective.programs.hessian import channels
+from talweg.objective.programs.quantities import GRADIENT, flat_cost
 from tests.trace.checking import assert_traces, traced
 
 RANDOM = np.random.default_rng(0)
@@ -41,6 +42,15 @@ def test_so_is_a_solve_in_every_row(rows):
         return 1 + 1e14 * np.sum((w * a @ np.linalg.solve(w * a, b) - b) ** 2)
 
     assert tw.compile(cost, 1.0, b, gradient="exact").value_and_gradient(1.0)[0] < 1 + 1e-12
+
+
+def test_a_shared_solve_is_differentiated_by_one_matrix():
+    b = RANDOM.normal(size=(500, 3))
+    cost = tw.compile(lambda w, b: np.sum(np.linalg.solve(np.diag(w), b) ** 2), np.ones(3), b).cost
+    found = channels(cost.formula, flat_cost(cost.formula, False))
+    assert [each.shared.shape for each in found] == [(3, 3)]
+    w = np.array([1.0, 2.0, 3.0])
+    np.testing.assert_allclose(cost.hessian(w), np.diag(6 * np.mean(b**2, 0) / w**4), atol=1e-12)
 
 
 def test_a_matrix_that_rows_share_leaves_the_pass_compiled():
