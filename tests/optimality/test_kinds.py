@@ -1483,3 +1483,11 @@ def test_lbfgs_on_a_logistic_regression_on_unix_time(seed):
     best = _glm(X, y, special.expit, lambda mean: mean * (1 - mean))
     _solved(result, _near(result, [best[0] - best[1] * 1.7e9 / 3600, best[1] / 3600, best[2]]))
     assert result.evaluations < 600
+
+
+@pytest.mark.parametrize("start", [[60.0, 0.0], [500.0, 3.0], [5000.0, 0.0], [1e5, 1.0]])
+def test_squares_that_a_saturated_sigmoid_makes_zero_are_no_exact_fit(start):
+    x = np.r_[-9:-1:5j, 0.1:5:5j]
+    _no_minimum(
+        tw.minimize(lambda w, x, y: (special.expit(w[0] * x + w[1]) - y) ** 2, start, (x, x > 0))
+    )

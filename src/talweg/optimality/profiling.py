@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from talweg.numerics.curvature import Curvature, Inertia
-from talweg.numerics.tolerances import attainable, is_exact_fit
+from talweg.numerics.tolerances import attainable
 from talweg.optimality import verdict
 from talweg.optimality.profile import Branch, Profile, Tail
 from talweg.optimality.suspects import Slack, Suspect, is_saturated, suspects
@@ -24,10 +24,7 @@ class ProfileTest:
     def __init__(self, near: Vicinity) -> None:
         self._near, self._problem, self._x = near, near.problem, near.point.x
         self._slack = Slack(*np.zeros((2, len(self._x)), bool))
-        # Nothing lies below a sum of squares that is all rounding.
-        self._is_exact_fit = self._problem.cost.is_least_squares and is_exact_fit(
-            near.point, near.margin / 4
-        )
+        self._is_exact_fit = near.fits_exactly()
         self._plateau: Verdict | None = None
         self._walled: list[np.ndarray] = []  # straight lines that rise, where a curve might not
 

@@ -9,7 +9,7 @@ import numpy as np
 from talweg.numerics import work
 from talweg.numerics.curvature import Curvature, stand_in_scale
 from talweg.numerics.problem import Point, Problem
-from talweg.numerics.tolerances import rounding, sizes
+from talweg.numerics.tolerances import is_exact_fit, rounding, sizes
 from talweg.optimality import verdict
 from talweg.optimality.profile import TINY, Branch, Profile
 from talweg.optimality.verdict import Verdict
@@ -36,6 +36,18 @@ class Vicinity:
         self.scale = np.where(curvature.inert if curvature else True, 0.0, self.units)
         self.can_minimise = len(point.x) > 1 and work.affords_newton(problem)
         self._own = np.abs(point.x) * (sizes(problem, point.x) ** 2 > TINY)
+
+    def fits_exactly(self) -> bool:
+        """Whether the cost is a sum of squares that is all rounding, so that nothing lies below.
+
+        Saturation can make it so too, but then the curvature accounts for none of its height at
+        the origin.
+        """
+        problem, point = self.problem, self.point
+        if not (problem.cost.is_least_squares and is_exact_fit(point, self.margin / 4)):
+            return False
+        felt, height = self.scale * point.x, problem.value(problem.project(0 * point.x))
+        return not felt @ felt < problem.precision.value * height < math.inf
 
     def takes_part(self, vector: np.ndarray, share: float = _LEADING) -> np.ndarray:
         """The parameters whose moves have an effect that is not dwarfed by the others'."""
