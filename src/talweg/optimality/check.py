@@ -125,9 +125,10 @@ def _slides(problem: Problem, point: Point) -> Verdict | None:
     x = problem.project(point.x - 2.5 * aim / steepness * slope)
     gain = point.value - problem.value(x)
     if gain <= allowed and problem.is_exact and work.affords_matrix(problem):
+        further = int(_SLIDING * work.newton_at(problem, point)) - 1
         state, end = (method := LBFGS()).begin(problem, point), point
         state.learn(point, problem.evaluate(x))
-        for _ in range(int(work.newton_at(problem, point) * _SLIDING) if state.pairs else 0):
+        for _ in range(further if state.pairs else 0):
             end = method.advance(problem, end, state, 1).point
             if (gain := point.value - end.value) > allowed:
                 break
