@@ -33,7 +33,7 @@ from talweg.optimality.stationarity import Local, describe, examine, model_at, s
 from talweg.optimality.verdict import Status, Verdict
 from talweg.optimality.vicinity import Vicinity
 
-_SLIDING = 0.125  # of a Hessian's price, that steps downhill may take in the hope of sparing it
+_SLIDING = 1 / 6  # of a Hessian's price, that steps downhill may take in the hope of sparing it
 _POLISH = 15  # Newton steps from a point that meets only a loose tolerance
 
 
