@@ -96,4 +96,4 @@ def test_errors_never_ignore_an_active_constraint():
 
     assert errors(-9) == pytest.approx(y.std(axis=0) / 50**0.5)
     expected, found = (y[:, 0] - y[:, 1]).std() / 2 / 50**0.5, errors(1)
-    assert np.isnan(found).all() or found == pytest.approx([expected] * 2)
+    assert found == pytest.approx([expected] * 2)

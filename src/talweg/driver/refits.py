@@ -16,6 +16,7 @@ from talweg.driver.progress import Bar
 from talweg.driver.starts import NotFinite
 from talweg.numerics.problem import Point, Problem, Tally
 from talweg.numerics.tolerances import TOLERANCE
+from talweg.optimality.constrained import is_feasible
 from talweg.optimality.verdict import Status
 from talweg.results.inference import Minimum
 from talweg.results.result import Result
@@ -29,9 +30,12 @@ def _solved(problem: Problem) -> Result:
     return Multistart(fresh, default, _TERMS, [problem.start], 1, [], bar, None).run()
 
 
-def refit(problem: Problem) -> Point:
-    """Where the default method ends, from the problem's start."""
-    return _solved(problem)._point
+def refit(problem: Problem) -> Point | None:
+    """Where the default method ends from the problem's start, if that meets the constraints."""
+    with suppress(NotFinite):
+        if is_feasible(problem, (end := _solved(problem)._point).x):
+            return end
+    return None
 
 
 def reweighted(minimum: Minimum, weights: np.ndarray) -> np.ndarray:
@@ -45,7 +49,8 @@ def reweighted(minimum: Minimum, weights: np.ndarray) -> np.ndarray:
     def problem_of(weights: np.ndarray) -> Problem:
         return replace(minimum.problem, cost=minimum.observations.reweighted(weights), start=x)
 
-    if len(weights) >= least_fits(even := problem_of(np.ones(weights.shape[1]))):
+    even = problem_of(np.ones(weights.shape[1]))
+    if not even.constraints and len(weights) >= least_fits(even):
         _in_lanes(even, weights, fits)
     for k in np.flatnonzero(np.isnan(fits[:, 0])):
         with suppress(NotFinite):

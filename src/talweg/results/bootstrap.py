@@ -30,7 +30,7 @@ def intervals(
     sample (Hesterberg's expanded interval). `refits` gives NaN where it finds no minimum."""
     observations = minimum.observations
     count, known = int(observations.live.sum()), minimum.information
-    if (rank := known.root.shape[1]) >= count:
+    if (rank := known.rank) >= count:
         raise Undefined("there are no more observations than parameters")
     if sum(map(bool, observations.parts[0])) + observations.parts[1] > 1:
         meat(observations, known.root)  # which tells whether the sums are separate samples

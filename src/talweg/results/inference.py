@@ -12,7 +12,6 @@ import numpy as np
 
 from talweg.numerics.problem import Point, Problem, Tally
 from talweg.numerics.tolerances import rounding
-from talweg.optimality.active import active_constraints
 from talweg.results import information
 from talweg.results.covariance import Covariance
 from talweg.results.information import Information
@@ -44,6 +43,9 @@ class Minimum:
         if self.observations.cost is not problem.cost:
             self.problem = dataclasses.replace(problem, cost=self.observations.cost)
             self.point = self.problem.evaluate(point.x)
+            if point.multipliers is not None:
+                multipliers = point.multipliers / self.observations.outer_slope
+                self.point = self.point._replace(multipliers=multipliers)
         self._measured: dict[bool, Information] = {}
 
     def covariance(self, kind: str, clusters: Any = None) -> Covariance:
@@ -65,8 +67,6 @@ class Minimum:
         problem, x = self.problem, self.point.x
         if x.size > MOST_PARAMETERS:
             raise Undefined(f"they are limited to {MOST_PARAMETERS:,} parameters")
-        if active_constraints(problem, self.point):
-            raise Undefined("a constraint is active")
         if kind == "sandwich":
             found = self._sandwich(None if clusters is None else self.observations.codes(clusters))
         elif self.is_on_kinks:
@@ -76,12 +76,14 @@ class Minimum:
         assert found.information
         (lower, upper), loose = problem.box, found.information.is_loose()
         found.held = information.held_at(problem, x) & (lower < upper)
+        if problem.constraints and (problem.constraints.lower < problem.constraints.upper).any():
+            found.held |= ~found.axes.any(axis=1) & ~loose & (lower < upper)
         few = np.isnan(found.errors) & ~loose & ~found.held
         found.notes += [
             f"No standard error for {problem.names(which)}: {reason}."
             for which, reason in (
                 (few, "determined by too few observations to show their spread"),
-                (found.held, "held at a bound, or at zero by l1"),
+                (found.held, "held at a bound or a constraint, or at zero by l1"),
                 (loose, "not determined by the cost"),
             )
             if which.any()
@@ -122,7 +124,7 @@ class Minimum:
         observations = self.observations
         count = int(observations.live.sum())
         known = self.information
-        rank, freedom, correction = known.root.shape[1], math.inf, 1.0
+        rank, freedom, correction = known.rank, math.inf, 1.0
         if count <= rank:
             raise Undefined("there are no more observations than parameters")
         if clusters is not None:
@@ -145,7 +147,7 @@ class Minimum:
         if not self.problem.cost.is_least_squares:
             notes += ["The full Hessian stands in for the Gauss-Newton matrix of this cost."]
         known = self._information(True)
-        if (freedom := squares.residuals - known.root.shape[1]) <= 0:
+        if (freedom := squares.residuals - known.rank) <= 0:
             raise Undefined("there are no more observations than parameters")
         return Covariance.multiple(known, 2 * squares.total / freedom, notes, freedom)
 
@@ -164,7 +166,7 @@ class Minimum:
             lacks = "has the factor ½ of" if kind == "chi_square" else "lacks the factor 1/(2σ²) of"
             raise Undefined(f"the sum of squares {lacks} a Gaussian log-likelihood")
         known, notes = self._information(kind == "chi_square"), list[str]()
-        if squares and (freedom := squares.residuals - known.root.shape[1]) > 0:
+        if squares and (freedom := squares.residuals - known.rank) > 0:
             ratio = squares.total / scale / weight / freedom
             if _deviation(ratio, freedom) > _IMPLAUSIBLE:
                 misfit = f"the residuals are {ratio**0.5:.3g} times the noise that the cost implies"
@@ -176,7 +178,7 @@ class Minimum:
             notes.append(f"The cost is taken as the whole {whole}: a sum, not a mean.")
         found = Covariance.multiple(known, 2 * weight * scale, notes)
         if not self.is_penalised:
-            found.measures = self._measures(kind, known.root.shape[1])
+            found.measures = self._measures(kind, known.rank)
         return found
 
     def _measures(self, kind: str, rank: int) -> dict[str, float]:

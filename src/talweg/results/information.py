@@ -5,19 +5,22 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from talweg.numerics.curvature import stand_in_scale
 from talweg.numerics.dense import Dense
 from talweg.numerics.problem import Point, Problem
+from talweg.optimality.active import Active, active_constraints
 from talweg.results.observations import Undefined
 
 _FAINT = 1e-5  # of a gradient's length: more of it along the level directions leaves no error
 _TOUCH = 1e-6  # of the move that changes the cost by its size: how near a kink is at the minimum
 _WINDOW = 1.5  # Hall and Sheather's bandwidth, in deviations of the gradient, is about this · ⁶√n
 _RESCALINGS = 12
+_DEPENDENT = 1e-9  # the sine of an angle between constraints, below which it is rounding
+_ON_CONSTRAINTS = 1e3  # by which the multipliers add to the error of a curvature
 _ROWS, _ROWS_EACH = 50_000, 1000  # that suffice for the secants: in all, and for each parameter
 _MOST_SECANTS = 300
 
@@ -28,6 +31,17 @@ class Information(NamedTuple):
     root: np.ndarray
     level: np.ndarray  # orthonormal
     scale: np.ndarray  # which takes the parameters' units out, and is infinite for held ones
+
+    @classmethod
+    def of(cls, values: np.ndarray, vectors: np.ndarray, scale: np.ndarray, least: float) -> Self:
+        """From eigenpairs of the scaled matrix. Values up to `least` count as zero."""
+        firm = values > least
+        root = vectors[:, firm] / scale[:, None] / np.sqrt(values[firm])
+        return cls(root, vectors[:, ~firm], scale)
+
+    @property
+    def rank(self) -> int:
+        return self.root.shape[1]
 
     def is_loose(self, gradients: np.ndarray | None = None) -> np.ndarray:
         """Which parameters the cost leaves open, or which quantities with these gradients."""
@@ -44,19 +58,37 @@ def held_at(problem: Problem, x: np.ndarray) -> np.ndarray:
     return held if problem.l1 is None else held | (x == 0) & (problem.l1 > 0)
 
 
+def _tangents(active: Active | None, scale: np.ndarray) -> np.ndarray:
+    """An orthonormal basis of the scaled moves that keep to the constraints and the bounds."""
+    axes = np.eye(len(scale))[:, np.isfinite(scale)]
+    if not active:
+        return axes
+    normals = active.jacobian / scale @ axes
+    lengths = np.linalg.norm(normals, axis=1, keepdims=True)
+    _, sizes, vectors = np.linalg.svd(normals / np.where(lengths > 0, lengths, 1))
+    tangents = axes @ vectors[np.count_nonzero(sizes > _DEPENDENT) :].T
+    return tangents * (np.linalg.norm(tangents, axis=1, keepdims=True) > _DEPENDENT)
+
+
 def by_hessian(problem: Problem, point: Point, gauss_newton: bool) -> Information:
     held = held_at(problem, point.x)
     smooth = dataclasses.replace(problem, l1=None, lower=None, upper=None)
     pressed = point._replace(gradient=np.where(held, 1.0, point.gradient))
     hessian = Dense(smooth.holding(held, point.x), pressed, gauss_newton)
+    scale, noise = np.where(held, np.inf, hessian.scale), problem.precision
+    if active := active_constraints(problem, point):
+        # The constraints' curvature is in proportion to the residuals, so Gauss-Newton drops it.
+        is_gauss_newton = gauss_newton and problem.cost.is_least_squares
+        matrix = hessian.matrix + (0 if is_gauss_newton else active.curvature)
+        tangents = _tangents(active, scale)
+        values, turn = np.linalg.eigh(tangents.T @ (matrix / scale / scale[:, None]) @ tangents)
+        return Information.of(values, tangents @ turn, scale, _ON_CONSTRAINTS * noise.curvature)
     hessian.refine()
     # A curvature that is zero at an exact minimum is not quite so at a point that only passed the
     # check, except in the Gauss-Newton form.
-    noise = problem.precision
     is_exact = problem.is_quadratic or (gauss_newton and problem.cost.is_least_squares)
-    firm = hessian.values > (100 * noise.resolution if is_exact else noise.curvature)
-    root = hessian.basis[:, firm] / np.sqrt(hessian.values[firm])
-    return Information(root, hessian.vectors[:, ~firm], np.where(held, np.inf, hessian.scale))
+    least = 100 * noise.resolution if is_exact else noise.curvature
+    return Information.of(hessian.values, hessian.vectors, scale, least)
 
 
 def is_on_kinks(problem: Problem, point: Point) -> bool:
@@ -85,12 +117,14 @@ def by_secants(
     x, held = point.x, held_at(problem, point.x)
     if np.count_nonzero(~held) > _MOST_SECANTS:
         raise Undefined(f"on kinks they are limited to {_MOST_SECANTS} parameters")
-    axes = np.eye(x.size)[:, ~held]
-    meat, scale = spread(axes), np.full(x.size, np.inf)
+    axes, scale = np.eye(x.size)[:, ~held], np.full(x.size, np.inf)
+    meat, active = spread(axes), active_constraints(problem, point)
     scale[~held] = units = np.where(meat.diagonal() > 0, np.sqrt(meat.diagonal()), 1)
-    values, vectors = np.linalg.eigh(meat / units / units[:, None])
-    firm = values > 100 * problem.precision.curvature
-    basis = axes @ (vectors[:, firm] / np.sqrt(values[firm]) / units[:, None])
+    tangents = _tangents(active, scale)
+    moves = tangents[~held] / units[:, None]
+    values, turn = np.linalg.eigh(moves.T @ meat @ moves)
+    whitened = Information.of(values, tangents @ turn, scale, 100 * problem.precision.curvature)
+    basis = whitened.root
     sample = problem.sample(max(_ROWS, _ROWS_EACH * x.size))
     share = sample.share / problem.share
     aim, columns = _WINDOW * (share * count) ** (1 / 6) / math.sqrt(share), []
@@ -108,10 +142,11 @@ def by_secants(
             raise Undefined("too few observations lie near the kinks of the cost")
         columns.append(response / width)
     secants = np.reshape(columns, (len(columns), len(columns)))
+    secants += basis.T @ active.curvature @ basis if active else 0
     curvatures, turn = np.linalg.eigh((secants + secants.T) / 2)
     if not (curvatures > 0).all():
         raise Undefined("too few observations lie near the kinks of the cost")
-    return Information(basis @ turn / np.sqrt(curvatures), axes @ vectors[:, ~firm], scale)
+    return whitened._replace(root=basis @ turn / np.sqrt(curvatures))
 
 
 def _response(problem: Problem, x: np.ndarray, step: np.ndarray) -> np.ndarray:

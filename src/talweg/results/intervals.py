@@ -20,15 +20,12 @@ Found = tuple[np.ndarray, list[str]]  # the lower and the upper ends, and notes
 def profiler(minimum: Minimum, covariance: Covariance, lead: int) -> Profiler | None:
     """None where there is no measure for the rise of the cost."""
     has_measure = covariance.errors[lead] > 0 or covariance.dispersion > 0
-    has_measure &= not minimum.problem.constraints
     return Profiler(minimum, covariance, lead, _solver().refit) if has_measure else None
 
 
 def by_profile(minimum: Minimum, covariance: Covariance, level: float, which: Any) -> Found:
     """For the parameters at the positions `which`."""
     x, problem, notes = minimum.point.x, minimum.problem, []
-    if problem.constraints:
-        return np.full((2, x.size), np.nan), ["Profiles do not follow constraints."]
     ends, target = covariance.intervals(x, level), covariance.reach(level)
     for lead in which:
         if covariance.errors[lead] == 0 or not (profile := profiler(minimum, covariance, lead)):

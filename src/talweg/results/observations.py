@@ -62,6 +62,7 @@ class Observations:
     def __init__(self, problem: Problem, x: np.ndarray) -> None:
         self.cost, self.around, self._x = problem.cost, list[Node](), x
         self.has_rows = bool(getattr(self.cost, "_as_called", self.cost.setting).data)
+        self.outer_slope = 1.0  # of the problem's cost by this one
         self._sum: terms.Sum | None = None
         if isinstance(self.cost, TracedCost):
             self._read(self.cost, problem.l1 is None and self.cost.setting.l2 is None)
@@ -79,14 +80,13 @@ class Observations:
         node, leaves = terms.settled(formula.cost, parameters, self.has_rows)
         blocks = written.setting.parameters.blocks
         arrays = [self._x[each.start : each.stop].reshape(each.shape) for each in blocks]
-        self._values = dict(zip(parameters, arrays, strict=True))
         estimates = dict(zip(leaves, arrays, strict=True))
         node = terms.with_plain_squares(node, parameters)
         inner, around = terms.innermost(node, parameters)
         if around and is_whole and not self.has_rows:
-            known = written.captured | estimates | self._values
-            if evaluate(graph.gradient(node, [inner]), known)[0] > 0:
-                self._outer, self.around, node = node, around, inner
+            known = written.captured | estimates | dict(zip(parameters, arrays, strict=True))
+            if (slope := evaluate(graph.gradient(node, [inner]), known)[0]) > 0:
+                self.outer_slope, self.around, node = float(slope), around, inner
         self._written = written.variant(node, estimates)
         self._sum = self._sum_of(self._written.formula.cost)
         if self.around or (self.squares and not cost.is_least_squares):
@@ -172,9 +172,7 @@ class Observations:
         """Whether the cost is n/2·log Σr², which is a likelihood with the variance eliminated."""
         if [node.operation for node in self.around] != [e.log] or not self.squares:
             return False
-        slopes = graph.gradient(self._outer, self.around)
-        slope = evaluate(slopes, self._written.captured | self._values)[0]
-        return math.isclose(2 * slope, self.squares.residuals)
+        return math.isclose(2 * self.outer_slope * self.squares.total, self.squares.residuals)
 
     @cached_property
     def _samples(self) -> tuple[list[Sample], list[Term]]:

@@ -29,7 +29,7 @@ class LowerPoint(Exception):
 
 
 class Profiler:
-    """The profile of one parameter. `refit` is the full solver, which kinks call for.
+    """The profile of one parameter. `refit` is the full solver, for kinks and constraints.
 
     Its `height` is in standard errors: on a parabola it is the distance from the estimate. Under a
     sandwich it is scaled to the parameter's own error (Stafford's robust adjustment).
@@ -40,11 +40,11 @@ class Profiler:
         minimum: Minimum,
         covariance: Covariance,
         lead: int,
-        refit: Callable[[Problem], Point],
+        refit: Callable[[Problem], Point | None],
     ) -> None:
         problem, centre = minimum.problem, minimum.point
         self._problem, self._centre, self._lead, self._refit = problem, centre, lead, refit
-        self._has_kinks = minimum.is_on_kinks
+        self._is_plain = not (minimum.is_on_kinks or problem.constraints)
         error, direction = covariance.errors[lead], np.zeros(centre.x.size)
         size, self.dispersion = sizes(problem, centre.x)[lead], covariance.dispersion
         direction[lead], self.unit = 1, size / 8
@@ -53,7 +53,7 @@ class Profiler:
             direction, self.unit = column / column[lead], error
             self.dispersion = error**2 / column[lead]
         self._margin = max(negligible(problem, centre), _LOWER * self.dispersion)
-        self._profile = Profile(problem, centre, direction, lead, size, 0.0, not self._has_kinks)
+        self._profile = Profile(problem, centre, direction, lead, size, 0.0, self._is_plain)
 
     def height(self, point: Point) -> float:
         rise = point.value - self._centre.value
@@ -63,10 +63,10 @@ class Profiler:
         """`path` leads there from the estimate."""
         point = self._profile.at(position, path, self._centre)
         held = self._problem.holding(np.arange(point.x.size) == self._lead, point.x)
-        if math.isfinite(point.value) and (held.box[0] < held.box[1]).any():
-            held.start = point.x
-            point = self._refit(held) if self._has_kinks else newton.solve(held, point, _STEPS)
-        return point
+        held.start = point.x
+        if not self._is_plain:
+            return self._refit(held) or point._replace(value=math.inf)
+        return newton.solve(held, point, _STEPS) if (held.box[0] < held.box[1]).any() else point
 
     def walk(self, positions: np.ndarray) -> np.ndarray:
         """Pairs of a position and the rise there, in units of χ², from the estimate outwards."""
@@ -98,7 +98,7 @@ class Profiler:
 
     def _checked(self, position: float, path: list[Point]) -> Point:
         point = self.at(position, path)
-        if crosses_pole(self._problem, path[-1], point):
+        if self._is_plain and crosses_pole(self._problem, path[-1], point):
             return point._replace(value=math.inf)
         if point.value < self._centre.value - self._margin:
             raise LowerPoint(point)
@@ -114,6 +114,8 @@ class Profiler:
                 near + (share if share and trial % 4 else 0.5) * (far - near), path
             )
             if abs((height := self.height(point)) - target) <= _ACCURACY * target:
+                return point.x[self._lead]
+            if abs(far - near) <= _ACCURACY * self.unit:
                 break
             path, outside = ([*path, point], outside) if height < target else (path, point)
-        return point.x[self._lead]
+        return path[-1].x[self._lead]
