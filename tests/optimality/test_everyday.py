@@ -223,7 +223,7 @@ def test_a_function_that_refuses_nan_keeps_its_result():
             (np.asarray_chkfinite(np.exp(-((x - w) ** 2))) - np.exp(-((x - 5) ** 2))) ** 2
         )
 
-    result = tw.minimize(cost, 80.0, gradient="finite differences")
+    result = tw.minimize(cost, 80.0, gradient="finite differences", method="newton")
     assert result.status == "stalled" and "underflowed" in result.message
 
 
@@ -442,7 +442,9 @@ def test_a_black_box_that_feels_no_parameter_is_on_a_plateau():
     def bell(w):
         return math.exp(-((w - 50) ** 2))
 
-    result = tw.minimize(lambda w: -bell(w), 0.0, gradient=lambda w: 2 * (w - 50) * bell(w))
+    result = tw.minimize(
+        lambda w: -bell(w), 0.0, gradient=lambda w: 2 * (w - 50) * bell(w), method="newton"
+    )
     assert result.status == "stalled" and "plateau" in result.message
 
 

@@ -11,8 +11,8 @@ from typing import Any, Generic, NamedTuple
 
 import numpy as np
 
-from talweg.backends.deadline import OutOfTime, until
-from talweg.driver.retries import retry
+from talweg.backends.deadline import OutOfTime, building, until
+from talweg.driver.search import leaves_hope, sample_to_search, search
 from talweg.driver.stopping import Alert, Monitor, spacing
 from talweg.driver.validation import Record, Validation
 from talweg.methods import Auto
@@ -54,6 +54,7 @@ class Terms(NamedTuple):
     validation: Validation | None = None
     training: bool = False  # whether an update rule is to go on although there is no minimum
     noisy: bool = False  # and although its cost has long stopped falling
+    searches: bool = True  # whether "auto" may try other starts before it gives up
 
     def budget(self, method: Method[State], problem: Problem) -> int:
         """The iterations that one run may take."""
@@ -89,7 +90,7 @@ class Run(Generic[State]):
     attempt: int = 0  # how many times a shrinking rate has started again
     # The first of those attempts that was given up only as its budget ran out, and that budget.
     cut_short: tuple[int, int] | None = None
-    retried: bool = False
+    searched: bool = False  # for a lower minimum, from other starts
     verdict: Verdict = INTERRUPTED  # until the run has ended
     final_up_to: float = -1  # the largest budget that would end the run with the same verdict
     validation: Record = field(default_factory=Record)
@@ -199,11 +200,11 @@ def _respond(
     may_jump = run.iteration < budget and (method.takes_shortcuts or (is_stuck and method.may_jump))
     may_jump = may_jump and not problem.cost.random_at  # the check knows only the reported cost
     lower = verdict.escape if may_jump else None
-    if may_jump and isinstance(method, Auto) and verdict.lost is not None and not run.retried:
-        run.retried = True
-        with suppress(OutOfTime), terms.in_time():
-            lower = retry(problem, lower or run.point, verdict.lost, verdict.limit) or lower
-    if verdict.status is Status.CONVERGED:
+    is_end = verdict.status is not Status.STALLED or (is_stuck and lower is None)
+    may_search = may_jump and isinstance(method, Auto) and terms.searches and not run.searched
+    if is_end and may_search and (found := _search(run, verdict, terms)):
+        lower = found
+    elif verdict.status is Status.CONVERGED:
         if lower is not None:  # its exact zeros, which the check has passed as well
             run.take(Step(lower))
         return verdict
@@ -224,6 +225,17 @@ def _respond(
         return Verdict(Status.STALLED, sentences(verdict.message, advice), verdict.notes)
     run.monitor.refuse(run.iteration, problem.tally.work - passes, alert)
     return Step(run.point, iterations=0)
+
+
+def _search(run: Run[State], verdict: Verdict, terms: Terms) -> Point | None:
+    if not leaves_hope(run.problem, run.point, verdict):
+        return None
+    with suppress(OutOfTime), terms.in_time(), building.until(terms.deadline):
+        if small := sample_to_search(run.problem, run.point, verdict):
+            found = search(run.problem, small, run.point, verdict, terms.deadline)
+            run.searched = bool(found) or verdict.status is not Status.CONVERGED
+            return found
+    return None
 
 
 def _effort(run: Run[State], method: Method[State]) -> Effort:

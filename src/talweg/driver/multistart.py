@@ -12,11 +12,14 @@ import numpy as np
 
 from talweg.backends.deadline import building
 from talweg.backends.threads import serial_blas
-from talweg.driver import starts
+from talweg.driver import search, starts
+from talweg.driver.lanes.jobs import least_fits
 from talweg.driver.loop import INTERRUPTED, Run, Terms, descend
 from talweg.driver.options import Plan
 from talweg.driver.progress import Bar
+from talweg.driver.stopping import Alert
 from talweg.driver.validation import Patience
+from talweg.methods import Auto, Newton
 from talweg.methods.first_order.rates import Shrink
 from talweg.methods.history import History, Recorder
 from talweg.methods.method import Method
@@ -27,6 +30,8 @@ from talweg.results.result import Result
 
 if TYPE_CHECKING:
     from talweg.driver.checkpoint import Checkpoint
+
+_FEWEST_IN_LANES = 100  # starts
 
 
 @dataclasses.dataclass
@@ -60,6 +65,9 @@ class Multistart:
         runs = self.runs
         with building.until(self.terms.ready_by):
             points = [starts.first_point(self.problem, x, k) for k, x in enumerate(self.given)]
+        ends: list[Point] = []
+        if self._suits_lanes():
+            points, ends = self._screen(points[0])
         if self.checkpoint:
             runs += self.checkpoint.load(self.problem, self._resume)
         for index in range(self.count):
@@ -68,6 +76,9 @@ class Multistart:
                 point = points[index] if given else starts.draw(self.problem, index)
                 with building.until(math.inf if runs else self.terms.ready_by):
                     runs.append(self._begin(point, 0))
+                if ends and index >= len(points) - len(ends):
+                    # An end at zero says nothing of the parameters' sizes.
+                    runs[-1].alert, runs[-1].problem.start = Alert.NEAR, self.given[0]
             self._finish(index)
             stopped = runs[index].status is Status.STOPPED  # which patience does to one start only
             stopped = stopped and not runs[index].validation.stop(self._patience)
@@ -78,12 +89,31 @@ class Multistart:
         ):  # that was saved at the deadline
             self.checkpoint.save(runs)
 
+    def _suits_lanes(self) -> bool:
+        """Whether there are many starts, and nobody follows or limits their steps."""
+        terms = self.terms
+        if self.count < _FEWEST_IN_LANES or not isinstance(self.plan.method, Auto | Newton):
+            return False
+        is_followed = self.checkpoint or terms.callback or terms.validation or terms.exhaustive
+        return not is_followed and terms.max_iter is None and self.count >= least_fits(self.problem)
+
+    def _screen(self, first: Point) -> tuple[list[Point], list[Point]]:
+        """The points that take the starts' place, and those among them where a lane has ended."""
+        deadline = self.terms.deadline
+        best, ends, ended = starts.screened(self.problem, self.given, self.count, deadline)
+        if ended < self.count:
+            self.notes = [*self.notes, f"Only {ended} of the {self.count} starts were run."]
+        points = ends[:1] if ends and time.monotonic() >= deadline else [first, *best, *ends]
+        self.count = len(points)
+        return points, ends
+
     def _result(self) -> Result:
         """The best end so far, with the others as its `minima`."""
         notes = [*self.notes, *self.problem.cost.notes]
         notes += self.problem.constraints.notes if self.problem.constraints else []
         if len(self.runs) < self.count:
             notes.append(f"Only {len(self.runs)} of the {self.count} starts were run.")
+        notes += [search.NOTE] * any(run.searched for run in self.runs)
         parameters, results = self.problem.cost.setting.parameters, []
         for first, *others in starts.group(self.runs) if self.count > 1 else [self.runs]:
             results.append(result := self._end(first, notes))
@@ -122,7 +152,11 @@ class Multistart:
         return run
 
     def _finish(self, index: int) -> None:
-        terms = self.terms
+        # One search is enough, and none is needed once a start has led to a minimum.
+        is_last_hope = index == self.count - 1 and not any(
+            run.status is Status.CONVERGED for run in self.runs[:index]
+        )
+        terms = self.terms._replace(searches=is_last_hope)
         while True:
             run = self.runs[index]
             method = self._method(run.problem, run.attempt)

@@ -6,7 +6,9 @@ import math
 
 import numpy as np
 
+from talweg.driver.lanes.starts import descents
 from talweg.driver.loop import Run
+from talweg.driver.scattering import filling
 from talweg.methods.interior_point.form import interior
 from talweg.methods.method import State
 from talweg.numerics.problem import Point, Problem
@@ -15,6 +17,7 @@ from talweg.optimality.constrained import is_feasible
 from talweg.optimality.verdict import Status
 
 _RETREATS = 30
+_MOST_MINIMA, _FEW = 1000, 10
 
 
 class NotFinite(ValueError):
@@ -85,6 +88,33 @@ def draw(problem: Problem, index: int) -> Point:
     return problem.evaluate(start)
 
 
+def screened(
+    problem: Problem, given: list[np.ndarray], count: int, deadline: float
+) -> tuple[list[Point], list[Point], int]:
+    """Run `count` starts in lanes, and return what the full solver is to take up.
+
+    That is the starts of the best few, for their histories; each distinct minimum and a few other
+    ends, lowest first; and how many lanes have ended in time.
+    """
+    drawn = filling(problem, count - len(given), np.random.default_rng([problem.seed, 1]))
+    begun, ends = descents(problem, np.concatenate([given, drawn]), deadline)
+    problem.tally.passes += ends.turns.sum()
+    unit = 1e-3 * np.where(problem.start, np.abs(problem.start), 1)
+    places = np.round(np.arcsinh(ends.x / unit), 4) + 0.0
+
+    def distinct(marked: np.ndarray) -> np.ndarray:
+        firsts = np.unique(places[marked], axis=0, return_index=True)[1]
+        return np.flatnonzero(marked)[np.sort(firsts)]
+
+    def usable(xs: np.ndarray) -> list[Point]:
+        with problem.probing():
+            return [*filter(problem.usable, map(problem.evaluate, xs))]
+
+    minima = distinct(ends.is_clean)[:_MOST_MINIMA]
+    lowest = np.union1d(distinct(~ends.is_clean & np.isfinite(ends.cost))[:_FEW], minima)
+    return usable(begun[lowest[:_FEW]]), usable(ends.x[lowest]), len(begun)
+
+
 def group(runs: list[Run[State]]) -> list[list[Run[State]]]:
     """The runs, grouped by where they ended. Minima come first, and among them the lowest."""
 
@@ -96,13 +126,15 @@ def group(runs: list[Run[State]]) -> list[list[Run[State]]]:
     spread = np.max([np.abs(run.problem.start) for run in runs], axis=0)
     spread = np.where(spread > 0, spread, 1)
     groups: list[list[Run[State]]] = []
+    places, statuses = np.empty((len(runs), len(spread))), np.empty(len(runs), "U10")
     for run in ranked:
-        alike = [group for group in groups if group[0].status is run.status]
-        distances = [np.linalg.norm((group[0].point.x - run.point.x) / spread) for group in alike]
-        nearest = alike[np.argmin(distances)] if alike else None
-        if nearest and (min(distances) < 1e-8 or _joined(nearest[0].point, run)):
+        alike = np.flatnonzero(statuses[: len(groups)] == run.status)
+        distances = np.linalg.norm((places[alike] - run.point.x) / spread, axis=1)
+        nearest = groups[alike[np.argmin(distances)]] if len(alike) else None
+        if nearest and (distances.min() < 1e-8 or _joined(nearest[0].point, run)):
             nearest.append(run)
         else:
+            places[len(groups)], statuses[len(groups)] = run.point.x, run.status
             groups.append([run])
     return groups
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -41,7 +41,6 @@ _LINGERING = 4  # steps with a negligible gain, after which slow convergence is 
 @dataclass
 class NewtonState:
     gauss_newton: bool  # whether the next step takes that matrix
-    caution: float = 1.0  # by which the first radius is divided
     radius: float | None = None  # Δ, which the first step finds
     scale: np.ndarray | None = None  # D
     lingering: int = 0
@@ -96,10 +95,10 @@ class Newton(Method[NewtonState]):
         return Step(reached, 1.0, trial.decrease if is_done else math.inf)
 
 
-def steps(problem: Problem, point: Point, count: int, caution: float = 1.0) -> Iterator[Step]:
-    """Newton's steps on a side problem, until it is solved. `caution` divides the first radius."""
+def steps(problem: Problem, point: Point, count: int) -> Iterator[Step]:
+    """Newton's steps on a side problem, until it is solved."""
     method = Newton()
-    state = replace(method.begin(problem, point), caution=caution)
+    state = method.begin(problem, point)
     for _ in range(count if problem.usable(point) else 0):
         yield (step := method.advance(problem, point, state, 1))
         point = step.point
@@ -107,8 +106,8 @@ def steps(problem: Problem, point: Point, count: int, caution: float = 1.0) -> I
             return
 
 
-def solve(problem: Problem, point: Point, count: int, caution: float = 1.0) -> Point:
-    for step in steps(problem, point, count, caution):
+def solve(problem: Problem, point: Point, count: int) -> Point:
+    for step in steps(problem, point, count):
         point = step.point
     return point
 
@@ -123,7 +122,7 @@ def _curvature(problem: Problem, point: Point, state: NewtonState) -> Curvature:
     def scaling(natural: np.ndarray) -> np.ndarray:
         radius = math.nan if state.radius is None else state.radius
         remembered = np.zeros(len(natural)) if last is None else last
-        found = region(problem, point, natural, radius, remembered, state.caution)
+        found = region(problem, point, natural, radius, remembered)
         state.radius, state.scale = float(found.radius), found.remembered
         return found.scale
 

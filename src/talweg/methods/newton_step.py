@@ -76,13 +76,12 @@ def region(
     natural: np.ndarray,
     radius: float,
     remembered: np.ndarray,
-    caution: float = 1.0,
 ) -> Region:
     """The trust region at `point`, from the last one's. Before the first step, `radius` is NaN."""
     if problem.is_quadratic and not radius < math.inf:
         return Region(math.inf, remembered, natural)
     scale = np.maximum(natural, _MEMORY * remembered)
-    radius = _first_radius(problem, point, natural, radius, scale, caution)
+    radius = _first_radius(problem, point, natural, radius, scale)
     if radius == math.inf:
         return Region(radius, scale, scale)
     sizes = np.maximum(np.abs(point.x), np.where(problem.start, np.abs(problem.start), np.inf))
@@ -96,7 +95,6 @@ def _first_radius(
     natural: np.ndarray,
     radius: float,
     scale: np.ndarray,
-    caution: float,
 ) -> float:
     """The parameters' length or the residuals'; none from zeros."""
     if radius == radius:
@@ -104,7 +102,7 @@ def _first_radius(
     own = np.linalg.norm(scale * point.x * problem.free(point))
     # Those that the parameters cannot reach, such as a constant's, say nothing of it.
     reached = _REACH * np.linalg.norm(problem.slope(point) / natural)
-    return np.maximum(own, min(point.magnitude**0.5, reached)) / caution if own else math.inf
+    return np.maximum(own, min(point.magnitude**0.5, reached)) if own else math.inf
 
 
 def falls_quickly(point: Point, end: Point) -> bool:

@@ -45,6 +45,7 @@ class Ends(NamedTuple):
     decrement: np.ndarray
     is_clean: np.ndarray
     has_crossed: np.ndarray  # what may be a pole
+    turns: np.ndarray
 
 
 def _in_lanes(
@@ -192,6 +193,7 @@ class Block:
             state[rows.search.trial.decrease, lanes],
             state[rows.search.stage, lanes] == CLEAN,
             state[rows.has_crossed, lanes] > 0,
+            state[rows.turns, lanes],
         )
 
     def keep(self, lanes: np.ndarray) -> None:

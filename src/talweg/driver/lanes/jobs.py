@@ -58,10 +58,17 @@ class Job(NamedTuple):
         return self._replace(design=self.design._replace(summands=summands))
 
 
+def padded_rows(rows: int) -> int:
+    """One of few counts, so that code is found ready for other data."""
+    return max(32, 1 << (rows - 1).bit_length())
+
+
 def least_fits(problem: Problem, rows: int = 0) -> float:
     """How many fits like `problem` repay compiling lanes. Infinite if it does not suit them."""
     cost, size = problem.cost, problem.start.size
     if not isinstance(cost, TracedCost) or size > MOST_PARAMETERS or problem.is_piecewise_linear:
+        return math.inf
+    if problem.constraints or cost.random_at:
         return math.inf
     formula, data = cost.formula, cost.setting.data
     if structure.has_treads(cost) or (

@@ -95,8 +95,9 @@ def _noted(problem: Problem, lane: Lane, found: Any) -> Lane:
         )
     elif stage != RESTART:
         return _at(lane, PLAIN if stage == CONVEX else stage)
-    stage = TAKEN if problem.usable(found) else UNCLEAN
-    return _at(lane, stage, radius=math.nan, end=found)._replace(remembered=0.0)
+    if not problem.usable(found):
+        return _at(lane, UNCLEAN)._replace(point=lane.point._replace(value=math.nan))
+    return _at(lane, TAKEN, radius=math.nan, end=found)._replace(remembered=0.0)
 
 
 @branching
