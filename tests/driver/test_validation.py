@@ -95,6 +95,10 @@ def test_the_bar_shows_the_validation_cost(monkeypatch, capsys):
     [
         ({"validation": None, "patience": 3}, "Give them as validation"),
         ({"patience": 0}, "patience"),
+        (
+            {"patience": 1, "learning_rate": "auto", "constraints": {"type": "eq", "fun": np.sin}},
+            "break",
+        ),
         ({"validation": (HELD, HELD)}, "as many arrays as data has, 1, but is one of 2"),
         ({"validation": [1, math.nan]}, "validation as data: .*NaN in row 1"),
         ({"validation": [1, math.inf]}, "validation as data: .*not finite.* row 1"),

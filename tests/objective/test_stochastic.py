@@ -32,6 +32,17 @@ def test_dropout_on_a_regression_is_a_ridge_penalty(cost, batch_size):
     assert result.params == pytest.approx(ridge, abs=0.1)
 
 
+def test_a_tuned_rate_follows_what_the_steps_minimise(tmp_path):
+    x = np.random.default_rng(1).normal(size=(2000, len(START)))
+    y, options = x.sum(1), {"learning_rate": "auto", "batch_size": 20}
+    ridge = np.linalg.solve(x.T @ x + np.diag((x**2).sum(0)), x.T @ y)
+    whole = train(data=(x, y), max_iter=60, **options)
+    assert whole.params == pytest.approx(ridge, abs=0.03)
+    for epochs in 7, 60:
+        resumed = train(data=(x, y), max_iter=epochs, checkpoint=tmp_path / "run.npz", **options)
+    assert np.array_equal(resumed.params, whole.params)
+
+
 def draws(rows=50, epochs=40, **options):
     """Each row moves its own parameter by its draw."""
     options = {"method": "gd", "batch_size": 10, "learning_rate": 1, "max_iter": epochs} | options

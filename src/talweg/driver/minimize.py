@@ -180,20 +180,20 @@ def minimize(
         with building.until(ready_by):
             if limits := read_constraints(constraints, parameters, lower, upper):
                 chosen.check_constraints()
+                if patience:
+                    raise ValueError("patience picks an iterate, which may break constraints.")
             objective = build_with(gradient=gradient)
             watched = validation_of(objective.cost)
     except OutOfTime:
         return unstarted()
     chosen.check_random(objective.cost)
-    batch, is_random = chosen.rows_per_step(objective.cost.rows), bool(objective.cost.random_at)
+    batch = chosen.rows_per_step(objective.cost.rows)
     tolerance = float(tol or (BATCHED_TOLERANCE if batch else TOLERANCE))
     terms = Terms(
         max_iter, max_time, deadline, ready_by, tol == 0, callback, checkpoint is not None
     )
     if isinstance(chosen.method, Rule) and (max_iter is not None or patience is not None):
-        terms = terms._replace(
-            training=True, noisy=bool(batch or is_random) and callable(chosen.rate)
-        )
+        terms = terms._replace(training=True, noisy=chosen.is_noisy(objective.cost))
     store = None
     if checkpoint is not None:
         from talweg.driver.checkpoint import Checkpoint
@@ -216,9 +216,8 @@ def minimize(
         bar = Bar(terms, count, "epoch" if batch else "step", progress is None or bool(progress))
         try:
             with building.until(ready_by):
-                problem = (
-                    _with_l1_apart(problem) if chosen.rate is None and not is_random else problem
-                )
+                if chosen.rate is None and not smooth.random_at:
+                    problem = _with_l1_apart(problem)
                 if watched and smooth.differentiation != watched.objective.differentiation:
                     watched = validation_of(smooth)
             terms = terms._replace(validation=watched)

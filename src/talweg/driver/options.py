@@ -16,6 +16,7 @@ from talweg.methods.first_order.halving import Halving, HalvingState
 from talweg.methods.first_order.rates import Backtrack, Halve, Schedule, Shrink, Steepest
 from talweg.methods.first_order.scheduled import Scheduled, ScheduledState
 from talweg.methods.first_order.searches import Searched
+from talweg.methods.first_order.stochastic import TunedOnSample
 from talweg.methods.first_order.tuned import Mixed, Tuned
 from talweg.methods.interior_point import InteriorPoint
 from talweg.numerics import work
@@ -65,6 +66,12 @@ class Plan(NamedTuple):
     def evaluations(self) -> int:
         """How many passes to expect, which decides whether they are compiled."""
         return 200 if isinstance(self.method, Rule) and not self.batch else 20
+
+    def is_noisy(self, cost: Cost) -> bool:
+        """Whether the cost may long stop falling, with nothing that the run could do about it."""
+        if cost.random_at:
+            return not isinstance(self.rate, Shrink)
+        return isinstance(self.rate, Schedule) and bool(self.rows_per_step(cost.rows))
 
     def check_random(self, cost: Cost) -> None:
         """Refuse a cost that differs from step to step, if the steps compare its values."""
@@ -121,9 +128,8 @@ class Plan(NamedTuple):
             return Searched(rate)
         state = self.carried if isinstance(self.carried, HalvingState) else None
         if rate is None:
-            # Mixed takes back every rise of the reported cost, which random steps do not minimise.
-            mixes = work.affords_mixing(problem, batch) and not problem.cost.random_at
-            kind = Mixed if mixes else Tuned
+            kind = Mixed if work.affords_mixing(problem, batch) else Tuned
+            kind = TunedOnSample if problem.cost.random_at else kind
             return kind(rule, batch, self.shuffle, state)
         if isinstance(rate, Halve):
             return Halving(rule, batch, self.shuffle, state, rate.initial)

@@ -168,6 +168,10 @@ class Cost(ABC):
         """The cost that a step sees after `count` updates."""
         return self
 
+    def sampled(self) -> "Cost":
+        """The same with one fixed set of draws. Its own steps still draw afresh."""
+        return self
+
     def subset(self, rows: np.ndarray | slice) -> Self:
         """The estimate of this cost from some of its rows, which are copied."""
         assert self.setting.data

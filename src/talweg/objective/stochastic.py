@@ -65,6 +65,10 @@ class RandomCost(TracedCost):
         training = self._training
         return training.variant(training.formula.cost, {COUNT: count}).changed(**vars(self.setting))
 
+    def sampled(self) -> Cost:
+        training = self._training
+        return self.variant(training.formula.cost, training.captured | {COUNT: _REPORTED})
+
     def stepper(
         self, rule: Rule, batch_size: int | None = None, steps: float = np.inf, normed: bool = False
     ) -> Stepper:
