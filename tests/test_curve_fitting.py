@@ -94,3 +94,33 @@ def test_parameters_that_cannot_be_told_apart():
 def test_bad_input_is_named(options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         tw.curve_fit(**{"f": decay, "xdata": X, "ydata": Y} | options)
+
+
+def test_a_small_curve_needs_no_full_solver(monkeypatch):
+    monkeypatch.delattr("talweg.curve_fitting.quietly")
+    first = tw.curve_fit(decay, X, Y)
+    tw.curve_fit(decay, X[:9], Y[:9], sigma=SIGMA[:9])
+    for again, before in zip(tw.curve_fit(decay, X, Y), first, strict=True):
+        assert (again == before).all()
+
+
+def test_a_model_that_changes_is_traced_again():
+    unit, table = 1.0, [1.0]
+
+    def by_number(x, a, b, c):
+        return decay(x, a * unit, b, c)
+
+    def by_list(x, a, b, c):
+        return decay(x, a * table[0], b, c)
+
+    before = [tw.curve_fit(f, X, Y)[0][0] for f in (by_number, by_list)]
+    unit = table[0] = 4.0
+    after = [tw.curve_fit(f, X, Y)[0][0] for f in (by_number, by_list)]
+    np.testing.assert_allclose(np.divide(before, after), 4)
+
+
+def test_equal_bounds_fix_a_parameter():
+    params, covariance = tw.curve_fit(decay, X, Y, bounds=([0, 0, 0.5], [9, 9, 0.5]))
+    expected = optimize.curve_fit(lambda x, a, b: decay(x, a, b, 0.5), X, Y, **TIGHT)
+    np.testing.assert_allclose(params, [*expected[0], 0.5], rtol=1e-6)
+    np.testing.assert_allclose(covariance, np.pad(expected[1], (0, 1)), rtol=1e-4)

@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from talweg.data.missing import unmasked
+from talweg.driver.lanes.curves import fit_in_a_lane
 from talweg.driver.minimize import quietly
+from talweg.numerics.arguments import whole
 from talweg.objective import Parameters, Setting
 from talweg.objective.residuals import ResidualCost, sum_of_squares
 from talweg.results.result import Result
@@ -21,6 +23,7 @@ _LOSSES: dict[str, Callable[[Any], Any]] = {
     "cauchy": np.log1p,
     "arctan": np.arctan,
 }
+_OPEN = -np.inf, np.inf
 _BUDGETS = "maxfev", "max_nfev"
 # Settings of SciPy's algorithms, which say nothing of where the minimum is.
 _UNUSED = (
@@ -32,7 +35,9 @@ _KEYWORDS = {"loss", "f_scale", *_BUDGETS, *_UNUSED}
 
 class Estimate(NamedTuple):
     x: np.ndarray
-    covariance: np.ndarray
+    covariance: np.ndarray  # if `sigma` is the noise itself
+    cost: float
+    freedom: int
     evaluations: int
     message: str
 
@@ -45,7 +50,7 @@ def curve_fit(
     sigma: Any = None,
     absolute_sigma: bool = False,
     check_finite: bool | None = None,
-    bounds: Any = (-np.inf, np.inf),
+    bounds: Any = _OPEN,
     method: str | None = None,
     jac: Any = None,
     *,
@@ -78,9 +83,17 @@ def curve_fit(
         )
     residuals = _residuals(f, x, y, sigma)
     budget = next((kwargs[name] for name in _BUDGETS if kwargs.get(name)), None)
-    cost = _cost(residuals, kwargs.get("loss", "linear"), kwargs.get("f_scale", 1.0))
-    result = quietly(cost, start, lower=lower, upper=upper, max_iter=budget)
-    found = _estimate(result, residuals, absolute_sigma)
+    budget = None if budget is None else whole("maxfev", budget, 1)
+    loss, found = kwargs.get("loss", "linear"), None
+    if loss == "linear" and (quick := fit_in_a_lane(f, x, y, sigma, start, lower, upper, budget)):
+        found = Estimate(*quick, "converged: this is a minimum.")
+    if not found:
+        cost = _cost(residuals, loss, kwargs.get("f_scale", 1.0))
+        found = _estimate(
+            quietly(cost, start, lower=lower, upper=upper, max_iter=budget), residuals
+        )
+    if not absolute_sigma:
+        found.covariance[:] *= found.cost / found.freedom if found.freedom > 0 else np.nan
     if not np.isfinite(found.covariance).all():
         from scipy.optimize import OptimizeWarning
 
@@ -99,6 +112,8 @@ def _start_and_bounds(f: Callable[..., Any], p0: Any, bounds: Any) -> tuple[np.n
         start = np.ones(count)
     else:
         raise ValueError("Unable to determine number of fit parameters. Give p0.")
+    if bounds is _OPEN:
+        return start, None, None
     sides = (bounds.lb, bounds.ub) if hasattr(bounds, "lb") else bounds
     if len(sides) != 2 or any(np.size(side) not in (1, start.size) for side in sides):
         raise ValueError(f"bounds must be (lower, upper), each one number or {start.size}.")
@@ -188,7 +203,7 @@ def _cost(residuals: Callable[[Any], Any], loss: Any, scale: float) -> Callable[
     return lambda w: scale**2 * np.sum(rho((np.asarray(residuals(w)) / scale) ** 2))
 
 
-def _estimate(result: Result, residuals: Callable[[Any], Any], absolute: bool) -> Estimate:
+def _estimate(result: Result, residuals: Callable[[Any], Any]) -> Estimate:
     """As in SciPy, a parameter on a bound has the covariance that it would have without."""
     if not result.converged:
         raise RuntimeError(f"Optimal parameters not found: {result.message}")
@@ -200,10 +215,10 @@ def _estimate(result: Result, residuals: Callable[[Any], Any], absolute: bool) -
     result._problem = replace(problem, lower=opened[0], upper=opened[1])
     covariance = result.covariance("chi_square")
     covariance[fixed] = covariance[:, fixed] = 0
-    if not absolute:
-        freedom = np.size(residuals(result.params.copy())) - np.count_nonzero(~fixed)
-        covariance *= result.cost / freedom if freedom > 0 else np.nan
-    return Estimate(result.params, covariance, result.evaluations, result.message)
+    freedom = np.size(residuals(result.params.copy())) - int(np.count_nonzero(~fixed))
+    return Estimate(
+        result.params, covariance, result.cost, freedom, result.evaluations, result.message
+    )
 
 
 def _information(residuals: Callable[[Any], Any], found: Estimate, bounds: Any) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The rows of many fits: shared by all, stacked along a first axis, or groups of a long table."""
 
+import itertools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -137,16 +138,40 @@ class Stack:
         columns = dict(enumerate(self.columns.values()))
         if not self.groups:
             return {
-                k: _fits_last(c.values[fits]) for k, c in columns.items() if isinstance(c, Each)
+                k: _fits_last(_computed(c.values[fits]))
+                for k, c in columns.items()
+                if isinstance(c, Each)
             }
         first, stop = (self.groups.bounds[fits + side, None] for side in (0, 1))
         places = first + np.arange(rows)
         picked = self.groups.order[np.minimum(places, stop - 1)]
-        own = {k: _fits_last(table[picked]) for k, table in columns.items()}
+        own = {
+            k: _fits_last(_computed(table[picked.ravel()]).reshape(*picked.shape, *table.shape[1:]))
+            for k, table in columns.items()
+        }
         if self.is_padded:
             weights = len(columns) - ("sample_weight" in self.columns)
             own[weights] = np.where((places < stop).T, own.get(weights, 1.0), 0.0)
         return own
+
+    def partitions(self) -> list[range]:
+        """Runs of fits with about a partition's rows each, if Dask holds rows that differ."""
+        columns = self.columns.values()
+        own = columns if self.groups else [c.values for c in columns if isinstance(c, Each)]
+        if (lazy := next(filter(is_lazy, own), None)) is None:
+            return []
+        edges = np.cumsum([0, *lazy.chunks[0]])
+        edges = np.unique(np.searchsorted(self.groups.bounds, edges) if self.groups else edges)
+        return [range(*pair) for pair in itertools.pairwise(edges.tolist())]
+
+    def part(self, fits: range) -> tuple[dict[str, Any], np.ndarray | None]:
+        """The columns of a run of fits, not yet computed, and their rows' groups."""
+        if not self.groups:
+            return map_each(lambda values: Each(values[fits.start : fits.stop]), self.columns), None
+        bounds = self.groups.bounds[fits.start : fits.stop + 1]
+        rows, codes = self.groups.order[bounds[0] : bounds[-1]], np.repeat(fits, np.diff(bounds))
+        order = np.argsort(rows)
+        return {name: table[rows[order]] for name, table in self.columns.items()}, codes[order]
 
     @cached_property
     def is_padded(self) -> bool:

@@ -16,6 +16,7 @@ from talweg.trace.unrolled import branching
 _RIDGE = 2e-14  # of the diagonal: above the rounding of a singular matrix's factorisation
 _LEAST = 1e-21  # of the squared scale: the curvature of a parameter that has none
 _DEFINITE = 1e-9  # an eigenvalue, at a unit diagonal, that has several digits and is not null
+_FIRM = 1e6  # an entry of the inverse, at a unit diagonal, that still has eight digits
 _SECULAR = 2  # iterations after the first. What is then still too long is cut to the radius.
 
 
@@ -61,6 +62,16 @@ def _less(entry: Any, left: list[Any], right: list[Any]) -> Any:
 def is_definite(matrix: np.ndarray, free: np.ndarray) -> Any:
     factors = Factors(matrix, (1 - _DEFINITE) * matrix.diagonal(), free)
     return (np.stack(factors.pivots) > 0).all()
+
+
+def firm_inverse(matrices: np.ndarray) -> np.ndarray:
+    """The inverse of each of some positive semidefinite matrices, or NaN if it has lost digits."""
+    roots = np.sqrt(matrices.diagonal(axis1=-2, axis2=-1))
+    scales = roots[..., None] * roots[..., None, :]
+    scaled = np.where(scales > 0, matrices / scales, 0) + _RIDGE * np.eye(roots.shape[-1])
+    inverses = np.linalg.inv(scaled)
+    is_firm = np.abs(inverses).max(axis=(-2, -1), keepdims=True) < _FIRM
+    return np.where(is_firm, inverses / scales, np.nan)
 
 
 class Cholesky(Curvature):

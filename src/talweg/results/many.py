@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -57,6 +57,12 @@ class Ends:
     def refuse(self, fit: int, error: Exception) -> None:
         self._judge(fit, Verdict(Status.INVALID, str(error) or repr(error)))
 
+    def paste(self, first: int, part: Ends) -> None:
+        """Take the ends of the fits from `first` on."""
+        for name in ("x", "cost", "codes", "iterations", "decrement"):
+            getattr(self, name)[first : first + len(part.cost)] = getattr(part, name)
+        self.verdicts |= {first + fit: verdict for fit, verdict in part.verdicts.items()}
+
     def close(self, verdict: Verdict) -> None:
         """End the fits that are still open."""
         self.codes[self.codes == _OPEN], self._rest = _STATUSES.index(verdict.status), verdict
@@ -71,6 +77,13 @@ class Ends:
         self.verdicts[fit], self.codes[fit] = verdict, _STATUSES.index(verdict.status)
 
 
+class Source(NamedTuple):
+    """What needs the cost and the data."""
+
+    problem: Callable[[int, np.ndarray], Problem | None]  # of a fit that ended at a point
+    errors: Callable[[Results, np.ndarray, str], np.ndarray]  # of many fits at once, or NaN
+
+
 class Results:
     """Arrays with an entry for each fit. `params` has the form of the start, with the fits first.
 
@@ -83,13 +96,13 @@ class Results:
         parameters: Parameters,
         ends: Ends,
         groups: np.ndarray | None,
-        problem_of: Callable[[int, np.ndarray], Problem | None],
+        source: Source,
     ) -> None:
         self.params, self.cost = parameters.unflatten(ends.x), ends.cost
         self.iterations, self.groups = ends.iterations, groups
         self.converged = ends.have(Status.CONVERGED)
         self._parameters, self._ends = parameters, ends
-        self._problem_of: Callable[[int, np.ndarray], Problem | None] | None = problem_of
+        self._source: Source | None = source
         self._errors: dict[str, np.ndarray] = {}
 
     @cached_property
@@ -107,7 +120,7 @@ class Results:
             raise IndexError(f"There are {len(self):,} fits, so there is no fit {index}.")
         fit, ends = index % len(self), self._ends
         x, value = ends.x[fit].copy(), float(ends.cost[fit])
-        problem = self._problem_of(fit, x) if self._problem_of and np.isfinite(value) else None
+        problem = self._source.problem(fit, x) if self._source and np.isfinite(value) else None
         point, slope = Point(x, value, x * np.nan, abs(value)), np.nan
         if problem:
             with np.errstate(all="ignore"):
@@ -129,7 +142,7 @@ class Results:
         """A count of the verdicts, and a row for each of the first fits."""
         shown, size = np.arange(min(len(self), _MOST_FITS)), self._parameters.size
         columns = range(min(size, _MOST_PARAMETERS))
-        known = kind and (self._problem_of or kind in self._errors)
+        known = kind and (self._source or kind in self._errors)
         errors = self._flat_errors(shown, kind) if kind and known else None
         names = map(self._parameters.name, columns)
         rows = [["fit" if self.groups is None else "group", "status", "cost", *names]]
@@ -154,13 +167,17 @@ class Results:
         return f"{len(self):,} fits: {_counted(self._ends.codes)}"
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_problem_of": None}
+        return self.__dict__ | {"_source": None}
 
     def _flat_errors(self, fits: np.ndarray, kind: str) -> np.ndarray:
         if kind in self._errors:
             return self._errors[kind][fits]
         errors = np.full((len(fits), self._parameters.size), np.nan)
-        for place in np.flatnonzero(self.converged[fits]):
+        if self._source:
+            errors[self.converged[fits]] = self._source.errors(
+                self, fits[self.converged[fits]], kind
+            )
+        for place in np.flatnonzero(self.converged[fits] & np.isnan(errors[:, 0])):
             errors[place] = self._parameters.flatten(self[fits[place]].standard_errors(kind))
         return errors
 

@@ -28,6 +28,7 @@ class _Tracing:
     def __init__(self) -> None:
         self.path: Path | None = None
         self.known: dict[tuple[Any, ...], Any] = {}  # each path repeats much of the one before
+        self.choices: dict[Node, dict[Node, Node]] = {}  # each value that a node takes, and where
 
 
 _active: ContextVar[_Tracing] = ContextVar("unrolling")
@@ -78,15 +79,26 @@ def _merged(masks: Sequence[Node], values: Sequence[Any]) -> Any:
         parts = [_merged(masks, part) for part in zip(*values, strict=True)]
         return getattr(first, "_make", tuple)(parts)
 
+    choices = _active.get().choices
+
     def choose(*nodes: Node) -> Node:
         sides: dict[Node, list[Node]] = {}
         for mask, node in zip(masks, nodes, strict=True):
             sides.setdefault(node, []).append(mask)
-        result, *others = sorted(sides, key=lambda node: -len(sides[node]))
+        chosen = {node: _known(_either, *each) for node, each in sides.items()}
+        # A choice among choices of the same few values is one choice, whose masks others share.
+        flat: dict[Node, list[Node]] = {}
+        for node, mask in chosen.items():
+            for value, inner in choices.get(node, {node: None}).items():
+                flat.setdefault(value, []).append(mask & inner if inner else mask)
+        if len(flat) <= len(chosen):
+            chosen = {node: _known(_either, *each) for node, each in flat.items()}
+        result, *others = sorted(chosen, key=lambda node: -len(sides.get(node, ())))
         for node in others:
-            mask = _known(_either, *sides[node])
-            is_flag = node.kind is result.kind is Kind.BOOL
+            mask, is_flag = chosen[node], node.kind is result.kind is Kind.BOOL
             result = (mask & node) | (~mask & result) if is_flag else e.select(mask, node, result)
+        if others:
+            choices[result] = chosen
         return result
 
     return _elementwise(choose, *values)

@@ -1,11 +1,12 @@
 """Fits in lanes have the answers of the full solver, and of closed forms."""
 
+import dask.array as da
 import numpy as np
 import pytest
 
 import talweg as tw
 from benchmarks import agreement
-from talweg.driver.many import solving
+from talweg.driver.many import jobs, solving
 
 X = np.linspace(0, 3, 12)
 COUNT = 60
@@ -15,8 +16,8 @@ Y = RANDOM.uniform(1, 2, (COUNT, 1)) * np.exp(-X) + RANDOM.normal(0, 0.05, (COUN
 
 @pytest.fixture(autouse=True)
 def few_fits_take_lanes(monkeypatch):
-    price = solving.least_fits
-    monkeypatch.setattr(solving, "least_fits", lambda *problem: price(*problem) / 1e4)
+    price = jobs.least_fits
+    monkeypatch.setattr(jobs, "least_fits", lambda *problem: price(*problem) / 1e4)
 
 
 def in_lanes(fits):
@@ -31,7 +32,7 @@ def decay(w, x, y):
     "name", ["decay", "Hill", "bounded", "lasso", "Huber", "Student", "logistic"]
 )
 def test_each_lane_agrees_with_minimize(name, monkeypatch):
-    monkeypatch.setattr(solving, "_FEWEST", 10)
+    monkeypatch.setattr(solving, "FEWEST", 10)
     fits, outcomes = agreement.compared(agreement.FAMILIES[name], 40)
     assert set(outcomes) == {"same"} and in_lanes(fits) >= 30
 
@@ -108,3 +109,64 @@ def test_a_stationary_point_that_is_no_minimum_is_left():
 def test_the_budget_holds_in_lanes():
     fits = tw.minimize_each(decay, [3.0, 3.0], (X, tw.each(Y)), max_iter=1)
     assert (fits.status == "budget").all() and (fits.iterations == 1).all()
+
+
+def test_fixed_parameters_stay_at_each_start():
+    rates = np.linspace(0.5, 2, COUNT)
+    fits = tw.minimize_each(
+        lambda w, x, y: decay([w["size"], w["rate"]], x, y),
+        {"size": 1.0, "rate": tw.each(rates)},
+        (X, tw.each(Y)),
+        fixed="rate",
+    )
+    shapes = np.exp(-rates[:, None] * X)
+    np.testing.assert_allclose(fits.params["size"], (shapes * Y).sum(1) / (shapes**2).sum(1))
+    assert (fits.params["rate"] == rates).all() and in_lanes(fits) == COUNT
+
+
+def test_lanes_are_used_though_most_fits_are_empty():
+    y = np.r_[np.full((100, len(X)), np.nan), Y]
+    with pytest.warns(tw.ConvergenceWarning, match="100 invalid"):
+        assert in_lanes(tw.minimize_each(decay, [3.0, 3.0], (X, tw.each(y)))) == COUNT
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+def test_dask_runs_the_fits_by_partitions(grouped):
+    y, starts = np.where(np.arange(COUNT)[:, None] < 25, np.nan, Y), tw.each(Y[:, :2])
+    order = np.random.default_rng(2).permutation(Y.size)
+    groups, places = np.divmod(order, len(X))
+
+    def fitted(wrap):
+        data = (wrap(X[places]), wrap(y.ravel()[order])) if grouped else (X, tw.each(wrap(y)))
+        with pytest.warns(tw.ConvergenceWarning, match="25 invalid"):
+            return tw.minimize_each(decay, starts, data, groups=groups if grouped else None)
+
+    here, there = (
+        fitted(np.asarray),
+        fitted(lambda a: da.from_array(a, (len(a) // 3, -1)[: a.ndim])),
+    )
+    np.testing.assert_array_equal(there.params, here.params)
+    np.testing.assert_array_equal(there.standard_errors(), here.standard_errors())
+    assert in_lanes(there) == COUNT - 25 and "NaN" in there[24].message
+
+
+def poisson(w, x, y):
+    return np.exp(w[0] - w[1] * x) - y**2 * (w[0] - w[1] * x)
+
+
+@pytest.mark.parametrize(
+    ("cost", "kind", "options"),
+    [
+        (decay, "least_squares", {}),
+        (decay, "sandwich", {"l2": 0.01, "upper": [1.8, 9]}),
+        (decay, "chi_square", {"sample_weight": X, "reduction": "sum"}),
+        (poisson, "likelihood", {}),
+        (lambda w, x, y: decay(w, x, y) + 1, "least_squares", {}),
+    ],
+)
+def test_errors_in_lanes_are_those_of_each_result(cost, kind, options):
+    fits = tw.minimize_each(cost, [1.0, 1.0], (X, tw.each(Y)), **options)
+    expected = [result.standard_errors(kind) for result in fits]
+    np.testing.assert_allclose(fits.standard_errors(kind), expected, rtol=1e-7)
+    quick = fits._source.errors(fits, np.arange(COUNT), kind)
+    assert cost.__name__ == "<lambda>" or np.isfinite(quick).mean() > 0.5

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -21,6 +22,7 @@ from talweg.objective.programs.formula import SCALE
 from talweg.objective.programs.lanes import Summands, program
 
 _REAL = np.dtype(float)
+_KEPT = 16  # designs whose blocks are kept for another call
 TILE = 8  # lanes that a program takes together: the widest vector's
 
 Inputs = Mapping[Any, Any]  # by the names of settings, the numbers of columns, and captured leaves
@@ -77,24 +79,31 @@ def _measuring(
     return _in_lanes((*summands.formula.captured, *shared), varied, outputs, tile)
 
 
-def _bound(
-    loop_of: Callable[[int], Loop], fixed: list[Any], tables: list[np.ndarray], records: np.ndarray
-) -> Callable[[int], None]:
-    """A function of the count of lanes to run. The arrays have the lanes last."""
-    width, tables = records.shape[-1], [np.moveaxis(table, -1, 0) for table in tables]
-    loop = loop_of(min(width, TILE))
-    kernel: Any = runner(loop, tables, False, True)
-    if hasattr(kernel, "bound"):
-        run = kernel.bound(fixed, tables, (), Span(width // loop.tile, 0, width), list(records))
-        return lambda lanes: run(-(-lanes // loop.tile))
+class _Bound:
+    """A loop on given arrays, which have the lanes last."""
 
-    def interpret(lanes: int) -> None:
-        found = loop_of(width).interpret(
-            [each[()] for each in fixed], tables, (), Span(1, 0, width)
+    def __init__(
+        self,
+        loop_of: Callable[[int], Loop],
+        fixed: list[Any],
+        tables: list[np.ndarray],
+        records: np.ndarray,
+    ) -> None:
+        width, tables = records.shape[-1], [t.transpose(-1, *range(t.ndim - 1)) for t in tables]
+        loop = loop_of(min(width, TILE))
+        kernel: Any = runner(loop, tables, False, True)
+        self.is_compiled = hasattr(kernel, "bound")
+        self.tile = loop.tile if self.is_compiled else width
+        span = Span(width // self.tile, 0, width)
+
+        def interpret(_: int) -> None:
+            found = loop_of(width).interpret([each[()] for each in fixed], tables, (), span)
+            records[:] = np.concatenate(found)
+
+        # This takes a count of tiles.
+        self.run = (
+            kernel.bound(fixed, tables, (), span, [*records]) if self.is_compiled else interpret
         )
-        records[:] = np.concatenate(found)
-
-    return interpret
 
 
 def _zeros(*shape: int) -> np.ndarray:
@@ -112,6 +121,9 @@ class Block:
         summands, variant, rows, penalised, own = design
         self.width = self.used = width
         self._rows, count = tracing.state_rows(variant.size, variant.gauss_newton)
+        lane, (_, decrease, *_) = self._rows, self._rows.search.trial
+        numbers = lane.iterations, decrease, lane.search.stage, lane.has_crossed, lane.turns
+        self._reported = np.array([*lane.point.x, lane.point.value, *numbers])
         measuring = partial(_measuring, summands, rows, penalised, own)
         _, _, leaves, outputs = program(summands, rows, penalised)
         columns = {
@@ -127,6 +139,7 @@ class Block:
         }
         self._own |= {"scale": _zeros(width)} | {k: columns[k] for k in sorted(own)}
         self.found = _zeros(len(outputs), width)
+        found = self.found[: tracing.count_found(variant.size, variant.gauss_newton)]
         # A turn reads one of the states and writes the other.
         self._states, self._now = (_zeros(count, width), _zeros(count, width)), 0
         fixed = [*self._shared.values()]
@@ -134,12 +147,12 @@ class Block:
         settings = [row for name in variant.vectors for row in self._own[name]]
         self._programs = [
             (
-                _bound(measuring, fixed, [*state[: variant.size], *varied], self.found),
-                _bound(partial(_turning, variant), [], [*state, *self.found, *settings], following),
+                _Bound(measuring, fixed, [*state[: variant.size], *varied], self.found),
+                _Bound(partial(_turning, variant), [], [*state, *found, *settings], following),
             )
             for state, following in (self._states, self._states[::-1])
         ]
-        self.stages[:] = UNCLEAN
+        self.is_compiled = all(each.is_compiled for each in self._programs[0])
 
     @property
     def _state(self) -> np.ndarray:
@@ -161,18 +174,24 @@ class Block:
         """Start fits in these lanes. The values have the fits last."""
         for name, value in inputs.items():
             self._own[name][..., lanes] = value
-        start = self._own["start"]
-        self._state[: len(start), lanes] = start[:, lanes]
+        start = inputs.get("start", self._own["start"][:, :1])
+        self._state[: len(start), lanes] = start
         self.stages[lanes] = BEGIN
 
+    def measure(self) -> np.ndarray:
+        """The outputs of the cost's program, at the points that the lanes ask for."""
+        measuring = self._programs[self._now][0]
+        measuring.run(-(-self.used // measuring.tile))
+        return self.found
+
     def turn(self) -> None:
-        for run in self._programs[self._now]:
-            run(self.used)
+        for each in self._programs[self._now]:
+            each.run(-(-self.used // each.tile))
         self._now = 1 - self._now
 
     def convexify(self) -> None:
         """Give the lanes that wait the model of `Dense`: the absolute values of the eigenvalues."""
-        if not (lanes := np.flatnonzero(self.stages == WAITING)).size:
+        if not (lanes := (self.stages == WAITING).nonzero()[0]).size:
             return
         state, places = self._state, (self._rows.matrix, lanes[:, None, None])
         scale = state[self._rows.scale, lanes[:, None]]
@@ -185,19 +204,35 @@ class Block:
         self.stages[lanes] = np.where(is_finite, CONVEX, UNCLEAN)
 
     def ends(self, lanes: np.ndarray) -> Ends:
-        state, rows = self._state, self._rows
-        return Ends(
-            state[rows.point.x, lanes[:, None]],
-            state[rows.point.value, lanes],
-            state[rows.iterations, lanes],
-            state[rows.search.trial.decrease, lanes],
-            state[rows.search.stage, lanes] == CLEAN,
-            state[rows.has_crossed, lanes] > 0,
-            state[rows.turns, lanes],
-        )
+        picked = self._state[self._reported].take(lanes, axis=1)
+        cost, iterations, decrement, stage, crossed, turns = picked[-6:]
+        return Ends(picked[:-6].T, cost, iterations, decrement, stage == CLEAN, crossed > 0, turns)
+
+    def read(self, field: Callable[[Any], Any]) -> np.ndarray:
+        """The values of one field of a `Lane`."""
+        return self._state[field(self._rows)]
 
     def keep(self, lanes: np.ndarray) -> None:
         """Move these lanes to the front, and stop using the others."""
         for array in (self._state, *self._own.values()):
             array[..., : len(lanes)] = array[..., lanes]
         self.used = len(lanes)
+
+
+_spare: dict[tuple[Design, int], list[Block]] = {}  # the most recently used last
+
+
+@contextmanager
+def borrowed(design: Design, width: int) -> Iterator[Block]:
+    """A block with all lanes idle. Making one takes as long as a thousand fits."""
+    try:
+        block = _spare[design, width].pop()
+    except (KeyError, IndexError):
+        block = Block(design, width)
+    block.used = width
+    block.stages[:] = UNCLEAN
+    yield block
+    blocks = _spare[design, width] = _spare.pop((design, width), [])
+    blocks.append(block)
+    for key in list(_spare)[:-_KEPT]:
+        _spare.pop(key, None)

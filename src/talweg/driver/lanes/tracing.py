@@ -21,6 +21,7 @@ from talweg.objective.rewrites.structure import Form
 from talweg.trace.unrolled import Unrolled, nodes_of, unrolling
 
 VECTORS = "start", "lower", "upper", "l1"  # the settings that a turn reads
+_FLAGS = "gauss_newton", "is_definite", "has_crossed"
 
 
 class Variant(NamedTuple):
@@ -54,7 +55,7 @@ class _Traced(Problem):
         return np.isfinite(point.value + self.slope(point).sum())
 
 
-def _symmetric(size: int, numbers: Iterator[int]) -> np.ndarray:
+def symmetric(size: int, numbers: Iterator[int]) -> np.ndarray:
     matrix = np.zeros((size, size), int)
     matrix[np.tril_indices(size)] = [*itertools.islice(numbers, size * (size + 1) // 2)]
     return np.maximum(matrix, matrix.T)
@@ -64,8 +65,12 @@ def found_rows(size: int, gauss_newton: bool, numbers: Iterator[int] | None = No
     """Which row holds each number of the outputs of a cost's program. They do not include x."""
     numbers = numbers or itertools.count()
     value, magnitude, own, shared, *gradient = itertools.islice(numbers, 4 + size)
-    matrices = [_symmetric(size, numbers) for _ in range(1 + gauss_newton)]
+    matrices = [symmetric(size, numbers) for _ in range(1 + gauss_newton)]
     return Found(None, value, np.array(gradient), magnitude, own, shared, *matrices)
+
+
+def count_found(size: int, gauss_newton: bool) -> int:
+    return 4 + size + (1 + gauss_newton) * size * (size + 1) // 2
 
 
 @lru_cache(maxsize=64)
@@ -87,7 +92,7 @@ def state_rows(size: int, gauss_newton: bool) -> tuple[Any, int]:
     stage, radius, ratio, *rest = take(8)
     search = Search(stage, radius, x, end, ratio, trial, *rest)  # type: ignore[arg-type]
     point = Found(vector(), next(numbers), vector(), *take(3))
-    lane = Lane(search, point, _symmetric(size, numbers), vector(), vector(), vector(), *take(6))
+    lane = Lane(search, point, symmetric(size, numbers), vector(), vector(), vector(), *take(6))
     return lane, next(numbers)
 
 
@@ -106,8 +111,11 @@ def _leaves(name: str, count: int) -> np.ndarray:
 @on_disk
 def traced(variant: Variant) -> Turn:
     size, (rows, count) = variant.size, state_rows(variant.size, variant.gauss_newton)
-    measured = found_rows(size, variant.gauss_newton, numbers := itertools.count())
-    state, outputs = _leaves("lane", count), _leaves("found", next(numbers))
+    measured = found_rows(size, variant.gauss_newton)
+    state, outputs = (
+        _leaves("lane", count),
+        _leaves("found", count_found(size, variant.gauss_newton)),
+    )
     vectors = _leaves("setting", len(variant.vectors) * size)
     updates = state.copy()
 
@@ -127,6 +135,3 @@ def traced(variant: Variant) -> Turn:
         )
         _mapped(update, rows, turn(problem, lane._replace(**flags), found))
     return Turn(tuple(state), tuple(outputs), tuple(vectors), tuple(updates))
-
-
-_FLAGS = "gauss_newton", "is_definite", "has_crossed"

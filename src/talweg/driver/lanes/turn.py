@@ -15,6 +15,7 @@ import numpy as np
 from talweg.methods import newton_step
 from talweg.methods.newton_step import FAILED, PLAIN, TAKEN, Search, Site
 from talweg.numerics.cholesky import Cholesky, is_definite
+from talweg.numerics.curvature import stand_in_scale
 from talweg.numerics.dense import equilibrated
 from talweg.numerics.problem import Point, Problem
 from talweg.numerics.tolerances import negligible, rounding
@@ -123,7 +124,11 @@ def _renewed(problem: Problem, lane: Lane) -> Lane:
     if np.ndim(end.gauss_newton):
         gauss_newton = lane.gauss_newton | (~definite & (radius == radius))
         matrix = np.where(gauss_newton, end.gauss_newton, matrix)
-    natural = _natural(problem, end, matrix)
+        # A sum of squares seldom has a model with negative curvature, which needs more care.
+        natural = np.sqrt(np.abs(matrix.diagonal()))
+        natural = np.where(natural, natural, stand_in_scale(problem, end))
+    else:
+        natural = _natural(problem, end, matrix)
     radius, remembered, scale = newton_step.region(problem, end, natural, radius, lane.remembered)
     stage = np.where(definite | gauss_newton, PLAIN, WAITING)
     return _at(lane, stage, radius=radius, refusals=0, hopeless=0, tightening=1.0)._replace(

@@ -6,16 +6,19 @@ import time
 import warnings
 from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from typing import Any
 
 from talweg.data.stacks import Stack
 from talweg.driver.loop import INTERRUPTED, Terms
+from talweg.driver.many.errors import errors_in_lanes
 from talweg.driver.many.fits import Fits
+from talweg.driver.many.partitions import solve_by_partitions
 from talweg.driver.many.solving import Clock, solve
 from talweg.driver.progress import Bar
 from talweg.numerics.arguments import require_number
 from talweg.optimality.verdict import Status, Verdict
-from talweg.results.many import Ends, Results
+from talweg.results.many import Ends, Results, Source
 from talweg.results.result import ConvergenceWarning
 
 
@@ -56,6 +59,7 @@ def minimize_each(
     terms = Terms(None, max_time, deadline, deadline, False, None, False)
     ends, caller = Ends(fits.count, fits.parameters.size), threading.get_ident()
     labels = fits.stack.groups.labels if fits.stack.groups else None
+    source = Source(fits.problem, partial(errors_in_lanes, fits))
     with closing(Bar(terms, fits.count, "fit", progress is None or bool(progress))) as bar:
 
         def goes_on() -> bool:
@@ -66,13 +70,17 @@ def minimize_each(
             return now < deadline
 
         try:
-            solve(fits, ends, Clock(deadline, goes_on))
+            (solve_by_partitions if fits.stack.partitions() else solve)(
+                fits, ends, Clock(deadline, goes_on)
+            )
         except KeyboardInterrupt as interrupt:
             ends.close(INTERRUPTED)
-            vars(interrupt)["result"] = Results(fits.parameters, ends, labels, fits.problem)
+            vars(interrupt)["result"] = Results(fits.parameters, ends, labels, source)
             raise
+    if ends.have(Status.INVALID).all():
+        fits.minimize(0)
     ends.close(Verdict(Status.BUDGET, f"max_time={max_time} ran out before this fit's turn."))
-    results = Results(fits.parameters, ends, labels, fits.problem)
+    results = Results(fits.parameters, ends, labels, source)
     asked = [Status.CONVERGED, Status.STOPPED]
     if options.get("max_iter") is not None or time.monotonic() >= deadline:
         asked.append(Status.BUDGET)

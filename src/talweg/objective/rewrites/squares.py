@@ -48,6 +48,11 @@ def fixed_weights(marked: Node, varying: Sequence[Node]) -> list[Node]:
     return [node for node in weights if node not in unknown]
 
 
+def residuals(marked: Node) -> list[Node]:
+    """The nodes that a marked cost squares."""
+    return [node.inputs[0] for node in graph.walk([marked]) if _MARK in node.inputs]
+
+
 def zero_residuals(nodes: Sequence[Node]) -> list[Node]:
     """Derivatives of a marked cost, as if every residual were zero."""
 

@@ -1,0 +1,61 @@
+"""Tells that a function would be traced as before, without tracing it."""
+
+import dis
+import types
+from collections.abc import Hashable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from talweg.trace.recording import is_library
+
+_DEEPEST = 8  # functions that call each other
+_NUMBERS = int, float, complex, np.number, np.bool_
+
+
+class _Changeable(Exception):
+    """The function reaches something that could change unseen, such as an array."""
+
+
+def fingerprint(function: Any) -> Hashable | None:
+    """Its code and the values that it reaches, if those are all numbers, text, parts of libraries
+    and other such functions. Otherwise None."""
+    try:
+        return _key(function, _DEEPEST)
+    except (_Changeable, ValueError):  # the latter is an empty cell's
+        return None
+
+
+def _key(value: Any, depth: int) -> Any:
+    kind = type(value)
+    if kind is types.ModuleType and is_library(value.__name__):
+        return value
+    if kind is types.FunctionType and depth:
+        space = value.__globals__
+        if is_library(space.get("__name__")) and not value.__closure__:
+            return value
+        if not (value.__dict__ or value.__kwdefaults__):
+            reached = [space[name] for name in _names(value.__code__) if name in space]
+            reached += [cell.cell_contents for cell in value.__closure__ or ()]
+            reached.append(value.__defaults__)
+            return value.__code__, *[_key(each, depth - 1) for each in reached]
+    if kind is tuple:
+        return tuple([_key(each, depth) for each in value])
+    if value is None or kind is str or kind is np.ufunc or kind is type(np.sum):
+        return value
+    if kind is types.BuiltinFunctionType and isinstance(value.__self__, types.ModuleType):
+        return value
+    if isinstance(value, _NUMBERS) and kind.__module__ in ("builtins", "numpy"):
+        return kind, value.hex() if isinstance(value, float) else value  # -0.0 equals 0.0
+    raise _Changeable
+
+
+@lru_cache(maxsize=256)
+def _names(code: types.CodeType) -> tuple[str, ...]:
+    """All that may be globals. Code that imports or looks names up itself could reach anything."""
+    inner = [_names(each) for each in code.co_consts if isinstance(each, types.CodeType)]
+    opcodes = {dis.opname[byte] for byte in code.co_code[::2]}
+    if "IMPORT_NAME" in opcodes or {"globals", "eval", "exec", "open"} & set(code.co_names):
+        raise _Changeable
+    return tuple(dict.fromkeys(sum(inner, code.co_names)))
