@@ -170,3 +170,14 @@ def test_errors_in_lanes_are_those_of_each_result(cost, kind, options):
     np.testing.assert_allclose(fits.standard_errors(kind), expected, rtol=1e-7)
     quick = fits._source.errors(fits, np.arange(COUNT), kind)
     assert cost.__name__ == "<lambda>" or np.isfinite(quick).mean() > 0.5
+
+
+def test_a_rate_that_runs_off_has_no_minimum():
+    """The first row alone lies above the curve, so a second decay fits it by vanishing at once."""
+    y = np.exp(-X) + 0.5 * (X == 0) - 0.02 * (X == X[1])
+    starts = np.c_[np.ones((COUNT, 3)), np.geomspace(5, 500, COUNT)]
+    with pytest.warns(tw.ConvergenceWarning):
+        fits = tw.minimize_each(
+            agreement.squared(agreement.two_decays), tw.each(starts), (X, y), method="newton"
+        )
+    assert in_lanes(fits) == 0

@@ -27,6 +27,7 @@ from talweg.trace.unrolled import branching
 # The stages of a lane that is not searching. One that is WAITING needs its matrix made CONVEX.
 BEGIN, RESTART, CONVEX, PROBED, OTHER_SIDE, WAITING, CLEAN, UNCLEAN = range(FAILED + 1, FAILED + 9)
 MOST_TURNS = 300
+_FAINT = 1e-7  # of its scale: below this, the least curvature of the model hides a parameter's own
 
 
 class Found(NamedTuple):
@@ -181,8 +182,9 @@ def _checked(site: Site, lane: Lane, is_first: bool) -> Lane:
         is_stationary &= ~(free & ((search.x == piece[0]) | (search.x == piece[1]))).any()
     if not is_stationary:
         return lane
+    is_felt = ((lane.natural > _FAINT * lane.scale) | ~free).all()
     # Beside a bound, a branch may have another slope than on it.
-    if not (lane.is_definite & (free.all() | problem.is_smooth)):
+    if not (lane.is_definite & is_felt & (free.all() | problem.is_smooth)):
         return _at(lane, FAILED)
     if problem.is_quadratic:
         return _ended(site, lane)
