@@ -174,7 +174,7 @@ def test_errors_in_lanes_are_those_of_each_result(cost, kind, options):
 
 def test_a_rate_that_runs_off_has_no_minimum():
     """The first row alone lies above the curve, so a second decay fits it by vanishing at once."""
-    y = np.exp(-X) + 0.5 * (X == 0) - 0.02 * (X == X[1])
+    y = np.exp(-X) + 0.5 * (X == 0) - 0.02 * (X[1] == X)
     starts = np.c_[np.ones((COUNT, 3)), np.geomspace(5, 500, COUNT)]
     with pytest.warns(tw.ConvergenceWarning):
         fits = tw.minimize_each(
