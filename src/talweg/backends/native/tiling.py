@@ -100,7 +100,7 @@ def tile(nest: Nest, machine: Machine, arrays: Mapping[Node, Any]) -> Tiling:
             own = [k for k in own if operand.follows(k)]
             if own and axis not in own:
                 best, left = max(own, key=lambda k: domain[k]), room // math.prod(blocks.values())
-                blocks[best] = _divisor(counts[best], min(left, 8 if axis in kept else 4))
+                blocks[best] = _divisor(counts[best], min(left, 12 if axis in kept else 4))
     elif nest.reduced and len(nest.tasks) <= 4 and not any(is_slow(t.node) for t in nest.tasks):
         # A light sum would wait for its own last addition, so several run side by side.
         scattered = any(is_scattered(t, x, axis, arrays) for t in nest.tasks for x in t.operands)
