@@ -135,7 +135,7 @@ def jobs_row():
     return geometric_mean(races)
 
 
-@row("small", target=2)
+@row("small", target=3)
 def small_row():
     """The geometric mean of Rosenbrock's valley and a curve through 50 points."""
     from scipy.optimize import minimize

@@ -99,7 +99,7 @@ def test_bad_input_is_named(options, message):
 def test_a_small_curve_needs_no_full_solver(monkeypatch):
     monkeypatch.delattr("talweg.curve_fitting.quietly")
     first = tw.curve_fit(decay, X, Y)
-    tw.curve_fit(decay, X[:9], Y[:9], sigma=SIGMA[:9])
+    tw.curve_fit(decay, pd.Series(X[:9]), Y[:9], sigma=SIGMA[:9])
     for again, before in zip(tw.curve_fit(decay, X, Y), first, strict=True):
         assert (again == before).all()
 

@@ -89,9 +89,8 @@ def curve_fit(
         found = Estimate(*quick, "converged: this is a minimum.")
     if not found:
         cost = _cost(residuals, loss, kwargs.get("f_scale", 1.0))
-        found = _estimate(
-            quietly(cost, start, lower=lower, upper=upper, max_iter=budget), residuals
-        )
+        result = quietly(cost, start, lower=lower, upper=upper, max_iter=budget)
+        found = _estimate(result, residuals)
     if not absolute_sigma:
         found.covariance[:] *= found.cost / found.freedom if found.freedom > 0 else np.nan
     if not np.isfinite(found.covariance).all():

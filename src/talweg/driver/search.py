@@ -19,7 +19,8 @@ NOTE = 'The run from the start found no strict minimum, so "auto" also searched 
 _MOST_PARAMETERS = 20
 _ROWS = 500  # that stand in for twice as many or more
 _ROUNDS, _STARTS = 4, 250  # in each round
-_AGREEING = 3  # lanes that end at the lowest minimum so far, after which the search is over
+_AGREEING = 3  # lanes at the lowest end, after which a round that finds none lower is the last
+_SAME = 1e-6  # the relative difference of their costs
 _FEW, _ITERATIONS = 8, 100  # without lanes: the best of the starts that are run, and for how long
 _FARTHEST = 100  # times the start's size, for a function that is called
 _WITNESSES = 20  # points, among which a cost that is not convex should show it
@@ -49,9 +50,8 @@ def sample_to_search(problem: Problem, point: Point, verdict: Verdict) -> Proble
     if work.is_costly(small) or (data and not data.is_local):
         return None
     with problem.probing():
-        return (
-            None if problem.is_exact and not is_plateau and _seems_convex(small, point) else small
-        )
+        is_convex = problem.is_exact and not is_plateau and _seems_convex(small, point)
+    return None if is_convex else small
 
 
 def _seems_convex(problem: Problem, point: Point) -> bool:
@@ -65,9 +65,7 @@ def _seems_convex(problem: Problem, point: Point) -> bool:
     if len(points) < _WITNESSES / 2 or not np.ptp(values):
         return False
     terms = (x - x[:, None]) * slopes[:, None]
-    error = VISIBLE * (noise + noise[:, None]) + 1e3 * problem.precision.gradient * abs(terms).sum(
-        2
-    )
+    error = VISIBLE * (noise + noise[:, None] + problem.precision.gradient * abs(terms).sum(axis=2))
     return bool((values - values[:, None] - terms.sum(axis=2) >= -error).all())
 
 
@@ -107,12 +105,8 @@ def _in_lanes(
         if ends.cost[kept[0]] < lowest:
             best = ends.x[kept[0]]
         costs = np.append(costs, ends.cost[kept])
-        margin = 1e-6 * abs(lowest)
-        if (
-            lowest < bar
-            and lowest - margin <= costs.min()
-            and (costs <= lowest + margin).sum() >= _AGREEING
-        ):
+        is_level = np.isclose(costs, costs.min(), rtol=_SAME, atol=0)
+        if lowest < bar and is_level[costs == lowest].all() and is_level.sum() >= _AGREEING:
             break
     return best
 

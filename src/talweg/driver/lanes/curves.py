@@ -48,20 +48,24 @@ def fit_in_a_lane(
     budget: int | None,
 ) -> Fitted | None:
     """None unless the fit is small, and ends cleanly with a covariance that has its digits."""
-    is_listed = isinstance(x, np.ndarray) and x.ndim <= 2 and x.shape[-1:] == y.shape != ()
-    if not is_listed or (sigma is not None and sigma.ndim > 1) or start.size > _MOST_PARAMETERS:
+    table = x.to_numpy() if hasattr(x, "iloc") and x.ndim == 1 else x
+    if not (isinstance(table, np.ndarray) and table.dtype.kind in "fiu" and table.ndim <= 2):
+        return None
+    if not table.shape[-1:] == y.shape != () or start.size > _MOST_PARAMETERS:
+        return None
+    if sigma is not None and sigma.ndim > 1:
         return None
     if not start.size < y.size <= _MOST_POINTS:
         return None
     if lower is not None and np.any(lower == upper):
         return None
     rows = max(padded_rows(y.size), _FEWEST_ROWS)
-    form = start.size, x.shape[:-1], rows, lower is not None
+    form = start.size, table.shape[:-1], rows, lower is not None
     key = fingerprint(f)
     if not (job := _job(f, *form) if key is None else _kept_job(_Keyed(key, f), *form)):
         return None
     places, weights = np.minimum(np.arange(rows), y.size - 1), np.zeros(rows)
-    inputs: dict[Any, Any] = {0: x[..., places], 1: y[places], 2: weights, "start": start}
+    inputs: dict[Any, Any] = {0: table[..., places], 1: y[places], 2: weights, "start": start}
     if lower is not None:
         inputs |= {"lower": lower, "upper": upper}
     with np.errstate(all="ignore"), borrowed(job.design, 1) as block:
@@ -77,9 +81,8 @@ def fit_in_a_lane(
         points = (start, first), (ends.x[0], found[0])
         if not all(_agrees(f, x, y, weights[: y.size], *point) for point in points):
             return None
-        covariance = 2 * firm_inverse(
-            found[_matrix_rows(start.size, job.design.variant.gauss_newton)]
-        )
+        matrix = found[_matrix_rows(start.size, job.design.variant.gauss_newton)]
+        covariance = 2 * firm_inverse(matrix)
     fitted = Fitted(ends.x[0].copy(), covariance, found[0], y.size - start.size, int(ends.turns[0]))
     return None if math.isnan(covariance[0, 0]) else fitted
 

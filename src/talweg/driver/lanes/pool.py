@@ -12,9 +12,9 @@ from talweg.driver.lanes.block import TILE, Block, Ends, Inputs, borrowed
 from talweg.driver.lanes.jobs import Job
 from talweg.driver.lanes.turn import CLEAN, WAITING
 
-_WIDEST = 65 * TILE  # An odd multiple, so that the rows of an array fall on different cache sets.
+_WIDEST = 97 * TILE  # An odd multiple, so that the rows of an array fall on different cache sets.
 _ELEMENTS = 1 << 17  # of a block's own columns, which stay in the cache
-_REFILL = 0.4  # of the lanes, that end or wait before any is seen to
+_REFILL = 0.3  # of the lanes, that end or wait before any is seen to
 
 
 def run(

@@ -25,9 +25,9 @@ def errors_in_lanes(fits: Fits, results: Results, which: np.ndarray, kind: str) 
     if len(clean) <= FEWEST or not may_take_lanes(fits) or not fits.stack.columns:
         return errors[which]
     problem = fits.problem(first := int(clean[0]), ends.x[first])
-    if not (problem and problem.is_smooth) or (
-        kind == "likelihood" and problem.cost.is_least_squares
-    ):
+    if not (problem and problem.is_smooth):
+        return errors[which]
+    if kind == "likelihood" and problem.cost.is_least_squares:  # each fit's misfit has a say
         return errors[which]
     for job, taken in jobs(fits, problem, first, clean):
         summands = job.design.summands._replace(guarded=True, scores=True)

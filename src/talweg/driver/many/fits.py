@@ -27,9 +27,8 @@ class Fits:
                 if name not in VARIED:
                     raise TypeError(f"{name} is the same for all fits, so it takes no each().")
                 array = numbers(values, name)
-                counts[name if counts.get(name, len(array)) == len(array) else f"{name} also"] = (
-                    len(array)
-                )
+                differs = counts.setdefault(name, len(array)) != len(array)
+                counts[f"another part of {name}" if differs else name] = len(array)
                 return Each(array)
 
             marked = map_each(read, value)
