@@ -8,7 +8,7 @@ a dense row or column costs only its own length. A Hessian is the Jacobian of a 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -21,14 +21,20 @@ from talweg.graph.node import Kind, Node, dependents, leaf, walk
 from talweg.graph.reductions import contract, max_, sum_
 from talweg.graph.views import View, assemble, broadcast, concatenate, full, reshape, uniform
 
+WIDEST = 32  # products for each element of a contraction, beyond which it is dense
 _FLOAT = np.dtype(float)
 
-Known = Callable[[Node], Any]  # the value of a node, or None if it may change
+# The value of an index, or where a matrix is not zero; None if that may change.
+Known = Callable[[Node], Any]
 Positions = np.ndarray | None  # None stands for all, in order
 
 
 class NotSparse(Exception):
-    """There are too many entries, or an operation that counts as dense."""
+    """The graph has a product with a dense matrix, or an operation that counts as dense."""
+
+
+class TooManyEntries(NotSparse):
+    """For the limit that was set."""
 
 
 class Pattern:
@@ -77,8 +83,7 @@ class Analysis:
         self.indices: dict[Node, np.ndarray] = {}
         self.work = 0
 
-    def jacobian(self, output: Node, slopes: Callable[[Node], Node]) -> Jacobian:
-        """`slopes` may rewrite each partial derivative. One that it makes zero has no entries."""
+    def jacobian(self, output: Node) -> Jacobian:
         x, order, every = self._x, walk([output]), np.arange(self._x.size)
         last_use = {each: node for node in order for each in node.inputs}
         self._moving = dependents(order, [x])
@@ -87,23 +92,17 @@ class Analysis:
             if node.kind is not Kind.REAL or found.keys().isdisjoint(node.inputs):
                 continue
             building.check()
-            parts = [*self._parts(node, found, slopes)]
+            parts = [
+                self._follow(found[each], links, node.size)
+                for position, each in enumerate(node.inputs)
+                if each in found and (links := self._links(node, position))
+            ]
             if parts := [part for part in parts if part.pattern.size]:
                 found[node] = self._merged(parts, node.size)
             for each in node.inputs:
                 if last_use[each] is node:
                     found.pop(each, None)
         return found.get(output) or Jacobian(Pattern(every[:0], every[:0], 0), full((0,), 0))
-
-    def _parts(
-        self, node: Node, found: dict[Node, Jacobian], slopes: Callable[[Node], Node]
-    ) -> Iterator[Jacobian]:
-        for position, each in enumerate(node.inputs):
-            if each in found and (links := self._links(node, position)):
-                if links.weights:
-                    links = links._replace(weights=slopes(links.weights))
-                if not links.weights or uniform(links.weights) != 0:
-                    yield self._follow(found[each], links, node.size)
 
     def _links(self, node: Node, position: int) -> _Links | None:
         operation, source = node.operation, node.inputs[position]
@@ -128,7 +127,8 @@ class Analysis:
             return self._of_contraction(node, position)
         if not isinstance(operation, Elementwise):
             raise NotSparse
-        if not (slope := operation.times_slope(node, full(node.shape, 1), position)):
+        slope = operation.times_slope(node, full(node.shape, 1), position)
+        if not slope or uniform(slope) == 0:
             return None
         return _Links(_repeated(source, node), None, None if uniform(slope) == 1 else slope)
 
@@ -146,7 +146,10 @@ class Analysis:
         lengths = dict(zip(own + others, source.shape + other.shape, strict=True))
         rest = {label: lengths[label] for label in own if label not in others}
         repeats = int(np.prod([*rest.values()]))
-        self._spend(repeats * int(other.size if fixed is None else np.count_nonzero(fixed)))
+        count = repeats * int(other.size if fixed is None else np.count_nonzero(fixed))
+        if count > WIDEST * (source.size + node.size + self._x.size):
+            raise NotSparse
+        self._spend(count)
         picks = np.arange(other.size) if fixed is None else np.flatnonzero(fixed)
         # NumPy 2.4 unravels only the first 8,192 elements of a column rightly, so this is flat.
         indices = np.unravel_index(picks, other.shape)
@@ -223,7 +226,7 @@ class Analysis:
     def _spend(self, entries: int) -> None:
         self.work += entries
         if self.work > self._limit:
-            raise NotSparse
+            raise TooManyEntries
 
 
 def _places(node: Node) -> np.ndarray:

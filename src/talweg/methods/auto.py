@@ -10,9 +10,9 @@ import numpy as np
 from talweg.backends.threads import rehearsing
 from talweg.methods.lbfgs import LBFGS, LBFGSState
 from talweg.methods.method import Method, Step
-from talweg.methods.newton import Newton, NewtonState, steps
+from talweg.methods.newton import Newton, NewtonState, has_gauss_newton, steps
 from talweg.methods.smoothing import Smoothing, SmoothingState, kinks
-from talweg.numerics import work
+from talweg.numerics import sparse, work
 from talweg.numerics.dense import Dense
 from talweg.numerics.problem import Point, Problem
 from talweg.numerics.tolerances import negligible
@@ -20,6 +20,8 @@ from talweg.numerics.tolerances import negligible
 _CHEAP = 20  # iterations of L-BFGS: Newton's method runs throughout if its own take no longer
 _AFTER_SAMPLE = 15  # the most iterations of L-BFGS between a sample's minimum and Newton's method
 _FIRST_TURN = 6  # iterations of Newton's method, where it takes turns with L-BFGS
+_GLANCE = 2  # iterations of L-BFGS between looks at how fast it converges
+_FAR = 32  # times the iterations so far, that such a look may foresee
 _REVIEW = 10  # iterations of L-BFGS between looks at the prices
 
 
@@ -29,6 +31,7 @@ class AutoState:
     steps: int = 0  # of the inner method
     turn: int = 0  # the steps of Newton's last turn, or 0 if it takes no turns
     resting: LBFGSState | None = None  # during such a turn
+    marks: tuple[float, ...] = ()  # the cost at the last three glances at L-BFGS
     sampled_at: int = 0  # the step at which a sample's Hessian last preconditioned L-BFGS
 
 
@@ -79,12 +82,14 @@ def _prefers_newton(problem: Problem, point: Point) -> bool:
 
 
 def _first_method(problem: Problem, point: Point) -> NewtonState | LBFGSState:
-    return (Newton() if _prefers_newton(problem, point) else LBFGS()).begin(problem, point)
+    if _prefers_newton(problem, point):
+        return NewtonState(has_gauss_newton(problem))
+    return LBFGS().begin(problem, point)
 
 
-def _exact_newton(problem: Problem, point: Point) -> NewtonState:
+def _exact_newton() -> NewtonState:
     """After L-BFGS the quick falls are over, and Gauss-Newton would only be one more program."""
-    return replace(Newton().begin(problem, point), gauss_newton=False)
+    return NewtonState(gauss_newton=False)
 
 
 def _is_done(problem: Problem, step: Step) -> bool:
@@ -103,7 +108,9 @@ def _after_newton(
     ):
         return Smoothing().begin(problem, step.point)
     # Its turn lasts for as long as it takes most of each step.
-    over = not inner.convex or (state.steps >= state.turn and step.rate < 0.5)
+    over = not (inner.convex or inner.gauss_newton) or (
+        state.steps >= state.turn and step.rate < 0.5
+    )
     if state.turn and over and not (step.halt or _is_done(problem, step)):
         return state.resting
     return None
@@ -115,7 +122,11 @@ def _after_lbfgs(
     point = step.point
     if inner.has_matrix and not state.sampled_at:  # it began at a sample's minimum
         near = step.halt or (step.decrement or 0) <= 1e4 * negligible(problem, point)
-        return _exact_newton(problem, point) if near or state.steps >= _AFTER_SAMPLE else None
+        return _exact_newton() if near or state.steps >= _AFTER_SAMPLE else None
+    is_due = step.halt or state.steps % _GLANCE == 0
+    if is_due and (following := _sparse_newton(problem, step, state)):
+        state.turn, state.resting = max(2 * state.turn, _FIRST_TURN), inner
+        return following
     if not (step.halt or state.steps % _REVIEW == 0):
         return None
     # The two methods take turns, each with about the same work, which doubles.
@@ -123,12 +134,40 @@ def _after_lbfgs(
     if price < math.inf and (step.halt or state.steps >= turn * price / 2):
         state.turn, state.resting = turn, inner
         if step.halt:
-            return _exact_newton(problem, point)
+            return _exact_newton()
         if Dense(problem, point).is_convex:  # so try the whole step, which no scales distort
-            return replace(_exact_newton(problem, point), radius=math.inf)
+            return replace(_exact_newton(), radius=math.inf)
     elif not step.halt:
         _precondition(problem, point, state, inner)
     return None
+
+
+def _sparse_newton(problem: Problem, step: Step, state: AutoState) -> NewtonState | None:
+    """Its turn comes once L-BFGS has taken as long as that would, or is seen to be going to."""
+    point, turn = step.point, max(2 * state.turn, _FIRST_TURN)
+    state.marks = (*state.marks[-2:], point.value)
+    outlook = float(state.steps)
+    # Only a sum of squares or a quadratic is sure to need few of Newton's steps. A slow start on
+    # rows is mostly due to their uneven counts, which L-BFGS's own preconditioner mends.
+    is_sure = problem.cost.is_least_squares or problem.is_quadratic
+    if is_sure and not (state.turn or problem.cost.rows):
+        outlook = max(
+            outlook, min(_remaining(state.marks, negligible(problem, point)), _FAR * outlook)
+        )
+    if outlook < 2 * _CHEAP or work.affords_newton(problem):
+        return None
+    price = sparse.price(problem, 2 ** math.floor(math.log2(outlook)))
+    if not (price < work.newton_at(problem, point) and (step.halt or outlook >= turn * price / 2)):
+        return None
+    return NewtonState(has_gauss_newton(problem) and not state.turn, sparse=True)
+
+
+def _remaining(marks: tuple[float, ...], negligible: float) -> float:
+    """The iterations until the gains are negligible, if they go on shrinking as they last did."""
+    if len(marks) < 3 or not (gains := -np.diff(marks)).min() > negligible > 0:
+        return 0.0
+    rate = math.log(gains[0] / gains[1]) / _GLANCE
+    return math.log(gains[1] / negligible) / rate if rate > 0 else math.inf
 
 
 def _solve_sample(problem: Problem, point: Point) -> tuple[Step, NewtonState | LBFGSState]:
@@ -147,7 +186,7 @@ def _solve_sample(problem: Problem, point: Point) -> tuple[Step, NewtonState | L
     if not (whole.value < point.value and problem.usable(whole)):
         return Step(point, iterations=0), _first_method(problem, point)
     if not problem.is_free or len(point.x) <= 4:
-        return Step(whole), Newton().begin(problem, whole)
+        return Step(whole), NewtonState(has_gauss_newton(problem))
     following = LBFGS().begin(problem, whole)
     following.preconditioner = Dense(sample, reached).inverse()
     return Step(whole), following

@@ -23,7 +23,7 @@ from talweg.methods.newton_step import (
     region,
     review,
 )
-from talweg.numerics import work
+from talweg.numerics import sparse, work
 from talweg.numerics.curvature import NEARBY, Curvature
 from talweg.numerics.dense import Dense
 from talweg.numerics.krylov import Krylov
@@ -33,6 +33,7 @@ from talweg.numerics.tolerances import is_exact_fit, negligible, rounding
 from talweg.numerics.trust_region import Model
 
 _FORCING = 1e-4  # of a search by conjugate gradients
+_KRYLOV = 300  # iterations of L-BFGS, which such a search may well take
 _CONTRACTION = 1e-3  # of the decrement in a step, at the least, if convergence is quadratic
 _DIGITS = 1.3  # cheap fits go on to a decrement of ε to this power: ten digits of the parameters
 _LINGERING = 4  # steps with a negligible gain, after which slow convergence is left to the check
@@ -45,6 +46,7 @@ class NewtonState:
     scale: np.ndarray | None = None  # D
     lingering: int = 0
     convex: bool = True  # whether the last Hessian was
+    sparse: bool = False  # whether its Hessians are
 
     def has_collapsed(self, point: Point) -> bool:
         """Whether the trust region has shrunk to a thousandth of the parameters' own length."""
@@ -60,7 +62,11 @@ class Newton(Method[NewtonState]):
     takes_shortcuts = True
 
     def begin(self, problem: Problem, point: Point) -> NewtonState:
-        return NewtonState(_has_gauss_newton(problem))
+        is_large = not work.affords_newton(problem)
+        is_sparse = is_large and sparse.price(problem, _KRYLOV) < min(
+            _KRYLOV, work.newton_at(problem, point)
+        )
+        return NewtonState(has_gauss_newton(problem), sparse=is_sparse)
 
     def advance(self, problem: Problem, point: Point, state: NewtonState, limit: int) -> Step:
         curvature = _curvature(problem, point, state)
@@ -112,7 +118,7 @@ def solve(problem: Problem, point: Point, count: int) -> Point:
     return point
 
 
-def _has_gauss_newton(problem: Problem) -> bool:
+def has_gauss_newton(problem: Problem) -> bool:
     return problem.cost.is_least_squares and not problem.is_quadratic
 
 
@@ -124,19 +130,23 @@ def _curvature(problem: Problem, point: Point, state: NewtonState) -> Curvature:
         remembered = np.zeros(len(natural)) if last is None else last
         found = region(problem, point, natural, radius, remembered)
         state.radius, state.scale = float(found.radius), found.remembered
-        return found.scale
+        # Of thousands of parameters some are always near zero, so their strides are not limited.
+        return np.maximum(natural, found.remembered) if state.sparse else found.scale
 
-    if not work.affords_newton(problem) and work.newton_at(problem, point) == math.inf:
+    if not (
+        state.sparse or work.affords_newton(problem) or work.newton_at(problem, point) < math.inf
+    ):
         state.gauss_newton = False
         return Krylov(problem, point, _FORCING, scaling)
-    curvature = Dense(problem, point, state.gauss_newton, scaling)
+    kind = sparse.Sparse if state.sparse else Dense
+    curvature = kind(problem, point, state.gauss_newton, scaling)
     state.convex = curvature.is_convex
     if state.gauss_newton:
         return curvature
     problem.keep(curvature, Curvature)
     # Far from a fit the residuals' own curvature misleads, and Gauss-Newton leaves it out.
-    state.gauss_newton = not (state.convex or is_first) and _has_gauss_newton(problem)
-    return Dense(problem, point, True, scaling) if state.gauss_newton else curvature
+    state.gauss_newton = not (state.convex or is_first) and has_gauss_newton(problem)
+    return kind(problem, point, True, scaling) if state.gauss_newton else curvature
 
 
 def _site(problem: Problem, point: Point, curvature: Curvature, spread: float) -> Site:

@@ -36,7 +36,9 @@ class KKT:
         """Whether the curvature is positive along the rows: whether each row, and nothing else,
         gives a negative eigenvalue (Gould 1985)."""
         rows, size = jacobian.shape
-        columns = 1 / np.sqrt(np.maximum(np.abs(hessian.diagonal()) + primal, 1.0))
+        stiffness = np.abs(hessian.diagonal()) + primal
+        soft = stiffness[(stiffness > 0) & (stiffness < 1)]
+        columns = 1 / np.sqrt(np.maximum(stiffness, soft.mean() if len(soft) else 1.0))
         lengths = matrices.largest_in_rows(matrices.scaled(jacobian, np.ones(rows), columns))
         lengths = np.maximum(lengths, np.sqrt(dual))
         self._scale = scale = np.append(columns, 1 / np.where(lengths > 0, lengths, 1))

@@ -171,7 +171,7 @@ class Lagrangian:
 
 
 def _hessian(problem: Problem, x: np.ndarray) -> Matrix:
-    if x.size > work.FEW and (sparse := sparse_hessian(problem.cost, False, work.entries(problem))):
+    if x.size > work.FEW and (sparse := sparse_hessian(problem.cost, work.entries(problem))):
         matrix = problem.attempt(sparse, x)
         return matrices.diagonal(0 * x) if matrix is None else matrix
     if x.size**2 > MOST_DENSE:

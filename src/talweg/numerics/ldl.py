@@ -73,6 +73,31 @@ class SparseLDL:
         return self._upper @ vector + self._lower @ vector - twice
 
 
+def multiplications(pattern: Any) -> float:
+    """About how many a sparse factorisation of this symmetric pattern takes, to be known before it.
+
+    Reverse Cuthill-McKee gives a band, at the cost Σ width². Minimum degree takes about a quarter
+    of that, from chains to random graphs. Dense rows go last, and widen each part that they touch.
+    """
+    from scipy.sparse import csgraph
+
+    graph, size = pattern.tocsr(), pattern.shape[0]
+    degrees = np.diff(graph.indptr)
+    is_dense = degrees > 10 * max(np.median(degrees), 4)
+    dense, border = int(is_dense.sum()), np.zeros(size)
+    if dense:
+        graph = graph[~is_dense][:, ~is_dense]
+        parts = csgraph.connected_components(graph, directed=False)[1]
+        touching = np.bincount(parts, degrees[~is_dense] - np.diff(graph.indptr))
+        border = np.minimum(touching, dense)[parts]
+    places = np.argsort(csgraph.reverse_cuthill_mckee(graph, symmetric_mode=True))
+    first, filled = places.copy(), np.diff(graph.indptr) > 0
+    if graph.nnz:
+        first[filled] = np.minimum.reduceat(places[graph.indices], graph.indptr[:-1][filled])
+    widths = np.maximum(places - first, 0) + border
+    return float(widths.dot(widths) / 4 + dense**3 / 6 + 10 * pattern.nnz)
+
+
 def refined(times: Vector, solve: Vector, right: np.ndarray, accuracy: float) -> np.ndarray:
     """The solution of times(u) = right, given a way to `solve` a system that is near it.
 

@@ -17,7 +17,8 @@ UNNOTICED = 3e8  # about a tenth of a second
 FEW = 100  # parameters, up to which a Hessian is always affordable
 MOST_DENSE = 2000  # free parameters, whose Hessian takes about a second to decompose
 
-ENTRY = 30  # of a sparse derivative
+ANALYSIS, ENTRY = 70, 4  # for each entry that a sparse Hessian follows: once, and in each one
+FACTORISATION = 1.5  # for each of its multiplications
 
 _FEW_PASSES = 4
 _PROFILES, _PRODUCTS = 300, 1000  # the passes that each may need, where a verdict is in sight
@@ -71,7 +72,7 @@ def newton_at(problem: Problem, point: Point, share: float = 1.0) -> float:
 def entries(problem: Problem) -> float:
     """The most that a sparse Hessian may touch: more would take longer than a dense one."""
     size = problem.start.size
-    return (size * problem.pass_work / 6 + size**3 / 2) / ENTRY
+    return (size * problem.pass_work / 6 + size**3 / 2) / ANALYSIS
 
 
 def compiled_step(problem: Problem, batch: int, update: float) -> float:

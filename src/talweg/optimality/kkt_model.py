@@ -99,7 +99,9 @@ class KKTModel:
             gain = math.sqrt(direction.dot(self._shift * direction))
             if not gain > (1 / _WEAK if count else 0):
                 return None
-        return direction
+        bend = (1 / gain - 1) * direction.dot(self._shift * direction)
+        is_clear = gain < 0.5 and bend > _WEAK * _SHIFTS[0] * direction.dot(self.bends * direction)
+        return None if self.is_convex and is_clear else direction
 
     def _solve(self, force: np.ndarray) -> np.ndarray:
         return self.kkt.solve(force / self._unit, np.zeros(len(self.dual)))[0]

@@ -84,7 +84,7 @@ class Iteration:
         form, state, z = self.form, self.state, self.state.pressures
         count = len(z) + len(state.multipliers)
         size = max((z.sum() + np.abs(state.multipliers).sum()) / (100 * max(count, 1)), 1)
-        dual = self._slope + self._pull(state.variables)[1] - form.by_variable(form.sides * z)
+        dual = self._slope + self._proximity(state.variables)[1] - form.by_variable(form.sides * z)
         errors = dual / size, self.residuals, (self.distances * z - state.barrier) / size
         return state.is_centred or np.abs(np.concatenate(errors)).max() <= _SOLVED * state.barrier
 
@@ -92,7 +92,7 @@ class Iteration:
         form, mu = self.form, self.state.barrier
         residuals, distances = form.residuals(site, v), form.distances(v)
         walls = _DAMPING * distances.dot(form.is_one_sided) - np.log(distances).sum()
-        phi = form.objective(site, v) + self._pull(v)[0] + mu * walls
+        phi = form.objective(site, v) + self._proximity(v)[0] + mu * walls
         return Trial(site, v, residuals, float(np.abs(residuals).sum()), float(phi))
 
     def holds(self) -> bool:
@@ -114,7 +114,7 @@ class Iteration:
         if not self._factorise():
             return None
         walls = state.barrier * form.sides * (_DAMPING * form.is_one_sided - 1 / self.distances)
-        extra = self._pull(state.variables)[1] + form.by_variable(walls)
+        extra = self._proximity(state.variables)[1] + form.by_variable(walls)
         self._right = self._slope + extra
         direction = self._direction(self.residuals)
         if not np.isfinite(direction.variables.sum() + direction.multipliers.sum()):
@@ -133,7 +133,7 @@ class Iteration:
         self._take(end, direction, share)
         return end.site, share
 
-    def _pull(self, v: np.ndarray) -> tuple[float, np.ndarray]:
+    def _proximity(self, v: np.ndarray) -> tuple[float, np.ndarray]:
         """The term that keeps a search for a feasible point near its centre, and its gradient."""
         slope, centre = np.zeros(len(v)), self.state.centre
         if centre is None:

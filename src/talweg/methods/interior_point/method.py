@@ -26,6 +26,7 @@ _LARGEST_MULTIPLIER = 1e3  # a larger first estimate is not believed
 _DEGENERATE = 1e8  # a multiplier beyond which rows become elastic
 _CRAWL = 15  # successive steps of under a hundredth, after which they do too
 _FIRST_PRICE, _LAST_PRICE = 1e2, 1e8  # of an elastic row. Beyond the last, the cost is left out.
+_CHANGES = 100  # of the state without a step, after which no step will come
 _HELD = 1e-9  # a smaller breach is left to the crossover
 _RESTARTS = 0.1, 2.0, -2.0  # how far from the start, in its units; the last two are opposite
 _FLED = 1e20  # times the largest unit, beyond which a parameter is not followed
@@ -84,17 +85,28 @@ class InteriorPoint(Method[InteriorState]):
 
     def begin(self, problem: Problem, point: Point) -> InteriorState:
         is_warm = point.multipliers is not None
-        x = interior(problem, point.x, _WARM) if is_warm else interior(problem, point.x)
+        x = _usable_interior(problem, point.x, _WARM if is_warm else PUSH)
         units = units_at(problem, x, sizes(problem, problem.start if is_warm else point.x))
         space = _workspace(problem, units)
         return InteriorState(units, _first(space, x, math.inf, is_warm))
 
     def advance(self, problem: Problem, point: Point, state: InteriorState, limit: int) -> Step:
         space = _workspace(problem, state.units)
-        while True:
+        for _ in range(_CHANGES):
             phase = _restore if state.restoring else _descend
             if step := phase(problem, point, state, space):
                 return step
+        return stuck(point)
+
+
+def _usable_interior(problem: Problem, x: np.ndarray, push: float) -> np.ndarray:
+    """The push from the bounds must not lead out of the cost's domain."""
+    plain = Lagrangian.plain(problem)
+    for share in (1, 1e-3, 1e-6):
+        pushed = interior(problem, x, share * push)
+        if np.array_equal(pushed, x) or plain.at(pushed).is_usable:
+            break
+    return pushed
 
 
 def _first(space: _Workspace, x: np.ndarray, price: float, is_warm: bool = False) -> Iterate:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from functools import cache, cached_property, lru_cache
 from typing import Any
 
@@ -12,17 +13,20 @@ import numpy as np
 from talweg import graph
 from talweg.backends.interpreter import evaluate
 from talweg.graph import Node
-from talweg.graph.sparsity import Analysis, NotSparse
+from talweg.graph.sparsity import Analysis, Known, NotSparse
 from talweg.objective import matrices
 from talweg.objective.matrices import Matrix
 from talweg.objective.programs.program import function
 
 MOST_ENTRIES = 100_000_000  # that the analysis of a graph may touch; about 3 GB
 MOST_DENSE = 50_000_000  # elements in a dense matrix of derivatives
+_MOST_KEPT = 5_000_000  # entries, in an analysis that is kept for the next fit
 _SMALL = 10_000  # elements, up to which a matrix is dense whatever its zeros
 _LARGEST_BLOCK = 1 << 22  # elements in all arrays of a product with several directions
 _CALLS = 20
 _FLOAT = np.dtype(float)
+
+Finish = Callable[[Node], Node] | None
 
 
 @lru_cache(maxsize=256)
@@ -40,10 +44,56 @@ def _run(inputs: tuple[Node, ...], output: Node, real: np.dtype, values: Sequenc
     return np.array(result, float)
 
 
+class _Plan:
+    """A sparse Jacobian's graph. It holds for any values with the same indices and zeros."""
+
+    def __init__(
+        self, output: Node, varying: tuple[Node, ...], known: Known, limit: float, finish: Finish
+    ) -> None:
+        self.assumed: dict[Node, Any] = {}
+
+        def noted(node: Node) -> Any:
+            value = self.assumed[node] = copy(known(node))
+            return value
+
+        analysis = Analysis(varying[0], noted, limit)
+        pattern, values = analysis.jacobian(output)
+        values = finish(values) if finish else values
+        self.work, self.pattern = (
+            analysis.work,
+            matrices.from_entries(
+                np.zeros(pattern.size),
+                pattern.rows,
+                pattern.columns,
+                (output.size, varying[0].size),
+            ),
+        )
+        # What no varying leaf reaches is settled before the first call.
+        order = graph.walk([values])
+        moving = graph.dependents(order, varying)
+        read = [each for node in order if node in moving for each in node.inputs] + [values]
+        self.settled = [
+            n for n in dict.fromkeys(read) if n not in moving and graph.uniform(n) is None
+        ]
+        self.indices = {node: analysis.indices[node] for node in order if node in analysis.indices}
+        leaves = [graph.leaf(("settled", k), n.shape, n.kind) for k, n in enumerate(self.settled)]
+        (self.values,) = graph.rewrite([values], dict(zip(self.settled, leaves, strict=True)))
+        self.inputs = (*varying, *leaves)
+
+    def holds(self, known: Known) -> bool:
+        return all(np.array_equal(known(node), value) for node, value in self.assumed.items())
+
+
+@lru_cache(maxsize=6)
+def _last_plan(output: Node, varying: tuple[Node, ...], finish: Finish) -> list[_Plan]:
+    """A place for it, so that a refit need not find the pattern again."""
+    return []
+
+
 class SparseJacobian:
     """Of `output` by the first of the `varying` leaves, whose values each call gives.
 
-    Raises `NotSparse` if it takes more than `limit` entries. `slopes` is as in `Analysis`.
+    Raises `NotSparse` if it takes more than `limit` entries. `finish` rewrites the entries' graph.
     """
 
     def __init__(
@@ -53,35 +103,29 @@ class SparseJacobian:
         fixed: Mapping[Node, Any],
         limit: float,
         real: np.dtype = _FLOAT,
-        slopes: Callable[[Node], Node] | None = None,
+        finish: Finish = None,
     ) -> None:
-        moving = graph.dependents(graph.walk([output]), varying)
+        moving, limit = graph.dependents(graph.walk([output]), varying), min(limit, MOST_ENTRIES)
 
         @cache
         def known(node: Node) -> Any:
-            return None if node in moving else evaluate([node], fixed, real)[0]
+            if node in moving:
+                return None
+            (value,) = evaluate([node], fixed, real)
+            return value != 0 if node.kind is graph.Kind.REAL else value
 
-        analysis = Analysis(varying[0], known, min(limit, MOST_ENTRIES))
-        pattern, values = analysis.jacobian(output, slopes or (lambda node: node))
-        self.work = analysis.work
-        self._empty = matrices.from_entries(
-            np.zeros(pattern.size), pattern.rows, pattern.columns, (output.size, varying[0].size)
-        )
-        # What no varying leaf reaches is computed once, here.
-        order = graph.walk([values])
-        moving = graph.dependents(order, varying)
-        read = [each for node in order if node in moving for each in node.inputs] + [values]
-        settled = [n for n in dict.fromkeys(read) if n not in moving and graph.uniform(n) is None]
-        found = evaluate(settled, {**fixed, **analysis.indices}, real)
+        kept = _last_plan(output, varying, finish)
+        plan = next((each for each in kept[:] if each.work <= limit and each.holds(known)), None)
+        self._plan = plan = plan or _Plan(output, varying, known, limit, finish)
+        kept[:] = [plan] if plan.work <= _MOST_KEPT else []
+        self.work, self.pattern, self._real = plan.work, plan.pattern, real
+        found = evaluate(plan.settled, {**fixed, **plan.indices}, real)
         self._settled = [np.asarray(each, order="C")[()] for each in found]
-        leaves = [graph.leaf(("settled", k), n.shape, n.kind) for k, n in enumerate(settled)]
-        (self._values,) = graph.rewrite([values], dict(zip(settled, leaves, strict=True)))
-        self._inputs, self._real = (*varying, *leaves), real
 
     def __call__(self, *varying: np.ndarray) -> Matrix:
         values = [*(each.astype(self._real, copy=False) for each in varying), *self._settled]
-        found = _run(self._inputs, self._values, self._real, values)
-        return matrices.with_values(self._empty, found)
+        found = _run(self._plan.inputs, self._plan.values, self._real, values)
+        return matrices.with_values(self.pattern, found)
 
 
 class Derivatives:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import lru_cache
 from weakref import WeakKeyDictionary
 
@@ -10,8 +11,7 @@ import numpy as np
 from talweg import graph
 from talweg.backends.loop import rows_last
 from talweg.graph import Node
-from talweg.graph.sparse import is_sparse
-from talweg.graph.sparsity import NotSparse
+from talweg.graph.sparsity import WIDEST, NotSparse, TooManyEntries
 from talweg.objective import matrices
 from talweg.objective.cost import Cost
 from talweg.objective.matrices import Matrix
@@ -22,48 +22,67 @@ from talweg.objective.programs.quantities import flat_cost
 from talweg.objective.rewrites import squares
 from talweg.objective.traced import TracedCost
 
+_BEND = graph.leaf("weight of the residuals' own curvature")  # zero gives Gauss-Newton's matrix
+
 
 class SparseHessian:
     """Raises `NotSparse` if it takes more than `limit` entries. All rows are taken at once."""
 
-    def __init__(self, cost: TracedCost, gauss_newton: bool, limit: float) -> None:
+    def __init__(self, cost: TracedCost, limit: float) -> None:
         formula, data, real = cost.formula, cost.setting.data, cost.setting.dtype
         fixed = {SCALE: cost.setting.scale, **cost.captured}
         if data:
-            if not data.is_local or any(map(is_sparse, formula.data)):
+            if (
+                not data.is_local
+                or max(node.size for node in formula.data) > WIDEST
+                or data.density < 1
+            ):
                 raise NotSparse
+            if data.rows * len(formula.per_row) > limit:
+                raise TooManyEntries
             for node, column in zip(formula.tiles(data.rows).values(), data.columns, strict=True):
                 fixed[node] = rows_last(column, node.kind.dtype(real), False)
-        slopes = (lambda node: squares.zero_residuals([node])[0]) if gauss_newton else None
-        slope = _slope(formula, gauss_newton, cost.rows)
-        self._jacobian = SparseJacobian(slope, (formula.x,), fixed, limit, real, slopes)
+        slope = _slope(formula, cost.is_least_squares, cost.rows)
+        self._jacobian = SparseJacobian(slope, (formula.x, _BEND), fixed, limit, real, _weighted)
         self._l2 = [] if cost.setting.l2 is None else [matrices.diagonal(cost.setting.l2)]
+        self.pattern = matrices.added([self._jacobian.pattern, *self._l2])
         self.work = self._jacobian.work
 
-    def __call__(self, x: np.ndarray) -> Matrix:
-        return matrices.added([self._jacobian(x), *self._l2])
+    def __call__(self, x: np.ndarray, gauss_newton: bool = False) -> Matrix:
+        found = self._jacobian(x, np.float64(not gauss_newton))
+        if not self._l2:
+            return found
+        return matrices.with_values(self.pattern, np.append(found.data, self._l2[0].data))
 
 
-_known: WeakKeyDictionary[Cost, dict[bool, SparseHessian | None]] = WeakKeyDictionary()
+# For each cost its Hessian, or else the limit under which it has none.
+_known: WeakKeyDictionary[Cost, SparseHessian | float] = WeakKeyDictionary()
 
 
-def sparse_hessian(cost: Cost, gauss_newton: bool, limit: float) -> SparseHessian | None:
-    """Each cost is analysed once, with the first `limit` that it is given."""
+def sparse_hessian(cost: Cost, limit: float) -> SparseHessian | None:
+    """None if it is dense, or has more than `limit` entries to follow."""
     if not isinstance(cost, TracedCost):
         return None
-    known = _known.setdefault(cost, {})
-    if gauss_newton not in known:
+    known = _known.get(cost, 0.0)
+    if not isinstance(known, SparseHessian) and limit > known:
         try:
-            known[gauss_newton] = SparseHessian(cost, gauss_newton, limit)
+            known = SparseHessian(cost, limit)
+        except TooManyEntries:
+            known = limit
         except NotSparse:
-            known[gauss_newton] = None
-    return known[gauss_newton]
+            known = math.inf
+        _known[cost] = known
+    return known if isinstance(known, SparseHessian) and known.work <= limit else None
 
 
 @lru_cache(maxsize=32)
-def _slope(formula: Formula, gauss_newton: bool, rows: int) -> Node:
+def _slope(formula: Formula, is_marked: bool, rows: int) -> Node:
     """The gradient, with the rows as inputs."""
-    value = formula.summed(flat_cost(formula, gauss_newton), [formula.x], rows)[0]
+    value = formula.summed(flat_cost(formula, is_marked), [formula.x], rows)[0]
     if rows:
         value = SCALE * in_one_tile([], [*formula.tiles(rows).values()], [value]).outputs[0]
     return graph.gradient(value, [formula.x])[0]
+
+
+def _weighted(node: Node) -> Node:
+    return squares.weigh_residuals([node], _BEND)[0]

@@ -53,6 +53,11 @@ def residuals(marked: Node) -> list[Node]:
     return [node.inputs[0] for node in graph.walk([marked]) if _MARK in node.inputs]
 
 
+def weigh_residuals(nodes: Sequence[Node], weight: Node) -> list[Node]:
+    """Derivatives of a marked cost, as if every residual were `weight` times itself."""
+    return graph.rewrite(nodes, rule=lambda n: weight * n.inputs[0] if _MARK in n.inputs else n)
+
+
 def zero_residuals(nodes: Sequence[Node]) -> list[Node]:
     """Derivatives of a marked cost, as if every residual were zero."""
 
