@@ -102,7 +102,7 @@ class Sparse(Curvature):
         """Damping takes factorisations, and leaves out the smooth moves that such problems need
         most. So Newton's step is only shortened, unless little of it would be left."""
         slopes, stretch = slope * self.free / self.natural, (self.scale / self.natural) ** 2
-        move, damping, solve = self._newton(slopes), 0.0, self._inverse
+        move, damping = self._newton(slopes), 0.0
         full = length = self.length(move / self.natural)
         if _SHORTEST * length <= radius < length:
             share = radius / length
@@ -110,14 +110,14 @@ class Sparse(Curvature):
                 share * move / self.natural, -share * (1 - share / 2) * move.dot(slopes), 0.0, share
             )
         for _ in range(_DAMPINGS):
-            if not length > _SLACK * radius:
+            if not (length > _SLACK * radius and self._factors.ldl.negative == 0):
                 break
             pull = stretch * move * self.free
-            damping += (length / radius - 1) * length**2 / pull.dot(solve(pull))
-            self._factors.owner, solve = None, self._factors.ldl.solve
+            damping += (length / radius - 1) * length**2 / pull.dot(self._factors.ldl.solve(pull))
+            self._factors.owner = None
             if not self._factorise(self.free, self._shift + damping * stretch):
                 break
-            move = -solve(slopes)
+            move = -self._factors.ldl.solve(slopes)
             length = self.length(move / self.natural)
         decrease = 0.5 * float(damping * length**2 - move.dot(slopes))
         return Trial(

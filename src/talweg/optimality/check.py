@@ -24,6 +24,7 @@ from talweg.numerics.tolerances import TOLERANCE, VISIBLE, measured, negligible,
 from talweg.objective.black_box import UserCost
 from talweg.objective.rewrites.structure import has_treads
 from talweg.optimality import constrained, verdict
+from talweg.optimality.edges import is_steep, on_edges
 from talweg.optimality.kinks import on_kinks
 from talweg.optimality.poll import lower_tread
 from talweg.optimality.probe import failed_move, freeing_move
@@ -54,8 +55,11 @@ def check(problem: Problem, point: Point, effort: Effort) -> Verdict:
             found = _judge(problem, point, effort)
             if found.status is Status.CONVERGED and has_treads(problem.cost):
                 found = lower_tread(problem, found.escape or point) or found
-            if found.status is Status.STALLED and effort is Effort.LAST:
-                found = _wrong_gradient(problem, point) or found
+            if found.status is Status.CONVERGED and is_steep(problem, found.escape or point):
+                with problem.probing(tally.reserve):
+                    found = on_edges(problem, point) or found
+            elif found.status is Status.STALLED and effort is Effort.LAST:
+                found = _wrong_gradient(problem, point) or on_edges(problem, point) or found
     except OutOfPasses:
         found = verdict.undecided("the passes that the check may take did not decide")
     end = found.escape if found.escape and found.status is Status.CONVERGED else point

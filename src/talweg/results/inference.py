@@ -12,6 +12,7 @@ import numpy as np
 
 from talweg.numerics.problem import Point, Problem, Tally
 from talweg.numerics.tolerances import rounding
+from talweg.optimality.edges import is_against_edge
 from talweg.results import information
 from talweg.results.covariance import Covariance
 from talweg.results.information import Information
@@ -67,6 +68,8 @@ class Minimum:
         problem, x = self.problem, self.point.x
         if x.size > MOST_PARAMETERS:
             raise Undefined(f"they are limited to {MOST_PARAMETERS:,} parameters")
+        if not problem.constraints and is_against_edge(problem, self.point):
+            raise Undefined("the minimum lies on the edge of the cost's domain")
         if kind == "sandwich":
             found = self._sandwich(None if clusters is None else self.observations.codes(clusters))
         elif self.is_on_kinks:

@@ -26,6 +26,7 @@ _LARGEST_MULTIPLIER = 1e3  # a larger first estimate is not believed
 _DEGENERATE = 1e8  # a multiplier beyond which rows become elastic
 _CRAWL = 15  # successive steps of under a hundredth, after which they do too
 _FIRST_PRICE, _LAST_PRICE = 1e2, 1e8  # of an elastic row. Beyond the last, the cost is left out.
+_CROWD = 4  # bounds for each parameter, beyond which the first barrier is lowered
 _CHANGES = 100  # of the state without a step, after which no step will come
 _HELD = 1e-9  # a smaller breach is left to the crossover
 _RESTARTS = 0.1, 2.0, -2.0  # how far from the start, in its units; the last two are opposite
@@ -110,12 +111,15 @@ def _usable_interior(problem: Problem, x: np.ndarray, push: float) -> np.ndarray
 
 
 def _first(space: _Workspace, x: np.ndarray, price: float, is_warm: bool = False) -> Iterate:
-    form, barrier = space.form(1.0, price), _WARM if is_warm else FIRST_BARRIER
+    form = space.form(1.0, price)
+    # Far more bounds than parameters would together outweigh the cost.
+    share = min(_CROWD * form.size / max(len(form.bounded), 1), 1)
+    barrier = _WARM if is_warm else share * FIRST_BARRIER
     site = space.last = form.lagrangian.at(x / space.units.x)
     v = form.variables(site, barrier, _WARM if is_warm else PUSH)
     if price < math.inf:
         return _central(form, site, v, barrier)
-    pressures = barrier / form.distances(v) if is_warm else np.ones(len(form.bounded))
+    pressures = barrier / form.distances(v) if is_warm else np.full(len(form.bounded), share)
     violation = max(float(np.abs(form.residuals(site, v)).sum()), 1.0)
     multipliers = _multipliers(form, space.kkt, site, pressures)
     return Iterate(v, multipliers, pressures, barrier, violation)

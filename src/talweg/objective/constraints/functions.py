@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -134,7 +134,28 @@ class Called(Function):
         return values.astype(float)
 
 
-class Traced(Function):
+class Graph(Function):
+    """A vector `output`, as a function of the leaf `x`."""
+
+    def __init__(self, output: Node, x: Node, fixed: Mapping[Node, Any]) -> None:
+        arrays = {
+            node: np.array(value, node.kind.dtype(np.dtype(float)), order="C")[()]
+            for node, value in fixed.items()
+        }
+        self._derivatives = Derivatives(output, x, arrays)
+        self.size, self.is_linear = output.size, self._derivatives.is_linear
+
+    def values(self, x: np.ndarray) -> np.ndarray:
+        return self._derivatives.values(x)
+
+    def jacobian(self, x: np.ndarray) -> Matrix:
+        return self._derivatives.jacobian(x)
+
+    def hessian(self, x: np.ndarray, weights: np.ndarray) -> Matrix:
+        return self._derivatives.hessian(x, weights)
+
+
+class Traced(Graph):
     """The graph of a `called` function. Raises `Untraceable` if it has none, or a wrong one."""
 
     def __init__(self, called: Called) -> None:
@@ -147,26 +168,12 @@ class Traced(Function):
             raise Untraceable("its trace has another shape than its result.")
         for check in (each for each in traced.checks if each.bad.size):
             output = elementwise.select(graph.max_(check.bad), np.nan, output)
-        captured = {
-            node: np.array(value, node.kind.dtype(np.dtype(float)), order="C")[()]
-            for node, value in traced.captured.items()
-        }
-        whole = formula(output, tuple(leaves), (), tuple(captured), False, np.dtype(float))
-        self._derivatives = Derivatives(whole.of_x([whole.cost])[0], whole.x, captured)
-        self.is_linear = self._derivatives.is_linear
+        whole = formula(output, tuple(leaves), (), tuple(traced.captured), False, np.dtype(float))
+        super().__init__(whole.of_x([whole.cost])[0], whole.x, traced.captured)
         start = parameters.start
         nudges = 0.01 + 0.005 * np.sin(np.arange(1.0, start.size + 1))
         self.verify(start)
         self.verify(np.clip(start + nudges * np.where(start, start, 1), *called.box))
-
-    def values(self, x: np.ndarray) -> np.ndarray:
-        return self._derivatives.values(x)
-
-    def jacobian(self, x: np.ndarray) -> Matrix:
-        return self._derivatives.jacobian(x)
-
-    def hessian(self, x: np.ndarray, weights: np.ndarray) -> Matrix:
-        return self._derivatives.hessian(x, weights)
 
     def verify(self, x: np.ndarray) -> None:
         """Compare the graph with the function, wherever that has a value."""

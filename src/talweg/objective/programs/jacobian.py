@@ -123,7 +123,7 @@ class SparseJacobian:
         self._settled = [np.asarray(each, order="C")[()] for each in found]
 
     def __call__(self, *varying: np.ndarray) -> Matrix:
-        values = [*(each.astype(self._real, copy=False) for each in varying), *self._settled]
+        values = [*(each.astype(self._real, copy=False)[()] for each in varying), *self._settled]
         found = _run(self._plan.inputs, self._plan.values, self._real, values)
         return matrices.with_values(self.pattern, found)
 

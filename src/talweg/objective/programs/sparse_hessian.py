@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from functools import lru_cache
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -40,8 +41,7 @@ class SparseHessian:
                 raise NotSparse
             if data.rows * len(formula.per_row) > limit:
                 raise TooManyEntries
-            for node, column in zip(formula.tiles(data.rows).values(), data.columns, strict=True):
-                fixed[node] = rows_last(column, node.kind.dtype(real), False)
+            fixed |= all_rows(cost)
         slope = _slope(formula, cost.is_least_squares, cost.rows)
         self._jacobian = SparseJacobian(slope, (formula.x, _BEND), fixed, limit, real, _weighted)
         self._l2 = [] if cost.setting.l2 is None else [matrices.diagonal(cost.setting.l2)]
@@ -49,7 +49,7 @@ class SparseHessian:
         self.work = self._jacobian.work
 
     def __call__(self, x: np.ndarray, gauss_newton: bool = False) -> Matrix:
-        found = self._jacobian(x, np.float64(not gauss_newton))
+        found = self._jacobian(x, np.array(float(not gauss_newton)))
         if not self._l2:
             return found
         return matrices.with_values(self.pattern, np.append(found.data, self._l2[0].data))
@@ -73,6 +73,14 @@ def sparse_hessian(cost: Cost, limit: float) -> SparseHessian | None:
             known = math.inf
         _known[cost] = known
     return known if isinstance(known, SparseHessian) and known.work <= limit else None
+
+
+def all_rows(cost: TracedCost) -> dict[Node, Any]:
+    """The values of the leaves of one tile that holds all the rows, which are dense."""
+    data, real = cost.setting.data, cost.setting.dtype
+    assert data
+    pairs = zip(cost.formula.tiles(data.rows).values(), data.columns, strict=True)
+    return {node: rows_last(column, node.kind.dtype(real)) for node, column in pairs}
 
 
 @lru_cache(maxsize=32)
