@@ -8,8 +8,8 @@ import scipy.optimize
 import scipy.sparse
 import scipy.special
 import statsmodels.api as sm
-from sklearn import linear_model, svm
-from sklearn.model_selection import GridSearchCV
+from sklearn import datasets, linear_model, svm
+from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, scale
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -192,3 +192,53 @@ def test_a_network_with_the_users_loss_may_predict_a_logarithm():
     logarithm = 3 + x[:, 0] ** 2
     model = Regressor(lambda score, y: np.exp(score) - y * score, hidden=16)
     assert model.fit(x, np.exp(logarithm)).predict(x) == pytest.approx(logarithm, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"l1": 0.3, "l2": 0.1}, {"loss": "poisson"}, {"loss": "huber"}]
+)
+def test_several_targets_are_as_many_fits(settings):
+    targets = PENGUINS[["body_mass_g", "flipper_length_mm"]]
+    x, both = X.iloc[:, :2], Regressor(**settings)
+    apart = [Regressor(**settings).fit(x, targets[name]) for name in targets]
+    assert both.fit(x, targets).coef_ == pytest.approx(np.array([m.coef_ for m in apart]), rel=1e-5)
+    assert pytest.approx(np.array([m.predict(x) for m in apart]), rel=1e-6) == both.predict(x).T
+
+
+def test_a_network_takes_several_targets():
+    targets = np.c_[MASS, -2 * MASS]
+    assert Regressor(hidden=8, early_stopping=True).fit(X, targets).score(X, targets) > 0.7
+
+
+@pytest.mark.parametrize(
+    ("loss", "family"),
+    [("poisson", sm.families.Poisson()), ("gamma", sm.families.Gamma(sm.families.links.Log()))],
+)
+def test_an_offset_matches_statsmodels(loss, family):
+    offset = np.log(np.arange(ROWS) % 3 + 1)
+    peer = sm.GLM(MASS, sm.add_constant(X), family, offset=offset).fit(tol=1e-12)
+    model = Regressor(loss).fit(X, MASS, offset=offset)
+    assert coefficients(model) == pytest.approx(peer.params.to_numpy(), rel=1e-5)
+    assert model.predict(X, offset) == pytest.approx(peer.fittedvalues.to_numpy(), rel=1e-6)
+    network = Regressor(loss, hidden=4, early_stopping=True).fit(
+        X, MASS * np.exp(offset), offset=offset
+    )
+    assert network.score(X, MASS) > 0.6
+
+
+@pytest.mark.parametrize(
+    ("loss", "y", "offset", "words"),
+    [
+        ("gamma", np.arange(ROWS), None, "row 0; the gamma loss needs y > 0"),
+        ("poisson", MASS, np.zeros(3), "offset has the shape"),
+        ("poisson", MASS, np.full(ROWS, -np.inf), "offset contains infinity"),
+    ],
+)
+def test_bad_targets_and_offsets_are_refused(loss, y, offset, words):
+    with pytest.raises(ValueError, match=words):
+        Regressor(loss).fit(X, y, offset=offset)
+
+
+def test_the_default_network_does_not_fit_the_noise_of_a_small_table():
+    x, y = datasets.load_diabetes(return_X_y=True)
+    assert cross_val_score(Regressor(hidden=100), x, y, cv=3).mean() > 0.45

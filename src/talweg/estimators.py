@@ -10,19 +10,28 @@ import numpy as np
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+    from sklearn.metrics import r2_score
     from sklearn.utils import check_random_state
     from sklearn.utils.class_weight import compute_class_weight
     from sklearn.utils.metaestimators import available_if
     from sklearn.utils.multiclass import check_classification_targets
-    from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
+    from sklearn.utils.validation import (
+        check_array,
+        check_is_fitted,
+        check_X_y,
+        column_or_1d,
+        validate_data,
+    )
 except ImportError as error:
     raise ImportError("talweg.estimators needs scikit-learn: pip install scikit-learn") from error
 
 from talweg.data.missing import unmasked
 from talweg.data.validation import in_memory, is_lazy
 from talweg.driver.validation import Patience
+from talweg.models import frames
+from talweg.models.encoding import Encoding
 from talweg.models.learner import Learner
-from talweg.models.losses import choose_loss
+from talweg.models.losses import LOGARITHMIC, choose_loss
 from talweg.models.predictors import PROBABILISTIC, log_probabilities, predictions
 from talweg.models.stopping import hold_out
 from talweg.numerics.arguments import whole
@@ -30,15 +39,19 @@ from talweg.numerics.arguments import whole
 __all__ = ["Classifier", "Regressor"]
 
 _OPTIMISER = "method learning_rate batch_size max_iter max_time tol dtype threads"
+_DOMAINS = {"poisson": "Poisson loss needs y >= 0", "gamma": "gamma loss needs y > 0"}
+_SEPARABLE = 1e-4  # a classifier's least l2 by default, which keeps its weights finite
 
 
 class _Estimator(BaseEstimator):
     _learner: Learner
+    _encoding: Encoding | None = None  # of a data frame that holds more than numbers
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        tags.target_tags.positive_only = self.loss == "poisson"
+        tags.target_tags.positive_only = self.loss in LOGARITHMIC
+        tags.target_tags.multi_output = self._numeric_target
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -53,6 +66,13 @@ class _Estimator(BaseEstimator):
     def intercept_(self) -> Any:
         return self._linear_layer()[1]
 
+    @property
+    def coef_names_(self) -> np.ndarray:
+        """Of the columns that the first layer takes. A category has one for each level but one."""
+        check_is_fitted(self)
+        plain = getattr(self, "feature_names_in_", [f"x{k}" for k in range(self.n_features_in_)])
+        return np.array(self._encoding.names if self._encoding else plain, object)
+
     def _linear_layer(self) -> tuple[np.ndarray, Any]:
         check_is_fitted(self)
         if len(self.coefs_) > 1:
@@ -60,7 +80,7 @@ class _Estimator(BaseEstimator):
         weights, bias = self.coefs_[0], self.intercepts_[0]
         if isinstance(self, ClassifierMixin):
             return np.atleast_2d(weights.T), np.atleast_1d(bias)
-        return weights, float(bias)
+        return weights.T, bias if bias.ndim else float(bias)
 
     def _lazy_rows(self, X: Any, reset: bool) -> Any:
         is_frame = hasattr(X, "to_dask_array")
@@ -69,6 +89,21 @@ class _Estimator(BaseEstimator):
             return X.to_dask_array(lengths=True).rechunk({1: -1})
         return X.rechunk({1: -1}).map_blocks(unmasked, "A partition of X", meta=X._meta)
 
+    def _target(self, y: Any) -> np.ndarray:
+        """One column, or for a regression several."""
+        y = in_memory(y, "y")
+        y = y if hasattr(y, "shape") else np.asarray(y)
+        is_table = self._numeric_target and len(y.shape) == 2 and y.shape[1] > 1
+        return check_array(y, input_name="y") if is_table else column_or_1d(y, warn=True)
+
+    def _checked(self, X: Any, *y: Any, reset: bool, **options: Any) -> Any:
+        """The rows in memory as numbers, and y if that is given."""
+        if not self._encoding:
+            return validate_data(self, X, *y, accept_sparse="csr", reset=reset, **options)
+        validate_data(self, X, *y, reset=reset, skip_check_array=True)
+        check = check_X_y if y else check_array
+        return check(frames.encoded(X, self._encoding), *y, accept_sparse="csr", **options)
+
     def _validate(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> tuple[Any, Any, Any]:
         if is_lazy(X):  # Dask's rows go to the engine as they are, and stay on the workers.
             from talweg.data.dask.loading import persisted
@@ -76,45 +111,51 @@ class _Estimator(BaseEstimator):
             X, y, sample_weight = persisted(X, y, sample_weight)
             X = self._lazy_rows(X, reset)
             # One number a row fits in memory where the rows do not.
-            y = column_or_1d(in_memory(y, "y"), warn=True)
+            y = self._target(y)
             dtype = "numeric" if self._numeric_target else None
             y = check_array(y, ensure_2d=False, dtype=dtype, input_name="y")
         else:
-            X, y = unmasked(X, "X"), in_memory(y, "y")
-            X, y = validate_data(
-                self, X, y, accept_sparse="csr", reset=reset, y_numeric=self._numeric_target
+            X, y = unmasked(X, "X"), y if y is None else self._target(y)
+            self._encoding = frames.encoding_of(X) if reset else self._encoding
+            X, y = self._checked(
+                X, y, reset=reset, y_numeric=self._numeric_target, multi_output=True
             )
         if sample_weight is None:
             return X, y, None
         given = np.full(len(y), sample_weight) if np.isscalar(sample_weight) else sample_weight
         given = np.asarray(in_memory(given, "sample_weight"))
         weight = check_array(given, ensure_2d=False, dtype=float, input_name="sample_weight")
-        if weight.shape != y.shape:
+        if weight.shape != y.shape[:1]:
             raise ValueError(f"sample_weight has the shape {weight.shape}, and y has {y.shape}.")
         if weight.min() < 0 or not weight.any():
             raise ValueError("sample_weight must not be negative, nor all zero.")
         return X, y, weight
 
-    def _learn(self, X: Any, y: np.ndarray, weight: Any, classes: int, once: bool) -> Self:
+    def _learn(
+        self, X: Any, y: np.ndarray, weight: Any, classes: int, once: bool, offset: Any = None
+    ) -> Self:
         shape = {name: getattr(self, name) for name in ("delta", "quantile") if hasattr(self, name)}
         single = isinstance(self.hidden, Integral | str)
         hidden = (self.hidden,) if single else tuple(self.hidden or ())
         loss = choose_loss(self.loss, classes, **shape)
-        learner = Learner(loss, classes, hidden, self.activation, self.l1, self.l2)
+        l2 = None if isinstance(self.l2, str) and self.l2 == "auto" else self.l2
+        least = _SEPARABLE if classes else 0.0
+        learner = Learner(loss, classes, hidden, self.activation, self.l1, l2, least, True)
         if (once or self.warm_start) and hasattr(self, "_learner"):
             learner.continue_from(self._learner)
         options = {name: getattr(self, name) for name in _OPTIMISER.split()}
         seed = self.random_state
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31)
-        options["seed"] = seed
+        options |= {"seed": seed, "offset": offset}
         if once:
             if self.early_stopping:
                 raise ValueError("partial_fit makes one pass, so early_stopping must be False.")
             self.result_ = learner.fit_once(X, y, weight, **options)
         elif self.early_stopping:
             patience = Patience(whole("n_iter_no_change", self.n_iter_no_change, 1), first=1)
-            weight, held = hold_out(X, y, weight, self.validation_fraction, bool(classes), seed)
+            tables = (X, y) if offset is None else (X, y, offset)
+            weight, held = hold_out(tables, weight, self.validation_fraction, bool(classes), seed)
             self.result_ = learner.fit(X, y, weight, validation=held, patience=patience, **options)
             self.validation_losses_ = np.array(self.result_._validation)[1:]
         else:
@@ -129,7 +170,7 @@ class _Estimator(BaseEstimator):
         check_is_fitted(self)
         scores = self._predictor.scores
         if not is_lazy(X):
-            X = validate_data(self, unmasked(X, "X"), accept_sparse="csr", reset=False)
+            X = self._checked(unmasked(X, "X"), reset=False)
             return finish(scores(X))
         X = self._lazy_rows(X, reset=False)
         sample = finish(scores(np.zeros((0, X.shape[1]))))
@@ -144,7 +185,9 @@ class Regressor(RegressorMixin, _Estimator):
 
     It minimises the weighted mean of `loss`, plus l1·Σ|w| + ½·l2·Σw² over the weights but not the
     biases. `loss` is "squared", "absolute", "huber" (linear beyond `delta`), "quantile" (at
-    `quantile`), "poisson", or a NumPy function `loss(prediction, y)` of one row.
+    `quantile`), "poisson", "gamma", or a NumPy function `loss(prediction, y)` of one row. With
+    several columns in y it adds up their losses. By default `l2` is 0 for a linear model, and a
+    network takes one that suits the noise and the number of its rows.
 
     With `early_stopping`, a `validation_fraction` of the rows is held out, and the fit ends with
     the best parameters after `n_iter_no_change` iterations without a better loss on those rows.
@@ -161,7 +204,7 @@ class Regressor(RegressorMixin, _Estimator):
         hidden: tuple[int, ...] | int = (),
         activation: str = "relu",
         l1: float = 0.0,
-        l2: float = 0.0,
+        l2: float | str = "auto",
         delta: float = 1.0,
         quantile: float = 0.5,
         early_stopping: bool = False,
@@ -180,27 +223,44 @@ class Regressor(RegressorMixin, _Estimator):
     ) -> None:
         _keep(locals())
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
+        """`offset` is added to each row's score: for counts, the logarithm of the exposure."""
         fresh = not (self.warm_start and self.__sklearn_is_fitted__())
-        return self._regress(*self._validate(X, y, sample_weight, fresh), once=False)
+        return self._regress(*self._validate(X, y, sample_weight, fresh), offset, fresh, once=False)
 
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Make one pass over these rows, from the parameters so far."""
         fresh = not self.__sklearn_is_fitted__()
-        return self._regress(*self._validate(X, y, sample_weight, fresh), once=True)
+        return self._regress(*self._validate(X, y, sample_weight, fresh), offset, fresh, once=True)
 
-    def predict(self, X: Any) -> np.ndarray:
-        return self._apply(X, lambda scores: predictions(scores, self._learner.loss.name, False))
+    def predict(self, X: Any, offset: Any = None) -> np.ndarray:
+        """Without an `offset`, a model of counts predicts them for an exposure of 1."""
+        if offset is None:
+            return self._apply(
+                X, lambda scores: predictions(scores, self._learner.loss.name, False)
+            )
+        scores = self._apply(X, np.asarray)
+        return predictions(scores + _offset(offset, scores.shape), self._learner.loss.name, False)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """R² of the predictions."""
+        return r2_score(y, self.predict(X, offset), sample_weight=sample_weight)
 
     def _curve(self, params: dict[str, Any], x: np.ndarray) -> np.ndarray:
         """The predictions of a linear model of one column, as a function of its parameters."""
         scores = self._predictor.at(params).scores(x[:, None])
         return predictions(scores, self._learner.loss.name, False)
 
-    def _regress(self, X: Any, y: np.ndarray, weight: Any, once: bool) -> Self:
-        if self.loss == "poisson" and y.min() < 0:
-            raise ValueError(f"y is {y.min()} in row {y.argmin()}; the Poisson loss needs y >= 0.")
-        return self._learn(X, np.asarray(y, float), weight, 0, once)
+    def _regress(
+        self, X: Any, y: np.ndarray, weight: Any, offset: Any, fresh: bool, once: bool
+    ) -> Self:
+        if self.loss in LOGARITHMIC and (y.min() < 0 or (self.loss == "gamma" and not y.all())):
+            row, need = np.argwhere(y == y.min())[0, 0], _DOMAINS[str(self.loss)]
+            raise ValueError(f"y is {y.min()} in row {row}; the {need}.")
+        if not fresh and y.shape[1:] != (before := self.intercepts_[-1].shape):
+            raise ValueError(f"A row of y has the shape {y.shape[1:]}, and had {before} before.")
+        offset = None if offset is None else _offset(offset, y.shape)
+        return self._learn(X, np.asarray(y, float), weight, 0, once, offset)
 
 
 class Classifier(ClassifierMixin, _Estimator):
@@ -208,9 +268,9 @@ class Classifier(ClassifierMixin, _Estimator):
 
     `loss` is "logistic" or "softmax" (the same: either adapts to the number of classes), "hinge",
     or a NumPy function `loss(score, y)` of one row, where y is the class's position in `classes_`.
-    Two classes have one score, and more have one each. The small default `l2` keeps the weights
-    finite when the classes can be separated. `class_weight` is a dict or "balanced". The other
-    settings are those of `Regressor`.
+    Two classes have one score, and more have one each. By default `l2` is at least 1e-4, which
+    keeps the weights finite when the classes can be separated. `class_weight` is a dict or
+    "balanced". The other settings are those of `Regressor`.
     """
 
     classes_: np.ndarray
@@ -223,7 +283,7 @@ class Classifier(ClassifierMixin, _Estimator):
         hidden: tuple[int, ...] | int = (),
         activation: str = "relu",
         l1: float = 0.0,
-        l2: float = 1e-4,
+        l2: float | str = "auto",
         class_weight: dict[Any, float] | str | None = None,
         early_stopping: bool = False,
         validation_fraction: float = 0.1,
@@ -295,6 +355,15 @@ class Classifier(ClassifierMixin, _Estimator):
         self._learn(X, codes, weight, len(classes), once)
         self.classes_ = classes
         return self
+
+
+def _offset(given: Any, shape: tuple[int, ...]) -> np.ndarray:
+    """With the `shape` of the scores, whose targets may share it."""
+    given = np.asarray(in_memory(given, "offset"))
+    if given.shape not in ((), shape, shape[:1]):
+        raise ValueError(f"offset has the shape {given.shape}, and the targets have {shape}.")
+    spread = np.broadcast_to(given.T, shape[::-1]).T
+    return check_array(spread, ensure_2d=False, dtype=float, order="C", input_name="offset")
 
 
 def _keep(arguments: dict[str, Any]) -> None:

@@ -1,8 +1,11 @@
 """The errors and intervals that `talweg fit` reports."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 import statsmodels.formula.api as smf
 
 MASS = "--target", "body_mass_g", "--features"
@@ -37,3 +40,14 @@ def test_a_loss_that_is_no_likelihood_gets_the_sandwich(talweg, penguins):
 def test_clusters_go_with_the_sandwich(talweg, penguins):
     run = talweg("fit", penguins, *MASS, "year", "--cluster", "island", "--errors", "likelihood")
     assert run.status == 2 and "--cluster" in run.err
+
+
+def test_the_gamma_loss(talweg, penguins):
+    family = sm.families.Gamma(sm.families.links.Log())
+    peer = smf.glm("body_mass_g ~ bill_depth_mm", pd.read_csv(penguins), family=family)
+    peer = peer.fit(cov_type="HC0", tol=1e-12)
+    found = talweg("fit", penguins, *MASS, "bill_depth_mm", "--loss", "gamma", "--json").json
+    assert [*found["params"].values()] == pytest.approx(peer.params.tolist(), rel=1e-5)
+    assert [*found["standard_errors"].values()] == pytest.approx(peer.bse.tolist(), rel=1e-4)
+    Path("t.csv").write_text("x,y\n1,2\n2,0\n3,4\n")
+    assert "not positive" in talweg("fit", "t.csv", "--target", "y", "--loss", "gamma").err

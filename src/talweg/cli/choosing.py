@@ -9,6 +9,7 @@ from talweg.cli import options
 from talweg.models import terms
 from talweg.models.dataset import Dataset, Plan, prepare
 from talweg.models.expression import CONSTANTS, Expression, parse_formula
+from talweg.models.losses import LOGARITHMIC
 from talweg.models.predictors import Curve
 from talweg.tables import Source, Table, doubts, naming, open_source, read_table
 
@@ -104,7 +105,7 @@ def _curve(given: Given, source: Source, target: terms.Variable, expression: Exp
     for side, limits in options.bounds(given, names).items():
         for name in set(limits) - set(stated):
             start[name] = (max if side == "lower" else min)(start[name], limits[name])
-    return Curve(expression, inputs, start, given["loss"] == "poisson")
+    return Curve(expression, inputs, start, given["loss"] in LOGARITHMIC)
 
 
 def _plan(given: Given, source: Source, target: terms.Variable, curve: Curve | None) -> Plan:

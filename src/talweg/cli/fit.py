@@ -41,7 +41,8 @@ def fit(
     ] = False,
     formula: Annotated[str | None, _model('A curve, such as "y = a*exp(-b*t) + c".')] = None,
     loss: Annotated[
-        str | None, _model("squared, absolute, huber, quantile, poisson; logistic, softmax, hinge.")
+        str | None,
+        _model("squared, absolute, huber, quantile, poisson, gamma; logistic, softmax, hinge."),
     ] = None,
     quantile: Annotated[float | None, _model("For the quantile loss; 0.5 by default.")] = None,
     delta: Annotated[
@@ -53,7 +54,9 @@ def fit(
     hidden: Annotated[str | None, _model("The sizes of hidden layers, as in 64,64.")] = None,
     activation: Annotated[Literal["relu", "tanh"] | None, _model("Of the hidden layers.")] = None,
     l1: Annotated[float, _model("Add L1 times the sum of |weight| to the mean loss.")] = 0.0,
-    l2: Annotated[float, _model("Add L2/2 times the sum of weight^2 to the mean loss.")] = 0.0,
+    l2: Annotated[
+        float | None, _model("Add L2/2 times the sum of weight^2; a network picks its own.")
+    ] = None,
     holdout: Annotated[float, _model("The share of rows kept out of the fit, to judge it.")] = 0.0,
     encoding: options.Encoding = None,
     decimal: options.Decimal = None,

@@ -118,7 +118,7 @@ def _fit(
             for name, levels in findings.levels(curve, features).items()
         }
         curve = replace(curve, params=curve.params | start)
-        result = fit_curve(curve, loss, *rows, l1=given["l1"], l2=given["l2"], **settings)
+        result = fit_curve(curve, loss, *rows, l1=given["l1"], l2=given["l2"] or 0.0, **settings)
         predictor = replace(curve, params=result.params)
     else:
         activation = given["activation"] or "relu"

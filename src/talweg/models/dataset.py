@@ -76,7 +76,7 @@ def prepare(
     """
     classify = loss in CLASSIFICATION if loss else None
     rows = _UsableRows(table, plan)
-    rows.survey(MAX_CLASSES if classify else 2, counts=loss == "poisson")
+    rows.survey(MAX_CLASSES if classify else 2, loss)
     target, features = rows.features[0], rows.features[rows.first :]
     classes = _classes(target, rows.columns[0], rows.target_values, classify)
     if plan.balanced and not classes:
@@ -160,7 +160,7 @@ class _UsableRows:
                 values[0] = _finite(target, lines, numbers)
             yield values, numbers, gaps
 
-    def survey(self, most_values: int, counts: bool) -> None:
+    def survey(self, most_values: int, loss: str | None) -> None:
         """Count the rows; find their categories, and their targets until past `most_values`."""
         seen = [np.zeros(len(column.labels), bool) for column in self.columns]
         missing, unlabelled = np.zeros(len(self.table.columns) + 1, int), 0
@@ -177,10 +177,15 @@ class _UsableRows:
                     found[(codes[~np.isnan(codes)] if gaps.size else codes).astype(np.intp)] = True
             if len(self.target_values) <= most_values:
                 self.target_values = np.union1d(self.target_values, values[0])
-            for at, what in [(0, "a count")] * counts + [(1, "a weight")] * bool(self.plan.weight):
+            for at, what in [(0, "a count")] * (loss == "poisson") + [(1, "a weight")] * bool(
+                self.plan.weight
+            ):
                 for bad in np.flatnonzero(values[at] < 0)[:1]:
                     problem = f"is negative, and {what} cannot be."
                     self.columns[at].refuse(int(numbers[bad]), float(values[at][bad]), problem)
+            for bad in np.flatnonzero(values[0] <= 0)[:1] if loss == "gamma" else ():
+                problem = "is not positive, as the gamma loss needs."
+                self.columns[0].refuse(int(numbers[bad]), float(values[0][bad]), problem)
         self.missing = {
             self.table.columns[at].name: int(missing[at]) for at in self._used if missing[at]
         }

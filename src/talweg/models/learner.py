@@ -4,22 +4,31 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from talweg.data.validation import is_lazy
 from talweg.driver.minimize import minimize
 from talweg.driver.options import Continued
 from talweg.methods.first_order.rates import Cosine
-from talweg.models.losses import Loss
+from talweg.models import gram
+from talweg.models.decay import decay
+from talweg.models.duality import TOLERANCE, Dual, Linear, Primal, Trial
+from talweg.models.losses import LOGARITHMIC, Loss
 from talweg.models.predictors import ACTIVATIONS, Curve, Layers, forward
 from talweg.models.scaling import Scaling, moments, scaling
 from talweg.numerics.arguments import require_number, whole
+from talweg.numerics.problem import Problem
+from talweg.numerics.work import FEW
 from talweg.results.result import Result
 
 MAX_PARAMETERS = 100_000_000
 _EPOCHS, _STEPS = 20, 1500  # A network trains for both, at the least.
+_MOST_EPOCHS = 100  # More only fit the noise of a small table.
+_MANY_ROWS = 1000  # from which a classifier's tolerance follows its sampling error
 
 
 @dataclass
@@ -35,16 +44,21 @@ class Learner:
     hidden: tuple[int, ...] = ()
     activation: str = "relu"
     l1: float = 0.0
-    l2: float = 0.0
+    l2: float | None = 0.0  # None leaves it to a network's rows, and is `least_l2` otherwise
+    least_l2: float = 0.0
+    predictive: bool = False  # whether digits that change no prediction are of no interest
     params: dict[str, Any] = field(default_factory=dict)
     _inputs: Scaling | None = None
-    _output: tuple[float, float] = (0.0, 1.0)  # centre + spread * score
+    _output: tuple[Any, Any] = (0.0, 1.0)  # centre + spread * score
     _rule: Continued | None = None
 
     def __post_init__(self) -> None:
         self.hidden = tuple(whole("A hidden layer's size", size, 1) for size in self.hidden)
         require_number("l1", self.l1, zero=True)
-        require_number("l2", self.l2, zero=True)
+        if self.l2 is not None:
+            require_number("l2", self.l2, zero=True)
+        elif not self.hidden:
+            self.l2 = self.least_l2
         if self.activation not in ACTIVATIONS:
             raise ValueError(
                 f"Unknown activation {self.activation!r}. Choose from {', '.join(ACTIVATIONS)}."
@@ -61,31 +75,73 @@ class Learner:
         y: np.ndarray,
         sample_weight: Any = None,
         solver: Callable[..., Result] = minimize,
+        offset: np.ndarray | None = None,
         **options: Any,
     ) -> Result:
-        """Minimise the mean loss. `options` are those of `talweg.minimize`; None is the default."""
+        """Minimise the mean loss, with `offset` added to the scores. `options` are those of
+        `talweg.minimize`; None is the default."""
         options = {name: value for name, value in options.items() if value is not None}
-        self.begin(x, y, sample_weight, options.get("seed", 0))
+        self.begin(x, y, sample_weight, options.get("seed", 0), offset)
+        l2 = self.l2
+        if l2 is None:
+            assert self._inputs
+            found = decay(x, y, sample_weight, self._inputs, self.loss, bool(self.classes))
+            l2 = max(found, self.least_l2)
+        weights = [weights for weights, _ in self._names()]
+        strengths = {"l1": self.l1, "l2": l2}
+        run = partial(
+            solver,
+            self._cost(x, y),
+            data=(x, y) if offset is None else (x, y, offset),
+            sample_weight=sample_weight,
+            **{name: dict.fromkeys(weights, value) for name, value in strengths.items() if value},
+        )
+        result = None
         if self.hidden:
             options = self._network_options(x.shape[0], options)
-        weights = [weights for weights, _ in self._names()]
-        for name, strength in (("l1", self.l1), ("l2", self.l2)):
-            if strength:
-                options[name] = dict.fromkeys(weights, strength)
-        result = solver(
-            self._cost(x), self.params, data=(x, y), sample_weight=sample_weight, **options
-        )
+        elif solver is minimize and _is_default(options):
+            model = Linear(x, y, sample_weight, offset, self.loss, l2)
+            result = self._in_one_pass(model, run) if "max_time" not in options else None
+            options |= {} if result else self._linear_options(model)
+        result = result or run(self.params, **options)
         self.params = dict(result.params)
         return result
 
+    def _in_one_pass(self, model: Linear, run: Callable[..., Result]) -> Result | None:
+        x, y = model.x, model.y if model.offset is None else model.y - model.offset
+        if not (self.predictive and self.loss.name == "squared" and isinstance(x, np.ndarray)):
+            return None
+        if x.shape[1] > min(len(x), gram.MOST_COLUMNS):
+            return None
+
+        def problem(params: Any) -> Problem | None:
+            return run(params, max_iter=0)._problem
+
+        return gram.solve(x, y, model.weight, (self.l1, model.l2), self.params, problem)
+
+    def _linear_options(self, model: Linear) -> dict[str, Any]:
+        """A method that ends by duality, or else a tolerance, where those save time."""
+        size, rows = sum(map(np.size, self.params.values())), len(model.y)
+        if model.l2 and not self.l1 and not is_lazy(model.x):
+            if self.loss.name == "hinge" and Dual.suits(model, size):
+                return {"method": Trial(Dual(model))}
+            if self.predictive and self.loss.curvature and size > FEW:
+                return {"method": Trial(Primal(model))}
+        if not (self.predictive and self.classes and rows >= _MANY_ROWS):
+            return {}
+        # Sampling error raises the cost by about size / rows of itself. A thousandth of that moves
+        # a prediction by a thirtieth of its standard error.
+        return {"tol": min(1e-3 * size / rows, TOLERANCE)}
+
     def fit_once(self, x: Any, y: np.ndarray, sample_weight: Any, **options: Any) -> Result:
         """One epoch over a part of the rows. The update rule remembers the earlier parts."""
-        options = {name: value for name, value in options.items() if value not in (None, "auto")}
+        options = {name: value for name, value in options.items() if not _is_unset(value)}
         method = options.get("method", "adam" if self.hidden else "sgd")
         if self._rule is None or self._rule.method != method:
             self._rule = Continued(method)
         defaults = {"batch_size": 32, "learning_rate": 1e-3} if self.hidden else {}
-        self.begin(x, y, sample_weight, options.get("seed", 0), complete=False)
+        offset, self.l2 = options.get("offset"), self.least_l2 if self.l2 is None else self.l2
+        self.begin(x, y, sample_weight, options.get("seed", 0), offset, complete=False)
         options = defaults | options | {"method": self._rule, "max_iter": 1, "tol": 0}
         return self.fit(x, y, sample_weight, **options)
 
@@ -122,41 +178,51 @@ class Learner:
             return [("weights", "bias")]
         return [(f"weights{layer}", f"bias{layer}") for layer in range(1, len(self.hidden) + 2)]
 
-    def _cost(self, rows: Any) -> Callable[[Any, Any, Any], Any]:
-        names, activation, loss = self._names(), self.activation, self.loss.function
+    def _cost(self, rows: Any, targets: np.ndarray) -> Callable[..., Any]:
+        names, activation, function = self._names(), self.activation, self.loss.function
+        loss = function if targets.ndim == 1 else lambda score, y: np.sum(function(score, y))
         inputs, (middle, spread) = self._inputs, self._output
         sparse = hasattr(rows, "tocsr")
         reference, softmax = self.has_reference_class, self.loss.name == "softmax"
 
-        def linear(w: Any, x: Any, y: Any) -> Any:
-            score = x @ w["weights"] + w["bias"]
+        def linear(w: Any, x: Any, y: Any, *offset: Any) -> Any:
+            score = sum(offset, x @ w["weights"] + w["bias"])
             if reference:
                 return loss(np.concatenate([np.zeros(1), score]), y)
             # Softmax ignores a shift of all biases. This term picks the shift that makes it zero.
             return loss(score, y) + np.mean(w["bias"]) ** 2 if softmax else loss(score, y)
 
-        def network(w: Any, x: Any, y: Any) -> Any:
+        def network(w: Any, x: Any, y: Any, *offset: Any) -> Any:
             assert inputs is not None
             layers = [(w[weights], w[bias]) for weights, bias in names]
             if sparse:  # Such a row must meet the weights as it is, or it would become dense.
                 layers[0] = inputs.fold(*layers[0])
             else:
                 x = (x - inputs.centre) * inputs.factor
-            return loss(middle + spread * forward(layers, activation, x), y)
+            return loss(sum(offset, middle + spread * forward(layers, activation, x)), y)
 
         return network if self.hidden else linear
 
     def begin(
-        self, x: Any, y: np.ndarray, sample_weight: Any, seed: int, complete: bool = True
+        self,
+        x: Any,
+        y: np.ndarray,
+        sample_weight: Any,
+        seed: int,
+        offset: Any,
+        complete: bool = True,
     ) -> None:
         """Choose the starting parameters, unless there are parameters already."""
         if self.params:
             return
-        outputs = (self.classes - self.has_reference_class,) if self.classes > 2 else ()
+        outputs = (self.classes - self.has_reference_class,) if self.classes > 2 else y.shape[1:]
         shapes = [*pairwise((x.shape[1], *self.hidden)), ((x.shape[1], *self.hidden)[-1], *outputs)]
         if (count := sum(map(math.prod, shapes))) > MAX_PARAMETERS:
             raise ValueError(f"The model has {count:,} weights; the limit is {MAX_PARAMETERS:,}.")
-        middle, spread = self._output_scale(y, sample_weight)
+        shifts = np.broadcast_to(0.0 if offset is None else offset, y.shape).reshape(len(y), -1)
+        targets = zip(y.reshape(len(y), -1).T, shifts.T, strict=True)
+        scales = [self._output_scale(target, shift, sample_weight) for target, shift in targets]
+        middle, spread = scales[0] if y.ndim == 1 else np.transpose(scales)
         if not self.hidden:
             self.params = {"weights": np.zeros(shapes[0]), "bias": np.full(outputs, middle)[()]}
             return
@@ -167,15 +233,19 @@ class Learner:
             self.params[weights] = random.uniform(-limit, limit, shape)
             self.params[bias] = random.uniform(-limit, limit, shape[1:])[()]
 
-    def _output_scale(self, y: np.ndarray, sample_weight: Any) -> tuple[float, float]:
+    def _output_scale(self, y: np.ndarray, offset: Any, sample_weight: Any) -> tuple[float, float]:
         """About where the scores must lie, and how widely."""
-        if self.classes or not (self.hidden or self.loss.name == "poisson"):
+        if self.classes or not (self.hidden or self.loss.name in LOGARITHMIC):
             return 0.0, 1.0
-        mean, deviation, _ = (each[0] for each in moments(y[:, None], sample_weight))
-        if self.loss.name == "poisson":
-            return math.log(mean or 1.0), 1.0
+        if self.loss.name in LOGARITHMIC:
+            top = float(offset.max())
+            mean, exposure = (
+                np.average(v, weights=sample_weight) for v in (y, np.exp(offset - top))
+            )
+            return math.log(mean / exposure or 1.0) - top, 1.0
+        mean, deviation, _ = (each[0] for each in moments((y - offset)[:, None], sample_weight))
         # A score is in the units of y if the loss is least where they are equal.
-        with np.errstate(all="ignore"), suppress(ArithmeticError, ValueError):
+        with np.errstate(all="ignore"), suppress(ArithmeticError, ValueError, IndexError):
             at, *beside = (self.loss.function(mean + k * deviation, mean) for k in (0, -0.01, 0.01))
             if at <= min(beside) and np.isfinite(at):
                 return float(mean), float(deviation) or 1.0
@@ -189,13 +259,24 @@ class Learner:
         size = sum(np.size(value) for value in self.params.values())
         # A small table needs more epochs, and a small network can afford them.
         steps = min(_STEPS, 25_000_000 // size)
-        epochs = options.get("max_iter", max(_EPOCHS, min(500, steps * batch // rows)))
+        epochs = options.get("max_iter", max(_EPOCHS, min(_MOST_EPOCHS, steps * batch // rows)))
         settings = {"method": "adam", "batch_size": batch, "max_iter": epochs}
         if options.get("learning_rate", "auto") == "auto":
             widest = max(*self.params["weights1"].shape, *self.hidden)
             rate = min(0.02, 0.15 / math.sqrt(widest))
             settings["learning_rate"] = Cosine(rate, epochs=max(epochs, 1))
         return options | settings
+
+
+def _is_unset(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and value == "auto")
+
+
+def _is_default(options: dict[str, Any]) -> bool:
+    """Whether the way to the minimum is left to us."""
+    given = {name for name, value in options.items() if not _is_unset(value)}
+    is_double = np.dtype(options.get("dtype", float)) == np.float64
+    return is_double and given <= {"seed", "threads", "max_time", "dtype", "shuffle", "progress"}
 
 
 def fit_curve(

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-REGRESSION = ("squared", "absolute", "huber", "quantile", "poisson")
+REGRESSION = ("squared", "absolute", "huber", "quantile", "poisson", "gamma")
+LOGARITHMIC = ("poisson", "gamma")  # whose score is the logarithm of the mean
 CLASSIFICATION = ("logistic", "softmax", "hinge")
 
 
@@ -17,6 +18,11 @@ class Loss:
 
     name: str
     function: Callable[[Any, Any], Any]
+
+    @property
+    def curvature(self) -> Callable[[np.ndarray, np.ndarray], Any] | None:
+        """Of a smooth loss along each score, for a matrix of scores with a row for each y."""
+        return _CURVATURES.get(self.name)
 
 
 def squared(score: Any, y: Any) -> Any:
@@ -40,6 +46,10 @@ def poisson(score: Any, y: Any) -> Any:
     return np.exp(score) - y * score
 
 
+def gamma(score: Any, y: Any) -> Any:
+    return y * np.exp(-score) + score
+
+
 def logistic(score: Any, y: Any) -> Any:
     return np.logaddexp(0, score) - y * score
 
@@ -54,6 +64,21 @@ def hinge(score: Any, y: Any) -> Any:
 
 def hinge_against_the_rest(scores: Any, y: Any) -> Any:
     return np.sum(hinge(scores, np.where(np.arange(len(scores)) == y, 1.0, 0.0)))
+
+
+def _softmax_curvature(scores: np.ndarray, y: np.ndarray) -> np.ndarray:
+    chances = np.exp(scores - scores.max(axis=1, keepdims=True))
+    chances /= chances.sum(axis=1, keepdims=True)
+    return chances * (1 - chances)
+
+
+_CURVATURES: dict[str, Callable[[np.ndarray, np.ndarray], Any]] = {
+    "squared": lambda scores, y: np.ones(scores.shape),
+    "poisson": lambda scores, y: np.exp(scores),
+    "gamma": lambda scores, y: y * np.exp(-scores),
+    "logistic": lambda scores, y: 0.25 / np.cosh(scores / 2) ** 2,
+    "softmax": _softmax_curvature,
+}
 
 
 def choose_loss(
@@ -81,6 +106,7 @@ def choose_loss(
         "huber": partial(huber, delta=delta),
         "quantile": partial(pinball, quantile=quantile),
         "poisson": poisson,
+        "gamma": gamma,
         "logistic": logistic,
         "softmax": softmax,
         "hinge": hinge if classes == 2 else hinge_against_the_rest,

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from talweg.models.expression import Expression
+from talweg.models.losses import LOGARITHMIC
 
 ACTIVATIONS: dict[str, Callable[[Any], Any]] = {"relu": lambda h: np.maximum(h, 0), "tanh": np.tanh}
 PROBABILISTIC = ("logistic", "softmax")
@@ -71,7 +72,7 @@ def predictions(scores: np.ndarray, loss: str, classify: bool) -> np.ndarray:
     """The predicted numbers, or the positions of the predicted classes."""
     if classify:
         return scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0).astype(np.intp)
-    return np.exp(scores) if loss == "poisson" else scores
+    return np.exp(scores) if loss in LOGARITHMIC else scores
 
 
 def log_probabilities(scores: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ import numpy as np
 from talweg.files import replacing
 from talweg.models.encoding import Encoding, Feature
 from talweg.models.expression import CONSTANTS, parse, parse_formula
-from talweg.models.losses import choose_loss
+from talweg.models.losses import LOGARITHMIC, choose_loss
 from talweg.models.model import Model
 from talweg.models.predictors import ACTIVATIONS, Curve, Layers
 from talweg.models.terms import Term, Variable, plain
@@ -155,7 +155,7 @@ def _model(content: dict[str, Any]) -> Model:
         sizes = {parameter: (levels[column],) for parameter, column in expression.indexed}
         sized = all(params[name].shape == sizes.get(name, ()) for name in (*params, *sizes))
         _require(sized, "its parameters do not fit its categories")
-        predictor = Curve(expression, inputs, params, loss == "poisson")
+        predictor = Curve(expression, inputs, params, loss in LOGARITHMIC)
     else:
         layers = [
             (_finite(layer["weights"]), _finite(layer["bias"])) for layer in content["layers"]

@@ -73,6 +73,8 @@ def _judge(problem: Problem, point: Point, effort: Effort) -> Verdict:
         wild = ~np.isfinite(problem.slope(point))
         what = f"the slope in {problem.names(wild)}" if wild.any() else "the cost"
         return verdict.undecided(f"{what} is not finite")
+    if (proof := problem.recall(verdict.Proof)) and proof.x is point.x:
+        return proof.verdict
     if Certificate.of(problem, point):
         return on_kinks(problem, point)
     is_linear = problem.is_piecewise_linear

@@ -35,6 +35,13 @@ class Verdict(NamedTuple):
     limit: float | None = None  # that the cost tends to as they do
 
 
+class Proof(NamedTuple):
+    """A verdict on `x` that a method can prove from the problem's structure, as by duality."""
+
+    x: np.ndarray
+    verdict: Verdict
+
+
 def sentences(*parts: str) -> str:
     """Join sentences that each start in lower case."""
     first, *rest = filter(None, parts)

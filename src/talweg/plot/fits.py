@@ -46,8 +46,8 @@ def fitted(
         predict = partial(model, result.params)
     if hasattr(model, "classes_"):
         return confusion(y, predict(x), ax, target=target or "class")
-    target = target or "y"
-    if np.shape(x)[1:] not in ((), (1,)) or hasattr(x, "tocsr"):
+    target, is_more = target or "y", np.size(y) > len(y) or getattr(model, "_encoding", None)
+    if np.shape(x)[1:] not in ((), (1,)) or hasattr(x, "tocsr") or is_more:
         return residuals(y, predict(x), ax, target=target)
 
     def rows(grid: np.ndarray) -> Any:

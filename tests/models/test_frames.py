@@ -1,0 +1,63 @@
+"""Data frames with text, category and date columns."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import statsmodels.formula.api as smf
+from sklearn.model_selection import cross_val_score
+
+from talweg.estimators import Classifier, Regressor
+
+TABLE = pd.read_csv(Path(__file__).parents[2] / "examples" / "penguins.csv").dropna()
+X, MASS = TABLE[["species", "bill_depth_mm", "sex"]], TABLE.body_mass_g
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        X,
+        X.astype({"species": "category", "sex": object, "bill_depth_mm": object}),
+        pl.DataFrame(X.to_dict("list")),
+        pl.DataFrame(X.to_dict("list"), schema_overrides={"species": pl.Categorical}),
+    ],
+)
+def test_categories_are_compared_with_their_first_level(frame):
+    peer, model = smf.ols("body_mass_g ~" + "+".join(X), TABLE).fit(), Regressor().fit(frame, MASS)
+    expected = peer.params.rename(lambda name: name.replace("[T.", "=").removesuffix("]"))
+    assert model.coef_ == pytest.approx(expected[model.coef_names_].to_numpy())
+    assert model.predict(frame[:2]) == pytest.approx(peer.fittedvalues[:2].to_numpy())
+    assert (model.n_features_in_, list(model.feature_names_in_)) == (3, list(X))
+
+
+def test_a_category_keeps_its_order_and_a_date_counts_days():
+    days = np.arange(6)
+    size = pd.Categorical([3, 1, 1, 3, 1, 3], [3, 1])
+    frame = pd.DataFrame({"size": size, "day": pd.to_datetime(days, unit="D")})
+    model = Regressor().fit(frame, 2 * days + 5 * (frame["size"] == 1))
+    assert dict(zip(model.coef_names_, model.coef_, strict=True)) == pytest.approx(
+        {"size=1": 5, "day": 2}
+    )
+
+
+def test_a_network_cross_validates_on_a_frame():
+    frame = TABLE.drop(columns="species").sample(frac=1, random_state=0)
+    scores = cross_val_score(Classifier(hidden=8), frame, TABLE.species[frame.index], cv=2)
+    assert scores.min() > 0.95
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda x: x.assign(sex=["male", "robot"]), r"X\['sex'\] is 'robot' in row 1"),
+        (lambda x: x.assign(sex=[None, "male"]), r"X\['sex'\] has no value in row 0"),
+        (lambda x: x.assign(sex=pd.array(["male", pd.NA], "string")), "no value in row 1"),
+        (lambda x: x.assign(bill_depth_mm=np.nan), "NaN"),
+        (lambda x: x.drop(columns="sex"), "sex"),
+    ],
+)
+def test_bad_rows_are_named(change, words):
+    with pytest.raises(ValueError, match=words):
+        Regressor().fit(X, MASS).predict(change(X[:2]))
