@@ -183,3 +183,18 @@ def test_a_column_with_a_unit_does_not_become_a_parameter(talweg):
     Path("t.csv").write_text("t(s),v,y\n0,1,1\n1,0,2\n2,2,6\n")
     assert "Write `t(s)`" in talweg("fit", "t.csv", "--formula", "y = a*t + b*v").err
     assert fit(talweg, "--formula y=a*`t(s)`+b*v")["params"] == pytest.approx({"a": 2, "b": 1})
+
+
+def test_a_sum_of_columns_needs_brackets(talweg):
+    Path("sum.csv").write_text("a,b,y\n1,0,2\n2,3,10\n4,1,10\n3,5,16\n")
+    fit = "fit", "sum.csv", "--target", "y", "--json", "--features"
+    assert "Part terms with commas" in talweg(*fit, "log(a) + b").err
+    assert talweg(*fit, "(a+b)").json["params"]["(a+b)"] == pytest.approx(2)
+
+
+def test_a_start_for_one_level_picks_its_root(talweg):
+    Path("roots.csv").write_text('site,x,y\nA,1,4\nA,2,8\n"B, C",1,9\n"B, C",2,18\n')
+    fit = "fit", "roots.csv", "--formula", "y = a[site]^2 * x", "--json", "--start"
+    params = talweg(*fit, "a=2.5,a[B, C]=-2.5").json["params"]
+    assert params == pytest.approx({"a[A]": 2, "a[B, C]": -3})
+    assert "the parameters are a[A], a[B, C]" in talweg(*fit, "a[D]=1").err

@@ -47,9 +47,16 @@ def test_a_formula_by_group_and_a_group_without_rows(talweg):
         (["--by", "well", "--hidden", "4"], "--hidden is for a single fit"),
         (["--by", "y"], "only one of --by, target"),
         (["--by", "plate"], "plate"),
+        (["--by", "well", "--by", "w"], "--by takes one column"),
     ],
 )
 def test_what_does_not_go_with_groups(talweg, options, message):
     Path("wells.csv").write_text(WELLS)
     done = talweg("fit", "wells.csv", "--target", "y", *options)
     assert done.status == 2 and message in done.err
+
+
+def test_groups_named_only_in_their_first_rows_are_refused(talweg):
+    Path("wells.csv").write_text("well,t,y\nA,0,1\n,1,2\n,2,4\nB,0,3\n,1,5\n,2,6\n")
+    done = talweg("fit", "wells.csv", "--target", "y", "--by", "well")
+    assert done.status == 2 and "4 of 6 rows have no 'well'" in done.err

@@ -49,8 +49,14 @@ def read(given: Given) -> tuple[Dataset, Curve | None, list[str]]:
         doubts.refuse_doubts(table, categorical, labels)
         loss = given["loss"] or ("squared" if curve else None)
         dataset = prepare(table, plan, loss, given["holdout"], given["seed"])
+        if plan.by and 2 * (unlabelled := dataset.missing.get(plan.by, 0)) > table.rows:
+            raise ValueError(
+                f"{unlabelled:,} of {table.rows:,} rows have no {plan.by!r}, and would be left "
+                "out. Write the group in each of its rows, not only in the first."
+            )
     if curve:
         start = ", ".join(f"{name} = {value:g}" for name, value in curve.params.items())
+        start = ", ".join([start, *options.by_level(given["start"], curve.params)[1]])
         notes.append(
             f"The formula's columns are {', '.join(curve.inputs)}. Its parameters began at {start}."
         )
@@ -101,7 +107,8 @@ def _curve(given: Given, source: Source, target: terms.Variable, expression: Exp
         )
     if len(set(map(source.column, inputs))) < len(inputs):
         raise ValueError("The formula spells one column in two ways.")
-    start = dict.fromkeys(names, 1.0) | options.values("--start", given["start"], names)
+    whole, _ = options.by_level(given["start"], levelled)
+    start = dict.fromkeys(names, 1.0) | options.values("--start", whole, names)
     for side, limits in options.bounds(given, names).items():
         for name in set(limits) - set(stated):
             start[name] = (max if side == "lower" else min)(start[name], limits[name])
@@ -116,6 +123,8 @@ def _plan(given: Given, source: Source, target: terms.Variable, curve: Curve | N
         chosen = [
             terms.term(text, source) for text in options.split(given["features"], source.names)
         ]
+    for factor in (factor for term in chosen for factor in term.factors):
+        _refuse_sum(factor)
     roles = [*target.columns, *filter(None, [weight, by])]
     # A column may be on both sides of y/x = a + b*x, but the target may not predict itself.
     sole = roles if len(target.columns) == 1 else roles[len(target.columns) :]
@@ -128,6 +137,17 @@ def _plan(given: Given, source: Source, target: terms.Variable, curve: Curve | N
     kept = [term for term in found if excluded.isdisjoint(terms.columns_of([term]))]
     balanced = given["class_weight"] == "balanced"
     return Plan(target, weight, kept, bool(chosen), bool(curve), given["impute"], balanced, by)
+
+
+def _refuse_sum(factor: terms.Variable) -> None:
+    """In R's formulas a + b is two terms, and as an expression it is one."""
+    text = re.sub(r"`[^`]*`", "", factor.text)
+    before = (text[: plus.start()] for plus in re.finditer(r"\+", text))
+    if len(factor.columns) > 1 and any(one.count("(") == one.count(")") for one in before):
+        raise ValueError(
+            f"--features {factor.text} may be several terms or their sum. Part terms with commas, "
+            f"or write ({factor.text}) for the sum."
+        )
 
 
 def _usable(plan: Plan, table: Table) -> tuple[Plan, list[str]]:

@@ -27,7 +27,7 @@ def fit(
         options.Values, _columns("Take these as categories, as written.")
     ] = None,
     weight: Annotated[str | None, _columns("The column of row weights.")] = None,
-    by: Annotated[str | None, _columns("Fit each of its values apart, and write CSV.")] = None,
+    by: Annotated[options.Values, _columns("Fit each of its values apart, and write CSV.")] = None,
     cluster: Annotated[
         str | None, _columns("Rows that share its value are not independent.")
     ] = None,
@@ -91,6 +91,9 @@ def fit(
 ) -> None:
     """Fit a linear model, a network or a formula to a table."""
     given = dict(locals())
+    if by and len(by) > 1:
+        raise ValueError(f"--by takes one column. Join {' and '.join(by)} in a column of the file.")
+    given["by"] = by[0] if by else None
     from talweg.cli import fitting
 
     raise typer.Exit(fitting.run(given))

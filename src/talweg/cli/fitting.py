@@ -102,6 +102,18 @@ def _hidden(given: Given) -> tuple[int, ...]:
     return tuple(map(int, sizes))
 
 
+def _with_levels(curve: Curve, levels: dict[str, tuple[str, ...]], start: options.Values) -> Curve:
+    """The curve with one start for each level of a parameter such as a[site]."""
+    names = {name: [f"{name}[{level}]" for level in each] for name, each in levels.items()}
+    known = [one for each in names.values() for one in each]
+    stated = options.values("--start", options.by_level(start, levels)[1], known)
+    starts = {
+        name: np.array([stated.get(one, curve.params[name]) for one in each])
+        for name, each in names.items()
+    }
+    return replace(curve, params=curve.params | starts)
+
+
 def _fit(
     given: Given, dataset: Dataset, curve: Curve | None, settings: dict[str, Any]
 ) -> tuple[tw.Result, Model]:
@@ -113,11 +125,7 @@ def _fit(
     features, terms = dataset.encoding.features, dataset.encoding.terms
     if curve:
         settings = settings | options.bounds(given, list(curve.params))
-        start = {
-            name: np.full(len(levels), curve.params[name])
-            for name, levels in findings.levels(curve, features).items()
-        }
-        curve = replace(curve, params=curve.params | start)
+        curve = _with_levels(curve, findings.levels(curve, features), given["start"])
         result = fit_curve(curve, loss, *rows, l1=given["l1"], l2=given["l2"] or 0.0, **settings)
         predictor = replace(curve, params=result.params)
     else:

@@ -103,7 +103,7 @@ def split(entries: Values, whole: Collection[str] = ()) -> list[str]:
         parts = [""]
         for piece in [entry] if entry in whole else entry.split(","):
             last = parts[-1]
-            if last.count("(") > last.count(")") or last.count("`") % 2:
+            if sum(map(last.count, "([")) > sum(map(last.count, ")]")) or last.count("`") % 2:
                 parts[-1] += f",{piece}"
             else:
                 parts.append(piece)
@@ -135,6 +135,13 @@ def values(option: str, entries: Values, names: list[str]) -> dict[str, float]:
     if "" in found and len(found) > len(names):
         raise ValueError(f"{option} has a bare number, but every parameter is named already.")
     return {name: found.get(name, found.get("", 0.0)) for name in names if {name, ""} & set(found)}
+
+
+def by_level(entries: Values, names: Collection[str]) -> tuple[list[str], list[str]]:
+    """The entries for whole parameters, and those for one level of these, such as a[Gentoo]=2."""
+    items, starts = split(entries), tuple(f"{name}[" for name in names)
+    single = [item for item in items if item.startswith(starts)]
+    return [item for item in items if item not in single], single
 
 
 def bounds(given: Mapping[str, Any], names: list[str]) -> dict[str, dict[str, float]]:
