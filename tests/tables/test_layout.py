@@ -153,6 +153,15 @@ FILES = {
     + rows("{name},{x},{y}").replace("Flo", "Average").replace("Ed", "Below average"),
     "an average that is one": "name,x,y\n" + rows("{name},{x},{y}") + "Average,3.8,11.5\n",
     "a median": "name,x,y\n" + rows("{name},{x},{y}") + "Median,3.375,8.75\n",
+    "bars and many rows of types": "|  x |  y |\n| real | real |\n| s | mV |\n| a | b |\n" + SPACES,
+    "roles under types": "x\ty\tsite\nc\tc\td\n\tclass\tmeta\n" + rows("{x}\t{y}\t{site}"),
+    "values and errors": "x,y,dy\nset,value,error\n" + rows("{x},{y},0.1"),
+    "blank cells": "   a       x       b       y\n           s               V\n"
+    + rows("{n:4}{x:8}        {y:8}", TOP)
+    + rows("    {x:8}{n:8}{y:8}", BOTTOM),
+    "blank cells and names with spaces": "site name       a       x       y\n"
+    + rows("New {name:5}        {x:8}{y:8}", slice(2))
+    + rows("{name:9}{n:8}{x:8}{y:8}", slice(2, 6)),
     "fortran": " x y\n" + rows("{x:.4E} {y:.4E}").replace("E", "D"),
 }
 
@@ -196,6 +205,7 @@ def test_columns_without_names_are_numbered(tmp_path, name):
         ("Time: s,y\n" + COMMAS, ("Time: s", "y")),
         ("t,V\ns,V\n" + COMMAS, ("t", "V")),
         ("x-axis,1,2\nsecond,Volt,Volt\n" + rows("{x},{y},0.1"), ("x-axis", "1")),
+        ("dose,450\n" + COMMAS, ("dose", "450")),
         ("0,1\n" + COMMAS, ("0", "1")),
         ("400,402,404\n" + rows("{x},{y},{x}"), ("400", "402")),
         ("name,2019,2020\n" + rows("{name},{x},{y}"), ("2019", "2020")),
@@ -243,6 +253,13 @@ def test_names_of_every_form(tmp_path, text, names):
         ("  1.0e-03 *\n" + rows("{x} {y} {n}"), "c1 c2", "row 1 is a factor"),
         ("Gain,2\nPower,25\n" + COMMAS, "Power", "no column 'Power'.*call them c1"),
         ("Power,25\n" + COMMAS, "y", "c1"),
+        ("Power,25\n" + COMMAS, "Power", "row 1 may be a setting.*'25' by name"),
+        ("x,y\n<LOD,<LOD\n" + COMMAS, "x y", "row 2, column 'x'"),
+        ("s,x,y\nAl,low,n.d.\n" + rows("{name},{x},{y}"), "x y", "row 2, column 'x'"),
+        ("s,x,y\nS0,spilt,spilt\n" + rows("S{n},{x},{y}"), "x y", "row 2, column 'x'"),
+        ("x y z\n" + rows("{x:8}{y:8}{n:8}") + "     8.5     9.", "x y", "row 8 has 2 cells"),
+        ("x y z\n" + rows("{n} {n} {n}") + "7 7\n", "x y", "row 8 has 2 cells"),
+        ("s x y\n" + rows("{name:4}{x:8}{y:8}") + "Gil      8.5     9.5 new\n", "x y", "row 8"),
         ("s,x,y\n" + rows("{site},{x},{y}") + "mean,1,2\n", "x y", "row 8 .*--categorical"),
         ("x,1,2,3,4\ny,3,5,7,9\n", "y", "Transpose"),
         ("x,y\n" + COMMAS + '# a,"b\n' + COMMAS, "x y", "row 8.*opens a quote"),
@@ -282,6 +299,18 @@ def test_a_name_that_starts_with_a_mark_is_in_a_note(tmp_path):
 def test_a_category_that_first_shows_at_the_end_is_data(tmp_path):
     text = "rating,x,y\n" + rows("Good,{x},{y}") * 50 + rows("Average,{x},{y}")
     assert read(tmp_path, text)[0] == [X * 51, Y * 51]
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(st.integers(0, 1000), st.sampled_from("<>"), st.sampled_from([20, 300]), st.booleans())
+def test_blank_cells_keep_their_places(tmp_path_factory, seed, side, count, late):
+    random = np.random.default_rng(seed)
+    values = random.normal(0, 100, (count, 4)).round(2)
+    for row in range(count - 5 if late else 0, count):
+        values[row, random.choice(4, random.integers(3), replace=False)] = np.nan
+    lines = ["".join(f"{cell:{side}9}" for cell in row) for row in ["abcd", *values]]
+    text = "".join(line.replace("nan", "   ").rstrip() + "\n" for line in lines)
+    np.testing.assert_array_equal(read(tmp_path_factory.getbasetemp(), text, "abcd")[0], values.T)
 
 
 PROSE = st.lists(

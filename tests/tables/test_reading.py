@@ -99,6 +99,10 @@ def test_spellings_of_missing(read):
         "%d %b %Y",
         "%B %d, %Y",
         "%d-%b-%y",
+        "%d/%b/%Y",
+        "%d%b%Y",
+        "%Y-%b-%d",
+        "%b-%d-%Y",
     ],
 )
 @pytest.mark.parametrize(
@@ -141,6 +145,8 @@ def test_dates_count_days_as_spreadsheets_do(read, spelling, time, share):
         ("y,a\n1,2\n2,2\n3,5\n4,1\n5,1\n1.58,1.64\n", "row 7, .* is the standard deviation"),
         ("y,a\n1,b\n2,b\n4,c\n4,c\n5,b\n\n3.2,Promedio\n", "row 8, column 'y': 3.2 is the mean"),
         ("y,a\n1,Al\n2,Bo\n3,Cy\n4,Di\n5,Ed\n", "column 'a'.*unique names.*--exclude"),
+        ("y,a\n" + "".join(f"{n},W0{n}/24\n" for n in range(6)), "spelling is not known"),
+        ("y,a\n6,2\n" + "1.5,2.5\n3.5,1.5\n" * 3, "row 2, column 'y': 6 is the number of rows"),
         ("y,a\n1,red\n2,Red\n3,red\n", "row 3, column 'a': 'Red' may be a slip for 'red'"),
         ("y,a,a\n1,2,3\n", "columns 2 and 3 are both named 'a'"),
         ("", "is empty"),
@@ -150,6 +156,38 @@ def test_dates_count_days_as_spreadsheets_do(read, spelling, time, share):
 def test_what_is_ambiguous_is_named(read, text, message):
     with pytest.raises(ValueError, match=f"table.csv.*{message}"):
         read(text)
+
+
+def written(values):
+    return "y,a\n" + "".join(f"{y:.2f},{a:.2f}\n" for y, a in values)
+
+
+@pytest.mark.parametrize("count", [14, 15, 100])
+@pytest.mark.parametrize(
+    ("name", "formulas"),
+    [
+        ("median", [np.median]),
+        ("maximum", [np.max]),
+        ("minimum", [np.min, np.max]),
+        ("mean", [np.mean, np.ptp]),
+    ],
+)
+def test_closing_statistics_need_no_label(read, count, name, formulas):
+    values = np.random.default_rng(1).normal(50, 10, (count, 2)).round(2)
+    values[:, 1] = np.roll(values[:, 1], 1)  # So that no row holds both maxima.
+    with pytest.raises(ValueError, match=f"row {count + 2}, .* is the {name} of the rows above"):
+        read(written([*values, *(formula(values, axis=0) for formula in formulas)]))
+
+
+@pytest.mark.parametrize("again", [[0], [4], [8], [8, 8, 8]])
+def test_a_repeated_point_of_a_rising_curve_is_data(read, again):
+    values = [(1.37 * x, x * x / 7) for x in [*range(9), *again]]
+    assert len(read(written(values))["y"]) == len(values)
+
+
+def test_the_middle_of_a_grid_may_come_last(read):
+    values = [(x / 4, 0.37 * x) for x in [*range(20), *range(21, 41), 20]]
+    assert len(read(written(values))["y"]) == 41
 
 
 def test_options_settle_doubts(read):
@@ -280,6 +318,8 @@ def test_what_the_csv_module_writes_comes_back_exactly(tmp_path_factory, rows, d
     [
         (["$1,200.50", "-$3", "$-4", "($5.25)", "$ (6)", " $ -  "], [1200.5, -3, -4, -5.25, -6, 0]),
         (["1.200,50 €", "-3\xa0€", "NA"], [1200.5, -3, None]),
+        (["CHF 1’200.50", "CHF −2’000"], [1200.5, -2000]),
+        (["1.200,50-", "3,25"], [-1200.5, 3.25]),
         (["USD 5", "USD 1,000.5"], [5, 1000.5]),
         (["12.5%", "-3 %", "(50%)"], [0.125, -0.03, -0.5]),
         (["(1,200.5)", "3"], [-1200.5, 3]),

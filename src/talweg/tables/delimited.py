@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice, pairwise
 from pathlib import Path
@@ -17,7 +17,8 @@ from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, open_csv
 
 from talweg.tables import arrays, shapes
 from talweg.tables.body import Body
-from talweg.tables.head import Head
+from talweg.tables.fixed_width import with_blank_cells
+from talweg.tables.head import GLANCE, Head
 from talweg.tables.layout import MAX_PREAMBLE, Layout, find_layout, search
 from talweg.tables.source import Block, Content, Dialect, Request, Source
 from talweg.tables.splitting import SPLITTINGS, Splitting
@@ -28,6 +29,7 @@ _PREAMBLE_BYTES = 4 << 20
 _LEAST_LINES, _LINE_BYTES = 10, 300
 _BLOCK_BYTES = 1 << 20
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252")
+_BY_PLACE = "The columns have fixed widths, and blank cells are missing values."
 _UNCLOSED = "opens a quote that is not closed, so it takes in the rows below"
 
 
@@ -66,23 +68,47 @@ def _refuse_other_formats(start: str) -> None:
         raise ValueError("it holds JSON, XML or HTML, not rows and columns. Save it as CSV.")
 
 
+def _layouts(
+    splitting: Splitting, lines: list[str], expected: Sequence[str]
+) -> Iterator[tuple[Splitting, Layout, int]]:
+    """The table under this splitting, and the number of lines above its data.
+
+    If it has columns of fixed width, the reading that allows for blank cells comes first.
+    """
+    rows, starts = splitting.split(lines)
+    written = ["".join(lines[first:last]) for first, last in pairwise(starts)]
+    head = Head(rows, written, expected, splitting.delimiter)
+    if not (layout := find_layout(head)):
+        return
+    data = (
+        written[at]
+        for at in islice(head.shaped(layout.start), GLANCE)
+        if shapes.resembles(head.shapes[at], layout.shape)
+    )
+    if fixed := with_blank_cells(splitting, data):
+        filled, _ = fixed.split(lines)
+        found = layout if filled == rows else find_layout(Head(filled, written, expected, " "))
+        # A column that the header does not name is rather a stray word than mostly blank cells.
+        if found and (all(found.names) or found.names == layout.names):
+            notes = [_BY_PLACE] if filled != rows else []
+            yield fixed, replace(found, notes=found.notes + notes), found.start
+    yield splitting, layout, starts[layout.start]
+
+
 def open_text(path: Path, content: Content, expected: Sequence[str], dialect: Dialect) -> Source:
     codec = dialect.encoding or _encoding(_start(content, _HEAD_BYTES))
 
     def readings(count: int) -> Iterator[_Text]:
         lines = _lines(content, codec, count)
         whole = "".join(lines)
-        for splitting in SPLITTINGS:
-            delimiter = splitting.delimiter
-            if delimiter != "\t" and delimiter not in whole.replace("\t", " "):
+        for plain in SPLITTINGS:
+            if plain.delimiter != "\t" and plain.delimiter not in whole.replace("\t", " "):
                 continue
-            rows, starts = splitting.split(lines)
-            written = ["".join(lines[first:last]) for first, last in pairwise(starts)]
-            if layout := find_layout(Head(rows, written, expected, delimiter)):
+            for splitting, layout, above in _layouts(plain, lines, expected):
                 splitting = splitting.tightened(whole)
                 if layout.shortest:
                     splitting = splitting.padding(layout.shortest, len(layout.shape))
-                yield _Text(content, codec, splitting, layout, lines[: starts[layout.start]])
+                yield _Text(content, codec, splitting, layout, lines[:above])
 
     text = search(readings)[0]
     layout, notes = text.layout, text.layout.notes

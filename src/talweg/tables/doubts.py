@@ -1,5 +1,6 @@
 """Signs that some of a table's rows or columns are not data to learn from."""
 
+import math
 import re
 from collections.abc import Collection
 
@@ -12,7 +13,12 @@ from talweg.tables.readings import are_unique
 from talweg.tables.table import Table
 
 _TOTALS_ROW = "looks like part of a totals row, which is no observation. Delete the row."
+_UNREAD = " If they are dates or numbers, their spelling is not known: write 2024-01-31 or 1234.5."
 _CLOSING_ROWS = 6
+_BEYOND_CHANCE = 1e-3
+_TELLING = 5e-3  # Coarse values agree with one statistic or another too often to add up to proof.
+_RARE = 0.02  # The chance that an observation repeats a whole row, or is alone after an empty one.
+_UNEXPLAINED = 10  # Each closing row that holds no statistic makes chance so much likelier.
 _COUNTER = re.compile(
     r"(?i:\W*(id|idx|index|no|nr|num|number|row|row ?names?|line|obs|observation|record|case|entry"
     r"|order|seq|serial|pt|point|sample|subject|participant|patient|respondent|unnamed: ?\d+)?\W*"
@@ -36,6 +42,7 @@ def refuse_doubts(table: Table, trusted: Collection[str], needed: Collection[str
             _check_labels(column)
     _check_totals(table)
     _check_statistics(table)
+    _check_size(table)
     refuse_codes(table)
 
 
@@ -80,7 +87,8 @@ def _check_unique(column: Column) -> None:
             column.first_rows[0],
             next(iter(column.labels)),
             f"is one of {len(column.labels):,} different texts in {cells:,} rows: unique names, "
-            f"which predict nothing. Leave the column out with --exclude {column.name!r}.",
+            f"which predict nothing. Leave the column out with --exclude {column.name!r}."
+            + (_UNREAD if re.search(r"\d", next(iter(column.labels))) else ""),
         )
 
 
@@ -119,27 +127,45 @@ def _check_totals(table: Table) -> None:
 
 
 def _check_statistics(table: Table) -> None:
-    """Refuse a closing row that holds a statistic of each column, whatever its label.
-
-    Two columns must rule out chance, or one if an empty row sets the row apart.
-    """
+    """Refuse closing rows that hold statistics of the rows above, whatever their labels."""
     numeric = [at for at, column in enumerate(table.columns) if column.kind == "number"]
     block = table.blocks.last
     if table.rows != len(block[-1]):  # Nobody types such rows under megabytes of data.
         return
-    lines, apart = [block[at] for at in numeric], np.flatnonzero(np.diff(block[-1]) > 1) + 1
-    for row in range(max(table.rows - _CLOSING_ROWS, 5), table.rows):
-        for name in ("sum", "mean", "standard deviation"):
-            telling = [
-                numeric[at]
-                for at, miss in summaries.misses(name, lines, row).items()
-                # An experiment repeats its central setting.
-                if miss < 0.01 and lines[at][row] not in lines[at][:row]
-            ]
-            if len(telling) >= (1 if row in apart[:1] else 2):
-                table.columns[telling[0]].refuse(
-                    int(block[-1, row]),
-                    float(block[telling[0], row]),
-                    f"is the {name} of the rows above, as the rest of its row is. Delete the row, "
-                    "and any other rows of statistics.",
-                )
+    lines, apart = block[numeric], np.flatnonzero(np.diff(block[-1]) > 1) + 1
+    for end in range(max(table.rows - _CLOSING_ROWS, 5), table.rows):
+        chances: dict[str, float] = {}
+        for row in range(end, table.rows):
+            found = summaries.held(list(lines), row, end)
+            if not found and row == end:
+                break
+            # The middle row of a rising curve holds the medians, and an experiment may repeat it.
+            is_copy = (lines[:, :end] == lines[:, [row]]).all(axis=0).any()
+            if name := next((name for name in found if name not in chances), None):
+                place = _RARE if row == end and end in apart[:1] else 1
+                is_telling = place * found[name] < _TELLING
+                chances[name] = place * max(found[name], _RARE * is_copy) if is_telling else 1
+        chance = math.prod(chances.values()) * _UNEXPLAINED ** (table.rows - end - len(chances))
+        if chance < _BEYOND_CHANCE:
+            at = next(at for at in numeric if not np.isnan(block[at, end]))
+            table.columns[at].refuse(
+                int(block[-1, end]),
+                float(block[at, end]),
+                f"is the {next(iter(chances))} of the rows above, as the rest of its row is. "
+                "Delete the row, and any other rows of statistics.",
+            )
+
+
+def _check_size(table: Table) -> None:
+    """Refuse a first row of whole numbers that counts the rows, above fractions."""
+    block = next(iter(table.blocks))
+    lines = {at: block[at] for at, column in enumerate(table.columns) if column.kind == "number"}
+    if len(block[-1]) > 5 and all(
+        line[0] % 1 == 0 and np.median(line[1:] % 1) for line in lines.values()
+    ):
+        for at in (at for at, line in lines.items() if line[0] == table.rows - 1):
+            table.columns[at].refuse(
+                int(block[-1, 0]),
+                table.rows - 1,
+                "is the number of rows below it, and seems no observation. Delete the row.",
+            )

@@ -115,7 +115,7 @@ class Ending:
             with suppress(ValueError):  # A column of dates, or one with a fault, shows nothing.
                 column = Column("", "number")
                 lines.append(column.convert(arrays.select(cells, wanted), rows[wanted]))
-        return any(summaries.misses(name, lines, -1) for name in summaries.FORMULAS)
+        return bool(summaries.held(lines, -1, -1))
 
     def _closes(self, number: int, cells: list[str], after_gap: bool, summed: bool) -> bool:
         """Whether a row after the last plain one is a footnote, and not data with a fault."""

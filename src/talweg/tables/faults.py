@@ -25,6 +25,18 @@ def misfit(head: Head, run: Run, top: int) -> str | None:
     return None
 
 
+def setting(head: Head, run: Run, header: headers.Header) -> str | None:
+    """The complaint, if the header may as well be a name and its value, as "Power,25" is."""
+    value = header.names[-1]
+    pair = run.shape == 2 * VALUE and headers.header_shape(head, header.names) == WORD + VALUE
+    if not pair or head.matches([value]):
+        return None
+    return (
+        f"row {header.row + 1} may be a setting, and no header: {excerpt(header.names)}. Call the "
+        f"columns c1 and c2; or, if it is the header, ask for the column {value!r} by name too."
+    )
+
+
 def second_table(head: Head, run: Run, data: list[int], heading: list[int]) -> str | None:
     """The complaint, if another header of the same width has data under it."""
     for before, at, after in zip(data, data[1:], data[2:], strict=False):

@@ -12,6 +12,9 @@ from talweg.tables.shapes import GAP, VALUE, WORD, filled, trimmed
 from talweg.tables.spellings import is_units
 
 _HEADING = 20  # The most rows of units and the like between a header and its data.
+_FAILED = re.compile(
+    r"(?i)[<>≤≥][^<>]+|n\.?d\.?|b[dq]l|lo[dq]|fail(ed)?|over(flow|load)|lost|undetermined"
+)
 _YEAR = re.compile(r"(1[89]|20)\d\d")
 
 
@@ -70,13 +73,27 @@ def data_start(head: Head, header: int, run: Run) -> int:
         fits = len(shape) == len(run.shape) and shape.strip(GAP)
         if (fits and not shapes.clashes(shape, run.shape)) or recurs(head, at, run):
             break
-        if _describes(head, at, run):
+        if not _is_observation(head, at, run) and _describes(head, at, run, start > header + 1):
             start = at + 1
     underlined = len(run.shape) > 1 and any(map(shapes.is_rule, head.rows[start : start + 1]))
     return start + underlined
 
 
-def _describes(head: Head, at: int, run: Run) -> bool:
+def _is_observation(head: Head, at: int, run: Run) -> bool:
+    """Whether a row of words is named as the data's rows are, or tells of a failed reading."""
+    if len(head.rows[at]) != len(run.shape):
+        return False
+    for column, cell in enumerate(map(trimmed, head.rows[at])):
+        if run.shape[column] == VALUE and _FAILED.fullmatch(cell):
+            return True
+        if run.shape[column] == WORD and (form := re.sub(r"\d+", "#", cell)) != cell:
+            below = (trimmed(head.rows[row][column]) for row in head.sample(run))
+            if form in (re.sub(r"\d+", "#", name) for name in below):  # S1 above S2.
+                return True
+    return False
+
+
+def _describes(head: Head, at: int, run: Run, under_units: bool) -> bool:
     """Whether a row under the header tells of the columns, and is not data with a fault."""
     shape, usual = head.shapes[at], run.shape
     if shape[0] == VALUE:
@@ -85,7 +102,8 @@ def _describes(head: Head, at: int, run: Run) -> bool:
         return WORD in shape and not shapes.resembles(shape, usual)
     words, values = shapes.clashes(shape, usual), shapes.agreements(shape, usual)
     if words == 1 and not values:  # One word among numbers is more often a slip.
-        return (len(shape) > 1 and shapes.is_lone(head.rows[at])) or is_units(head.rows[at])
+        lone = len(shape) > 1 and shapes.is_lone(head.rows[at])
+        return lone or is_units(head.rows[at]) or (under_units and shape[0] == GAP)
     return words > values and (run.rows >= LONG or is_units(head.rows[at]))
 
 
@@ -109,7 +127,7 @@ def _fitting(head: Head, at: int, run: Run, first: bool = True) -> Iterator[list
         elif marked:
             continue
         if len(names) >= ends[len(ends) // 2] and (filled(names) <= width or may_omit):
-            shape = _header_shape(head, names)
+            shape = header_shape(head, names)
             if _is_full(shape, run.shape) and (
                 _stands_out(shape, run.shape) or (first and _tops_data(head, at, names, run))
             ):
@@ -157,7 +175,7 @@ def _has_row_names(head: Head, header: int, run: Run) -> bool:
     return firsts in counts and head.delimiter != ","
 
 
-def _header_shape(head: Head, names: list[str]) -> str:
+def header_shape(head: Head, names: list[str]) -> str:
     """The row's shape, but with words for "10 mg", and for "None" if that name is expected."""
 
     def letter(name: str, usual: str) -> str:
@@ -181,7 +199,7 @@ def _stands_out(shape: str, usual: str) -> bool:
 
 def _tops_data(head: Head, at: int, names: list[str], run: Run) -> bool:
     """Whether a row with values, such as years or wavelengths, is a header all the same."""
-    shape, usual, below = _header_shape(head, names), run.shape, head.next_shape(at)
+    shape, usual, below = header_shape(head, names), run.shape, head.next_shape(at)
     words, values = shapes.clashes(shape, usual), shapes.agreements(shape, usual)
     if not head.shapes[at] or shapes.resembles(head.next_shape(at, -1), usual):
         return False

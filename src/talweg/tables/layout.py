@@ -82,6 +82,8 @@ def _is_even(head: Head, layout: Layout) -> bool:
     last = max((at for at, shape in enumerate(rest) if len(shape) in widths), default=0)
     if any(shape and len(shape) not in widths for shape in rest[:last]):
         return False
+    if VALUE not in layout.shape and sum(map(bool, rest[last + 1 :])) > last + 1:
+        return False  # A few rows of types and units, above longer data that is split otherwise.
     blank = head.delimiter in ("\t", " ")
     return not (blank and any(shapes.agreements(shape, layout.shape) for shape in rest[last + 1 :]))
 
@@ -121,6 +123,7 @@ def _layout(head: Head, run: Run) -> Layout:
     )
     padded = (names + [""] * width)[: len(shape)]
     fault = misfit or faults.second_table(head, run, data, heading) or faults.scaled(head, start)
+    fault = fault or (faults.setting(head, run, expected) if expected else None)
     return Layout(
         names=padded,
         shape=shape,

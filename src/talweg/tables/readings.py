@@ -34,7 +34,8 @@ SIGN = r"(?:(?:US|R|A|C|NZ|HK)?\$|[€£¥₹₩%]|USD|EUR|GBP|CHF)"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = (
     r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|\d\d\.\d\d\.\d\d"
-    rf"|\d\d?\.?[- ]{_MONTH}[-, ]+\d\d(?:\d\d)?|{_MONTH} \d\d?,? \d{{4}})"
+    rf"|\d\d?\.?[-/ ]{_MONTH}[-/, ]+\d\d(?:\d\d)?|\d\d{_MONTH}\d{{4}}"
+    rf"|{_MONTH}[- ]\d\d?,?[- ]\d{{4}}|\d{{4}}[-/ ]{_MONTH}[-/ ]\d\d?)"
 )
 _PERIOD = (  # A month or a quarter.
     rf"(?:[12]\d{{3}}(?:[-/m](?:0[1-9]|1[0-2])|[- ]?q[1-4]|[- ]{_MONTH})"
@@ -47,13 +48,14 @@ EXPONENT = r"(?:(?:e|\.\d*d)[-+]?\d+|d[-+]\d+)?"
 # A number, perhaps with a currency before it or a unit after it, but no rank or band: 2nd, 50+.
 _QUANTITY = (
     rf"(?:[-+−(~≈ ]|{SIGN})*(?:(?:rs|about|approx|ca)\.? ?)?"
-    rf"[.,]?\d(?:[\d.,' ]*\d)?{EXPONENT}"
+    rf"[.,]?\d(?:[\d.,'’ ]*\d)?{EXPONENT}"
     r"(?!st$|nd$|rd$|th$|[+_])(?:\D{1,15}(?<=m)[23]|\D{1,15})?"
 )
 # The characters that show a spelling, its pattern, and its plain form.
 _RESPELLINGS = (
     ("#", r"\s+#.*", ""),  # A remark.
     ("(", r"^\(\s*([\d.,].*?)\s*\)$", r"-\1"),  # Accountants' brackets.
+    ("-", r"^(\d.*[.,]\d+)-$", r"-\1"),  # A ledger's minus. Without decimals, 2- is a grade.
     ("dD", r"[dD]([-+]?\d+)$", r"e\1"),  # Fortran's exponent.
 )
 
@@ -136,7 +138,8 @@ def _day(text: str, order: str) -> int:
     text = re.sub(r"(?i)q([1-4])", lambda quarter: f" {3 * int(quarter[1]) - 2}", text)
     words = " ".join(re.findall(r"\d+|(?<![^\W\d])[^\W\d]{3}", text))
     months = "%Y %m", "%m %Y", "%Y %b", "%b %Y"
-    dates = "%Y %m %d", f"{order} %Y", f"{order} %y", "%d %b %Y", "%d %b %y", "%b %d %Y"
+    named = "%d %b %Y", "%d %b %y", "%b %d %Y", "%Y %b %d"
+    dates = "%Y %m %d", f"{order} %Y", f"{order} %y", *named
     for layout in months if words.count(" ") == 1 else dates:
         with suppress(ValueError):
             return (datetime.strptime(words, layout) - EPOCH).days

@@ -14,7 +14,7 @@ MARKS = "#", "//"  # These start a comment in any file.
 
 _NUMBER = (
     rf"(?:[-+−(<>~ ]|{SIGN})*[.,]?\d+(?:[.,'’]+\d+|[^\S\t]\d{{3}})*\.?{EXPONENT}"
-    rf"(?:[)*# ]|{SIGN})*(?:\s[^\d\s)]{{1,8}})?"
+    rf"(?:[)*# ]|{SIGN})*(?:(?<=[.,]\d\d)-|\s[^\d\s)]{{1,8}})?"
 )
 _VALUE = re.compile(rf"(?i){_NUMBER}|{TIME}|{MOMENT}|[-+]?inf")
 _ONE_DIGIT = str.maketrans("023456789", "1" * 9)

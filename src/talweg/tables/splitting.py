@@ -37,6 +37,7 @@ class Splitting:
 
     delimiter: str
     rewrite: Callable[[str], str] | None = None
+    cell: re.Pattern[str] | None = None  # Where spaces part the columns: what one cell may be.
 
     def split(self, lines: list[str]) -> tuple[list[list[str]], list[int]]:
         """The rows, and the number of lines above each and above the end."""
@@ -76,6 +77,6 @@ class Splitting:
 
 SPLITTINGS = [
     *map(Splitting, "\t;|,"),
-    Splitting(" ", _single_spaced),
-    Splitting(" ", _wide_spaced),
+    Splitting(" ", _single_spaced, re.compile(r"\S+")),
+    Splitting(" ", _wide_spaced, re.compile(r"\S+(?: \S+)*")),
 ]

@@ -1,7 +1,9 @@
 """Rows that sum up a table and are no observations, known by their labels or by their values."""
 
+import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import starmap
 
 import numpy as np
 
@@ -16,13 +18,17 @@ _STATISTIC = re.compile(
     r"(?i)\W*(s\.?d|std|s\.?e\.?m?|rsd|cv|var|variance|min|max|minimum|maximum|range|n|count)\W*"
     rf"|(?:.*\W|sub|grand)?({_TOTALS}|{_AVERAGES})(?:\W.*)?"
 )
-FORMULAS: dict[str, Callable[[np.ndarray], float]] = {
+_FORMULAS: dict[str, Callable[[np.ndarray], float]] = {
     "sum": np.sum,
     "mean": np.mean,
     "standard deviation": lambda values: values.std(ddof=1),
-    "median": np.median,
     "standard error": lambda values: values.std(ddof=1) / len(values) ** 0.5,
+    "median": np.median,
+    "minimum": np.min,
+    "maximum": np.max,
+    "count": len,
 }
+_NEIGHBOURS = 3  # So many of the nearest values give a column's density at a value.
 
 
 def statistic_in(label: str) -> str:
@@ -31,19 +37,40 @@ def statistic_in(label: str) -> str:
     return (found[1] or found[2]).lower() if found else ""
 
 
-def misses(statistic: str, lines: Sequence[np.ndarray], row: int) -> dict[int, float]:
-    """By column, how many standard deviations a row lies from a statistic of the rows above it.
+def held(lines: Sequence[np.ndarray], row: int, end: int) -> dict[str, float]:
+    """The statistics of the rows before `end` that a row holds, to the digits that it shows, in
+    each column that varies; each with the chance that an observation would agree so well.
 
-    Empty unless the row holds that statistic, to the digits that it shows, in each column that
-    varies. `lines` has one array for each column.
+    `lines` has one array for each column.
     """
-    found = {}
-    for at, line in enumerate(lines):
-        above, value = line[:row][~np.isnan(line[:row])], line[row]
-        if np.isnan(value) or not len(above) or not np.ptp(above):
-            continue
-        digits = len(np.format_float_positional(value, 12, trim="-").partition(".")[2])
-        if (miss := abs(FORMULAS[statistic](above) - value)) > 0.51 * 10.0**-digits:
-            return {}
-        found[at] = miss / above.std()
-    return found
+
+    def varied() -> Iterator[tuple[np.ndarray, float]]:
+        for line in lines:
+            above = line[:end][~np.isnan(line[:end])]
+            if not np.isnan(line[row]) and len(above) and np.ptp(above):
+                yield above, line[row]
+
+    return {
+        name: math.prod(starmap(_chance, varied()))
+        for name, formula in (_FORMULAS if any(varied()) else {}).items()
+        if all(
+            abs(formula(above) - value) <= 0.51 * _last_digit(value) for above, value in varied()
+        )
+    }
+
+
+def _last_digit(value: float) -> float:
+    return 10.0 ** -len(np.format_float_positional(value, 12, trim="-").partition(".")[2])
+
+
+def _chance(values: np.ndarray, value: float) -> float:
+    """That one more of these values rounds to this one, by the nearest-neighbour density.
+
+    One more point of an even grid is a setting like the others, and shows nothing.
+    """
+    steps = np.diff(np.unique([*values, value]))
+    if np.isclose(steps.min(), np.median(steps), atol=0) and values.min() <= value <= values.max():
+        return 1.0
+    distances, half = np.sort(np.abs(values - value)), _last_digit(value) / 2
+    reach = max(distances[:_NEIGHBOURS][-1], half)
+    return float(np.mean(distances <= reach) * half / reach)
