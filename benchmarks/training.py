@@ -203,8 +203,9 @@ JOBS = dropout_network, convolutions, recurrent_network, transformer, word_vecto
 
 
 def _judge(job):
-    """The mean cost of a thousand rows, by the NumPy function."""
-    rows = list(zip(*[table[:: len(table) // 1000] for table in job.data], strict=True))
+    """The mean cost of a thousand rows or more, by the NumPy function."""
+    gap = min(len(job.data[0]) // 1000, 40)
+    rows = list(zip(*[table[::gap] for table in job.data], strict=True))
     return lambda w: np.mean([job.cost(w, *each) for each in rows])
 
 
