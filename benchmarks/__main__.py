@@ -14,6 +14,7 @@ for module in (
     "many",
     "whole_array",
     "structured",
+    "wide",
     "processes",
     "bootstrap",
 ):

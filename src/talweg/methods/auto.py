@@ -8,13 +8,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from talweg.backends.threads import rehearsing
+from talweg.methods import working_set
 from talweg.methods.lbfgs import LBFGS, LBFGSState
 from talweg.methods.method import Method, Step
 from talweg.methods.newton import Newton, NewtonState, has_gauss_newton, steps
 from talweg.methods.smoothing import Smoothing, SmoothingState, kinks
+from talweg.methods.working_set import WorkingSetState
 from talweg.numerics import sparse, work
 from talweg.numerics.dense import Dense
 from talweg.numerics.problem import Point, Problem
+from talweg.numerics.subproblem import is_wide
 from talweg.numerics.tolerances import negligible
 
 _CHEAP = 20  # iterations of L-BFGS: Newton's method runs throughout if its own take no longer
@@ -27,7 +30,9 @@ _REVIEW = 10  # iterations of L-BFGS between looks at the prices
 
 @dataclass
 class AutoState:
-    inner: NewtonState | LBFGSState | SmoothingState | None  # None before a sample is solved
+    """`inner` is None before a sample is solved."""
+
+    inner: NewtonState | LBFGSState | SmoothingState | WorkingSetState | None
     steps: int = 0  # of the inner method
     turn: int = 0  # the steps of Newton's last turn, or 0 if it takes no turns
     resting: LBFGSState | None = None  # during such a turn
@@ -47,6 +52,8 @@ class Auto(Method[AutoState]):
     def begin(self, problem: Problem, point: Point) -> AutoState:
         if problem.is_piecewise_linear and kinks(problem):
             return AutoState(Smoothing().begin(problem, point))
+        if is_wide(problem):
+            return AutoState(WorkingSetState())
         sampled = len(point.x) <= 5 * work.FEW and work.sample_size(problem, 8)
         if sampled and not problem.is_quadratic and np.array_equal(point.x, problem.start):
             return AutoState(None)
@@ -61,6 +68,9 @@ class Auto(Method[AutoState]):
         if isinstance(inner, NewtonState):
             step = Newton().advance(problem, point, inner, limit)
             following = _after_newton(problem, step, state, inner)
+        elif isinstance(inner, WorkingSetState):
+            step = working_set.advance(problem, point, inner)
+            following = _first_method(problem, step.point) if inner.is_over else None
         elif inner:
             step = LBFGS().advance(problem, point, inner, limit)
             following = _after_lbfgs(problem, step, state, inner)

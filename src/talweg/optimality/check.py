@@ -20,6 +20,7 @@ from talweg.methods.smoothing import Certificate, kinks
 from talweg.numerics import work
 from talweg.numerics.curvature import Curvature
 from talweg.numerics.problem import OutOfPasses, Point, Problem
+from talweg.numerics.subproblem import Subproblem, is_wide, urges
 from talweg.numerics.tolerances import TOLERANCE, VISIBLE, measured, negligible, rounding
 from talweg.objective.black_box import UserCost
 from talweg.objective.rewrites.structure import has_treads
@@ -35,6 +36,7 @@ from talweg.optimality.verdict import Status, Verdict
 from talweg.optimality.vicinity import Vicinity
 
 _SLIDING = 1 / 6  # of a Hessian's price, that steps downhill may take in the hope of sparing it
+_FIRM = 0.95  # of l1: a slope below it cannot free a parameter over a step that is negligible
 _POLISH = 15  # Newton steps from a point that meets only a loose tolerance
 
 
@@ -75,6 +77,8 @@ def _judge(problem: Problem, point: Point, effort: Effort) -> Verdict:
         return verdict.undecided(f"{what} is not finite")
     if (proof := problem.recall(verdict.Proof)) and proof.x is point.x:
         return proof.verdict
+    if is_wide(problem) and (found := _on_few(problem, point, effort)):
+        return found
     if Certificate.of(problem, point):
         return on_kinks(problem, point)
     is_linear = problem.is_piecewise_linear
@@ -113,6 +117,19 @@ def _wrong_gradient(problem: Problem, point: Point) -> Verdict | None:
     name, (given, measured) = cost.setting.parameters.name(found[0]), found[1:]
     return verdict.undecided(
         f"`gradient` gives {given:.3g} for {name}, but the cost's own slope is {measured:.3g}"
+    )
+
+
+def _on_few(problem: Problem, point: Point, effort: Effort) -> Verdict | None:
+    """The verdict without the parameters that l1 holds firmly at zero, if that leaves few."""
+    pulls = urges(problem, point)
+    if not (part := Subproblem.of(problem, pulls, int(np.count_nonzero(~(pulls < _FIRM))))):
+        return None
+    with part.problem.remembering():
+        found = _judge(part.problem, part.cut(point), effort)
+    escape = found.escape and problem.evaluate(part.spread(found.escape.x))
+    return found._replace(
+        escape=escape, lost=None if found.lost is None else part.spread(found.lost)
     )
 
 
