@@ -3,6 +3,7 @@
 import doctest
 import importlib
 import itertools
+import linecache
 import re
 import runpy
 import shlex
@@ -52,7 +53,14 @@ def run_page(page):
             doctest.DocTestRunner(optionflags=FLAGS).run(test, None, complaints.append, False)
             assert not complaints, "".join(complaints)
         elif language == "python":
-            exec(compile("\n" * line + code, str(page), "exec"), namespace)
+            source, cell = "\n" * line + code, f"<{page.name} at line {line}>"
+            linecache.cache[cell] = (
+                len(source),
+                None,
+                source.splitlines(True),
+                cell,
+            )  # as a notebook
+            exec(compile(source, cell, "exec"), namespace)
 
 
 def run_commands(code):

@@ -80,7 +80,7 @@ CASES = {
 
 
 def test_every_elementwise_operation_has_a_case():
-    assert set(OPERATORS) - {"copy", "random_bits"} <= set(CASES)
+    assert set(OPERATORS) - {"copy", "random_bits", "held", "recurrence"} <= set(CASES)
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -9,7 +9,7 @@ from talweg.backends.interpreter import Interpreter
 from talweg.graph import Kind, loops, routines
 from talweg.graph import elementwise as e
 from talweg.graph.factorisations import written_out
-from talweg.graph.loops import fission
+from talweg.graph.loops import derivatives, fission
 from tests import graphs
 
 REAL = np.dtype(float)
@@ -61,7 +61,8 @@ def both_ways(random, given, depth):
         history[k], go = new[len(updates) :], current[going] if is_while else graph.constant(True)
         current = {x: e.select(go, y, current[x]) for x, y in zip(updates, new, strict=False)}
     expected = [graph.stack([history[k][j] for k in range(turns)]) for j in range(len(records))]
-    return [*map(finals.get, state), *stacked], [*map(current.get, state), *expected]
+    used = [x for x in state if random.random() < 0.6] or state[:1]
+    return [*map(finals.get, used), *stacked], [*map(current.get, used), *expected]
 
 
 def with_derivatives(outputs, rows):
@@ -79,7 +80,9 @@ def with_derivatives(outputs, rows):
 @pytest.mark.parametrize("seed", range(48))
 def test_a_loop_is_its_turns(seed, monkeypatch):
     if seed % 4 == 3:  # as if it were too large to be split
-        monkeypatch.setattr(fission, "LARGEST", 0)
+        for module in (fission, derivatives):
+            monkeypatch.setattr(module, "LARGEST", 0)
+            monkeypatch.setattr(module, "SEVERAL", 0)
     random = np.random.default_rng(seed)
     looped, written = both_ways(random, [W, ROW], depth=int(seed % 6 == 5))
     rows = graph.leaf("rows", (2, 5)) if seed % 3 == 1 else ROW

@@ -8,7 +8,7 @@ import pytest
 import talweg as tw
 from tests.trace.costs import CASES
 
-FALL_BACK = {"beta_from_quantiles", "frame_weighted_fit", "projectile_with_drag"}
+FALL_BACK = {"beta_from_quantiles", "frame_weighted_fit"}
 
 
 @pytest.mark.parametrize(("name", "cost", "start", "data"), CASES, ids=[case[0] for case in CASES])

@@ -53,12 +53,12 @@ def test_a_column_against_a_vector_is_noted():
 
 def halving(w):
     while w[0] > 1:
-        w = w / 2
+        w = np.append(w / 2, 1)
     return w[0]
 
 
 def long_loop(w):
-    for _ in range(10**7):
+    for _ in iter(range(10**7)):
         w = np.sin(w)
     return w[0]
 

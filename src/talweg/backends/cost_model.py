@@ -49,6 +49,13 @@ def tile_work(nodes: Collection[Node]) -> float:
     return work(nodes) + _SPARSE * sum(node.inputs[0].size for node in sparse)
 
 
+def kept(nodes: Collection[Node]) -> int:
+    """The elements that a backward sweep over these nodes may need. In a loop that is each value
+    in every turn, with the slopes and adjoints that are computed from it for all turns at once."""
+    inner = 4 * sum(node.size * turns for node, turns in loops.within(nodes))
+    return inner + sum(node.size for node in nodes)
+
+
 def _work(node: Node) -> float:
     if node.operation is windows:  # a product copies them, a few elements at a time
         return 6 * node.size

@@ -37,7 +37,7 @@ def choose(function: Callable[..., Any], gradient: Any, setting: Setting) -> Cos
             raise Untraceable("the traced cost is not one number.")
         if seen.drawn_at or seen.dropped_at:
             return RandomCost(setting, function, partial(trace_of, function, setting), traced, seen)
-        return VerifiedCost(setting, traced, function, exact=named)
+        return _verified(function, setting, traced, exact=named)
     except Untraceable as error:
         reason = error.with_traceback(None)
     with seen.rewound(), refusing_dropout(setting, reason):
@@ -47,14 +47,29 @@ def choose(function: Callable[..., Any], gradient: Any, setting: Setting) -> Cos
     return fall_back(function, setting, reason, exact=named)
 
 
-def trace_of(function: Callable[..., Any], setting: Setting, chance: Chance | None = None) -> Trace:
+def _verified(function: Callable[..., Any], setting: Setting, traced: Trace, exact: bool) -> Cost:
+    """A loop that one turn cannot stand for, in a way that the trace missed, may yet unroll."""
+    try:
+        return VerifiedCost(setting, traced, function, exact)
+    except Untraceable:
+        if traced.has_lifted:
+            with contextlib.suppress(Untraceable):
+                return VerifiedCost(
+                    setting, trace_of(function, setting, lifts=False), function, exact
+                )
+        raise
+
+
+def trace_of(
+    function: Callable[..., Any], setting: Setting, chance: Chance | None = None, lifts: bool = True
+) -> Trace:
     """On the parameters and one row. Without a `chance`, random draws are refused."""
     parameters, data = setting.parameters, setting.data
     rows = data.leaves() if data else ()
     tables = zip(rows, data.tables, strict=True) if data else ()
     dtypes = {leaf: table.dtype for leaf, table in tables if not is_sparse(leaf)}
     w = parameters.arrange(parameters.leaves())
-    return trace(function, w, *rows, dtypes=dtypes, chance=chance)
+    return trace(function, w, *rows, dtypes=dtypes, chance=chance, lifts=lifts)
 
 
 def _try_out(function: Callable[..., Any], setting: Setting) -> None:

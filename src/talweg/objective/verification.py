@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from talweg import graph
-from talweg.backends import deadline
-from talweg.backends.interpreter import Interpreter
+from talweg.backends import deadline, functions
 from talweg.backends.threads import rehearsing
 from talweg.graph import Kind, Node, elementwise
 from talweg.objective.black_box import FLOAT64, CalledCost, as_number, rows_of
@@ -25,6 +24,8 @@ from talweg.trace import ELEMENTS_PER_CALL, Trace, Untraceable, Watch
 
 _HEAVY = 100_000  # captured numbers, above which a spare core compiles while the function runs
 _ROUGHEST = 1e-2  # of a cost: the most that the function's own measured rounding may excuse
+_GROWTH = 30  # of a solver's error in one step, over a whole solution
+_PROBE = 1e-3  # a relative step that shows how the cost bends
 _HAIR = 1e-13  # a relative step that is some hundred roundings long
 
 
@@ -39,8 +40,8 @@ _DOUBLE, _SINGLE = Tolerances(1e-9, 1e-13, 1e-5, 1e-12), Tolerances(1e-6, 1e-6, 
 
 
 @functools.lru_cache(maxsize=128)
-def _interpreter(nodes: tuple[Node, ...], leaves: tuple[Node, ...]) -> Interpreter:
-    return Interpreter(leaves, nodes, FLOAT64)
+def _interpreter(nodes: tuple[Node, ...], leaves: tuple[Node, ...]) -> functions.Function:
+    return functions.interpreted(leaves, nodes, FLOAT64)
 
 
 @functools.lru_cache(maxsize=32)
@@ -73,6 +74,7 @@ class Comparison(ABC):
     def __init__(self, function: Callable[..., Any], traced: Trace, setting: Setting) -> None:
         self._function, self._traced, self._setting = function, traced, setting
         self._literal = checked_cost(traced.literal[0], traced.checks)
+        self._cost_node = checked_cost(traced.outputs[0], traced.checks)
         self._tolerances = _SINGLE if traced.single else _DOUBLE
         self._scale = 0.0  # of the costs that have been seen
         self.notes: list[str] = []
@@ -134,12 +136,32 @@ class Comparison(ABC):
             expected = np.array(numbers)
             same = self._agreement(x, outcomes, expected, found, evaluate, passing)
             slight = abs(found - expected) <= _ROUGHEST * abs(expected)
+            if self._traced.accuracy and not same.all():
+                same |= abs(found - expected) <= self._solvers_error(x, found, evaluate)
             if not same.all() and (same | slight).all():
                 same |= abs(found - expected) <= 30 * self._jitter(x, arguments, outcomes)
         if not same.all():
             k = int(np.argmin(same))
             where = "" if rows is None else f"in row {rows[k]} "
             raise self._difference(outcomes[k], found[k], where)
+
+    def _solvers_error(
+        self, x: np.ndarray, found: np.ndarray, evaluate: Callable[[Node, np.ndarray], np.ndarray]
+    ) -> np.ndarray:
+        """What the function's own solvers may be off by, as a change of the cost.
+
+        Their errors are taken to move its terms as much as that relative change of the parameters
+        would. At a minimum such a move is felt only to second order, unlike an error, which meets
+        the residuals: so that is added too, as 2·√(cost·curvature).
+        """
+        error, cost = _GROWTH * self._traced.accuracy, self._cost_node
+        way = _PROBE * np.where(x, x, 1) * np.sin(np.arange(1.0, x.size + 1))
+        changes = np.array([evaluate(cost, x + side * way) - found for side in (1, -1)])
+        slope, bend = (
+            np.fmax.reduce(abs(changes)) / _PROBE,
+            abs(np.nan_to_num(changes.sum(0))) / _PROBE**2,
+        )
+        return error * (abs(found) + slope + 2 * np.sqrt(abs(found) * bend) + error * bend)
 
     def _jitter(self, x: np.ndarray, arguments: Sequence[Any], outcomes: list[Any]) -> float:
         """The function's own rounding, which no graph shows where it arises inside a library.
@@ -169,11 +191,11 @@ class Comparison(ABC):
         negligible, rounding, most, cancelled = self._tolerances
         finite, size, difference = np.isfinite(expected), abs(expected), abs(found - expected)
         same = finite & (difference <= negligible * size)
-        literal = evaluate(self._literal, x)
+        literal = found if self._literal is self._cost_node else evaluate(self._literal, x)
         same |= ~finite & (_alike(found, expected) | _alike(literal, expected))
         if passing:
             same |= [isinstance(each, OverflowError) for each in outcomes]
-        if (finite & ~same).any():
+        if (finite & ~same).any() and not self._traced.accuracy:
             # Where terms cancel, as at a perfect fit, the cost is all rounding. Its sensitivity is
             # also taken a hair away, since that of a square vanishes with the residual.
             node = _sensitivity(self._literal, self._traced.results)
@@ -223,6 +245,7 @@ class WholeComparison(Comparison):
         super().__init__(function, traced, setting)
         double = setting.dtype == FLOAT64
         self._by_rows = cost if double and cost.rows else None
+        self._looping = cost if double and cost.formula.has_loops else None
         self._captured: Mapping[Node, Any] = traced.captured
         if not cost.rows:  # otherwise they are rows, which are borrowed
             self._captured = (
@@ -248,9 +271,11 @@ class WholeComparison(Comparison):
     def _found(self, x: np.ndarray) -> np.ndarray:
         if self._by_rows:
             return np.array([self._by_rows.evaluate(x).value])
-        return self._evaluate(checked_cost(self._traced.outputs[0], self._traced.checks), x)
+        return self._evaluate(self._cost_node, x)
 
     def _evaluate(self, node: Node, x: np.ndarray) -> np.ndarray:
+        if node is self._cost_node and self._looping:  # its compiled program is needed anyway
+            return np.array([self._looping.value(x)])
         parameters = self._setting.parameters
         blocks = [x[each.start : each.stop].reshape(each.shape)[()] for each in parameters.blocks]
         captured = [np.asarray(v, n.kind.dtype(FLOAT64))[()] for n, v in self._captured.items()]

@@ -26,11 +26,14 @@ from talweg.trace.control_flow.blocks import KEYED, MERGED
 from talweg.trace.control_flow.bytecode import reads_attribute
 from talweg.trace.control_flow.merging import merged
 from talweg.trace.conversions import PLAIN, StandIn, unwrap
+from talweg.trace.loops import lifting
 from talweg.trace.random import dropout
 from talweg.trace.recording import Recording, is_library, refuse
 from talweg.trace.text import placeholder
 
-_BUILTINS = vars(builtins) | python.OVERRIDES | {MERGED: merged, KEYED: python.keyed}
+_BUILTINS = (
+    vars(builtins) | python.OVERRIDES | {MERGED: merged, KEYED: python.keyed} | lifting.BUILTINS
+)
 _MAPPINGS = (dict, collections.OrderedDict, collections.defaultdict, collections.Counter)
 _CONTAINERS = (list, set, collections.deque, *_MAPPINGS)
 _BUILT_IN_METHODS = (types.BuiltinFunctionType, types.MethodWrapperType)
@@ -48,13 +51,28 @@ class Cloner:
         self._made[id(original)] = original, made
         return made
 
-    def stand_in(self, value: Any) -> Any:
+    def made(self) -> list[Any]:
+        return [made for _, made in self._made.values()]
+
+    def stand_in(self, value: Any, is_new: bool = False) -> Any:
+        """Unless the value `is_new`, it was there before any loop that is now being lifted."""
         kind = type(value)
         if kind in PLAIN or kind is Array:
             return value
         if known := self._made.get(id(value)):
             return known[1]
-        return self._keep(value, self._make(value, kind))
+        made = self._keep(value, self._make(value, kind))
+        for snapshot in () if is_new else self._recording.snapshots:
+            snapshot.add([made])
+        return made
+
+    def load(self, names: dict[str, Any], name: str, value: Any) -> Any:
+        """Keep the stand-in for a global or an attribute that is read for the first time."""
+        names[name] = value
+        for snapshot in self._recording.snapshots:
+            snapshot.add([names] if type(names) is Namespace else [])
+            snapshot.note(names, name)
+        return value
 
     def _make(self, value: Any, kind: type) -> Any:
         if kind is np.ndarray:
@@ -176,8 +194,7 @@ class Namespace(dict[str, Any]):
         self["__package__"] = real.get("__package__")
 
     def __missing__(self, name: str) -> Any:
-        value = self[name] = self._cloner.stand_in(self._real[name])
-        return value
+        return self._cloner.load(self, name, self._cloner.stand_in(self._real[name]))
 
 
 class Proxy(StandIn):
@@ -209,8 +226,7 @@ class Proxy(StandIn):
         if type(value) is libraries.Function and getattr(value._real, "__self__", None) is real:
             self._unchanged()
             return value
-        vars(self)[name] = value
-        return value
+        return self._cloner.load(vars(self), name, value)
 
     def _unchanged(self) -> Any:
         if self._changed:
@@ -233,8 +249,8 @@ class Proxy(StandIn):
         record = hasattr(real, "__dataclass_fields__") and not hasattr(real, "__post_init__")
         if real.__new__ is not object.__new__ or record:
             made = real(*arguments, **options)
-            return made if isinstance(made, tuple) else self._cloner.stand_in(made)
-        instance = self._cloner.stand_in(object.__new__(real))
+            return made if isinstance(made, tuple) else self._cloner.stand_in(made, is_new=True)
+        instance = self._cloner.stand_in(object.__new__(real), is_new=True)
         instance.__getattr__("__init__")(*arguments, **options)
         return instance
 

@@ -136,6 +136,8 @@ def unwrap(value: Any) -> Any:
         return value._real
     if issubclass(kind, list | tuple):
         return (list if issubclass(kind, list) else tuple)(map(unwrap, value))
+    if kind is slice:
+        return slice(unwrap(value.start), unwrap(value.stop), unwrap(value.step))
     if kind is np.ndarray and value.dtype == object and any(map(is_array, value.flat)):
         return unwrap(value.tolist())
     return value
@@ -145,6 +147,8 @@ def holds_symbolic(value: Any) -> bool:
     """Like `is_symbolic`, for anything that a library might be given and keep."""
     if is_array(value):
         return is_symbolic(value._storage.outline())
+    if type(value).__name__ == "Stacked":
+        return holds_symbolic(vars(value))
     if issubclass(type(value), dict):
         return any(map(holds_symbolic, value.values()))
     if issubclass(type(value), list | tuple):

@@ -11,6 +11,8 @@ from talweg import graph
 from talweg.graph import Kind, Node, Shape
 from talweg.graph.elementwise import cast, select
 from talweg.graph.views import Window
+from talweg.trace.loops import ragged
+from talweg.trace.loops.writes import Write, row_of
 from talweg.trace.recording import IndexCheck, active, refuse
 from talweg.trace.rules import Selection, is_symbolic, lift, table
 
@@ -33,6 +35,8 @@ def window(key: Any, shape: Shape) -> Window | None:
         return (_within(key, shape[0]),)
     parts = key if type(key) is tuple else (key,)
     if not all(is_integer(part) or type(part) is slice or part is ... for part in parts):
+        return None
+    if is_symbolic(parts):
         return None
     return tuple(
         range(length)[part] if type(part) is slice else _within(part, length)
@@ -86,6 +90,9 @@ def checked(index: Any, length: int) -> Node:
             _within(index.max(), length)
         return table(index % length if lowest < 0 else index)
     recording = active.get()
+    known = recording.turns.known(index)
+    if known is not None and -length <= known.min() and known.max() < length:
+        return ragged.wrapped(index, length)
     outside = (index < -length) | (index >= length)
     recording.raise_if(outside, IndexError)
     recording.checks[IndexCheck(recording.on_path(outside), index, length)] = None
@@ -104,13 +111,71 @@ def _computed_mask(parts: list[Any], shape: Shape) -> Node | None:
     return mask
 
 
+def _first_step(x: Node, key: Any) -> tuple[int, Any, tuple[Any, ...]] | None:
+    """An axis to index before the others, its part of the key, and the key for what that gives.
+
+    That is one with a computed slice, or inside a lifted loop one with a computed position.
+    """
+    parts = key if type(key) is tuple else (key,)
+    places = [k for k, part in enumerate(parts) if type(part) is slice and is_symbolic(part)]
+    if not places and active.get().turns.depth:
+        places = [k for k, part in enumerate(parts) if type(part) is Node]
+        basic = (
+            is_integer(part) or type(part) in (slice, Node) or part is ... or part is None
+            for part in parts
+        )
+        numbers = (parts[k].kind is Kind.INTEGER and not parts[k].shape for k in places)
+        if not (all(basic) and all(numbers)) or (places[1:] and active.get().turns.is_fixed(x)):
+            return None
+    if not places:
+        return None
+    before, part, after = parts[: places[0]], parts[places[0]], parts[places[0] + 1 :]
+    taken = [sum(map(_axes_taken, _parts(side))) for side in (before, after)]
+    axis = x.ndim - 1 - taken[1] if any(each is ... for each in before) else taken[0]
+    if sum(taken) >= x.ndim:
+        raise IndexError(f"too many indices for an array of shape {x.shape}")
+    return axis, part, (*before, *[slice(None)] * (type(part) is slice), *after)
+
+
+def read_selection(x: Selection, key: Any) -> Node | Selection:
+    """Its first axis can be indexed only if its elements come first."""
+    first, *rest = key if type(key) is tuple else (key,)
+    if type(first) is slice and not is_symbolic(first) and first == slice(None):
+        return Selection(lift(read(x.values, key)), x.mask)
+    if (
+        type(first) is Selection
+        and first.mask is x.mask
+        and first.values.kind is Kind.BOOL
+        and not rest
+    ):
+        return Selection(x.values, x.mask & first.values)
+    x = ragged.compacted(x) if active.get().turns.depth else x
+    length = ragged.length_of(x)
+    if length and type(first) is slice:
+        picked = ragged.sliced(x.values, first, length)
+        return (read if type(picked) is Node else read_selection)(picked, (slice(None), *rest))  # type: ignore[arg-type]
+    if length and (is_integer(first) or (type(first) is Node and first.kind is Kind.INTEGER)):
+        return read(x.values, (ragged.wrapped(first, length), *rest))
+    return lift(x)
+
+
 def read(x: Node, key: Any) -> Node | Selection:
     if (place := window(key, x.shape)) is not None:
         return element(x, place)
+    if type(key) is Selection and key.values.kind is Kind.INTEGER and ragged.length_of(key):
+        return Selection(lift(read(x, key.values)), key.mask)
+    if step := _first_step(x, key):
+        axis, part, rest = step
+        if type(part) is Node:
+            return read(row_of(x, axis, checked(part, x.shape[axis])), rest)
+        picked = ragged.sliced(graph.move_axis(x, axis, 0), part, x.shape[axis])
+        if type(picked) is Selection and not axis:
+            return read_selection(picked, rest)
+        return read(graph.move_axis(lift(picked), 0, axis), rest)
     parts = _parts(key)
     if mask := _computed_mask(parts, x.shape):
         values = graph.reshape(x, (mask.size, *x.shape[mask.ndim :]))
-        return Selection(values, graph.reshape(mask, (mask.size,)))
+        return ragged.selected(values, graph.reshape(mask, (mask.size,)))
     # First the slices and new axes, then one gather along the axes that arrays index.
     spans: list[range] = []
     shape: list[int] = []
@@ -154,11 +219,11 @@ def _take(x: Node, indices: list[Any]) -> Node:
         return element(x, window(tuple(map(operator.index, indices)), x.shape))
     nodes = [checked(index, length) for index, length in zip(indices, lengths, strict=True)]
     if len(nodes) == 1 and nodes[0].operation is graph.constant:
-        return _take_known(x, nodes[0].detail)
+        return take_known(x, nodes[0].detail)
     return graph.gather(x, *nodes)
 
 
-def _take_known(x: Node, index: np.ndarray) -> Node:
+def take_known(x: Node, index: np.ndarray) -> Node:
     """`x[index]`: a slice if the indices are evenly spaced, else a gather."""
     flat = index.ravel()
     step = int(flat[1] - flat[0]) if flat.size > 1 else 1
@@ -176,7 +241,7 @@ def positions(shape: Shape) -> np.ndarray:
 
 def pick(x: Node, places: Any) -> Node:
     """The elements of `x` at known places in its flattened form."""
-    return _take_known(graph.reshape(x, (x.size,)), np.asarray(places))
+    return take_known(graph.reshape(x, (x.size,)), np.asarray(places))
 
 
 def fitted(value: Node, shape: Shape, kind: Kind) -> Node:
@@ -198,13 +263,23 @@ def as_key(place: Window) -> tuple[Any, ...]:
 
 def write(x: Node, key: Any, value: Any) -> Node:
     place = window(key, x.shape)
+    if place == tuple(map(range, x.shape)):
+        return fitted(lift(value), x.shape, x.kind)
     if place is not None and all(isinstance(part, int) or part.step == 1 for part in place):
         return _write_block(x, place, fitted(lift(value), window_shape(place), x.kind))
     if not is_symbolic(key):
         return put(x, np.asarray(positions(x.shape)[key]), lift(value))
+    if step := _first_step(x, key):
+        return _write_stepwise(x, value, *step)
     if mask := _computed_mask(_parts(key), x.shape):
         rest = x.shape[mask.ndim :]
-        if type(value) is Selection and value.mask is graph.reshape(mask, (mask.size,)):
+        if (
+            type(value) in (Node, Selection)
+            and mask.ndim == 1
+            and (whole := ragged.spread(value, mask))
+        ):
+            value = whole
+        elif type(value) is Selection and value.mask is graph.reshape(mask, (mask.size,)):
             value = graph.reshape(value.values, x.shape)
         else:
             value = fitted(lift(value), rest, x.kind)
@@ -217,6 +292,33 @@ def write(x: Node, key: Any, value: Any) -> Node:
         hit = graph.elementwise.equal(everywhere, element(places, at))
         flat = select(hit, element(value, at), flat)
     return graph.reshape(flat, x.shape)
+
+
+def write_selection(x: Selection, key: Any, value: Any) -> Selection:
+    first, *rest = key if type(key) is tuple else (key,)
+    if type(first) is Selection and first.mask is x.mask and first.values.kind is Kind.BOOL:
+        return Selection(write(x.values, first.values, value), x.mask)
+    if not (length := ragged.length_of(x)) or not (is_integer(first) or type(first) is Node):
+        lift(x)
+    return Selection(write(x.values, (ragged.wrapped(first, length), *rest), value), x.mask)
+
+
+def _write_stepwise(x: Node, value: Any, axis: int, part: Any, rest: tuple[Any, ...]) -> Node:
+    if type(part) is Node:
+        index = checked(part, x.shape[axis])
+        old = row_of(x, axis, index)
+        return Write(x, axis, index, write(old, rest, value)).node()
+    front = graph.move_axis(x, axis, 0)
+    index, count = ragged.span(part, x.shape[axis], x.shape[axis])
+    old = graph.gather(front, index)
+    if count and type(value) is Selection and not axis:
+        value = (
+            value.values
+            if value.mask is getattr(ragged.padded(old, count), "mask", None)
+            else value
+        )
+    new = graph.move_axis(write(graph.move_axis(old, 0, axis), rest, value), axis, 0)
+    return graph.move_axis(ragged.replaced(front, index, new, count), 0, axis)
 
 
 def _write_block(x: Node, place: Window, value: Node) -> Node:

@@ -18,9 +18,11 @@ from talweg.trace.conversions import StandIn, example_of, holds_symbolic, unwrap
 from talweg.trace.flavours import EITHER, MATRIX
 from talweg.trace.functions.distributions import DISTRIBUTIONS, distribution_rule
 from talweg.trace.functions.reductions import rounding_of_sum
-from talweg.trace.random import draw
+from talweg.trace.loops import lifting
+from talweg.trace.random import check_outside_turns, draw
 from talweg.trace.recording import USE_NUMPY, Untraceable, active, refuse
 from talweg.trace.rules import RULES, Rule, find, is_symbolic, lift
+from talweg.trace.solvers import front
 from talweg.trace.splines import Piecewise, cubic_spline, is_piecewise
 from talweg.trace.storage import Alias
 from talweg.trace.text import show
@@ -209,6 +211,7 @@ class Randomness(StandIn):
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         generator, chance = self._real.__self__, active.get().chance
+        check_outside_turns()
         if id(generator) not in active.get().seeded:
             by_numpy = isinstance(generator, np.random.Generator | np.random.RandomState)
             if chance and by_numpy and self._real.__name__ != "seed":
@@ -272,13 +275,13 @@ def _vectorize(function: Callable[..., Any], otypes: Any = None, excluded: Any =
         spread = [k for k in range(len(arguments)) if k not in excluded]
         arrays = {k: call(np.asarray, arguments[k]) for k in spread}
         shape = np.broadcast_shapes(*[array.shape for array in arrays.values()])
-        arrays = {k: call(np.broadcast_to, array, shape) for k, array in arrays.items()}
-        results = [
-            function(
-                *[arrays[k][at] if k in arrays else a for k, a in enumerate(arguments)], **options
-            )
-            for at in np.ndindex(shape)
-        ]
+        arrays = {k: call(np.broadcast_to, array, shape).reshape(-1) for k, array in arrays.items()}
+
+        def at(place: Any) -> Any:
+            own = [arrays[k][place] if k in arrays else a for k, a in enumerate(arguments)]
+            return function(*own, **options)
+
+        results = lifting.each(at, math.prod(shape), function, arguments)
         kind = otypes[0] if otypes else _type_of_first(results)
         return call(np.array, results, dtype=kind).reshape(shape)
 
@@ -308,7 +311,10 @@ def _piecewise(x: Any, conditions: Any, functions: Any, *arguments: Any) -> Any:
 def _apply_along_axis(function: Any, axis: int, array: Any, *arguments: Any, **options: Any) -> Any:
     lines = call(np.moveaxis, array, axis, -1)
     outer, axis = lines.shape[:-1], axis % lines.ndim
-    each = [function(lines[at], *arguments, **options) for at in np.ndindex(outer)]
+    lines = lines.reshape(math.prod(outer), lines.shape[-1])
+    each = lifting.each(
+        lambda k: function(lines[k], *arguments, **options), len(lines), function, arguments
+    )
     results = call(np.array, each, dtype=_type_of_first(each))
     results = results.reshape(outer + results.shape[1:])
     inner = range(len(outer), results.ndim)
@@ -355,6 +361,7 @@ def _fsum(items: Any) -> Any:
 
 # Functions that take or give more than arrays, or whose results must be repeatable.
 OVERRIDES: dict[tuple[str, str], Callable[..., Any]] = {
+    **front.OVERRIDES,
     ("numpy", "vectorize"): _vectorize,
     ("numpy", "piecewise"): _piecewise,
     ("numpy", "apply_along_axis"): _apply_along_axis,

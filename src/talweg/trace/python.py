@@ -10,13 +10,18 @@ import numpy as np
 from talweg.graph import Kind, Node, walk
 from talweg.graph.elementwise import CHOICES
 from talweg.trace.array import Array, as_python, call, wrap
-from talweg.trace.conversions import StandIn, flavour_of_choice, unwrap
+from talweg.trace.conversions import StandIn, flavour_of_choice, holds_symbolic, unwrap
 from talweg.trace.flavours import EITHER, NARROW, PANDAS, PYTHON
 from talweg.trace.libraries import Function
+from talweg.trace.loops import ragged
+from talweg.trace.loops.items import Each, column
+from talweg.trace.loops.lists import Stacked, want
 from talweg.trace.recording import active, refuse
 from talweg.trace.rules import Selection, is_symbolic
 from talweg.trace.storage import Alias
 from talweg.trace.text import Log, show
+
+_FEW = 8  # elements of a list, up to which a write at a computed index chooses for each
 
 
 def _is_traced(value: Any) -> bool:
@@ -29,6 +34,11 @@ def _is_vector(value: Any) -> bool:
         return False
     outline = value._storage.outline()
     return len((outline.values if type(outline) is Selection else outline).shape) == 1
+
+
+def _is_long(items: Any) -> bool:
+    """Whether it is a list of computed numbers that a lifted loop has made."""
+    return type(items) is Stacked and items.rows.ndim == 1 and holds_symbolic(items)
 
 
 def _are_numbers(items: Any) -> bool:
@@ -83,6 +93,8 @@ def _extreme(real: Callable[..., Any], pairwise: np.ufunc) -> Callable[..., Any]
         return getattr(values, real.__name__)()
 
     def extreme(*arguments: Any, **options: Any) -> Any:
+        if len(arguments) == 1 and _is_long(items := arguments[0]) and not options:
+            return items.element(unwrap(of_vector(items.array())))
         if len(arguments) == 1 and _is_vector(arguments[0]) and not options:
             return _element(of_vector(arguments[0]), arguments[0])
         items = list(arguments[0]) if len(arguments) == 1 else arguments
@@ -97,6 +109,7 @@ def _quantifier(real: Callable[[Any], bool], pairwise: np.ufunc) -> Callable[[An
     """`any` or `all` as one condition, not as one `if` for each element."""
 
     def quantify(items: Any) -> Any:
+        items = items.array() if _is_long(items) else items
         if _is_vector(items):
             return wrap(unwrap(getattr(items, real.__name__)()), PYTHON)
         if active.get().is_guarded():  # an element that is not reached must not raise
@@ -113,6 +126,9 @@ def _quantifier(real: Callable[[Any], bool], pairwise: np.ufunc) -> Callable[[An
 
 
 def _sum(items: Any, /, start: Any = 0) -> Any:
+    if type(items) is Stacked and not items.form:
+        total = items.array().sum(axis=0)
+        return start + (total if np.ndim(total) else items.element(unwrap(total)))
     if _is_vector(items):
         return start + _element(items.sum(), items)
     if type(items) is Array and items._flavour is None:
@@ -123,8 +139,12 @@ def _sum(items: Any, /, start: Any = 0) -> Any:
 
 
 def _len(value: Any) -> Any:
+    if type(value) is Stacked:
+        return value.length
+    if type(value) is Each:
+        return value.mapped(len, "len")
     if type(value) is Array and type(selection := value._storage.outline()) is Selection:
-        return wrap(unwrap(call(np.sum, selection.mask)), PYTHON)
+        return wrap(ragged.length_of(selection) or unwrap(call(np.sum, selection.mask)), PYTHON)
     return len(value)
 
 
@@ -153,7 +173,7 @@ def _asking(question: Callable[..., Any]) -> Callable[..., Any]:
     def ask(value: Any, *arguments: Any) -> Any:
         if type(value) is not Array:
             real = value._real if issubclass(type(value), StandIn) else value
-            return question(real, *unwrap(arguments))
+            return question([] if type(value) is Stacked else real, *unwrap(arguments))
         answer = question(value._example(), *unwrap(arguments))
         if any(question(kind(1), *unwrap(arguments)) != answer for kind in _other_types(value)):
             refuse("the type of this number depends on the path", "Convert it with float()")
@@ -191,14 +211,26 @@ class Keyed:
             position = as_python(key, int) if key.dtype == bool else key
             return [*range(len(self._container))], position
         keys = list(self._container)
+        if type(key) is Each:
+            return keys, key.mapped({x: k for k, x in enumerate(keys)}.__getitem__, tuple(keys))
         position = call(np.select, [key == each for each in keys], [*range(len(keys))], len(keys))
         if not hasattr(self._container, "__missing__"):
             active.get().raise_if(unwrap(position == len(keys)), KeyError)
         return keys, position
 
     def __getitem__(self, key: Any) -> Any:
-        if not _is_traced(key):
-            return self._container[key]
+        container, in_turn = self._container, active.get().turns.depth
+        if not (
+            type(key) is Each
+            or holds_symbolic(unwrap(key) if type(key) is slice else _is_traced(key) and key)
+        ):
+            return container[key]
+        if not isinstance(container, dict) and (
+            type(key) is slice or (in_turn and key.dtype != bool)
+        ):
+            return column(container)(key)
+        if in_turn and not hasattr(container, "__missing__"):
+            return column([*container.values()])(self._places(key)[1])
         keys, position = self._places(key)
         items = [self._container[each] for each in keys]
         if hasattr(self._container, "__missing__"):
@@ -209,8 +241,14 @@ class Keyed:
         return wrap(Alias(unwrap(chosen), [each._storage for each in items if type(each) is Array]))
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        if not _is_traced(key):
+        if not (type(key) is Each or _is_traced(key)):
             self._container[key] = value
+            return
+        if (
+            isinstance(self._container, list)
+            and len(self._container) > _FEW
+            and want(self._container)
+        ):
             return
         keys, position = self._places(key)
         chosen = call(np.arange, len(keys))[position]
@@ -223,11 +261,12 @@ class Table(Log):
     """A captured list, which a computed index can read."""
 
     def __getitem__(self, key: Any) -> Any:
-        return Keyed([*self])[key] if type(key) is Array else super().__getitem__(key)
+        computed = holds_symbolic(unwrap(key) if type(key) is slice else key)
+        return Keyed(self)[key] if computed else super().__getitem__(key)
 
 
 def keyed(container: Any) -> Any:
-    return Keyed(container) if isinstance(container, list | tuple | dict) else container
+    return Keyed(container) if issubclass(type(container), list | tuple | dict) else container
 
 
 def _open(*arguments: Any, **options: Any) -> Any:

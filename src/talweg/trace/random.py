@@ -43,11 +43,17 @@ def dropout(x: Any, rate: float) -> Any:
         untraced_dropout.get([]).append(rate)
     if recording is None or (chance := recording.chance) is None:
         return x
+    check_outside_turns()
     chance.dropped_at = chance.dropped_at or here()
     if not chance.training:
         return x
     kept = wrap(_Source(chance).fraction(_shape(None, x))) >= rate
     return call(np.multiply, x, kept * (1 / (1 - rate)))
+
+
+def check_outside_turns() -> None:
+    if active.get().turns.depth:
+        refuse("every turn makes a new random draw", "Draw for all turns before the loop")
 
 
 def draw(chance: Chance, method: Any, arguments: Any, options: Any) -> Any:

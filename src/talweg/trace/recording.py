@@ -17,7 +17,8 @@ import numpy as np
 from talweg.graph import Kind, Node, constant, leaf, max_, uniform
 from talweg.trace.chance import Chance
 from talweg.trace.control_flow import bytecode
-from talweg.trace.control_flow.blocks import in_blocks
+from talweg.trace.control_flow.source import has_loops, rewritten
+from talweg.trace.loops.known import Turns
 
 _LIBRARIES = sys.stdlib_module_names | {
     "numpy", "scipy", "pandas", "polars", "sklearn", "statsmodels", "matplotlib", "sympy",
@@ -93,15 +94,31 @@ def refuse(cause: str, advice: str, place: str = "") -> NoReturn:
     raise error
 
 
+def explained(error: Exception) -> Untraceable:
+    place = locate(reversed(list(traceback.walk_tb(error.__traceback__))))
+    if "match pattern" in str(error):
+        return refusal("a class pattern in `match` does not trace", "Use isinstance", place)
+    return Untraceable(f"{place}: tracing met {type(error).__name__}: {error}. {USE_NUMPY}.")
+
+
 class Recording:
-    def __init__(self, budget: int, blocks: bool) -> None:
+    def __init__(self, budget: int, blocks: bool, unlifted: set[object] | None = None) -> None:
         self.budget = budget  # of operations, over all paths
         self.blocks = blocks  # whether functions are cut into blocks
         self.most_paths = 256 if blocks else 16
         self.captured: dict[Node, np.ndarray] = {}
+        self.lifts = unlifted is not None  # whether long loops become loops of the graph
+        self.unlifted = set(unlifted or ())  # all but these
+        self.has_lifted = False
+        self.turns = Turns(self.captured)
+        self.snapshots: list[Any] = []  # of the loops that are being lifted
+        self.obstacle = ""  # why the last loop that was tried could not be
+        self.accuracy = 0.0  # the loosest tolerance of the solvers that the function calls
+        self.size = 0  # of the parameters
         self.checks: dict[IndexCheck, None] = {}
         self.notes: dict[Hashable, str] = {}
-        self.path: dict[Node, bool] = {}  # the outcome of each condition met in this run
+        self.path: dict[Node, bool] = {}  # the outcome of each condition in this run
+        self.met: dict[Node, bool] = {}  # and of those that it has reached
         self.branch = ""  # where one of them is, for messages
         self.raises = number(False)  # true on the paths where the function raises
         self.raised: list[Exception] = []  # by `raise_if`, as the function itself would
@@ -116,6 +133,7 @@ class Recording:
         self.results: dict[Node, None] = {}  # the values that the function itself holds
         self.work = 0.0  # of this run's calls, counted in NumPy calls on numbers
         self.inexact: dict[Node, Untraceable] = {}  # values that the result must not depend on
+        self.leaked: dict[Node, Untraceable] = {}  # and the leaves of turns, likewise
         self.terminals = sys.stdout, sys.stderr  # before the function can redirect them
         self.mixed_types: set[type] = set()  # of numbers that are floats on other paths
         self.extended: list[Node] = []  # leaves that are long doubles in the function
@@ -131,13 +149,19 @@ class Recording:
         code = function.__code__
         if any(habits := bytecode.habits(code)):
             self.habits |= habits
-        self.codes.append(in_blocks(code, code.co_filename) if self.blocks else code)
+        module = function.__globals__.get("__name__") or ""
+        lifts = self.lifts and not is_library(module) and not module.startswith("talweg.")
+        self.codes.append(rewritten(code, code.co_filename, self.blocks, lifts))
+        if lifts and self.codes[-1] is code and has_loops(code):
+            self.obstacle = f"the source of {code.co_name}, which is missing or has been edited"
         return self.codes[-1]
 
     def spend(self, operations: int = 1) -> None:
         self.budget -= operations
         if self.budget < 0 and len(self.path) > 8:
             refuse("the conditions make too many paths", "Choose with np.where", self.branch)
+        if self.budget < 0 and self.obstacle:
+            refuse("this loop is too long to unroll", f"It would compile but for {self.obstacle}")
         if self.budget < 0:
             refuse("this loop is too long to unroll", "Use whole arrays, or pass the rows as data=")
 
@@ -145,6 +169,8 @@ class Recording:
         """The outcome of an `if` in this run. New conditions are first taken to hold."""
         if (known := uniform(condition)) is not None:
             return known
+        if (values := self.turns.known(condition)) is not None and values.min() == values.max():
+            return bool(values.min())
         if len(self.path) >= self.most_paths and condition not in self.path:
             refuse(
                 "a loop tests a computed value on every turn",
@@ -154,7 +180,7 @@ class Recording:
             self.branch, self.retry = here(), True
         if condition not in self.path:
             self.watch(condition, 2)
-        return self.path.setdefault(condition, True)
+        return self.met.setdefault(condition, self.path.setdefault(condition, True))
 
     def watch(self, node: Node, outcomes: int = 0) -> None:
         self.watched[Watch(node, tuple(self.path.items()), outcomes)] = None
@@ -202,7 +228,7 @@ class Recording:
 
     def on_path(self, condition: Node) -> Node:
         """`condition`, where the path of this run is the one taken."""
-        for each, outcome in self.path.items():
+        for each, outcome in self.met.items():
             condition = condition & (each if outcome else ~each)
         return condition
 

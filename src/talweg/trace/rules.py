@@ -53,6 +53,8 @@ def is_symbolic(value: Any) -> bool:
     kind = type(value)
     if kind is Node or kind is Selection or kind is Complex:
         return True
+    if kind is slice:
+        return Node in (type(value.start), type(value.stop), type(value.step))
     return (kind is list or kind is tuple) and any(map(is_symbolic, value))
 
 

@@ -17,7 +17,7 @@ from talweg.graph.views import Window
 from talweg.trace import indexing
 from talweg.trace.frames import Frame
 from talweg.trace.recording import active, refuse
-from talweg.trace.rules import Complex, is_symbolic, lift, table
+from talweg.trace.rules import Complex, Selection, is_symbolic, lift, table
 
 _COPY = "Take a .copy() first"
 
@@ -65,12 +65,16 @@ class Storage:
         value = self.get()
         if type(value) is Complex:
             return Complex(*[lift(indexing.read(part, key)) for part in value])
+        if type(value) is Selection:
+            return indexing.read_selection(value, key)
         if is_symbolic(value) or is_symbolic(key):
             return indexing.read(lift(value), key)
         return value[key]
 
     def write(self, key: Any, value: Any) -> None:
         old = self._value
+        if type(old) is Selection:
+            return self.set(indexing.write_selection(old, key, value))
         if type(key) is str and type(old).__name__ == "DataFrame" and is_symbolic(value):
             old = Frame(old, {})
         if type(old) is Frame or not (type(old) is Node or is_symbolic((key, value))):
@@ -78,7 +82,7 @@ class Storage:
             new = old.copy()
             new[key] = value
             return self.set(new)
-        old = self._symbolic()
+        old = self.as_node()
         place = indexing.window(key, old.shape)
         if place is None or not _fixes_axes(place, old.shape):
             _charge(old)
@@ -89,7 +93,7 @@ class Storage:
         self.version += 1
         return None
 
-    def _symbolic(self) -> Node:
+    def as_node(self) -> Node:
         """The contents beneath the pending writes, from now on as a node."""
         old = self._value
         if type(old) is np.ndarray:
@@ -113,9 +117,9 @@ class Storage:
         """These contents where `condition` holds, and the other's elsewhere."""
         if self._value is other._value and self._pending == other._pending:
             return self
-        base, sides = self._symbolic(), (self._pending, other._pending)
+        base, sides = self.as_node(), (self._pending, other._pending)
         patterns = {tuple(map(type, next(iter(each)))) for each in sides if each}
-        if base is not other._symbolic() or len(patterns) > 1:
+        if base is not other.as_node() or len(patterns) > 1:
             return Storage(select(condition, self.get(), other.get()))
         result = Storage(base)
         result._pending = sides[0] | sides[1]

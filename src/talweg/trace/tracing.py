@@ -1,8 +1,8 @@
 """Runs a function on symbolic arguments and collects its graph."""
 
+import contextlib
 import dataclasses
 import functools
-import traceback
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -18,13 +18,12 @@ from talweg.trace.cloning import Cloner
 from talweg.trace.control_flow.paths import outputs_of
 from talweg.trace.conversions import unwrap
 from talweg.trace.recording import (
-    USE_NUMPY,
     IndexCheck,
     Recording,
     Untraceable,
     Watch,
     active,
-    locate,
+    explained,
     refusal,
 )
 from talweg.trace.rules import Complex, lift
@@ -43,6 +42,8 @@ class Trace:
     watched: tuple[Watch, ...]
     results: tuple[Node, ...]  # the values that the function holds, unlike those inside a rule
     work: float  # of one call, counted in NumPy calls on numbers
+    accuracy: float = 0.0  # the loosest tolerance of the solvers that the function calls
+    has_lifted: bool = False  # whether a loop was traced by one turn for all
 
 
 def trace(
@@ -50,11 +51,13 @@ def trace(
     *arguments: Any,
     dtypes: Mapping[Node, np.dtype] | None = None,
     chance: Chance | None = None,
+    lifts: bool = True,
 ) -> Trace:
     """The graph of `function(*arguments)`. Raises `Untraceable`, and nothing else, if it fails.
 
     Each argument is a node or a nesting of them, and the first is the parameters. `dtypes` are
     those in which the function gets others. Without a `chance`, random draws are refused.
+    Unless it `lifts`, all loops are unrolled.
     """
     parameters = nesting.leaves(arguments[:1])
     dtypes = dtypes or {}
@@ -63,18 +66,28 @@ def trace(
     def attempt(recording: Recording) -> Trace:
         recording.moving, recording.narrow = dict.fromkeys(parameters, True), bool(narrow)
         recording.extended = [node for node, dtype in dtypes.items() if dtype.char in "gG"]
-        recording.chance = chance
+        recording.chance, recording.size = chance, size
         return _record(recording, function, arguments, narrow)
 
     # Finite differences cost a call for each parameter, so more parameters justify a longer trace.
-    budget = min(12_000 + 200 * sum(node.size for node in parameters), 25_000)
-    recording = Recording(budget, blocks=False)
-    try:
-        return attempt(recording)
-    except Untraceable:
-        if not recording.retry:
-            raise
-    return attempt(Recording(recording.budget + 10_000, blocks=True))
+    size = sum(node.size for node in parameters)
+    budget, blocks = min(12_000 + 200 * size, 25_000), False
+    unlifted: set[object] = set()
+    while True:
+        recording = Recording(budget, blocks, unlifted if lifts else None)
+        try:
+            return attempt(recording)
+        except Untraceable as error:
+            if recording.unlifted != unlifted:
+                unlifted = recording.unlifted
+            elif recording.retry and not blocks:
+                budget, blocks = max(recording.budget, 0) + 10_000, True
+            elif recording.has_lifted:
+                with contextlib.suppress(Untraceable):
+                    return trace(function, *arguments, dtypes=dtypes, chance=chance, lifts=False)
+                raise error from None
+            else:
+                raise
 
 
 def _record(
@@ -97,7 +110,7 @@ def _record(
             outputs = outputs_of(run)
         failure = recording.failure or _guess_in(recording, outputs)
     except Exception as error:
-        failure = recording.failure or _explained(error)
+        failure = recording.failure or explained(error)
     finally:
         active.reset(token)
         recording.raised.clear()  # their tracebacks hold the stand-ins
@@ -115,6 +128,8 @@ def _record(
         watched=(*recording.watched, *_tested_rewrites(outputs, stable)),
         results=tuple(recording.results),
         work=recording.work,
+        accuracy=recording.accuracy,
+        has_lifted=recording.has_lifted,
     )
 
 
@@ -133,18 +148,11 @@ def _tested_rewrites(literal: tuple[Node, ...], stable: tuple[Node, ...]) -> lis
 
 def _guess_in(recording: Recording, outputs: tuple[Node, ...]) -> Untraceable | None:
     """What is not modelled exactly is harmless only if the result does not depend on it."""
-    if not (recording.inexact or recording.extended):
+    if not (guesses := recording.inexact | recording.leaked) and not recording.extended:
         return None
     order = walk(outputs)
     steps = (node for node in dependents(order, recording.extended) if node.inputs)
     if any(node.kind is not Kind.REAL or node.operation in (e.floor, e.rint) for node in steps):
         cause = "a long double is compared or rounded, and the trace has only float64"
         return refusal(cause, "Convert it with .astype(float)", "the cost")
-    return next(filter(None, map(recording.inexact.get, order)), None)
-
-
-def _explained(error: Exception) -> Untraceable:
-    place = locate(reversed(list(traceback.walk_tb(error.__traceback__))))
-    if "match pattern" in str(error):
-        return refusal("a class pattern in `match` does not trace", "Use isinstance", place)
-    return Untraceable(f"{place}: tracing met {type(error).__name__}: {error}. {USE_NUMPY}.")
+    return next(filter(None, map(guesses.get, order)), None)

@@ -10,6 +10,7 @@ from scipy import stats
 from talweg.trace.functions.distributions import DISTRIBUTIONS
 from talweg.trace.libraries import OVERRIDES
 from talweg.trace.rules import RULES
+from talweg.trace.solvers import front
 from tests.trace.checking import assert_traces
 from tests.trace.functions.calls import CALLS, CASES, A, W, attribute, positive
 
@@ -62,6 +63,7 @@ def test_the_manual_lists_what_traces_and_all_of_it_is_tested():
     listed = {(module, name) for module, names in rows for name in re.findall(r"`(\S+)`", names)}
     modules = {module.__name__ for module, _, _ in CALLS}
     rules = {(module, name) for name, found in RULES.items() for module in found} | set(OVERRIDES)
+    rules -= set(front.OVERRIDES)  # which have a page and tests of their own
     rules = {(module, name) for module, name in rules if module in modules}
     assert listed == rules | {("scipy.stats", name) for name in DISTRIBUTIONS}
     assert rules == {(m.__name__, name) for m, names, _ in CALLS for name in names.split()}

@@ -10,6 +10,7 @@ from talweg.backends.native.schedule import Nest, Schedule
 from talweg.backends.native.storage import Storage
 from talweg.backends.native.tiling import Machine, Tiling, sweep
 from talweg.graph import Node
+from talweg.graph.loops import Output
 
 
 def write_step(
@@ -40,7 +41,7 @@ def _write_loop(nest: Nest, machine: Machine, outer: Storage) -> None:
     assert plan
     body, storage = run[0].detail.body, outer.nested()
     given = dict(zip(body.leaves, run[0].inputs, strict=True))
-    finals = {node.detail.value: node for node in run if node.detail.final}
+    homes = {node: Output(body, node, True).of(run[0].inputs) for node in body.state}
     records = [node for node in run if not node.detail.final]
     numbers = [node for node in body.state if node.size == 1]
     code.settle()
@@ -49,9 +50,7 @@ def _write_loop(nest: Nest, machine: Machine, outer: Storage) -> None:
         if node.size == 1:
             storage[node] = register(_number(source, node))
         elif node in body.state:
-            storage[node] = (
-                outer.allocate(finals[node]) if node in finals else storage.allocate(node)
-            )
+            storage[node] = outer.allocate(homes[node])
             _copy(source, node, machine, storage)
     for node in records:
         outer.allocate(node)
@@ -71,11 +70,10 @@ def _write_loop(nest: Nest, machine: Machine, outer: Storage) -> None:
     else:
         last = code.repeat(lambda carried: turn(None, carried), first)
     code.settle()
-    outer.update(
-        {finals[x]: register(y) for x, y in zip(numbers, last, strict=True) if x in finals}
-    )
-    for node in body.state:
-        storage.release(node)
+    outer.update(zip(map(homes.__getitem__, numbers), map(register, last), strict=True))
+    for node in homes.values():
+        if node not in run:
+            outer.release(node)
 
 
 def _copy(source: Viewed, node: Node, machine: Machine, storage: Storage) -> None:

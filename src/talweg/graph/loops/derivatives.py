@@ -13,7 +13,7 @@ import numpy as np
 
 from talweg.graph.elementwise import Marker
 from talweg.graph.loops.body import Body, Output, frontier, leaves_behind
-from talweg.graph.loops.fission import LARGEST, scan, zeros_like
+from talweg.graph.loops.fission import LARGEST, SEVERAL, scan, zeros_like
 from talweg.graph.node import Node, constant, dependents, leaf, rewrite, walk
 from talweg.graph.reductions import Labels, contract, sum_
 from talweg.graph.transforms import batch, differentiable, pull_back, push_forward, pushed_nodes
@@ -203,6 +203,6 @@ def _residuals(body: Body, slopes: Sequence[Node]) -> list[Node]:
     larger, the state from which it computes them again."""
     read = frontier(slopes, dependents(walk(body.updates), body.state))
     sizes = [sum(node.size for node in nodes) for nodes in (read, body.state)]
-    if sizes[0] * (body.turns or 0) <= LARGEST or sizes[0] <= 4 * sizes[1]:
+    if sizes[0] * (body.turns or 0) <= LARGEST or sizes[0] <= SEVERAL * sizes[1]:
         return read
     return frontier(slopes, body.state)

@@ -29,6 +29,7 @@ from talweg.graph.views import (
 )
 
 LARGEST = 1 << 23  # elements in an array over all turns, unless the loop's own are about as large
+SEVERAL = 4  # times as large, which still counts as that
 _SMALL = 16  # elements of a value that is cheaper to read in each turn than to compute there
 
 
@@ -54,7 +55,7 @@ def scan(
     result = _Fission(turn, records).result
     given = [*walk([*updates.values(), *records, *items.values()], stop=items)]
     own = [node.size for node in given] + [turns * node.size for node in initial]
-    most = max(LARGEST, 4 * max(own, default=0))
+    most = max(LARGEST, SEVERAL * max(own, default=0))
     made = walk([*result.finals.values(), *result.records], stop=set(given).difference(items))
     if by_tangents or all(x.size <= most or isinstance(x.operation, View) for x in made):
         return result

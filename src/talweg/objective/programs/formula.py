@@ -45,6 +45,10 @@ class Formula:
         return [node for node in order if node in found]
 
     @cached_property
+    def has_loops(self) -> bool:
+        return any(node.operation.is_joint for node in graph.walk([self.cost]))
+
+    @cached_property
     def marked(self) -> Node | None:
         """The cost with its residuals marked, if it is a sum of squares."""
         return squares.mark_residuals(self.cost, self.parameters, self.data)

@@ -10,9 +10,8 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from talweg import graph
-from talweg.backends import cost_model
+from talweg.backends import cost_model, functions
 from talweg.backends.cache import on_disk
-from talweg.backends.interpreter import Interpreter
 from talweg.graph import Node
 from talweg.objective.programs import hessian
 from talweg.objective.programs.formula import SCALE, Formula
@@ -83,7 +82,7 @@ def block_width(formula: Formula, directions: int, by_channels: bool) -> int:
     to the size of a tile, or to a few times that of the product and of the captured arrays.
     """
     moving = graph.dependents(graph.walk([formula.cost]), formula.parameters)
-    kept = sum(node.size for node in moving.difference(formula.per_row if by_channels else ()))
+    kept = cost_model.kept(moving.difference(formula.per_row if by_channels else ()))
     given = formula.x.size * directions + sum(node.size for node in formula.captured)
     most = max(1, max(_LARGEST_TILE, _COPIES * given) // kept)
     return directions if directions <= most else math.ceil(directions / -(-directions // most))
@@ -106,7 +105,7 @@ def plan(formula: Formula, quantity: Quantity, rows: int, density: float, calls:
     repeats = rows * density * (1 + spread / 3 if quantity.order == 2 else 1)
     nodes = formula.per_row * (quantity.order + 1)
     # The backward sweep keeps the arrays of the forward one, and a long loop has many.
-    kept = spread * sum(node.size for node in formula.per_row if node in moving)
+    kept = spread * cost_model.kept([node for node in formula.per_row if node in moving])
     for_blas = quantity.by_channels and formula.x.size > _MOST_IN_CACHE
     # NumPy scales a copy of the features, and BLAS is slow on a product that is so narrow.
     besides = rows * formula.x.size * (2 + formula.x.size / 16) if quantity.by_channels else 0
@@ -124,6 +123,7 @@ def plan(formula: Formula, quantity: Quantity, rows: int, density: float, calls:
         most = min(most, max(_NATIVE_KEPT // max(kept, 1), 32))
     else:
         most = min(max(_NATIVE_TILE // width, 8), 256)
+    most = min(most, max(_LARGEST_TILE // max(kept, 1), 1))
     return Plan(True, 1 << (min(most, rows).bit_length() - 1))
 
 
@@ -187,6 +187,8 @@ def by_row(formula: Formula, nodes: tuple[Node, ...], tile: int) -> WholeProgram
 
 
 @lru_cache(maxsize=32)
-def values(formula: Formula, nodes: tuple[Node, ...]) -> Interpreter:
+def values(formula: Formula, nodes: tuple[Node, ...]) -> functions.Function:
     """The same for a formula without rows."""
-    return Interpreter([formula.x, SCALE, *formula.captured], formula.of_x(nodes), formula.real)
+    return functions.interpreted(
+        [formula.x, SCALE, *formula.captured], formula.of_x(nodes), formula.real
+    )

@@ -48,6 +48,7 @@ def _shape(formula: Formula) -> tuple[float, bool]:
             continue
         operation, inputs = node.operation, [degrees.get(each, 0) for each in node.inputs]
         pieces = pieces or operation in (*_KINKS, e.hypot) or is_norm(node, degrees)
+        pieces = pieces or (operation.is_joint and has_pieces(node.detail.body))
         if operation in _STEPS or node.kind is not graph.Kind.REAL or not any(inputs):
             pieces, degree = True, 0.0
         elif operation in _KINKS:
@@ -99,6 +100,21 @@ def unrounded(cost: Cost) -> Cost:
 def _rounds(node: graph.Node) -> bool:
     truncates = node.operation is e.cast and node.inputs[0].kind is graph.Kind.REAL
     return truncates or node.operation in _ROUNDINGS
+
+
+@lru_cache(maxsize=128)
+def has_pieces(body: graph.loops.Body) -> bool:
+    """Whether a loop's turn has a kink or a branch. Those of a solver only steer its steps."""
+    if body.by_tangents:
+        return False
+    order = graph.walk(body.updates)
+    moving = graph.dependents(order, [x for x in body.leaves if x.kind is graph.Kind.REAL])
+    return any(
+        has_pieces(node.detail.body)
+        if node.operation.is_joint
+        else node.operation in _KINKS + _STEPS
+        for node in moving
+    )
 
 
 def is_norm(node: graph.Node, moving: Container[graph.Node]) -> bool:

@@ -7,92 +7,34 @@ from typing import Any
 
 from talweg.graph import Kind, Node
 from talweg.graph.elementwise import select
-from talweg.trace.array import Array, is_mutable
+from talweg.trace.array import Array
 from talweg.trace.control_flow.paths import explore
+from talweg.trace.control_flow.snapshot import UNBOUND, Snapshot, save
 from talweg.trace.conversions import PLAIN, flavour_of_choice, labels_of, unwrap
 from talweg.trace.frames import align
 from talweg.trace.recording import Untraceable, active
 from talweg.trace.rules import lift
 from talweg.trace.storage import Alias, Storage
 
-_UNBOUND = object()
-
 
 def merged(block: Callable[[], Any]) -> Any:
     """Call `block`. If its paths cannot be merged, they become paths of the enclosing one."""
-    places = _places(block)
-    before = [_save(place) for place in places]
-
-    def restore(states: list[Any]) -> None:
-        for place, state in zip(places, states, strict=True):
-            _restore(place, state)
+    active.get().spend(3)
+    before = Snapshot([block])
 
     def run() -> list[Any]:
-        restore(before)
-        return [block(), *map(_save, places)]
+        before.restore()
+        return [block(), *map(save, before.places)]
 
     try:
         result, *states = explore(run, _merge_states)
     except Untraceable:
         raise
     except Exception:
-        restore(before)
+        before.restore()
         return block()
-    restore(states)
+    before.restore(states)
     return result
-
-
-def _places(block: Callable[[], Any]) -> list[Any]:
-    """All that the block can change through its variables: cells, arrays, lists and dicts."""
-    found: dict[int, Any] = {}
-    stack: list[Any] = [block]
-    seen = 0
-    while stack:
-        item = stack.pop()
-        kind = type(item)
-        if kind is types.FunctionType:
-            if type(item.__globals__) is not dict:  # a clone, or defined by one
-                stack += item.__closure__ or ()
-        elif kind is tuple:
-            stack += item
-        elif kind is Array:
-            if is_mutable(item) and type(item._storage.root) is not Alias:
-                found[id(item._storage.root)] = item._storage.root
-        elif kind.__name__ == "Proxy" or kind is types.SimpleNamespace:
-            stack.append(vars(item))
-        elif issubclass(kind, types.CellType | list | dict | set | deque) and id(item) not in found:
-            found[id(item)] = item
-            state = _save(item)
-            state = [state] if kind is types.CellType else state
-            inside = state.values() if isinstance(state, dict) else state
-            stack += [each for each in inside if type(each) not in PLAIN]
-            seen += len(state)
-    active.get().spend(3 + seen // 40)
-    return list(found.values())
-
-
-def _save(place: Any) -> Any:
-    if type(place) is not types.CellType:
-        return place.copy()
-    try:
-        return place.cell_contents
-    except ValueError:
-        return _UNBOUND
-
-
-def _restore(place: Any, state: Any) -> None:
-    if isinstance(place, Storage):
-        place.become(state)
-    elif isinstance(place, list | deque):
-        place.clear()
-        place.extend(state)
-    elif isinstance(place, dict | set):
-        place.clear()
-        place.update(state)
-    elif state is _UNBOUND:
-        del place.cell_contents
-    else:
-        place.cell_contents = state
 
 
 def _merge_states(condition: Node, yes: list[Any], no: list[Any]) -> list[Any]:
@@ -112,9 +54,9 @@ def _has_other_name(states: list[Any], k: int) -> bool:
 
 def _merge(condition: Node, yes: Any, no: Any) -> Any:
     """Raises if the two have no common form."""
-    if yes is no or no is _UNBOUND or (type(yes) is type(no) in PLAIN and yes == no):
+    if yes is no or no is UNBOUND or (type(yes) is type(no) in PLAIN and yes == no):
         return yes
-    if yes is _UNBOUND:
+    if yes is UNBOUND:
         return no
     if type(yes) is type(no) is Storage:
         return yes.merged(condition, no)

@@ -14,6 +14,7 @@ def explore(run: Callable[[], Any], merge: Callable[[Node, Any, Any], Any]) -> A
     """What `run` returns, merged over all its paths by `merge(condition, yes, no)`."""
     recording = active.get()
     outer, position, count = recording.path, recording.position, 0
+    met = recording.met
     chance = recording.chance or Chance()
     drawn = [chance.count]  # Paths share the draws before they part, and none with what follows.
 
@@ -27,7 +28,7 @@ def explore(run: Callable[[], Any], merge: Callable[[Node, Any, Any], Any]) -> A
                 recording.branch,
             )
         recording.path, recording.position = dict(forced), position
-        chance.count = drawn[0]
+        recording.met, chance.count = dict(met), drawn[0]
         result = run()
         drawn.append(chance.count)
         taken = list(recording.path.items())
@@ -39,7 +40,7 @@ def explore(run: Callable[[], Any], merge: Callable[[Node, Any, Any], Any]) -> A
     try:
         return follow(outer)
     finally:
-        recording.path, chance.count = outer, max(drawn)
+        recording.path, recording.met, chance.count = outer, met, max(drawn)
 
 
 class _Raised(NamedTuple):
@@ -81,7 +82,12 @@ def _either(condition: Node, a: Node, b: Node) -> Node:
 def _is_the_functions_own(error: Exception) -> bool:
     """Whether the real function would raise this too, rather than a stand-in having failed."""
     own = IndexError | UnboundLocalError | ZeroDivisionError
-    if isinstance(error, own) or error in active.get().raised:
+    return isinstance(error, own) or is_raised_on_purpose(error)
+
+
+def is_raised_on_purpose(error: Exception) -> bool:
+    """By the function's own `raise` or `assert`, or by the trace in a library's name."""
+    if error in active.get().raised:
         return True
     last = error.__traceback__
     while last and last.tb_next:

@@ -64,7 +64,8 @@ def of_value(code: CodeType, offset: int) -> Iterator[tuple[Use, Any]]:
     method = False  # whether the next call is of one of the value's own
     for k in range(last + 1, len(steps)):
         step, name = steps[k], steps[k].opname
-        if not _encloses(step, steps[last]):
+        returns = name == "RETURN_VALUE" and k == last + 1  # a lambda's has no span
+        if not (returns or _encloses(step, steps[last])):
             if name == "RAISE_VARARGS" and k <= last + 2:  # `assert` has the span of its test
                 yield Use.RAISED, None
             if name.startswith("STORE_") and (targets := _targets(steps[k:])):

@@ -7,6 +7,7 @@ from talweg.trace.functions import (  # noqa: F401 (importing them fills the tab
     convolution,
     distributions,
     filling,
+    filters,
     fourier,
     ordering,
     products,

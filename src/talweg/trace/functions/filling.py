@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,9 @@ from talweg.graph import Kind, Node, Shape, constant, reshape
 from talweg.graph import elementwise as e
 from talweg.trace import indexing
 from talweg.trace.functions.shapes import array, broadcast_to, rearranging
-from talweg.trace.rules import Selection, lift, rule
+from talweg.trace.loops import ragged
+from talweg.trace.recording import refuse
+from talweg.trace.rules import Selection, define, is_symbolic, lift, rule
 
 
 @rule("diag")
@@ -90,3 +94,32 @@ def _linspace(start: Node, stop: Node, num: int = 50, endpoint: bool = True) -> 
     span = stop - start
     fractions = np.linspace(0, 1, num, endpoint).reshape(num, *[1] * span.ndim)
     return start + lift(fractions) * span
+
+
+@rule("arange")
+def _arange(start: Node, stop: Node | None = None, step: int = 1, dtype: type | None = None) -> Any:
+    """In a lifted loop, whose turns decide its ends."""
+    start, stop = (start, stop) if stop else (constant(0), start)
+    if start.kind is not Kind.INTEGER or stop.kind is not Kind.INTEGER:
+        refuse("np.arange has a computed length", "Use np.linspace")
+    count = e.maximum(-e.floor_divide(start - stop, operator.index(step)), 0)
+    return ragged.of_length(
+        count, lambda most: array(start + step * constant(np.arange(most)), dtype)
+    )
+
+
+def _filled_with(number: int) -> Callable[..., Any]:
+    def filled(shape: Any, dtype: type = float) -> Any:
+        """Likewise."""
+        length, *rest = shape if type(shape) in (tuple, list) else [shape]
+        if is_symbolic(rest):
+            refuse("a shape is a computed value", "Make it a fixed one")
+        return ragged.of_length(
+            lift(length), lambda most: _full((most, *rest), constant(number), dtype)
+        )
+
+    return filled
+
+
+define("numpy", "zeros", _filled_with(0))
+define("numpy", "ones", _filled_with(1))

@@ -282,7 +282,12 @@ def _define_ufunc_methods(name: str, operation: Any, reduction: Callable[..., No
 
 
 @rule("logsumexp", "scipy.special")
-def logsumexp(a: Node, axis: Axis = None, b: Node | None = None, keepdims: bool = False) -> Node:
+def logsumexp(a: Any, axis: Axis = None, b: Node | None = None, keepdims: bool = False) -> Node:
+    if type(a) is Selection and axis is None:
+        a = e.select(
+            reshape(a.mask, a.mask.shape + (1,) * (a.values.ndim - 1)), a.values, -math.inf
+        )
+    a = lift(a)
     shift = shift_of(a if b is None else e.select(e.equal(b, 0), -math.inf, a), axis)
     terms = e.exp(a - shift) if b is None else e.absorb(b, e.exp(a - shift))
     total = e.log(sum_(terms, axis, keepdims=keepdims))

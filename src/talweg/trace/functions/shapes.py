@@ -160,7 +160,6 @@ for _name in _REARRANGING.split():
 _at_least_1d, _at_least_2d = _reshaping(np.atleast_1d), _reshaping(np.atleast_2d)
 
 
-@rule("concatenate")
 def concatenate(arrays: list[Node], axis: int | None = 0) -> Node:
     if axis is None:
         return graph.concatenate([flat(each) for each in arrays])
@@ -171,23 +170,45 @@ def concatenate(arrays: list[Node], axis: int | None = 0) -> Node:
 
 
 @rule("stack")
-def _stack(arrays: list[Node], axis: int = 0) -> Node:
-    return graph.move_axis(lift(arrays), 0, axis)
+def _stack(arrays: Node, axis: int = 0) -> Node:
+    return graph.move_axis(arrays, 0, axis)
+
+
+def _joined(
+    arrays: Any, shaped: Callable[[Node], Node], axis: Callable[[Node], int | None]
+) -> Node:
+    """One array's rows are joined by a reshape, since a long loop may have made them."""
+    if type(arrays) is not Node or not arrays.size:
+        parts = [*map(shaped, rows(arrays))]
+        return concatenate(parts, axis(parts[0]))
+    first = shaped(graph.slice_(arrays, (0, *map(range, arrays.shape[1:]))))
+    if (place := axis(first)) is None:
+        return flat(arrays)
+    (place,), count = axes_of(first, place), arrays.shape[0]
+    parts_last = graph.move_axis(reshape(arrays, (count, *first.shape)), 0, place)
+    return reshape(
+        parts_last, tuple(n * count if k == place else n for k, n in enumerate(first.shape))
+    )
+
+
+@rule("concatenate")
+def _concatenate(arrays: Any, axis: int | None = 0) -> Node:
+    return _joined(arrays, lambda x: x, lambda _: axis)
 
 
 @rule("hstack")
-def _hstack(tup: list[Node]) -> Node:
-    return concatenate([_at_least_1d(each) for each in tup], int(tup[0].ndim > 1))
+def _hstack(tup: Any) -> Node:
+    return _joined(tup, _at_least_1d, lambda first: int(first.ndim > 1))
 
 
 @rule("vstack")
-def _vstack(tup: list[Node]) -> Node:
-    return concatenate([_at_least_2d(each) for each in tup])
+def _vstack(tup: Any) -> Node:
+    return _joined(tup, _at_least_2d, lambda _: 0)
 
 
 @rule("column_stack")
-def _column_stack(tup: list[Node]) -> Node:
-    return concatenate([x if x.ndim > 1 else reshape(x, (x.size, 1)) for x in tup], 1)
+def _column_stack(tup: Any) -> Node:
+    return _joined(tup, lambda x: x if x.ndim > 1 else reshape(x, (x.size, 1)), lambda _: 1)
 
 
 define("index trick", "r_", lambda *parts: concatenate([_at_least_1d(each) for each in parts]))

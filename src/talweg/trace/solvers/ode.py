@@ -1,0 +1,166 @@
+"""Initial value problems, by extrapolation of the midpoint rule.
+
+A step of length H is taken with m = 2, 4, 6, ... substeps. The error is a series in 1/m², so each
+new result gains two orders (Gragg 1965; Bulirsch and Stoer 1966), and the step ends as soon as two
+extrapolations agree. Where the equation is stiff the substeps are linearly implicit (Bader and
+Deuflhard 1983). With h = H/m and A = (I − hJ)⁻¹, which is I for the explicit rule, they are
+
+    u = A·(h·f(y) − Δ),    Δ ← Δ + 2u (just u in the first and the last),    y ← y + Δ.
+
+The series holds for any J, so J needs no derivative. Nor do the step sizes: the derivatives are
+those of the same steps applied to the sensitivity equations. Every output time ends a step.
+"""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from talweg import graph
+from talweg.graph import Kind, Labels, Node, constant, loops, routines
+from talweg.graph import elementwise as e
+from talweg.trace.solvers.callback import Callback
+
+_SUBSTEPS = np.array(
+    [[2, 4, 6, 8, 10, 12, 14, 16], [2, 6, 10, 14, 22, 34, 50, 70]]
+)  # stiff: second
+_COLUMNS, _BEST_COLUMN = 8, 6  # steps grow until they need so many results
+_STIFF = 5.0  # H·‖J‖, beyond which the explicit rule is held back by stability
+_MOST_STEPS = 20_000  # from one output time to the next, after which the solution is NaN
+_SHORTEST = 1e-14  # of the time: so short a step is taken whatever its error, as across a jump
+
+
+def _weights(substeps: np.ndarray) -> np.ndarray:
+    """For each column, Lagrange's weights of the results so far for their limit, and for the
+    change of that limit. As an error that is too large, except across a jump, where it is right."""
+    squares, weights = substeps.astype(float) ** 2, np.zeros((_COLUMNS, _COLUMNS))
+    for last, j in zip(*np.tril_indices(_COLUMNS), strict=True):
+        weights[last, j] = np.prod(squares[j] / (squares[j] - np.delete(squares[: last + 1], j)))
+    return np.stack([weights, np.diff(weights, axis=0, prepend=0)], axis=1)
+
+
+class Problem(NamedTuple):
+    slope: Callback  # of the time and the state
+    relative: float
+    absolute: Node
+    longest: Node  # step
+    may_be_stiff: bool
+
+
+@lru_cache(maxsize=64)
+def solution(problem: Problem, first: Node, times: Node) -> Node:
+    """The state at each of `times`, along a first axis. It is `first` at the first of them."""
+    count, leaf = times.size - 1, problem.slope.leaf
+    if not count:
+        return graph.reshape(first, (1, first.size))
+    y, size, start, stop = (
+        leaf("y", first),
+        leaf("size", 0.0),
+        leaf("start", 0.0),
+        leaf("stop", 0.0),
+    )
+    new, following = _interval(problem, y, size, start, stop)
+    ends = {
+        start: graph.slice_(times, (range(count),)),
+        stop: graph.slice_(times, (range(1, count + 1),)),
+    }
+    initial = {y: first, size: e.held(problem.longest)}
+    finals, (before,) = loops.scan(
+        count, initial, {y: new, size: following}, ends, [y], by_tangents=True
+    )
+    return graph.concatenate([before, graph.reshape(finals[y], (1, first.size))])
+
+
+def _interval(
+    problem: Problem, first: Node, proposed: Node, start: Node, stop: Node
+) -> tuple[Node, Node]:
+    """The state at `stop`, and the size proposed for the next step."""
+    leaf = problem.slope.leaf
+    t, y, size = leaf("t", 0.0), leaf("y of a step", first), leaf("size of a step", 0.0)
+    count, ended, going = leaf("steps", 0), leaf("ended", False), leaf("stepping", False)
+    is_last = e.absolute(stop - t) <= 1.05 * size
+    step = e.select(is_last, stop - t, e.select(stop < t, -size, size))
+    change, error, column = _step(problem, t, y, step)
+    length = e.held(e.absolute(step))
+    shortest = e.held(_SHORTEST * e.maximum(e.absolute(start), e.absolute(stop)))
+    accepted = (error <= 1) | ((length <= shortest) & e.isfinite(error))
+    ideal = 0.9 * e.exp(e.log(error) / (1 - 2 * column))
+    growth = e.minimum(e.select(column <= _BEST_COLUMN, e.maximum(ideal, 2), ideal), 6)
+    following = e.select(
+        accepted, e.maximum(length * growth, e.select(is_last, size, shortest)), length / 4
+    )
+    updates = {
+        t: e.select(accepted, t + step, t),
+        y: e.select(accepted, y + change, y),
+        size: e.held(e.minimum(following, problem.longest)),
+        count: count + 1,
+        ended: accepted & is_last,
+        going: ~(accepted & is_last) & (count < _MOST_STEPS) & (accepted | (length > shortest)),
+    }
+    begins = ~graph.max_(~e.isfinite(first)) & (e.absolute(stop - start) > 0)
+    initial = {
+        t: start,
+        y: first,
+        size: proposed,
+        count: constant(0),
+        ended: e.equal(start, stop),
+        going: begins,
+    }
+    finals = loops.while_(initial, updates)
+    return e.select(finals[ended], finals[y], np.nan), finals[size]
+
+
+def _step(problem: Problem, t: Node, y: Node, step: Node) -> tuple[Node, Node, Node]:
+    """The change of the state, its error as a share of what is allowed, and the results it took."""
+    leaf, jacobian, stiff = problem.slope.leaf, None, constant(False)
+    if problem.may_be_stiff:
+        jacobian = e.held(problem.slope.jacobian(e.held(t), e.held(y)))
+        stiff = e.absolute(step) * graph.max_(graph.sum_(e.absolute(jacobian), (1,))) > _STIFF
+    results = leaf("results", np.zeros((_COLUMNS, y.size)))
+    change, error = leaf("change", y), leaf("error", 0.0)
+    column, going = leaf("column", 0), leaf("extrapolating", False)
+    place = e.cast(stiff, Kind.INTEGER) * _COLUMNS + column
+    substeps = graph.gather(constant(_SUBSTEPS.ravel()), place)
+    result = _midpoint(problem.slope, t, y, step / substeps, substeps, jacobian, stiff)
+    table = e.select(e.equal(constant(np.arange(_COLUMNS)[:, None]), column), result, results)
+    weights = graph.gather(constant(np.concatenate([*map(_weights, _SUBSTEPS)])), place)
+    limit, difference = (
+        graph.contract(graph.slice_(weights, (k, range(_COLUMNS))), table, Labels("a", "ab", "b"))
+        for k in (0, 1)
+    )
+    allowed = problem.absolute + problem.relative * e.maximum(e.absolute(y), e.absolute(y + limit))
+    now = e.held(graph.max_(e.absolute(difference) / allowed))
+    # At the rate at which the error falls, would the last result be good enough? It gains speed.
+    hopeful = (column < 3) | (e.log(now) + 2.0 * (_COLUMNS - 1 - column) * e.log(now / error) < 0)
+    unsettled = (column < 2) | (now > 1)
+    updates = {
+        results: table,
+        change: limit,
+        error: now,
+        column: column + 1,
+        going: unsettled & hopeful,
+    }
+    initial = {x: graph.full(x.shape, 0, x.kind) for x in updates} | {going: constant(True)}
+    finals = loops.while_(initial, updates)
+    return finals[change], finals[error], finals[column]
+
+
+def _midpoint(
+    slope: Callback, t: Node, y: Node, h: Node, substeps: Node, jacobian: Node | None, stiff: Node
+) -> Node:
+    """The change of the state over all substeps, which has more digits than the state itself."""
+    total, last = slope.leaf("total change", y), slope.leaf("last change", y)
+    k, going = slope.leaf("substep", 0), slope.leaf("substepping", False)
+    u = h * slope(t + k * h, y + total) - last
+    if jacobian:
+        identity, inverts = constant(np.eye(y.size)), slope.leaf("inverting", False)
+        matrix = slope.leaf("inverse", identity)
+        inverse = routines.inverse(matrix - e.held(h) * jacobian)  # one turn, or none
+        once = loops.while_(
+            {matrix: identity, inverts: stiff}, {matrix: inverse, inverts: ~inverts}
+        )
+        u = graph.contract(once[matrix], u, Labels("ab", "b", "a"))
+    new = e.select((k > 0) & (k < substeps), last + 2 * u, u)
+    updates = {total: total + new, last: new, k: k + 1, going: k < substeps}
+    initial = {x: graph.full(x.shape, 0, x.kind) for x in updates} | {going: constant(True)}
+    return loops.while_(initial, updates)[total]

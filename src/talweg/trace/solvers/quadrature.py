@@ -1,0 +1,67 @@
+"""Integrals, panel by panel from left to right. Two of Gauss's rules give each panel's error.
+
+The variable is u in (0, 1), by way of s = u²(3 − 2u), whose flat ends tame a singularity there.
+An infinite range is x = a + s/(1 − s). The panels' widths need no derivatives.
+"""
+
+from functools import lru_cache
+
+import numpy as np
+
+from talweg import graph
+from talweg.graph import Node, constant, loops
+from talweg.graph import elementwise as e
+from talweg.trace.solvers.callback import Callback
+
+_COARSE, _FINE = 10, 22  # points
+_TOLERANCE = 1e-12  # of ∫|f|, for the coarse rule in one panel
+_NARROWEST = 1e-14
+_MOST_PANELS = 5000  # tried, after which the integral is NaN
+
+
+def _rules() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Points in (0, 1), and the weights of the fine rule and of its difference from the other."""
+    (few, rough), (many, exact) = map(np.polynomial.legendre.leggauss, (_COARSE, _FINE))
+    return (np.r_[few, many] + 1) / 2, np.r_[0 * rough, exact] / 2, np.r_[-rough, exact] / 2
+
+
+@lru_cache(maxsize=64)
+def integral(function: Callback, start: Node, stop: Node, is_infinite: bool) -> Node:
+    """From `start` to `stop`. If that `is_infinite`, it is only the sign of that end."""
+    leaf, (points, weights, differences) = function.leaf, _rules()
+    left, width, total, size = (leaf(name, 0.0) for name in ("left", "width", "total", "size"))
+    count, faded, going = leaf("panels", 0), leaf("faded", False), leaf("integrating", False)
+    u, rest = left + width * constant(points), (1 - left) - width * constant(points)
+    s, r = e.square(u) * (1 + 2 * rest), e.square(rest) * (1 + 2 * u)  # s + r = 1
+    if is_infinite:
+        x, stretch = start + stop * s / r, stop / e.square(r)
+    else:
+        x, stretch = (
+            e.select(s < r, start + (stop - start) * s, stop - (stop - start) * r),
+            stop - start,
+        )
+    (values,) = graph.batch([graph.reshape(function.value, ())], {function.leaves[0]: x}, x.size)
+    at_end = (e.equal(x, start) | e.equal(x, stop)) & ~e.isfinite(values)
+    terms = e.select(at_end, 0.0, values * (6 * width * stretch * u * rest))
+    mass = e.held(graph.sum_(e.absolute(terms) * constant(weights)))
+    is_finite = e.isfinite(mass)
+    seen = e.select(is_finite, e.maximum(size, mass), size)
+    error = e.absolute(graph.sum_(terms * constant(differences)))
+    accepted = is_finite & ((error <= _TOLERANCE * seen) | (width <= _NARROWEST))
+    # Far out, a formula may overflow where its value has long since ceased to count.
+    position = e.select(accepted, left + width, e.select(faded & ~is_finite, 1.0, left))
+    updates = {
+        left: position,
+        width: e.minimum(e.select(accepted, 2 * width, width / 2), 1 - position),
+        total: e.select(accepted, total + graph.sum_(terms * constant(weights)), total),
+        size: seen,
+        faded: e.select(accepted, (mass < _TOLERANCE**1.5 * seen) & is_infinite, faded),
+        count: count + 1,
+        going: (position < 1) & (count < _MOST_PANELS) & (is_finite | (width > _NARROWEST)),
+    }
+    initial = {x: graph.full((), 0, x.kind) for x in updates} | {
+        width: constant(1.0),
+        going: constant(True),
+    }
+    finals = loops.while_(initial, updates)
+    return e.select(finals[left] < 1, np.nan, finals[total])
