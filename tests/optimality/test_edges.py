@@ -47,7 +47,10 @@ def test_a_frontier_under_all_rows_is_a_linear_program():
     design = np.column_stack([np.ones(2000), rng.normal(size=(2000, 2))])
     y = design @ [1, 2, -1] + rng.exponential(size=2000)
     result = tw.minimize(
-        lambda w, x, y: -stats.expon.logpdf(y, x @ w[:3], w[3]), [-20.0, 0, 0, 9], (design, y)
+        lambda w, x, y: -stats.expon.logpdf(y, x @ w[:3], w[3]),
+        [-20.0, 0, 0, 9],
+        (design, y),
+        gradient="exact",
     )
     best = optimize.linprog(-design.mean(axis=0), design, y, bounds=(None, None)).x
     assert result.converged

@@ -21,6 +21,7 @@ from talweg.objective.matrices import Matrix
 from talweg.objective.programs.jacobian import MOST_DENSE
 from talweg.objective.programs.sparse_hessian import sparse_hessian
 
+_OTHERWISE = 1e3  # the factor by which the problem must differ from the usual size of a parameter
 _PROJECTIONS = 12  # Gauss-Newton steps back to the constraints
 
 
@@ -86,7 +87,6 @@ class Lagrangian:
         self.low, self.high = constraints.lower / units.rows, constraints.upper / units.rows
         l1 = np.zeros(len(units.x)) if problem.l1 is None else problem.l1
         self.l1 = l1 * units.x / units.cost
-        self._cost_hessian: Matrix = None
 
     @classmethod
     def plain(cls, problem: Problem) -> Lagrangian:
@@ -132,9 +132,8 @@ class Lagrangian:
         """Of weight·cost + yᵀc."""
         units, problem = self.units, self.problem
         parts = self.constraints.hessians(x * units.x, multipliers * units.cost / units.rows)
-        if self._cost_hessian is None or (weight and not problem.is_quadratic):
-            self._cost_hessian = _hessian(problem, x * units.x)
-        own = self._cost_hessian  # even with no weight, since the pattern must stay
+        known = problem.recall(_CostHessian)  # with no weight any will do, to keep the pattern
+        own = known.matrix if known and not weight else _hessian(problem, x * units.x)
         parts.append(
             own if weight == 1 else matrices.with_values(own, weight * matrices.stored(own))
         )
@@ -170,7 +169,39 @@ class Lagrangian:
         return None
 
 
+def start_sizes(problem: Problem, point: Point, usual: float) -> np.ndarray:
+    """The sizes of the start. For a zero that is `usual`, unless the problem says otherwise.
+
+    It does if a far shorter move changes the cost by its own size, or mends a row that the start
+    breaks; or if only a far longer one does the first.
+    """
+    start = problem.start
+    if start.all():
+        return np.abs(start)
+    plain, size = Lagrangian.plain(problem), point.magnitude or math.nan
+    bends = np.abs(_hessian(problem, point.x).diagonal())
+    by_cost = np.fmin(size / np.abs(point.gradient), np.sqrt(size / bends))
+    breaches = np.abs(plain.breaches(plain.values(start)))
+    shares = np.where(breaches > 0, 1 / breaches, 0)
+    slopes = matrices.scaled(plain.jacobian(point.x), shares, np.ones(start.size))
+    sizes = np.fmax(usual, np.where(by_cost < np.inf, by_cost / _OTHERWISE, 0))
+    sizes = np.fmin(sizes, _OTHERWISE * np.fmin(by_cost, 1 / matrices.largest_in_rows(slopes.T)))
+    return np.where(start, np.abs(start), np.where(sizes > 0, sizes, usual))
+
+
+class _CostHessian(NamedTuple):
+    x: np.ndarray
+    matrix: Matrix
+
+
 def _hessian(problem: Problem, x: np.ndarray) -> Matrix:
+    known = problem.recall(_CostHessian)
+    if not (known and (problem.is_quadratic or np.array_equal(known.x, x))):
+        known = problem.keep(_CostHessian(x, _measured(problem, x)))
+    return known.matrix
+
+
+def _measured(problem: Problem, x: np.ndarray) -> Matrix:
     if x.size > work.FEW and (sparse := sparse_hessian(problem.cost, work.entries(problem))):
         matrix = problem.attempt(sparse, x)
         return matrices.diagonal(0 * x) if matrix is None else matrix

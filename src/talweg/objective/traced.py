@@ -50,6 +50,14 @@ class TracedCost(Cost):
         cost = checked_cost(trace.outputs[0], trace.checks)
         self._define(cost, self._copies(trace.captured) if copies is None else copies)
 
+    @classmethod
+    def of_graph(cls, setting: Setting, cost: Node, captured: Mapping[Node, Any]) -> Self:
+        """A cost that a rewrite has made, and that has no trace of its own."""
+        new = cls.__new__(cls)
+        new.setting, new._checks, new.results = setting, (), ()
+        new._define(cost, new._copies(captured))
+        return new
+
     def _copies(self, captured: Mapping[Node, Any]) -> dict[Node, Any]:
         real = self.setting.dtype
         return {

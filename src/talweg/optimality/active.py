@@ -28,7 +28,7 @@ def active_constraints(problem: Problem, point: Point) -> Active | None:
         rows = np.minimum(site.values - scaled.low, scaled.high - site.values) <= FEASIBLE
         if not rows.any():
             return None
-        terms = [] if y is None else constraints.hessians(point.x, y * rows)
+        terms = [] if y is None else constraints.hessians(point.x, y[: len(rows)] * rows)
         curvature = sum(map(matrices.dense, terms), np.zeros((point.x.size,) * 2))
         jacobian = constraints.jacobian(point.x)
         return Active(
@@ -45,4 +45,4 @@ def multipliers_and_violation(
         return [], 0.0
     y = np.full(constraints.size, np.nan) if point.multipliers is None else point.multipliers
     breaches = constraints.breaches(constraints.values(point.x))
-    return constraints.split(0.0 - y), float(np.abs(breaches).max())
+    return constraints.split(0.0 - y[: constraints.size]), float(np.abs(breaches).max())

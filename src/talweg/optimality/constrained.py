@@ -14,8 +14,10 @@ from typing import NamedTuple
 import numpy as np
 
 from talweg.numerics.lagrangian import Site
+from talweg.numerics.lifting import lifting
 from talweg.numerics.problem import Point, Problem
 from talweg.numerics.tolerances import negligible
+from talweg.objective.constraints import Constraints
 from talweg.objective.finite_differences import EPSILON
 from talweg.optimality import verdict
 from talweg.optimality.kkt_model import FAINT, KKTModel, site_of
@@ -31,6 +33,17 @@ _SLOPPY = 1e-9  # the relative error of a slope by differences
 
 def judge(problem: Problem, point: Point, is_last: bool) -> Verdict:
     """`is_last` says that the method has nothing more to try."""
+    assert problem.constraints
+    if not (lifted := lifting(problem)):
+        return _judge(problem, point, is_last, problem.constraints)
+    lifted.problem.first_value = problem.first_value
+    found = _judge(lifted.problem, lifted.up(point), is_last, problem.constraints)
+    lost = None if found.lost is None else found.lost[: point.x.size]
+    return found._replace(escape=found.escape and lifted.down(found.escape), lost=lost)
+
+
+def _judge(problem: Problem, point: Point, is_last: bool, own: Constraints) -> Verdict:
+    """The user's `own` constraints are the first of the problem's."""
     assert problem.constraints
     site = site_of(problem, point)
     if not site.is_usable:
@@ -61,7 +74,8 @@ def judge(problem: Problem, point: Point, is_last: bool) -> Verdict:
         return doubts
     evidence = f"the constraints hold, and {predicted}, within {allowed:.2g}"
     is_active = ~np.isnan(model.sides) & (site.lagrangian.low < site.lagrangian.high)
-    active = [f"Active: {problem.constraints.names(is_active)}."] if is_active.any() else []
+    is_active = is_active[: own.size]
+    active = [f"Active: {own.names(is_active)}."] if is_active.any() else []
     return verdict.minimum(evidence, (*active, *doubts))
 
 
@@ -79,7 +93,7 @@ def _allowed(problem: Problem, model: KKTModel) -> float:
 def is_feasible(problem: Problem, x: np.ndarray) -> bool:
     if not problem.constraints:
         return True
-    return bool(np.abs(site_of(problem, Point(x, 0.0, 0 * x, 0.0)).breaches).max() <= FEASIBLE)
+    return bool(np.abs(site_of(problem, problem.evaluate(x)).breaches).max() <= FEASIBLE)
 
 
 def _broken(problem: Problem, site: Site) -> Verdict:

@@ -51,7 +51,9 @@ def on_edges(problem: Problem, point: Point) -> Verdict | None:
     ways = _ways_in(held, end, size)
     if not (len(ways) and all(_is_wall(problem, end, 1e-9 * way) for way in ways)):
         return None
-    return minimum("the cost rises away from the edge, and gains nothing along it", (NOTE,))
+    # The run moves to `end`, where no other rounding of the cost would be across the edge.
+    evidence = "the cost rises away from the edge, and gains nothing along it"
+    return minimum(evidence, (NOTE,))._replace(escape=end)
 
 
 def is_steep(problem: Problem, point: Point) -> bool:

@@ -12,7 +12,7 @@ import math
 import numpy as np
 
 from talweg.numerics.kkt import KKT
-from talweg.numerics.lagrangian import Lagrangian, Site, Units
+from talweg.numerics.lagrangian import Lagrangian, Site, Units, start_sizes
 from talweg.numerics.problem import Point, Problem, finite
 from talweg.objective import matrices
 
@@ -27,7 +27,7 @@ def site_of(problem: Problem, point: Point) -> Site:
     assert problem.constraints
     site, start = Lagrangian.plain(problem).site(point), np.abs(problem.start)
     typical = max(start.max(), np.abs(point.x).max()) or 1.0
-    size = np.maximum(np.abs(point.x), _VANISHED * np.where(start > 0, start, typical))
+    size = np.maximum(np.abs(point.x), _VANISHED * start_sizes(problem, point, typical))
     terms = matrices.absolute(site.jacobian) @ size + np.abs(site.values)
     return Lagrangian(problem, problem.constraints, Units.near(size, 1.0, terms)).site(point)
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from talweg.numerics.lifting import lifting
 from talweg.numerics.problem import Point, Problem, Tally
 from talweg.numerics.tolerances import rounding
 from talweg.optimality.edges import is_against_edge
@@ -68,6 +69,8 @@ class Minimum:
         problem, x = self.problem, self.point.x
         if x.size > MOST_PARAMETERS:
             raise Undefined(f"they are limited to {MOST_PARAMETERS:,} parameters")
+        if problem.constraints and (lifted := lifting(problem)) and lifted.has_kinked_rows:
+            raise Undefined("a constraint has kinks")
         if not problem.constraints and is_against_edge(problem, self.point):
             raise Undefined("the minimum lies on the edge of the cost's domain")
         if kind == "sandwich":

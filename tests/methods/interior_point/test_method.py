@@ -87,6 +87,14 @@ def test_units_do_not_matter(unit, cost_unit):
     assert result.multipliers[0] == pytest.approx(-cost_unit / unit / 2, rel=1e-8, abs=0)
 
 
+def test_a_start_of_zeros_tells_nothing_of_the_units():
+    units = np.array([1e-9, 1e7])
+    disc = at_least_zero(lambda w: 2.5 - np.sum((w / units) ** 2))
+    result = tw.minimize(lambda w: np.sum((w / units - [3, 1]) ** 2), [0.0, 0], constraints=disc)
+    assert result.converged
+    assert result.params / units == pytest.approx([1.5, 0.5])
+
+
 def test_the_start_that_defeats_a_plain_line_search():
     """Wächter and Biegler's example (2000), which needs the search for a feasible point."""
     rows = equal(lambda w: [w[0] ** 2 - w[1] - 1, w[0] - w[2] - 0.5])

@@ -236,7 +236,10 @@ class Iteration:
         central = mu / form.distances(end.variables)
         z = z + self._longest(z, changes) * changes
         state.pressures = np.clip(z, central / _DEVIATION, central * _DEVIATION)
-        state.multipliers = state.multipliers + share * direction.multipliers
+        prices = form.prices_of_rows  # which no multiplier exceeds at a solution
+        state.multipliers = np.clip(
+            state.multipliers + share * direction.multipliers, -prices, prices
+        )
         state.variables = end.variables
 
 

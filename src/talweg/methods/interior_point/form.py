@@ -11,8 +11,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from talweg.numerics.lagrangian import Lagrangian, Site, Units
-from talweg.numerics.problem import Problem
+from talweg.numerics.lagrangian import Lagrangian, Site, Units, start_sizes
+from talweg.numerics.problem import Point, Problem
 from talweg.objective import matrices
 from talweg.objective.constraints import Constraint, Constraints
 from talweg.objective.constraints.functions import Linear
@@ -33,12 +33,12 @@ def with_l1_rows(problem: Problem) -> Constraints:
     return Constraints([*problem.constraints.members, Constraint("l1", picks, 0 * ones, 0 * ones)])
 
 
-def sizes(problem: Problem, x: np.ndarray) -> np.ndarray:
-    """The parameters' units. A start of zero, or one that is lost among the rest, tells none."""
-    lower, upper = problem.box
-    own = np.abs(x)
-    usual = np.median(own[own > 0]) if own.any() else 1.0
-    return np.minimum(np.where(own > 0, own, usual), np.where(lower < upper, upper - lower, np.inf))
+def sizes(problem: Problem, point: Point | None = None) -> np.ndarray:
+    """The parameters' units. Without a `point`, zeros are taken to be like the other starts."""
+    (lower, upper), own = problem.box, np.abs(problem.start)
+    usual = float(np.median(own[own > 0])) if own.any() else 1.0
+    own = start_sizes(problem, point, usual) if point else np.where(own > 0, own, usual)
+    return np.minimum(own, np.where(lower < upper, upper - lower, np.inf))
 
 
 def units_at(problem: Problem, x: np.ndarray, size: np.ndarray) -> Units:
@@ -65,9 +65,11 @@ def inside(v: np.ndarray, lower: np.ndarray, upper: np.ndarray, push: float = PU
     return np.clip(v, lower + below, upper - above)
 
 
-def interior(problem: Problem, x: np.ndarray, push: float = PUSH) -> np.ndarray:
+def interior(
+    problem: Problem, x: np.ndarray, push: float = PUSH, point: Point | None = None
+) -> np.ndarray:
     """The same for the parameters, in the user's units."""
-    size, (lower, upper) = sizes(problem, problem.start), problem.box
+    size, (lower, upper) = sizes(problem, point), problem.box
     return problem.project(inside(x / size, lower / size, upper / size, push) * size)
 
 

@@ -14,6 +14,7 @@ from talweg.methods.interior_point.form import PUSH, Form, interior, sizes, unit
 from talweg.methods.method import Halt, Method, Step, stuck
 from talweg.numerics.kkt import KKT
 from talweg.numerics.lagrangian import Lagrangian, Site, Units
+from talweg.numerics.lifting import lifting
 from talweg.numerics.problem import Point, Problem, finite
 
 _CROSSOVER = 1e-5  # the barrier from which the active set is guessed
@@ -85,13 +86,18 @@ class InteriorPoint(Method[InteriorState]):
         return math.inf  # the cost may rise all the way, from an infeasible start
 
     def begin(self, problem: Problem, point: Point) -> InteriorState:
+        if lifted := lifting(problem):
+            return self.begin(lifted.problem, lifted.up(point))
         is_warm = point.multipliers is not None
-        x = _usable_interior(problem, point.x, _WARM if is_warm else PUSH)
-        units = units_at(problem, x, sizes(problem, problem.start if is_warm else point.x))
+        x = _usable_interior(problem, point, _WARM if is_warm else PUSH)
+        units = units_at(problem, x, sizes(problem, point))
         space = _workspace(problem, units)
         return InteriorState(units, _first(space, x, math.inf, is_warm))
 
     def advance(self, problem: Problem, point: Point, state: InteriorState, limit: int) -> Step:
+        if lifted := lifting(problem):
+            end = self.advance(lifted.problem, point, state, limit)
+            return end if end.point is point else end._replace(point=lifted.down(end.point))
         space = _workspace(problem, state.units)
         for _ in range(_CHANGES):
             phase = _restore if state.restoring else _descend
@@ -100,12 +106,12 @@ class InteriorPoint(Method[InteriorState]):
         return stuck(point)
 
 
-def _usable_interior(problem: Problem, x: np.ndarray, push: float) -> np.ndarray:
+def _usable_interior(problem: Problem, point: Point, push: float) -> np.ndarray:
     """The push from the bounds must not lead out of the cost's domain."""
     plain = Lagrangian.plain(problem)
     for share in (1, 1e-3, 1e-6):
-        pushed = interior(problem, x, share * push)
-        if np.array_equal(pushed, x) or plain.at(pushed).is_usable:
+        pushed = interior(problem, point.x, share * push, point)
+        if np.array_equal(pushed, point.x) or plain.at(pushed).is_usable:
             break
     return pushed
 
@@ -191,7 +197,7 @@ def _make_elastic(problem: Problem, state: InteriorState, space: _Workspace, sit
     This is SNOPT's elastic mode (Gill, Murray and Saunders 2005).
     """
     state.price = _FIRST_PRICE * max(float(np.abs(finite(site.gradient)).max()) / 100, 1)
-    state.main = _first(space, interior(problem, site.point.x, PUSH**2), state.price)
+    state.main = _first(space, interior(problem, site.point.x, PUSH**2, site.point), state.price)
 
 
 def _cross_over(main: Iterate, space: _Workspace, site: Site) -> Step | None:
@@ -231,8 +237,9 @@ def _restore(
         judge = Iteration(rigid, space.kkt, main, site)
         end = judge.trial(site, v)
         if end.theta <= _RESTORED * main.filter[-1, 0] and judge.is_new(end):
-            main.variables, main.multipliers, state.restoring = v, 0 * main.multipliers, None
+            main.variables, state.restoring = v, None
             main.pressures = np.minimum(main.barrier / rigid.distances(v), _LARGEST_MULTIPLIER)
+            main.multipliers = _multipliers(rigid, space.kkt, site, main.pressures)
     return Step(space.point(site, iterate), found[1], math.inf)
 
 
@@ -245,7 +252,9 @@ def _start_again(
     if state.restarts == len(_RESTARTS) or is_final:
         return Step(end, 1.0, halt=Halt.STUCK)
     state.restarts += 1
-    way = np.random.default_rng([problem.seed, state.restarts // 2, 2]).uniform(-1, 1, len(end.x))
+    way = np.random.default_rng([problem.seed, state.restarts // 2, 2]).uniform(
+        -1, 1, problem.start.size
+    )
     way += 0.5 * np.sign(way)
     x = interior(problem, problem.start + _RESTARTS[state.restarts - 1] * state.units.x * way)
     with problem.probing():

@@ -55,6 +55,29 @@ class Linear(Function):
         return self._matrix
 
 
+class Padded(Function):
+    """A `function` of the first `count` variables, which `extra` ones follow."""
+
+    def __init__(self, function: Function, count: int, extra: int) -> None:
+        self._function, self._count, self._width = function, count, count + extra
+        self.size, self.is_linear, self.is_exact = (
+            function.size,
+            function.is_linear,
+            function.is_exact,
+        )
+
+    def values(self, x: np.ndarray) -> np.ndarray:
+        return self._function.values(x[: self._count])
+
+    def jacobian(self, x: np.ndarray) -> Matrix:
+        found = matrices.entries(self._function.jacobian(x[: self._count]))
+        return matrices.from_entries(*found, (self.size, self._width))
+
+    def hessian(self, x: np.ndarray, weights: np.ndarray) -> Matrix:
+        found = matrices.entries(self._function.hessian(x[: self._count], weights))
+        return matrices.from_entries(*found, (self._width, self._width))
+
+
 class Called(Function):
     """The user's function, with the user's Jacobian or else differences within the bounds."""
 
@@ -142,7 +165,7 @@ class Graph(Function):
             node: np.array(value, node.kind.dtype(np.dtype(float)), order="C")[()]
             for node, value in fixed.items()
         }
-        self._derivatives = Derivatives(output, x, arrays)
+        self.definition, self._derivatives = (output, x, arrays), Derivatives(output, x, arrays)
         self.size, self.is_linear = output.size, self._derivatives.is_linear
 
     def values(self, x: np.ndarray) -> np.ndarray:

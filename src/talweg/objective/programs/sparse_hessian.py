@@ -84,12 +84,16 @@ def all_rows(cost: TracedCost) -> dict[Node, Any]:
 
 
 @lru_cache(maxsize=32)
-def _slope(formula: Formula, is_marked: bool, rows: int) -> Node:
-    """The gradient, with the rows as inputs."""
+def whole_cost(formula: Formula, is_marked: bool, rows: int) -> Node:
+    """The sum over the rows, with those of `all_rows` as inputs."""
     value = formula.summed(flat_cost(formula, is_marked), [formula.x], rows)[0]
-    if rows:
-        value = SCALE * in_one_tile([], [*formula.tiles(rows).values()], [value]).outputs[0]
-    return graph.gradient(value, [formula.x])[0]
+    return in_one_tile([], [*formula.tiles(rows).values()], [value]).outputs[0] if rows else value
+
+
+@lru_cache(maxsize=32)
+def _slope(formula: Formula, is_marked: bool, rows: int) -> Node:
+    value = whole_cost(formula, is_marked, rows)
+    return graph.gradient(SCALE * value if rows else value, [formula.x])[0]
 
 
 def _weighted(node: Node) -> Node:
