@@ -13,6 +13,7 @@ for module in (
     "fits",
     "many",
     "whole_array",
+    "recurrences",
     "structured",
     "wide",
     "processes",
