@@ -233,7 +233,9 @@ def lotka_volterra():
         prey, predators = y
         return [a * prey - b * prey * predators, d * prey * predators - c * predators]
 
-    return _equation(slope, [1.0, 1.0], np.linspace(0, 10, 50), [1.5, 1, 3, 1], [1.3, 0.9, 2.7, 1.2], 3)
+    return _equation(
+        slope, [1.0, 1.0], np.linspace(0, 10, 50), [1.5, 1, 3, 1], [1.3, 0.9, 2.7, 1.2], 3
+    )
 
 
 def robertson():
@@ -242,7 +244,9 @@ def robertson():
         return [-k1 * a + k3 * b * c, k1 * a - k3 * b * c - k2 * b**2, k2 * b**2]
 
     times, scale = np.r_[0, np.logspace(-3, 4, 25)], np.array([1, 3e-5, 1])
-    return _equation(slope, [1.0, 0, 0], times, [0.04, 3e7, 1e4], [0.1, 1e7, 3e3], scale, rtol=1e-8, atol=1e-12)
+    return _equation(
+        slope, [1.0, 0, 0], times, [0.04, 3e7, 1e4], [0.1, 1e7, 3e3], scale, rtol=1e-8, atol=1e-12
+    )
 
 
 def _is_least_by_minpack(job):
@@ -253,9 +257,16 @@ def _is_least_by_minpack(job):
 
 @row("ode", 10)
 def ode():
-    return _warm([lotka_volterra, robertson], {"odeint with MINPACK": with_specialist}, _is_least_by_minpack)
+    return _warm(
+        [lotka_volterra, robertson], {"odeint with MINPACK": with_specialist}, _is_least_by_minpack
+    )
 
 
 @row("ode-cached", 2)
 def ode_cached():
-    return _first(cached, [lotka_volterra, robertson], {"odeint with MINPACK": with_specialist}, _is_least_by_minpack)
+    return _first(
+        cached,
+        [lotka_volterra, robertson],
+        {"odeint with MINPACK": with_specialist},
+        _is_least_by_minpack,
+    )

@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from talweg.backends.loop import Loop, Runner
-from talweg.graph import Node, contract, gather, loops, scatter, windows
+from talweg.graph import Node, contract, gather, loops, scatter, siblings, windows
 from talweg.graph.factorisations import is_written
 from talweg.graph.routines import Routine
 from talweg.graph.sparse import SparseProduct
@@ -50,9 +50,9 @@ def tile_work(nodes: Collection[Node]) -> float:
 
 
 def kept(nodes: Collection[Node]) -> int:
-    """The elements that a backward sweep over these nodes may need. In a loop that is each value
-    in every turn, with the slopes and adjoints that are computed from it for all turns at once."""
-    inner = 4 * sum(node.size * turns for node, turns in loops.within(nodes))
+    """The elements that a backward sweep over these nodes may need, of every turn of a scan."""
+    scans = [x for x in nodes if x.operation.is_joint and not x.detail.body.by_tangents]
+    inner = sum(node.size * turns for node, turns in loops.within(scans))
     return inner + sum(node.size for node in nodes)
 
 
@@ -88,12 +88,15 @@ def is_long(run: Collection[Node]) -> bool:
     return worth_compiling(run, 1, _LOOP_CALLS)
 
 
-def worth_compiling_around_loops(nodes: Collection[Node], calls: float) -> bool:
-    """Whether to compile all of a graph, given that its long loops are compiled in any case."""
-    outer = [node for node in nodes if not node.operation.is_joint]
-    inner = [node for node, _ in loops.within(nodes)]
-    products = sum(multiplications(node) / 8 for node in outer if node.operation is contract)
-    return _pays((work(outer) - products + _CALL * (len(outer) - 10)) * calls, outer, inner)
+def worth_compiling_whole(nodes: Collection[Node], calls: float) -> bool:
+    """Whether to compile all of a graph, given that its long loops are compiled in any case.
+
+    The arrays around a long scan have short axes, on which NumPy is slow. A loop in forward mode
+    is best left alone, since the gradient and the Gauss-Newton matrix then share it.
+    """
+    long = [run for run in siblings(nodes) if is_long(run)]
+    modes = {run[0].detail.body.by_tangents for run in long}
+    return True not in modes and worth_compiling(nodes, 1, math.inf if long else calls)
 
 
 def _pays(saved: float, outer: Collection[Node], inner: Collection[Node]) -> bool:

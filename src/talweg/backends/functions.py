@@ -1,7 +1,7 @@
 """A graph without rows as a function: machine code, or NumPy with only its loops compiled."""
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,9 @@ from talweg.backends import cost_model
 from talweg.backends.interpreter import Interpreter
 from talweg.backends.loop import Loop, Span
 from talweg.graph import Node
+
+_MOST_REMEMBERED = 1 << 16  # elements that go into and come out of a loop
+_REMEMBERED_RUNS = 32  # as of the subjects of one study
 
 Function = Callable[..., list[Any]]
 
@@ -32,10 +35,16 @@ def compiled(
     updates = updates if guarded else graph.unguarded(updates)
     loop = Loop(real, tuple(fixed), tuple(state), tuple(updates))
     forms = [(node.shape, node.kind.dtype(real)) for node in outputs]
+    is_one_loop = all(node.operation.is_joint and node.inputs == tuple(inputs) for node in outputs)
+    otherwise = cache(
+        lambda: (Interpreter if is_one_loop else interpreted)(inputs, outputs, real, guarded)
+    )
 
     def run(*values: Any) -> list[Any]:
+        if (kernel := cost_model.runner(loop, (), False, True)) == loop.interpret:
+            return otherwise()(*values)  # it holds an operation that has no instruction
         results = [np.empty(shape, dtype) for shape, dtype in forms]
-        cost_model.runner(loop, (), False, True)(contiguous(values), (), results, Span())
+        kernel(contiguous(values), (), results, Span())
         return [result[()] for result in results]
 
     return run
@@ -49,9 +58,27 @@ def _compiled_if_long(run: Sequence[Node], real: np.dtype, guarded: bool) -> Fun
     if not cost_model.is_long(run):
         return None
     inputs = [graph.leaf(("input", k), x.shape, x.kind) for k, x in enumerate(run[0].inputs)]
-    return _compiled_loop(tuple(node.detail.of(inputs) for node in run), real, guarded)
+    body = run[0].detail.body
+    places = {x: k for k, x in enumerate(graph.walk([*body.leaves, *graph.loops.computed(run)]))}
+    ordered = sorted(run, key=lambda node: (places[node.detail.value], node.detail.final))
+    function = _compiled_loop(tuple(node.detail.of(inputs) for node in ordered), real, guarded)
+    picks = [
+        *map(ordered.index, run)
+    ]  # so that programs share the code, in whatever order they ask
+    return lambda *values: [*map(function(*values).__getitem__, picks)]
 
 
 @lru_cache(maxsize=64)
 def _compiled_loop(run: tuple[Node, ...], real: np.dtype, guarded: bool) -> Function:
-    return compiled(run[0].inputs, run, real, guarded)
+    """A solver's Jacobian is asked for again at the same point, so the latest results are kept."""
+    inputs = run[0].inputs
+    function = compiled(inputs, run, real, guarded)
+    if not run[0].detail.body.by_tangents or sum(x.size for x in inputs + run) > _MOST_REMEMBERED:
+        return function
+    forms = [(node.shape, node.kind.dtype(real)) for node in inputs]
+
+    @lru_cache(maxsize=_REMEMBERED_RUNS)
+    def remembered(*keys: bytes) -> list[Any]:
+        return function(*[np.ndarray(*form, key) for form, key in zip(forms, keys, strict=True)])
+
+    return lambda *values: remembered(*[value.tobytes() for value in values])

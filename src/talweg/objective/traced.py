@@ -137,6 +137,7 @@ class TracedCost(Cost):
     def _value(self, x: np.ndarray) -> float:
         # A compiled gradient comes with the value, sooner than NumPy gives the value alone.
         shortcut = self._plan(GRADIENT)[0].native and not self._plan(VALUE)[0].native
+        shortcut |= self.formula.scans_once
         return float(self._run(GRADIENT if shortcut else VALUE, self._inputs(x))[0])
 
     def _evaluate(self, x: np.ndarray) -> Evaluation:

@@ -10,7 +10,14 @@ from talweg.backends.native.ir import REALS, Value
 from talweg.backends.native.memory import Point, entry, register
 from talweg.backends.native.operations import INSTRUCTIONS, convert
 from talweg.backends.native.packing import pack
-from talweg.backends.native.schedule import C_ORDER, COPY, Nest, deposits, multiplies_matrices
+from talweg.backends.native.schedule import (
+    C_ORDER,
+    COPY,
+    Nest,
+    adds_into_zeros,
+    deposits,
+    multiplies_matrices,
+)
 from talweg.backends.native.storage import Storage
 from talweg.backends.native.tiling import Machine, Tiling, sweep, tile
 from talweg.graph import Kind, Node, elementwise
@@ -28,7 +35,7 @@ def write_nest(nest: Nest, machine: Machine, storage: Storage) -> None:
         if node in nest.stored and node not in storage and (node.size > 1 or deposits(node)):
             along = [k for k, position in enumerate(task.target) if tiling.axis in position]
             innermost = along[0] if along and node.detail is not C_ORDER else -1
-            storage.allocate(node, innermost, zeroed=deposits(node))
+            storage.allocate(node, innermost, zeroed=adds_into_zeros(node))
     storage.code.settle()
     kept = [axis for axis in range(len(nest.domain)) if axis not in nest.reduced]
     # In a matrix product the vectors' panel is the one to keep in the cache, so it changes last.
@@ -160,7 +167,7 @@ class _Body:
             self.storage[task.node] = register(value)
             return
         buffer = self.storage[task.node]
-        if deposits(task.node):
+        if adds_into_zeros(task.node):
             old = buffer.load(task.target, point, again=True)
             value = old | value if value.element == "i1" else old + value
         buffer.store(task.target, point, value)

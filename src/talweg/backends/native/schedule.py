@@ -7,6 +7,8 @@ Only what another nest reads is stored.
 from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from talweg import graph
@@ -71,6 +73,20 @@ def deposits(node: Node) -> bool:
     """Whether `node` is made by adding its tasks' values into zeros."""
     return node.operation in (graph.scatter, graph.assemble, graph.overlap_add) or isinstance(
         node.operation, SparseProduct
+    )
+
+
+@lru_cache(maxsize=64)
+def adds_into_zeros(node: Node) -> bool:
+    """Whether it `deposits`, other than as the parts of a stack do, each into its own place."""
+    if node.operation is not graph.assemble or sum(x.size for x in node.inputs) != node.size:
+        return deposits(node)
+    spans = [
+        [x if isinstance(x, range) else range(x, x + 1) for x in own] for own in node.detail[1]
+    ]
+    return not any(
+        all(x.step == 1 for x in axis) and all(a.stop <= b.start for a, b in pairwise(axis))
+        for axis in zip(*spans, strict=True)
     )
 
 

@@ -19,6 +19,8 @@ from talweg.graph.reductions import Labels, contract, sum_
 from talweg.graph.transforms import batch, differentiable, pull_back, push_forward, pushed_nodes
 from talweg.graph.views import reshape, slice_, uniform, widen
 
+_LANES = 8  # fewer directions are made up to a power of two, which vector registers hold whole
+
 
 def pushed(node: Node, tangents: Sequence[Node | None]) -> tuple[Node, Node | None]:
     """An output and its tangent, as siblings."""
@@ -130,9 +132,10 @@ def _by_jacobian(adjoints: Mapping[Node, Node], sources: Sequence[Node]) -> list
 
     direction = leaf("direction of a Jacobian", (count,))
     tangents = push_forward([*adjoints], dict(zip(sources, pieces(direction), strict=True)))
-    jacobians = batch(tangents, {direction: constant(np.eye(count))}, count)
+    width = 1 << (count - 1).bit_length() if count < _LANES else count
+    jacobians = batch(tangents, {direction: constant(np.eye(count, width))}, width)
     parts = [
-        contract(reshape(a, (a.size,)), reshape(j, (a.size, count)), Labels("a", "ab", "b", True))
+        contract(reshape(a, (a.size,)), reshape(j, (a.size, width)), Labels("a", "ab", "b", True))
         for a, j in zip(adjoints.values(), jacobians, strict=True)
     ]
     return pieces(sum(parts[1:], parts[0]))

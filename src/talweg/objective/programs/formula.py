@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from talweg import graph
+from talweg.backends import cost_model
 from talweg.backends.interpreter import Interpreter
 from talweg.backends.loop import live
 from talweg.graph import Node, elementwise
@@ -47,6 +48,14 @@ class Formula:
     @cached_property
     def has_loops(self) -> bool:
         return any(node.operation.is_joint for node in graph.walk([self.cost]))
+
+    @cached_property
+    def scans_once(self) -> bool:
+        """Whether it has a long scan and no rows, so that its value is worth no program."""
+        runs = graph.siblings(graph.walk([self.cost]))
+        return not self.data and any(
+            cost_model.is_long(run) and not run[0].detail.body.by_tangents for run in runs
+        )
 
     @cached_property
     def marked(self) -> Node | None:

@@ -51,7 +51,7 @@ def function(
     """A graph without sums over rows, on the back end that suits it."""
     given = set(inputs)
     nodes = [node for node in walk(outputs, stop=given) if node.inputs and node not in given]
-    if cost_model.worth_compiling_around_loops(nodes, calls):
+    if cost_model.worth_compiling_whole(nodes, calls):
         return functions.compiled(inputs, outputs, real, guarded)
     interpreter = functions.interpreted(inputs, outputs, real, guarded)
     return serial_blas()(interpreter) if _has_large_product(nodes) else interpreter

@@ -116,7 +116,8 @@ def plan(formula: Formula, quantity: Quantity, rows: int, density: float, calls:
         # A tile has at least as much work as adding its sums, and enough rows for BLAS.
         least = max(1024 if for_blas else 256, sums * spread // 16)
         most = min(max(_INTERPRETED_TILE // temporary, least), 16384)
-        most = max(1, min(most, _LARGEST_TILE // max(width, kept // 4 if quantity.order else 0)))
+        kept //= 1 if formula.has_loops else 4  # NumPy takes a loop's slopes for all turns at once
+        most = max(1, min(most, _LARGEST_TILE // max(width, kept if quantity.order else 0)))
         return Plan(False, math.ceil(rows / math.ceil(rows / most)))
     if quantity.order == 2 or formula.multiplies_matrices:
         most = 128 if formula.x.size * spread > 16384 else 64  # matrix products reuse their loads

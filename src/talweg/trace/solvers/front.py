@@ -26,7 +26,7 @@ from talweg.trace.solvers.callback import Callback, traced
 
 _USUAL = 1.49012e-8  # the tolerance of SciPy's Fortran solvers
 _SMOOTH = 1e-10  # our own for differential equations, so that the cost is smooth far below `tol`
-_TIGHTEST = 1e-14
+_TIGHTEST = 1e-13
 _EXPLICIT, _IMPLICIT = ("RK45", "RK23", "DOP853"), ("LSODA", "BDF", "Radau")
 _MOST_IMPLICIT = 200  # equations, beyond which a stiff problem takes too many steps, and is NaN
 _WORK = 300  # calls of the user's function, in one of SciPy's solver
@@ -112,7 +112,7 @@ def _integrator(
 ) -> Callable[[Node], Node]:
     _tolerated(rtol, atol)
     loosest = max(float(np.min(unwrap(rtol))), _TIGHTEST)
-    relative = min(loosest, _SMOOTH)
+    relative = max(min(loosest / 100, _SMOOTH), _TIGHTEST)
     absolute = lift(np.asarray(unwrap(atol)) * (relative / loosest) + np.finfo(np.float32).tiny)
     stiff = is_implicit and first.size <= _MOST_IMPLICIT
     problem = ode.Problem(slope, relative, absolute, _number(longest), stiff)

@@ -1,14 +1,14 @@
-"""Initial value problems, by extrapolation of the midpoint rule.
+"""Initial value problems, by extrapolation (Hairer and Wanner, volume I, II.9; volume II, IV.9).
 
-A step of length H is taken with m = 2, 4, 6, ... substeps. The error is a series in 1/m², so each
-new result gains two orders (Gragg 1965; Bulirsch and Stoer 1966), and the step ends as soon as two
-extrapolations agree. Where the equation is stiff the substeps are linearly implicit (Bader and
-Deuflhard 1983). With h = H/m and A = (I − hJ)⁻¹, which is I for the explicit rule, they are
+A step of length H is taken again and again, with m substeps of length h = H/m for rising m. The
+results are extrapolated to h = 0, and the step ends as soon as two such limits agree.
 
-    u = A·(h·f(y) − Δ),    Δ ← Δ + 2u (just u in the first and the last),    y ← y + Δ.
+    midpoint rule     u = h·f(y) − Δ,   Δ ← Δ + 2u,   y ← y + Δ     an error in powers of h²
+    implicit Euler    Δ = (I − hJ)⁻¹·h·f(y),          y ← y + Δ     in powers of h, if stiff
 
-The series holds for any J, so J needs no derivative. Nor do the step sizes: the derivatives are
-those of the same steps applied to the sensitivity equations. Every output time ends a step.
+The midpoint rule's first and last Δ are just u. Euler's series holds for any J, so J needs no
+derivative. Nor do the step sizes: the derivatives are those of the same steps, applied to the
+sensitivity equations. Every output time ends a step.
 """
 
 from functools import lru_cache
@@ -21,19 +21,18 @@ from talweg.graph import Kind, Labels, Node, constant, loops, routines
 from talweg.graph import elementwise as e
 from talweg.trace.solvers.callback import Callback
 
-_SUBSTEPS = np.array(
-    [[2, 4, 6, 8, 10, 12, 14, 16], [2, 6, 10, 14, 22, 34, 50, 70]]
-)  # stiff: second
-_COLUMNS, _BEST_COLUMN = 8, 6  # steps grow until they need so many results
+_SUBSTEPS = np.array([[2, 4, 6, 8, 10, 12, 14, 16], [2, 3, 4, 6, 8, 12, 16, 24]])  # of each rule
+_COLUMNS = 8  # results in a step, at most
+_FEW = 5  # equations
 _STIFF = 5.0  # H·‖J‖, beyond which the explicit rule is held back by stability
 _MOST_STEPS = 20_000  # from one output time to the next, after which the solution is NaN
 _SHORTEST = 1e-14  # of the time: so short a step is taken whatever its error, as across a jump
 
 
-def _weights(substeps: np.ndarray) -> np.ndarray:
+def _weights(substeps: np.ndarray, power: int) -> np.ndarray:
     """For each column, Lagrange's weights of the results so far for their limit, and for the
     change of that limit. As an error that is too large, except across a jump, where it is right."""
-    squares, weights = substeps.astype(float) ** 2, np.zeros((_COLUMNS, _COLUMNS))
+    squares, weights = substeps.astype(float) ** power, np.zeros((_COLUMNS, _COLUMNS))
     for last, j in zip(*np.tril_indices(_COLUMNS), strict=True):
         weights[last, j] = np.prod(squares[j] / (squares[j] - np.delete(squares[: last + 1], j)))
     return np.stack([weights, np.diff(weights, axis=0, prepend=0)], axis=1)
@@ -80,12 +79,13 @@ def _interval(
     count, ended, going = leaf("steps", 0), leaf("ended", False), leaf("stepping", False)
     is_last = e.absolute(stop - t) <= 1.05 * size
     step = e.select(is_last, stop - t, e.select(stop < t, -size, size))
-    change, error, column = _step(problem, t, y, step)
+    change, error, column, stiff = _step(problem, t, y, step)
     length = e.held(e.absolute(step))
     shortest = e.held(_SHORTEST * e.maximum(e.absolute(start), e.absolute(stop)))
     accepted = (error <= 1) | ((length <= shortest) & e.isfinite(error))
-    ideal = 0.9 * e.exp(e.log(error) / (1 - 2 * column))
-    growth = e.minimum(e.select(column <= _BEST_COLUMN, e.maximum(ideal, 2), ideal), 6)
+    ideal = 0.9 * e.exp(-e.log(error) / e.select(stiff, column, 2 * column - 1))
+    # A step that left a column unused grows, since the higher order then makes up for it.
+    growth = e.minimum(e.select(column < _COLUMNS, e.maximum(ideal, 2), ideal), 6)
     following = e.select(
         accepted, e.maximum(length * growth, e.select(is_last, size, shortest)), length / 4
     )
@@ -110,8 +110,9 @@ def _interval(
     return e.select(finals[ended], finals[y], np.nan), finals[size]
 
 
-def _step(problem: Problem, t: Node, y: Node, step: Node) -> tuple[Node, Node, Node]:
-    """The change of the state, its error as a share of what is allowed, and the results it took."""
+def _step(problem: Problem, t: Node, y: Node, step: Node) -> tuple[Node, Node, Node, Node]:
+    """The change of the state, its error as a share of what is allowed, the number of results that
+    it took, and whether it was stiff."""
     leaf, jacobian, stiff = problem.slope.leaf, None, constant(False)
     if problem.may_be_stiff:
         jacobian = e.held(problem.slope.jacobian(e.held(t), e.held(y)))
@@ -121,9 +122,9 @@ def _step(problem: Problem, t: Node, y: Node, step: Node) -> tuple[Node, Node, N
     column, going = leaf("column", 0), leaf("extrapolating", False)
     place = e.cast(stiff, Kind.INTEGER) * _COLUMNS + column
     substeps = graph.gather(constant(_SUBSTEPS.ravel()), place)
-    result = _midpoint(problem.slope, t, y, step / substeps, substeps, jacobian, stiff)
+    result = _substeps(problem.slope, t, y, step / substeps, substeps, jacobian, stiff)
     table = e.select(e.equal(constant(np.arange(_COLUMNS)[:, None]), column), result, results)
-    weights = graph.gather(constant(np.concatenate([*map(_weights, _SUBSTEPS)])), place)
+    weights = graph.gather(constant(np.concatenate([*map(_weights, _SUBSTEPS, (2, 1))])), place)
     limit, difference = (
         graph.contract(graph.slice_(weights, (k, range(_COLUMNS))), table, Labels("a", "ab", "b"))
         for k in (0, 1)
@@ -142,25 +143,56 @@ def _step(problem: Problem, t: Node, y: Node, step: Node) -> tuple[Node, Node, N
     }
     initial = {x: graph.full(x.shape, 0, x.kind) for x in updates} | {going: constant(True)}
     finals = loops.while_(initial, updates)
-    return finals[change], finals[error], finals[column]
+    return finals[change], finals[error], finals[column], stiff
 
 
-def _midpoint(
+def _substeps(
     slope: Callback, t: Node, y: Node, h: Node, substeps: Node, jacobian: Node | None, stiff: Node
 ) -> Node:
     """The change of the state over all substeps, which has more digits than the state itself."""
-    total, last = slope.leaf("total change", y), slope.leaf("last change", y)
     k, going = slope.leaf("substep", 0), slope.leaf("substepping", False)
-    u = h * slope(t + k * h, y + total) - last
+    totals, lasts = (
+        [slope.leaf(f"{name} {j}", x) for j, x in enumerate(_parts(y))]
+        for name in ("total", "last")
+    )
+    state = [x + total for x, total in zip(_parts(y), totals, strict=True)]
+    slopes = _parts(slope(t + k * h, _whole(state, y)))
+    us = [h * f - e.select(stiff, 0.0, last) for f, last in zip(slopes, lasts, strict=True)]
     if jacobian:
-        identity, inverts = constant(np.eye(y.size)), slope.leaf("inverting", False)
-        matrix = slope.leaf("inverse", identity)
-        inverse = routines.inverse(matrix - e.held(h) * jacobian)  # one turn, or none
-        once = loops.while_(
-            {matrix: identity, inverts: stiff}, {matrix: inverse, inverts: ~inverts}
-        )
-        u = graph.contract(once[matrix], u, Labels("ab", "b", "a"))
-    new = e.select((k > 0) & (k < substeps), last + 2 * u, u)
-    updates = {total: total + new, last: new, k: k + 1, going: k < substeps}
+        us = _times(_inverse(slope, h, jacobian, stiff), us)
+    updates = {}
+    for total, last, u in zip(totals, lasts, us, strict=True):
+        updates[last] = e.select(~stiff & (k > 0) & (k < substeps), last + 2 * u, u)
+        updates[total] = total + updates[last]
+    updates |= {k: k + 1, going: k + stiff < substeps}
     initial = {x: graph.full(x.shape, 0, x.kind) for x in updates} | {going: constant(True)}
-    return loops.while_(initial, updates)[total]
+    finals = loops.while_(initial, updates)
+    return _whole([finals[total] for total in totals], y)
+
+
+def _inverse(slope: Callback, h: Node, jacobian: Node, stiff: Node) -> Node:
+    """(I − hJ)⁻¹ if it is `stiff`, and else I: by a loop of one turn or of none."""
+    identity = constant(np.eye(jacobian.shape[0]))
+    matrix, inverts = slope.leaf("inverse", identity), slope.leaf("inverting", False)
+    inverse = routines.inverse(matrix - e.held(h) * jacobian)
+    return loops.while_({matrix: identity, inverts: stiff}, {matrix: inverse, inverts: ~inverts})[
+        matrix
+    ]
+
+
+def _parts(x: Node) -> list[Node]:
+    """A short vector's numbers, which then stay in registers, or else the vector itself."""
+    return [graph.slice_(x, (k,)) for k in range(x.size)] if x.size <= _FEW else [x]
+
+
+def _whole(parts: list[Node], like: Node) -> Node:
+    return graph.stack(parts) if like.size <= _FEW else parts[0]
+
+
+def _times(matrix: Node, parts: list[Node]) -> list[Node]:
+    if parts[0].shape:
+        return [graph.contract(matrix, parts[0], Labels("ab", "b", "a"))]
+    rows = [
+        [graph.slice_(matrix, (i, j)) * x for j, x in enumerate(parts)] for i in range(len(parts))
+    ]
+    return [sum(terms[1:], terms[0]) for terms in rows]
