@@ -78,6 +78,40 @@ def recur(a, b, k):
     return state
 
 
+def recur_long(a, b, k):
+    """With a random operation in its body, and one of the ways out of it."""
+    state, total, operation = b * 1.0, 0.0, OPERATIONS[SHAPE_KEEPING[k]]
+    for turn, item in enumerate(np.resize(a * 1.0, 18 + k)):
+        if k % 3 == 0 and item > 1.21:
+            continue
+        state = np.tanh(0.3 * operation(state, state + item, k) + 0.1 * turn - 1)
+        total += np.mean(state) * item
+        if k % 4 == 1 and total > 2.13:
+            break
+    return state + total / 10
+
+
+def fill(a, b, k):
+    items, kept = np.resize(a * 1.0, 20), [first(b) * 1.0]
+    filled = np.zeros((20, np.size(b)))
+    for t in range(20)[:: 1 if k % 2 else -1]:
+        filled[t] = np.sin(flat(b) * items[t] + 0.5 * filled[t - 1 - k % 3]) + 0.1 * kept[-1]
+        kept.append(filled[t, 0] * 0.5)
+    return filled[k] + np.mean(kept)
+
+
+def settle(a, b, k):
+    state, change = b * 1.0, 1.0
+    while change > 1e-13:
+        state, old = 0.3 * np.cos(state + first(a)), state
+        change = np.max(abs(state - old))
+    return state
+
+
+SHAPE_KEEPING = ["multiply", "smooth", "divide", "logaddexp", "guarded"]
+SHAPE_KEEPING += ["kink", "branch", "bounded", "scale", "angle"]
+LOOPS = {"recur long": recur_long, "fill": fill, "settle": settle}
+
 # fmt: off
 OPERATIONS = {
     "add": lambda a, b, k: a + b,
@@ -142,7 +176,7 @@ OPERATIONS = {
     "assign masked": assign_masked, "add at": add_at, "shift": shift,
     "branch": branch, "recur": recur,
 }
-ROUTINES = {  # these keep a graph in the interpreter
+ROUTINES = {  # large ones keep a graph in the interpreter
     "cumsum": lambda a, b, k: np.cumsum(a, axis=k % np.ndim(a)),
     "sort": lambda a, b, k: np.sort(a, axis=k % np.ndim(a)),
     "solve": lambda a, b, k: np.linalg.solve(positive_definite(a), b * 1.0),
@@ -150,7 +184,7 @@ ROUTINES = {  # these keep a graph in the interpreter
     "cholesky": lambda a, b, k: np.linalg.cholesky(positive_definite(a)),
 }
 # fmt: on
-ALL = OPERATIONS | ROUTINES
+ALL = OPERATIONS | ROUTINES | LOOPS
 DTYPES = ("f8", "f8", "f8", "f4", "i8", "i4", "i1", "u1", "u2", "?")
 
 
@@ -172,9 +206,10 @@ def program(steps, captured):
     return cost
 
 
-def draw_steps(rng, given, count):
+def draw_steps(rng, given, count, loops):
     """Steps that NumPy accepts for these values. `~n` stands for the result of step n."""
-    names = list(ALL if rng.random() < 0.15 else OPERATIONS) + ["matmul", "multiply", "add"] * 4
+    names = list(OPERATIONS | ROUTINES if rng.random() < 0.15 else OPERATIONS)
+    names += ["matmul", "multiply", "add"] * 4 + [*LOOPS] * 25 * loops
     steps, made = [], []
     while len(steps) < count:
         pair = [
@@ -248,6 +283,7 @@ class Problem:
 
 
 def draw(seed, row_counts=(1, 2, 3, 7, 8, 9, 17, 33, 70, 131)):
+    """From seed 1,000 on, half the steps are long loops."""
     rng = np.random.default_rng(seed)
     lengths = rng.choice([1, 2, 3, 4, 5, 7, 8, 9, 16, 17, 35], 2).tolist()
 
@@ -268,5 +304,5 @@ def draw(seed, row_counts=(1, 2, 3, 7, 8, 9, 17, 33, 70, 131)):
         weights[rng.integers(rows)] = 1
     given = [*start.values(), *[widened(table)[0] for table in data], *captured]
     with np.errstate(all="ignore"):
-        steps = draw_steps(rng, given, rng.integers(2, 14))
+        steps = draw_steps(rng, given, rng.integers(2, 14), seed >= 1000)
     return Problem(steps, start, data, captured, weights)

@@ -56,7 +56,7 @@ def processor(request, monkeypatch):
         monkeypatch.setattr(llvm, "host", lambda: oldest)
 
 
-@pytest.mark.parametrize("seed", range(50))
+@pytest.mark.parametrize("seed", [*range(50), *range(1000, 1008)])
 def test_value_and_gradient(seed):
     problem, direction, costs = drawn(seed)
     value, change = problem.value(problem.x), slope(problem.value, problem.x, direction)
@@ -73,7 +73,7 @@ def test_single_precision(seed):
         assert_close(cost.evaluate(problem.x).value, problem.value(problem.x), 1e-4)
 
 
-@pytest.mark.parametrize("seed", range(200, 220))
+@pytest.mark.parametrize("seed", [*range(200, 220), *range(1100, 1103)])
 def test_curvature(seed, monkeypatch):
     monkeypatch.setattr(traced, "_FEW_ELEMENTS", 0)  # so that few rows go by channels too
     problem, direction, costs = drawn(seed)
@@ -85,7 +85,7 @@ def test_curvature(seed, monkeypatch):
             assert_close(cost.hessian(x) @ direction, change, 1e-5)
 
 
-@pytest.mark.parametrize("seed", range(300, 325))
+@pytest.mark.parametrize("seed", [*range(300, 325), *range(1200, 1203)])
 def test_steps_are_those_of_a_plain_loop(seed):
     problem, _, (cost, _) = drawn(seed, l2=0.1 * (seed % 2))
     size, rates = (1, 3, 8)[seed % 3], np.full(7, 1e-3)

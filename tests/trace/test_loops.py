@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import optimize
 
 import talweg as tw
 from talweg import graph
@@ -63,6 +64,18 @@ def test_a_total_is_a_sum_over_rows(name):
 
 def test_squares_are_seen_through_a_loop():
     assert tw.compile(loop_costs.seasons_by_remainder, START).cost.is_least_squares
+
+
+def test_a_minimum_on_a_kink_inside_a_loop():
+    def cost(w):
+        level = 0.0
+        for y in Y:
+            level = 0.5 * level + abs(w[0] - 0.5 * level * w[1] - y)
+        return level + (w[1] - 0.1) ** 2
+
+    result = tw.minimize(cost, [1.0, 0.0], gradient="exact")
+    peer = optimize.minimize(cost, result.params, method="Nelder-Mead", tol=1e-12)
+    assert result.converged and result.cost == pytest.approx(peer.fun, rel=1e-8)
 
 
 def smoothed_row(w, row, count):

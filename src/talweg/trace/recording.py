@@ -172,10 +172,9 @@ class Recording:
         if (values := self.turns.known(condition)) is not None and values.min() == values.max():
             return bool(values.min())
         if len(self.path) >= self.most_paths and condition not in self.path:
-            refuse(
-                "a loop tests a computed value on every turn",
-                "Give the loop a fixed length, and choose with np.where",
-            )
+            advice = "Give the loop a fixed length, and choose with np.where"
+            advice = f"It would compile but for {self.obstacle}" if self.obstacle else advice
+            refuse("a loop tests a computed value on every turn", advice)
         if len(self.path) == 3:  # fewer conditions cannot make too many paths
             self.branch, self.retry = here(), True
         if condition not in self.path:

@@ -102,7 +102,8 @@ def plan(formula: Formula, quantity: Quantity, rows: int, density: float, calls:
     # The tables themselves are only read, unless the Hessian scales a copy.
     temporary = width if quantity.by_channels else max(computed * spread, width // 3)
     # Each order of derivative adds about the value's work, and the last does so for each direction.
-    repeats = rows * density * (1 + spread / 3 if quantity.order == 2 else 1)
+    sweeps = 1 if quantity.by_channels else 2  # a product goes forward and back
+    repeats = rows * density * (1 + sweeps * spread / 3 if quantity.order == 2 else 1)
     nodes = formula.per_row * (quantity.order + 1)
     # The backward sweep keeps the arrays of the forward one, and a long loop has many.
     kept = spread * cost_model.kept([node for node in formula.per_row if node in moving])

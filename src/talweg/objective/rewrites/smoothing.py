@@ -5,6 +5,7 @@ curvature at every kink, and tends to the true one as the widths tend to zero.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from talweg import graph
 from talweg.data.sampling import positions
 from talweg.graph import Kind, Node
 from talweg.graph import elementwise as e
+from talweg.graph.loops import Body, Output
 from talweg.objective.cost import Cost
 from talweg.objective.rewrites.structure import is_norm
 from talweg.objective.traced import TracedCost
@@ -34,11 +36,33 @@ class Kinks:
         order = graph.walk([true])
         moving = self._moving = graph.dependents(order, cost.formula.parameters)
         self._sides = self._recognise([node for node in order if node in moving])
+        self._loops: dict[Any, tuple[Body, list[Node], dict[Node, Node]]] = {}
+        self._outside: Callable[[Node], Node] = lambda node: node  # a body's node, in all turns
+        self._rounded = self._rounded_nodes(order).get(true, true)
+
+    def _rounded_nodes(self, order: list[Node]) -> dict[Node, Node]:
         new: dict[Node, Node] = {}
         for node in order:
-            if node in moving and node.inputs:
+            if node in self._moving and node.inputs:
                 new[node] = self._round(node, [new.get(each, each) for each in node.inputs])
-        self._rounded = new.get(true, true)
+        return new
+
+    def _round_loop(self, node: Node, inputs: list[Node]) -> Node:
+        """The widths of the kinks in a scan's body become further invariants of it."""
+        body, value, final = node.detail
+        if (key := (body, node.inputs)) not in self._loops:
+            moving, outside, count = self._moving, self._outside, len(self._widths)
+            given = [x for x, y in zip(body.leaves, node.inputs, strict=True) if y in moving]
+            order = graph.walk(body.updates)
+            self._moving = graph.dependents(order, [*body.state, *given])
+            self._outside = lambda inner: outside(Output(body, inner).of(node.inputs))
+            new, widths = self._rounded_nodes(order), self._widths[count:]
+            self._moving, self._outside = moving, outside
+            updates = tuple(new.get(each, each) for each in body.updates)
+            rounded = body._replace(invariants=(*body.invariants, *widths), updates=updates)
+            self._loops[key] = rounded, widths, new
+        rounded, widths, new = self._loops[key]
+        return Output(rounded, graph.rewrite([value], new)[0], final).of([*inputs, *widths])
 
     def __bool__(self) -> bool:
         return bool(self._widths)
@@ -68,12 +92,14 @@ class Kinks:
         return np.concatenate([np.fmin.reduce(each) for each in scaled.by_row(x, nodes)])
 
     def _width(self, distance: Node) -> Node:
-        self._distances.append(distance)
+        self._distances.append(self._outside(distance))
         self._widths.append(graph.leaf(("width", len(self._widths))))
         return self._widths[-1]
 
     def _round(self, node: Node, inputs: list[Node]) -> Node:
         operation, old = node.operation, node.inputs
+        if operation.is_joint and not node.detail.body.by_tangents:
+            return self._round_loop(node, inputs)
         same = operation.rebuild(node, inputs)
         if node.kind is not Kind.REAL:
             return same

@@ -26,7 +26,8 @@ _COLUMNS = 8  # results in a step, at most
 _FEW = 5  # equations
 _STIFF = 5.0  # H·‖J‖, beyond which the explicit rule is held back by stability
 _MOST_STEPS = 20_000  # from one output time to the next, after which the solution is NaN
-_SHORTEST = 1e-14  # of the time: so short a step is taken whatever its error, as across a jump
+_SHORTEST = 1e-14  # of the time: a step across a jump can be no shorter, so its error may be
+_ROUGHEST = 1e6  # this many times the tolerance. One across a pole is rougher still.
 
 
 def _weights(substeps: np.ndarray, power: int) -> np.ndarray:
@@ -82,7 +83,7 @@ def _interval(
     change, error, column, stiff = _step(problem, t, y, step)
     length = e.held(e.absolute(step))
     shortest = e.held(_SHORTEST * e.maximum(e.absolute(start), e.absolute(stop)))
-    accepted = (error <= 1) | ((length <= shortest) & e.isfinite(error))
+    accepted = (error <= 1) | ((length <= shortest) & (error <= _ROUGHEST))
     ideal = 0.9 * e.exp(-e.log(error) / e.select(stiff, column, 2 * column - 1))
     # A step that left a column unused grows, since the higher order then makes up for it.
     growth = e.minimum(e.select(column < _COLUMNS, e.maximum(ideal, 2), ideal), 6)
