@@ -65,6 +65,9 @@ def _pool(affinity: frozenset[int]) -> Any:
 
 def each(function: Callable[[Item], Outcome], items: Sequence[Item], threads: int) -> list[Outcome]:
     """`function` of every item, in order, computed on this thread and up to `threads - 1` more."""
+    if len(items) == 1:
+        deadline.check()
+        return [function(items[0])]
     outcomes: list[Any] = [None] * len(items)
     waiting = list(enumerate(items))[::-1]
 

@@ -57,11 +57,13 @@ class Monitor:
             idle = iteration - self.progress_at
             if idle >= (patience if self.moving else min(patience, _STILL)) + self.progress_at // 2:
                 return Alert.STUCK
+        is_near = decrement is not None and math.inf > decrement <= negligible(problem, point)
+        if not (is_near or point.value < self.floor or iteration.bit_count() == 1):
+            return None
         # Refused checks are spaced out, so that they stay a tenth of any run.
         if self.wasted and self.wasted > work.allowance(problem, decisive=False):
             return None
-        rested = iteration >= self.refused_at + max(self.refusals, self.refused_at // 8)
-        if rested and decrement is not None and math.inf > decrement <= negligible(problem, point):
+        if is_near and iteration >= self.refused_at + max(self.refusals, self.refused_at // 8):
             return Alert.NEAR
         if point.value < self.floor:  # before it overflows
             self.floor = _PLUNGE * point.value

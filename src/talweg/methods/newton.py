@@ -70,7 +70,7 @@ class Newton(Method[NewtonState]):
 
     def advance(self, problem: Problem, point: Point, state: NewtonState, limit: int) -> Step:
         curvature = _curvature(problem, point, state)
-        site = _site(problem, point, curvature, curvature.spread(point.x))
+        site = _site(problem, point, curvature, float(curvature.spread(point.x)))
         search, spread = _search(site, state.radius or math.inf), site.spread
         if search.stage == FAILED:
             if not state.gauss_newton:
@@ -170,7 +170,7 @@ def _polish(
 
     Also returns the decrement that is left, or infinity if they do not converge as they should.
     """
-    spread, epsilon = curvature.spread(point.x), problem.precision.value
+    spread, epsilon = float(curvature.spread(point.x)), problem.precision.value
     size = min(point.magnitude, spread)
     goal = size * (problem.tolerance if work.is_costly(problem) else epsilon**_DIGITS)
     while True:

@@ -99,10 +99,10 @@ def _first_radius(
     """The parameters' length or the residuals'; none from zeros."""
     if radius == radius:
         return radius
-    own = np.linalg.norm(scale * point.x * problem.free(point))
+    own, slope = scale * point.x * problem.free(point), problem.slope(point) / natural
     # Those that the parameters cannot reach, such as a constant's, say nothing of it.
-    reached = _REACH * np.linalg.norm(problem.slope(point) / natural)
-    return np.maximum(own, min(point.magnitude**0.5, reached)) if own else math.inf
+    length, reached = np.sqrt(own.dot(own)), _REACH * np.sqrt(slope.dot(slope))
+    return np.maximum(length, min(point.magnitude**0.5, reached)) if length else math.inf
 
 
 def falls_quickly(point: Point, end: Point) -> bool:

@@ -44,7 +44,8 @@ class Dense(Curvature):
         self.matrix = self._measure(count)
         problem.tally.extra += min(work.newton(problem, count), count) * problem.share
         self.natural, inert = equilibrated(problem, point, self.matrix)
-        self._is_plain = inert is None and count == len(point.x)
+        is_felt = inert is None or (not inert.any() and math.isfinite(self.natural.sum()))
+        self._is_plain = is_felt and count == len(point.x)
         self.inert = np.zeros(len(point.x), bool) if inert is None else inert & self.free
         self.felt = self.natural if self._is_plain else self.natural * (self.free & ~self.inert)
         self.rescale(scaling(self.natural) if scaling else self.natural)
@@ -65,7 +66,7 @@ class Dense(Curvature):
         self._convex, self.has_weak = values, False
         if self.least < errors.weakness:
             self._convex = np.maximum(np.abs(values), errors.resolution)
-            self.has_weak = bool(self._convex.min() < errors.weakness)
+            self.has_weak = min(self._convex.tolist()) < errors.weakness
         self._is_rough = self.has_weak
 
     def restore_scale(self) -> None:
@@ -104,13 +105,14 @@ class Dense(Curvature):
     def solve(self, slope: np.ndarray, radius: float = math.inf) -> Trial:
         slopes = self._slopes(slope)
         move, damping, share = slopes / -self._convex, 0.0, 1.0
-        if (length := math.sqrt(move.dot(move))) > radius:
+        if (length := math.sqrt(square := move.dot(move))) > radius:
             move, damping = dense_step(slopes, self._convex, radius)
-            share = math.sqrt(move.dot(move)) / length if damping else 1.0
+            square = move.dot(move)
+            share = math.sqrt(square) / length if damping else 1.0
         if self._is_rough and damping < self._problem.precision.weakness:
             self.refine()  # damping hides the errors of smaller values, but there is too little
             return self.solve(slope, radius)
-        decrease = 0.5 * float(damping * move.dot(move) - move.dot(slopes))
+        decrease = 0.5 * float(damping * square - move.dot(slopes))
         return Trial(self.vectors.dot(move) / self.scale, decrease, float(damping), share)
 
     def solve_face(

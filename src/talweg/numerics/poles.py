@@ -40,7 +40,7 @@ def _value(problem: Problem, point: Point, end: Point, share: float) -> float:
 def _zeros(divisors: Divisors, x: np.ndarray, end: np.ndarray, accuracy: float) -> Iterator[float]:
     """The shares of the way from `x` to `end` at which the first few divisors change sign."""
     before, after = divisors.at(x), divisors.at(end)
-    if not (flipped := np.flatnonzero(before * after < 0)).size:
+    if not (flipped := (before * after < 0).nonzero()[0]).size:
         return
     _, first = np.unique((before / (before - after))[flipped], return_index=True)
     for k in flipped[first[:_MOST_ZEROS]]:

@@ -6,15 +6,15 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import NamedTuple, TypeVar, cast
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from talweg.backends import deadline
 from talweg.data import sampling
 from talweg.numerics.precision import Precision
-from talweg.objective import Cost, Evaluation
+from talweg.objective import Cost
 from talweg.objective.constraints import Constraints
 from talweg.objective.extent import Box, box_of
 from talweg.objective.rewrites import structure
@@ -81,8 +81,11 @@ class Problem:
     share: float = 1.0  # of the user's rows that `cost` covers
     tally: Tally = field(default_factory=Tally)
     # At most one object of each type, that saves work. `dataclasses.replace` starts with none.
-    _memo: dict[object, object] = field(default_factory=dict, init=False, repr=False)
+    _memo: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
     _seen: dict[bytes, Point] | None = field(default=None, init=False, repr=False)
+    # Those of the last point that was asked about, since a step asks many times.
+    _slope: tuple[Any, Any] = field(default=(None, None), init=False, repr=False)
+    _piece: tuple[Any, Any] = field(default=(None, None), init=False, repr=False)
 
     def __post_init__(self) -> None:
         self.precision = Precision.of(self.cost)
@@ -91,7 +94,7 @@ class Problem:
         self.is_quadratic, self.is_piecewise_linear, self.is_smooth = structure.form(self.cost)
 
     def recall(self, kind: Callable[..., T]) -> T | None:
-        return cast("T | None", self._memo.get(kind))
+        return self._memo.get(kind)
 
     def keep(self, item: T, kind: type | None = None) -> T:
         self._memo[kind or type(item)] = item
@@ -144,11 +147,10 @@ class Problem:
         return seen[key]
 
     def _evaluate(self, x: np.ndarray) -> Point:
-        found = self.attempt(self.cost.evaluate, x) or Evaluation(math.nan, x * math.nan, math.nan)
-        penalty = self.penalty(x)
-        return Point(
-            x, found.value + penalty, found.gradient, found.magnitude + penalty, found.noise
-        )
+        if not (found := self.attempt(self.cost.evaluate, x)):
+            return Point(x, math.nan, x * math.nan, math.nan)
+        (value, gradient, magnitude, noise), penalty = found, self.penalty(x)
+        return Point(x, value + penalty, gradient, magnitude + penalty, noise)
 
     def curvature(
         self, x: np.ndarray, directions: np.ndarray, gauss_newton: bool = False
@@ -165,7 +167,7 @@ class Problem:
         """Make one pass and count it. None stands for an exception while probing."""
         deadline.check()
         tally = self.tally
-        if tally.work + self.share > tally.limit:
+        if tally.passes + tally.extra + self.share > tally.limit:
             raise OutOfPasses
         tally.passes += self.share
         try:
@@ -204,6 +206,13 @@ class Problem:
 
         It vanishes exactly at the stationary points, and is the gradient of a smooth problem.
         """
+        if self.l1 is None and self.lower is None:
+            return point.gradient
+        if self._slope[0] is not point:
+            self._slope = point, self._subgradient(point)
+        return self._slope[1]
+
+    def _subgradient(self, point: Point) -> np.ndarray:
         x, slope = point.x, point.gradient
         if self.l1 is not None:
             slope = np.where(x == 0, shrink(slope, self.l1), slope + self.l1 * np.sign(x))
@@ -214,7 +223,7 @@ class Problem:
 
     def usable(self, point: Point) -> bool:
         """Whether a method can go on from `point`. An infinite slope may press against a bound."""
-        return math.isfinite(point.value) and math.isfinite(np.add.reduce(self.slope(point)))
+        return math.isfinite(point.value) and _has_finite_sum(self.slope(point))
 
     def piece(self, point: Point) -> Box | None:
         """The box around `point` in which J is smooth, or None for all of space.
@@ -223,6 +232,11 @@ class Problem:
         """
         if self.is_free:
             return None
+        if self._piece[0] is not point:
+            self._piece = point, self._smooth_box(point)
+        return self._piece[1]
+
+    def _smooth_box(self, point: Point) -> Box:
         x, slope, (low, high) = point.x, self.slope(point), self.box
         held = (slope == 0) & (point.gradient != 0) & ((x <= low) | (x >= high))
         if self.l1 is not None:
@@ -235,7 +249,7 @@ class Problem:
     def free(self, point: Point) -> np.ndarray:
         """Which parameters neither a bound nor the l1 term holds in place."""
         piece = self.piece(point)
-        return np.ones(point.x.size, bool) if piece is None else piece[0] < piece[1]
+        return _all(point.x.size) if piece is None else piece[0] < piece[1]
 
     def holding(self, which: np.ndarray, x: np.ndarray) -> Problem:
         """The problem in the other parameters, with the marked ones fixed at their `x`."""
@@ -276,6 +290,18 @@ def move(x: np.ndarray, step: np.ndarray, piece: Box | None) -> np.ndarray:
     return np.where(step <= low - x, low, np.where(step >= high - x, high, inside))
 
 
+@lru_cache(maxsize=8)
+def _all(size: int) -> np.ndarray:
+    mask = np.ones(size, bool)
+    mask.flags.writeable = False
+    return mask
+
+
+def _has_finite_sum(array: np.ndarray) -> bool:
+    """Python adds a few numbers in less time than NumPy takes to begin."""
+    return math.isfinite(sum(array.ravel().tolist()) if array.size < 32 else array.sum())
+
+
 def finite(array: np.ndarray) -> np.ndarray:
     """`array` with zeros where it is not finite."""
-    return array if math.isfinite(array.sum()) else np.where(np.isfinite(array), array, 0)
+    return array if _has_finite_sum(array) else np.where(np.isfinite(array), array, 0)

@@ -23,7 +23,8 @@ def dense_step(slopes: np.ndarray, values: np.ndarray, radius: float) -> tuple[n
     method climbs to the root of the secular equation ‖u‖ = radius from below. This is a pure
     function of arrays with fixed shapes.
     """
-    damping = np.maximum(np.abs(slopes) / radius - values, 0.0).max()
+    lacking = np.abs(slopes) / radius - values
+    damping = max(lacking[lacking.argmax()], 0.0)
     shifted = values + damping
     shares = slopes / (shifted * radius)
     while (square := shares.dot(shares)) > SLACK:

@@ -1,9 +1,8 @@
 """What every method minimises: the smooth part of J, as a function of one flat vector."""
 
-import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -160,8 +159,8 @@ class Cost(ABC):
 
     def changed(self, **changes: Any) -> Self:
         """The same function in another `Setting`."""
-        other = copy.copy(self)
-        other.setting = replace(self.setting, **changes)
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), setting=Setting(**vars(self.setting) | changes))
         return other
 
     def in_step(self, count: int) -> "Cost":

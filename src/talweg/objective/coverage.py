@@ -24,7 +24,7 @@ from talweg.objective.wrapping import WRAPPING
 from talweg.trace import Trace, Watch
 
 _MOST_ROWS, _FEWEST_ROWS = 256, 5  # for a function that is as quick as its graph is short
-_SMALL = 1 << 16  # elements, up to which the graph is as quickly run on all rows as on a few
+_SMALL = 1 << 18  # elements, up to which the graph is as quickly run on all rows as on a few
 _SURVEYED = 1 << 20  # elements, up to which all values are searched in all rows: a millisecond
 _SAMPLED = 1 << 16  # elements that are searched in larger data
 _PIECE = 1 << 18  # elements searched at a time

@@ -13,8 +13,9 @@ from talweg.backends.interpreter import evaluate
 from talweg.graph import Kind, Node, elementwise
 from talweg.objective.cost import Cost, Evaluation, Rule, Setting, Stepper
 from talweg.objective.programs import quantities
-from talweg.objective.programs.formula import WEIGHT, formula
+from talweg.objective.programs.formula import WEIGHT, Formula, formula
 from talweg.objective.programs.hessian import channels
+from talweg.objective.programs.program import WholeProgram
 from talweg.objective.programs.quantities import GRADIENT, VALUE, Plan, Quantity
 from talweg.objective.programs.stepping import TracedStepper
 from talweg.trace import IndexCheck, Trace
@@ -33,6 +34,14 @@ def checked_cost(output: Node, checks: tuple[IndexCheck, ...]) -> Node:
     for check in checks:
         cost = elementwise.select(graph.max_(check.bad), np.nan, cost) if check.bad.size else cost
     return cost
+
+
+@functools.lru_cache(maxsize=256)
+def _tiny_hessian(formula: Formula, rows: int, gauss_newton: bool) -> tuple[Quantity, Any] | None:
+    """The quantity and its directions, where finding them would take as long as running it."""
+    if not quantities.is_tiny(formula, rows):
+        return None
+    return Quantity(2, formula.x.size, gauss_newton), np.eye(formula.x.size, dtype=formula.real)
 
 
 class TracedCost(Cost):
@@ -117,7 +126,8 @@ class TracedCost(Cost):
     def _run(self, quantity: Quantity, inputs: list[Any]) -> list[Any]:
         """The quantity by plain products, and again by guarded ones if only a derivative is NaN."""
         data, threads, order = self.setting.data, self.setting.threads, quantity.order
-        results = self._program(quantity, False)(inputs, data, threads)
+        program = self._programs.get((quantity, False)) or self._program(quantity, False)
+        results = program(inputs, data, threads)
         if order == 2 or (order and results[0] == results[0]):
             derivative = results[order % 2].ravel()
             if math.isnan(sum(derivative.tolist()) if derivative.size < 32 else derivative.max()):
@@ -129,9 +139,10 @@ class TracedCost(Cost):
         if key not in self._programs:
             plan, calls = self._plan(quantity)
             whole = plan == (False, self.rows) and not self._is_remote
-            self._programs[key] = quantities.program(
-                self.formula, quantity, plan, whole, guarded, calls
-            )
+            program = quantities.program(self.formula, quantity, plan, whole, guarded, calls)
+            if isinstance(program, WholeProgram) and self.setting.data:
+                program = program.on_views(self.setting.data)
+            self._programs[key] = program
         return self._programs[key]
 
     def _value(self, x: np.ndarray) -> float:
@@ -169,6 +180,8 @@ class TracedCost(Cost):
             cost = quantities.flat_cost(self.formula, gauss_newton and self.is_least_squares)
             if channels(self.formula, cost):
                 return self._curvature(x, np.eye(len(x)), gauss_newton, by_channels=True)
+        if tiny := _tiny_hessian(self.formula, self.rows, gauss_newton and self.is_least_squares):
+            return np.array(self._run(tiny[0], [*self._inputs(x), tiny[1]])[0], float)
         return super()._hessian(x, gauss_newton)
 
     def by_row(self, x: np.ndarray, nodes: Sequence[Node]) -> Iterator[list[np.ndarray]]:

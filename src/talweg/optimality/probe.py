@@ -5,6 +5,7 @@ within that distance (Kantorovich 1948). One gradient shows whether it does.
 """
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
@@ -46,12 +47,18 @@ def _widths(local: Local, least: float, count: int) -> tuple[float, float]:
     return (8 * local.decrement / count) ** 0.5, (2 * least) ** 0.5
 
 
+@lru_cache(maxsize=8)
+def _uneven(count: int) -> np.ndarray:
+    """Factors near one, which no symmetry survives."""
+    return 1 + 0.3 * np.sin(np.arange(count))
+
+
 def probed_point(problem: Problem, local: Local, least: float, side: int) -> np.ndarray:
     """Twice the step, and so far to one `side` that the cost changes by `least` each way."""
     point, curvature = local.point, local.curvature
     slopes, model = curvature.whiten(point.gradient), Model(problem, point, curvature)
     newton, noise = _widths(local, least, len(slopes))
-    uneven = 1 + 0.3 * np.sin(np.arange(len(slopes)))  # so that no symmetry survives
+    uneven = _uneven(len(slopes))
     aside = side * curvature.unwhiten(-np.copysign((newton + noise) * uneven, slopes))
     return model.end(2 * local.step + aside)
 

@@ -63,7 +63,7 @@ def model_at(problem: Problem, point: Point, forcing: float = 1.0) -> Local:
     curvature = curvature_at(problem, point, forcing)
     model = Model(problem, point, curvature)
     step, decrement, *_ = last = model.step()
-    spread = curvature.spread(point.x)
+    spread = float(curvature.spread(point.x))
     for _ in range(_MOST_PIECES):
         if model.piece is None or not 0 < last.decrease <= decrement <= negligible(
             problem, point, spread

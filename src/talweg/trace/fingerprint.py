@@ -8,10 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from talweg.trace.recording import is_library
-
 _DEEPEST = 8  # functions that call each other
+_FUNCTIONS = types.FunctionType, types.BuiltinFunctionType, type(np.sum)
 _NUMBERS = int, float, complex, np.number, np.bool_
+# Libraries whose functions depend on their arguments alone, and the names that lead further.
+_PURE = {"numpy", "scipy", "math", "cmath", "operator", "_operator", "functools", "itertools"}
+_OUTWARD = {
+    "globals", "eval", "exec", "__import__", "open", "input", "random", "io", "npyio", "datasets",
+    "load", "loadtxt", "genfromtxt", "fromfile", "fromregex", "memmap",
+}  # fmt: skip
 
 
 class _Changeable(Exception):
@@ -19,8 +24,8 @@ class _Changeable(Exception):
 
 
 def fingerprint(function: Any) -> Hashable | None:
-    """Its code and the values that it reaches, if those are all numbers, text, parts of libraries
-    and other such functions. Otherwise None."""
+    """Its code and the values that it reaches, if those are all numbers, text, parts of
+    mathematical libraries and other such functions. Otherwise None."""
     try:
         return _key(function, _DEEPEST)
     except (_Changeable, ValueError):  # the latter is an empty cell's
@@ -29,22 +34,21 @@ def fingerprint(function: Any) -> Hashable | None:
 
 def _key(value: Any, depth: int) -> Any:
     kind = type(value)
-    if kind is types.ModuleType and is_library(value.__name__):
+    if kind is types.ModuleType and _is_pure(value.__name__):
         return value
-    if kind is types.FunctionType and depth:
-        space = value.__globals__
-        if is_library(space.get("__name__")) and not value.__closure__:
+    if kind in _FUNCTIONS and _is_pure(f"{value.__module__}.{value.__name__}"):
+        if not getattr(value, "__closure__", None):
             return value
+    elif kind is types.FunctionType and depth:
+        space, code = value.__globals__, value.__code__
         if not (value.__dict__ or value.__kwdefaults__):
-            reached = [space[name] for name in _names(value.__code__) if name in space]
+            reached = [space[name] for name in _names(code) if name in space]
             reached += [cell.cell_contents for cell in value.__closure__ or ()]
             reached.append(value.__defaults__)
-            return value.__code__, *[_key(each, depth - 1) for each in reached]
+            return code, code.co_filename, *[_key(each, depth - 1) for each in reached]
     if kind is tuple:
         return tuple([_key(each, depth) for each in value])
-    if value is None or kind is str or kind is np.ufunc or kind is type(np.sum):
-        return value
-    if kind is types.BuiltinFunctionType and isinstance(value.__self__, types.ModuleType):
+    if value is None or kind is str or kind is np.ufunc:
         return value
     if isinstance(value, _NUMBERS) and kind.__module__ in ("builtins", "numpy"):
         return kind, value.hex() if isinstance(value, float) else value  # -0.0 equals 0.0
@@ -52,10 +56,16 @@ def _key(value: Any, depth: int) -> Any:
 
 
 @lru_cache(maxsize=256)
+def _is_pure(name: str) -> bool:
+    parts = name.split(".")
+    return parts[0] in _PURE and not _OUTWARD.intersection(parts)
+
+
+@lru_cache(maxsize=256)
 def _names(code: types.CodeType) -> tuple[str, ...]:
-    """All that may be globals. Code that imports or looks names up itself could reach anything."""
+    """All that may be globals. Code that imports, reads or looks names up could reach anything."""
     inner = [_names(each) for each in code.co_consts if isinstance(each, types.CodeType)]
     opcodes = {dis.opname[byte] for byte in code.co_code[::2]}
-    if "IMPORT_NAME" in opcodes or {"globals", "eval", "exec", "open"} & set(code.co_names):
+    if "IMPORT_NAME" in opcodes or _OUTWARD.intersection(code.co_names):
         raise _Changeable
     return tuple(dict.fromkeys(sum(inner, code.co_names)))

@@ -17,6 +17,7 @@ from talweg.trace.chance import Chance
 from talweg.trace.cloning import Cloner
 from talweg.trace.control_flow.paths import outputs_of
 from talweg.trace.conversions import unwrap
+from talweg.trace.keeping import keeping
 from talweg.trace.recording import (
     IndexCheck,
     Recording,
@@ -46,6 +47,7 @@ class Trace:
     has_lifted: bool = False  # whether a loop was traced by one turn for all
 
 
+@keeping
 def trace(
     function: Callable[..., Any],
     *arguments: Any,

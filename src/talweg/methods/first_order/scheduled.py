@@ -81,7 +81,7 @@ class Scheduled(Method[ScheduledState]):
 
         reached = step.point
         state.iteration += step.iterations
-        if not (math.isfinite(reached.value + reached.gradient.sum()) or problem.usable(reached)):
+        if not problem.usable(reached):
             step = Step(point, step.rate, iterations=0)
         else:
             steady = step.rate if isinstance(self.schedule, Constant) else None

@@ -165,6 +165,15 @@ class WholeProgram:
         assert data
         return self._run(*values, *map(rows_last, data.columns, self._dtypes, self._multiplied))
 
+    def on_views(self, data: Data) -> Callable[[list[Any], Any, int], list[Any]]:
+        """The same for this `data` alone, whose columns are made ready once if that copies none."""
+        run, columns = self._run, data.columns
+        rows = [*map(rows_last, columns, self._dtypes, self._multiplied)]
+        for view, column in zip(rows, columns, strict=True):
+            if not (view is column or np.may_share_memory(view, column)):
+                return self
+        return lambda values, data, threads: run(*values, *rows)
+
 
 def without_markers_below(outputs: Sequence[Node], known: Sequence[Node]) -> list[Node]:
     return without_markers(outputs, {node: node for node in known})
