@@ -124,3 +124,24 @@ def test_equal_bounds_fix_a_parameter():
     expected = optimize.curve_fit(lambda x, a, b: decay(x, a, b, 0.5), X, Y, **TIGHT)
     np.testing.assert_allclose(params, [*expected[0], 0.5], rtol=1e-6)
     np.testing.assert_allclose(covariance, np.pad(expected[1], (0, 1)), rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("f", "y", "options", "message"),
+    [
+        (decay, Y[:, None], {}, r"returns the shape \(25,\), but ydata has the shape \(25, 1\)"),
+        (lambda x, a, b: decay(x, a, b, 0)[:, None], Y, {}, r"returns the shape \(25, 1\)"),
+        (decay, Y[1:], {}, "one prediction for each point"),
+        (lambda x, a: None, Y, {}, "return statement missing"),
+        (decay, Y + 1j, {}, "ydata is complex"),
+        (decay, Y, {"sigma": np.triu(np.eye(25) + 0.5)}, r"symmetric, but sigma\[0, 1\] is 0.5"),
+    ],
+)
+def test_what_would_be_fitted_as_something_else_is_refused(f, y, options, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        tw.curve_fit(f, X, y, **options)
+
+
+def test_columns_on_both_sides_are_one_curve():
+    expected = optimize.curve_fit(decay, X, Y, **TIGHT)[0]
+    np.testing.assert_allclose(tw.curve_fit(decay, X[:, None], Y[:, None])[0], expected, 1e-6)

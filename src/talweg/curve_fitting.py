@@ -1,8 +1,10 @@
 """`curve_fit`, with the arguments and the return values of SciPy's."""
 
 import inspect
+import math
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -24,6 +26,7 @@ _LOSSES: dict[str, Callable[[Any], Any]] = {
     "arctan": np.arctan,
 }
 _OPEN = -np.inf, np.inf
+_ASYMMETRY = 1e-3  # of a correlation, which a matrix that was printed with few digits may have
 _BUDGETS = "maxfev", "max_nfev"
 # Settings of SciPy's algorithms, which say nothing of where the minimum is.
 _UNUSED = (
@@ -88,6 +91,7 @@ def curve_fit(
     if loss == "linear" and (quick := fit_in_a_lane(f, x, y, sigma, start, lower, upper, budget)):
         found = Estimate(*quick, "converged: this is a minimum.")
     if not found:
+        _require_one_each(f, x, y, start)
         cost = _cost(residuals, loss, kwargs.get("f_scale", 1.0))
         result = quietly(cost, start, lower=lower, upper=upper, max_iter=budget)
         found = _estimate(result, residuals)
@@ -145,9 +149,8 @@ def _observations(
             raise ValueError("`nan_policy='propagate'` is not supported by this function.")
         raise ValueError("nan_policy must be one of {None, 'raise', 'omit'}.")
     is_array = isinstance(xdata, list | tuple | np.ndarray)
-    x = np.asarray(unmasked(xdata, "xdata"), float) if is_array else xdata
-    y = np.asarray(unmasked(ydata, "ydata"), float)
-    sigma = None if sigma is None else np.asarray(unmasked(sigma, "sigma"), float)
+    x, y = _reals(xdata, "xdata") if is_array else xdata, _reals(ydata, "ydata")
+    sigma = None if sigma is None else _reals(sigma, "sigma")
     if sigma is not None and sigma.size > 1 and sigma.shape not in (y.shape, (y.size, y.size)):
         raise ValueError(f"`sigma` has incorrect shape: {sigma.shape}, for {y.size} points.")
     if check_finite or (check_finite is None and nan_policy is None):
@@ -163,6 +166,29 @@ def _observations(
     if not y.size:
         raise ValueError("`ydata` must not be empty!")
     return x, y, sigma
+
+
+def _reals(values: Any, name: str) -> np.ndarray:
+    array = np.asarray(unmasked(values, name))
+    if array.dtype.kind == "c":
+        raise TypeError(f"{name} is complex. Use least_squares, which takes complex residuals.")
+    return array.astype(float, copy=False)
+
+
+def _require_one_each(f: Callable[..., Any], x: Any, y: np.ndarray, start: np.ndarray) -> None:
+    """A column against a row would broadcast, and compare every prediction with every point."""
+    with np.errstate(all="ignore"):
+        predicted = f(x, *start)
+    if predicted is None:
+        raise TypeError("f must return numbers, not None. Is a return statement missing?")
+    shape, size = np.shape(predicted), -1
+    with suppress(ValueError):
+        size = math.prod(np.broadcast_shapes(shape, y.shape))
+    if y.size not in (size, 1):
+        raise ValueError(
+            f"f returns the shape {shape}, but ydata has the shape {y.shape}. "
+            "There must be one prediction for each point."
+        )
 
 
 def _require(test: Callable[[Any], Any], complaint: str, x: Any, y: Any) -> None:
@@ -190,6 +216,12 @@ def _residuals(
         whitening = np.linalg.inv(np.linalg.cholesky(sigma))
     except np.linalg.LinAlgError:
         raise ValueError("`sigma` must be positive definite.") from None
+    roots = np.sqrt(sigma.diagonal())
+    for i, j in np.argwhere(~(abs(sigma - sigma.T) <= _ASYMMETRY * np.outer(roots, roots)))[:1]:
+        raise ValueError(
+            f"A matrix `sigma` is a covariance, and must be symmetric, but sigma[{i}, {j}] is "
+            f"{sigma[i, j]:g} and sigma[{j}, {i}] is {sigma[j, i]:g}."
+        )
     return lambda w: whitening @ (f(x, *w) - y)
 
 

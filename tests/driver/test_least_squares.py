@@ -80,3 +80,9 @@ def test_warnings_name_the_users_line():
     with pytest.warns(tw.ConvergenceWarning) as caught:
         tw.least_squares(lambda w: np.exp(-w), 0.0)
     assert caught[0].filename == __file__
+
+
+def test_no_residuals_are_no_perfect_fit():
+    x = np.arange(3.0)
+    with pytest.raises(ValueError, match="no residuals"):
+        tw.least_squares(lambda w: w * x[x > 5], 1.0)

@@ -18,6 +18,12 @@ class Each:
 
     values: Any
 
+    def __array__(self, *arguments: Any, **options: Any) -> np.ndarray:
+        raise TypeError(
+            "each() is for minimize_each, where it may wrap the start, an array of data, "
+            "sample_weight, l1, l2 or a bound, once."
+        )
+
 
 def each(values: Any) -> Any:
     """Mark the first axis of `values` as one that runs over the fits of `minimize_each`.

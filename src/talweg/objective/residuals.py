@@ -16,7 +16,10 @@ def sum_of_squares(residuals: Callable[..., Any]) -> Callable[..., Any]:
         raise TypeError(f"residuals must be a function, not {residuals!r:.80}.")
 
     def cost(w: Any, *row: Any) -> Any:
-        return np.sum(_reals(residuals(w, *row)) ** 2)
+        reals = _reals(residuals(w, *row))
+        if not (row or reals.size):
+            raise ValueError("There are no residuals: the function returns an empty array.")
+        return np.sum(reals**2)
 
     vars(cost)["residuals"] = residuals
     return cost

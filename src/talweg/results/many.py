@@ -35,9 +35,11 @@ class Ends:
     def have(self, *statuses: Status) -> np.ndarray:
         return np.isin(self.codes, [_STATUSES.index(status) for status in statuses])
 
-    def open(self) -> np.ndarray:
+    def open(self, among: np.ndarray | None = None) -> np.ndarray:
         """The fits that have not ended."""
-        return np.flatnonzero(self.codes == _OPEN)
+        if among is None:
+            return np.flatnonzero(self.codes == _OPEN)
+        return among[self.codes[among] == _OPEN]
 
     def take_minima(self, fits: np.ndarray, *values: np.ndarray) -> None:
         """`values` are the parameters, the costs, the iterations and the decrements."""
@@ -52,10 +54,10 @@ class Ends:
         self.x[fit], self.cost[fit] = result._point.x, result.cost
         self.iterations[fit] = result.iterations
         message = result.message.removeprefix(f"{result.status}: ")
-        self._judge(fit, Verdict(result.status, message, tuple(result.notes)))
+        self._judge([fit], Verdict(result.status, message, tuple(result.notes)))
 
-    def refuse(self, fit: int, error: Exception) -> None:
-        self._judge(fit, Verdict(Status.INVALID, str(error) or repr(error)))
+    def refuse(self, fits: list[int], error: Exception) -> None:
+        self._judge(fits, Verdict(Status.INVALID, str(error) or repr(error)))
 
     def paste(self, first: int, part: Ends) -> None:
         """Take the ends of the fits from `first` on."""
@@ -73,8 +75,9 @@ class Ends:
         assert self._rest
         return self.verdicts.get(fit, self._rest)
 
-    def _judge(self, fit: int, verdict: Verdict) -> None:
-        self.verdicts[fit], self.codes[fit] = verdict, _STATUSES.index(verdict.status)
+    def _judge(self, fits: list[int], verdict: Verdict) -> None:
+        self.verdicts |= dict.fromkeys(fits, verdict)
+        self.codes[fits] = _STATUSES.index(verdict.status)
 
 
 class Source(NamedTuple):
@@ -116,6 +119,11 @@ class Results:
         return map(self.__getitem__, range(len(self)))
 
     def __getitem__(self, index: int) -> Result:
+        if not hasattr(index, "__index__") or np.ndim(index):
+            raise TypeError(
+                f"A fit is chosen by its position, not by {index!r:.80}. "
+                "Select from the arrays instead, such as params and groups."
+            )
         if not -len(self) <= operator.index(index) < len(self):
             raise IndexError(f"There are {len(self):,} fits, so there is no fit {index}.")
         fit, ends = index % len(self), self._ends

@@ -150,3 +150,20 @@ def test_time_and_interrupts_leave_the_other_fits_open():
 def test_bad_arguments_are_named(data, options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         tw.minimize_each(line, [0.0, 0.0], data, **options)
+
+
+def test_each_is_refused_by_name_where_it_means_nothing():
+    for call in (
+        lambda: tw.minimize(line, [0.0, 0.0], (X, tw.each([X, X]))),
+        lambda: tw.minimize(line, [0.0, 0.0], (X, X), l1=tw.each([1, 2])),
+        lambda: tw.curve_fit(lambda x, a: a * x, X, tw.each([X, X])),
+    ):
+        with pytest.raises(TypeError, match=r"each\(\) is for minimize_each"):
+            call()
+
+
+@pytest.mark.parametrize("index", ["A", slice(1), np.array([True, False])])
+def test_a_fit_is_chosen_by_its_position(index):
+    fits = tw.minimize_each(lambda w, y: (w - y) ** 2, 0.0, [1, 2], groups=["A", "B"])
+    with pytest.raises(TypeError, match="by its position"):
+        fits[index]

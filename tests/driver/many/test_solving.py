@@ -3,6 +3,8 @@
 import dask.array as da
 import numpy as np
 import pytest
+from scipy.integrate import odeint
+from scipy.optimize import curve_fit
 
 import talweg as tw
 from benchmarks import agreement
@@ -181,3 +183,28 @@ def test_a_rate_that_runs_off_has_no_minimum():
             agreement.squared(agreement.two_decays), tw.each(starts), (X, y), method="newton"
         )
     assert in_lanes(fits) == 0
+
+
+def recurrence(w, x, y):
+    level = w[0]
+    for _ in range(500):
+        level = level * (1 - w[1] * x / 500)
+    return (level - y) ** 2
+
+
+def integrated(w, y):
+    return np.sum((odeint(lambda u, t: -w[1] * u, [w[0]], X)[:, 0] - y) ** 2)
+
+
+def test_long_loops_and_integrators_run_in_lanes():
+    def closed(x, size, rate):
+        return size * (1 - rate * x / 500) ** 500
+
+    for cost, data, model in (
+        (recurrence, (X, tw.each(Y)), closed),
+        (integrated, tw.each(Y[:, None]), lambda x, size, rate: size * np.exp(-rate * x)),
+    ):
+        fits = tw.minimize_each(cost, [1.0, 1.0], data)
+        expected = [curve_fit(model, X, y)[0] for y in Y[:5]]
+        np.testing.assert_allclose(fits.params[:5], expected, rtol=1e-4)
+        assert in_lanes(fits) == COUNT

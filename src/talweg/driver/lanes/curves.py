@@ -105,8 +105,8 @@ def _agrees(
     f: Callable[..., Any], x: Any, y: np.ndarray, weights: np.ndarray, w: np.ndarray, cost: float
 ) -> bool:
     """Up to the rounding of the cost, and of predictions of the data's size."""
-    residuals = np.asarray(f(x, *w) - y)
-    if residuals.shape != y.shape or residuals.dtype.kind != "f":
+    predicted = np.asarray(f(x, *w))
+    if predicted.shape not in (y.shape, ()) or (residuals := predicted - y).dtype.kind != "f":
         return False
     blur = 1e-14 * math.sqrt((weights * y).dot(y))
     gap = abs((weights * residuals).dot(residuals) - cost)

@@ -1,6 +1,5 @@
 """Runs the fits of `minimize_each`: in lanes where that pays, and the rest by the full solver."""
 
-import itertools
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -11,11 +10,11 @@ from talweg.driver.lanes import block, pool
 from talweg.driver.lanes.jobs import Job
 from talweg.driver.many.fits import Fits
 from talweg.driver.many.jobs import FEWEST, jobs, may_take_lanes
+from talweg.driver.many.refusals import REFUSALS, refuse, refuse_gaps, spread_first
 from talweg.numerics.problem import Problem
 from talweg.optimality.verdict import Status
 from talweg.results.many import Ends
 
-_REFUSALS = ValueError, ArithmeticError, IndexError  # that one fit's numbers can cause
 _EXEMPLARY_STEPS = 30
 
 
@@ -38,14 +37,16 @@ def solve(fits: Fits, ends: Ends, clock: Clock) -> None:
 
 
 def _exemplar(fits: Fits, ends: Ends, clock: Clock) -> tuple[int, Problem] | None:
-    """The first fit that `minimize` takes, and its problem, which has been traced and verified."""
+    """A fit that `minimize` takes, and its problem, which has been traced and verified."""
     budget = fits.options.get("max_iter") or _EXEMPLARY_STEPS
-    for fit in itertools.takewhile(lambda _: clock.goes_on(), range(fits.count)):
+    for fit in spread_first(fits.count):
+        if not clock.goes_on():
+            break
         try:
             changes = {"method": "newton", "max_iter": budget, "max_time": clock.left()}
             problem = fits.minimize(fit, **changes)._problem
-        except _REFUSALS as error:
-            ends.refuse(fit, error)
+        except REFUSALS as error:
+            refuse(fits, fit, error, ends)
         else:
             return (fit, problem) if problem and problem.is_exact else None
     return None
@@ -59,8 +60,8 @@ def _in_turn(fits: Fits, ends: Ends, clock: Clock) -> None:
             break
         try:
             result = fits.minimize(fit, max_time=clock.left(), **changes)
-        except _REFUSALS as error:
-            ends.refuse(fit, error)
+        except REFUSALS as error:
+            refuse(fits, fit, error, ends)
             continue
         ends.take(fit, result)
         if fits.is_path and result.converged:
@@ -78,7 +79,8 @@ def _in_lanes(
         ends.take_minima(ended[kept], *(values[kept] for values in found[:4]))
 
     pool.run(job, which, collect, clock.goes_on, cores)
-    if len(left := which[np.isnan(ends.cost[which])]) >= 2 * FEWEST:
+    refuse_gaps(fits, job, ends.open(which), ends, clock.goes_on)
+    if len(left := ends.open(which)) >= 2 * FEWEST:
         pool.run(job.guarded(), left, collect, clock.goes_on, cores)
 
 
@@ -91,6 +93,6 @@ def _is_confirmed(fits: Fits, problem: Problem, ends: Ends) -> bool:
     chosen = {np.nanargmax(ends.cost), *np.nanargmin(ends.x, 0), *np.nanargmax(ends.x, 0)}
     try:
         found = [fits.problem(int(fit), ends.x[fit]) for fit in sorted(chosen)]
-    except _REFUSALS:
+    except REFUSALS:
         return False
     return all(each and each.is_exact for each in found)
