@@ -183,15 +183,15 @@ class Stack:
     def is_padded(self) -> bool:
         return self.groups is not None and bool(np.ptp(np.diff(self.groups.bounds)))
 
-    def arguments(self, fit: int) -> dict[str, Any]:
-        """One fit's `data` and `sample_weight`."""
+    def arguments(self, fit: int, change: Callable[[Any], Any]) -> dict[str, Any]:
+        """One fit's `data` and `sample_weight`, after a `change` of those that are its own."""
         if self.groups:
             rows = self.groups.rows(fit)
-            own = {name: _computed(table[rows]) for name, table in self.columns.items()}
+            own = {name: change(_computed(table[rows])) for name, table in self.columns.items()}
         else:
-            own = map_each(lambda values: _computed(values[fit]), self.columns)
+            own = map_each(lambda values: change(_computed(values[fit])), self.columns)
         weights = own.pop("sample_weight", None)
-        return {"data": tuple(own.values()) or None, "sample_weight": weights}
+        return {"data": own.get("data", tuple(own.values()) or None), "sample_weight": weights}
 
 
 def _fits_last(values: np.ndarray) -> np.ndarray:

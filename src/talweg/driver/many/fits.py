@@ -46,9 +46,11 @@ class Fits:
         """Whether the fits differ only in their penalties."""
         return self.varied <= {"l1", "l2"}
 
-    def arguments(self, fit: int) -> dict[str, Any]:
+    def arguments(self, fit: int, change: Callable[[Any], Any] = lambda own: own) -> dict[str, Any]:
+        """Those of `minimize`, after a `change` of each array that is the fit's own."""
         varied = {name: value for name, value in self.options.items() if name in self.varied}
-        return self.options | map_each(lambda v: v[fit], varied) | self.stack.arguments(fit)
+        own = map_each(lambda values: change(values[fit]), varied)
+        return self.options | own | self.stack.arguments(fit, change)
 
     def vectors(self, name: str, default: float) -> Callable[[np.ndarray], np.ndarray]:
         """From the numbers of some fits to a setting's values: (parameters, fits)."""

@@ -2,10 +2,10 @@
 
 import itertools
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
-from talweg.data.stacks import map_each
 from talweg.driver.lanes.jobs import Job
 from talweg.driver.many.fits import Fits
 from talweg.results.many import Ends
@@ -30,14 +30,7 @@ def refuse(fits: Fits, fit: int, error: Exception, ends: Ends) -> None:
 
 def _is_shared(fits: Fits, error: Exception) -> bool:
     """Whether fits from all over have it too, and so has one whose own numbers are all ones."""
-    if fits.stack.groups:
-        ones = {"data": tuple(map(np.ones_like, fits.arguments(0)["data"]))}
-    else:
-        columns = map_each(lambda values: np.ones(values.shape[1:]), fits.stack.columns)
-        ones = {"sample_weight": columns.pop("sample_weight", None)}
-        ones["data"] = tuple(columns.values()) or None
-    varied = {name: value for name, value in fits.options.items() if name in fits.varied}
-    ones |= map_each(lambda values: np.ones(values.shape[1:]), varied)
+    ones = fits.arguments(0, lambda own: np.ones(own.shape, own.dtype))
     others = itertools.islice(spread_first(fits.count), 1, _SPREAD)
     for fit, changes in [(0, ones), *[(fit, {}) for fit in others]]:
         if repr(_error_of(fits, fit, changes)) != repr(error):
@@ -45,7 +38,7 @@ def _is_shared(fits: Fits, error: Exception) -> bool:
     return True
 
 
-def _error_of(fits: Fits, fit: int, changes: dict[str, object]) -> Exception | None:
+def _error_of(fits: Fits, fit: int, changes: dict[str, Any]) -> Exception | None:
     try:
         fits.minimize(fit, **changes | {"max_iter": 0, "starts": None, "callback": None})
     except Exception as error:
