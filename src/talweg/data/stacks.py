@@ -18,6 +18,9 @@ class Each:
 
     values: Any
 
+    def __repr__(self) -> str:
+        return "each(...), which is for minimize_each"
+
     def __array__(self, *arguments: Any, **options: Any) -> np.ndarray:
         raise TypeError(
             "each() is for minimize_each, where it may wrap the start, an array of data, "

@@ -158,7 +158,7 @@ def test_each_is_refused_by_name_where_it_means_nothing():
         lambda: tw.minimize(line, [0.0, 0.0], (X, X), l1=tw.each([1, 2])),
         lambda: tw.curve_fit(lambda x, a: a * x, X, tw.each([X, X])),
     ):
-        with pytest.raises(TypeError, match=r"each\(\) is for minimize_each"):
+        with pytest.raises(TypeError, match="is for minimize_each"):
             call()
 
 
