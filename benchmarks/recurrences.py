@@ -35,7 +35,7 @@ def garch():
 
         return lambda: arch_model(y).fit(disp="off", backcast=first).params.to_numpy()
 
-    return cost, by_scan, [0.0, 0.1, 0.1, 0.8], [-np.inf, 1e-6, 0, 0], specialist
+    return cost, by_scan, [0.0, 0.1, 0.1, 0.8], ([-1, 1e-6, 0, 0], [1, 5, 1, 1]), specialist
 
 
 def _state_space(w, xp):
@@ -93,7 +93,7 @@ def kalman():
 
         return fit
 
-    return cost, by_scan, start, [-np.inf] * 7, specialist
+    return cost, by_scan, start, ([0] * 3 + [-10] * 4, [1, 1] + [3] * 5), specialist
 
 
 def _chain(w, y, xp):
@@ -125,7 +125,7 @@ def hmm():
         A, densities = _chain(w, y, jnp)
         return -jnp.log(jax.lax.scan(step, jnp.full(3, 1 / 3), densities)[1]).sum()
 
-    return cost, by_scan, [-2.0] * 6 + [-1.5, 0.2, 2, 0, 0, 0], [-np.inf] * 12, None
+    return cost, by_scan, [-2.0] * 6 + [-1.5, 0.2, 2, 0, 0, 0], (None, None), None
 
 
 def _timed(cost):
@@ -142,17 +142,17 @@ def _timed(cost):
 def with_talweg(job):
     import talweg as tw
 
-    cost, _, start, lower, _ = job()
-    return lambda: tw.minimize(cost, start, lower=lower, gradient="exact").params, cost
+    cost, _, start, (lower, upper), _ = job()
+    return lambda: tw.minimize(cost, start, lower=lower, upper=upper, gradient="exact").params, cost
 
 
 def with_jax(job):
-    from scipy.optimize import minimize
+    from scipy.optimize import Bounds, minimize
 
     jax, jnp = jax_float64()
-    cost, by_scan, start, lower, _ = job()
+    cost, by_scan, start, (lower, upper), _ = job()
     both = jax.jit(jax.value_and_grad(lambda w: by_scan(w, jax, jnp)))
-    options = {"jac": True, "method": "L-BFGS-B", "bounds": [(low, None) for low in lower]}
+    options = {"jac": True, "method": "L-BFGS-B", "bounds": lower and Bounds(lower, upper)}
     return lambda: minimize(lambda w: [*map(np.array, both(w))], start, **options).x, cost
 
 
@@ -225,7 +225,7 @@ def _equation(slope, first, times, truth, start, scale, **tolerances):
 
         return lambda: leastsq(lambda w: (states(w) - seen).ravel(), np.log(start), epsfcn=1e-10)[0]
 
-    return cost, None, np.log(start), [-np.inf] * len(start), specialist
+    return cost, None, np.log(start), (None, None), specialist
 
 
 def lotka_volterra():

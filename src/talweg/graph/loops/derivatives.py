@@ -19,6 +19,7 @@ from talweg.graph.reductions import Labels, contract, sum_
 from talweg.graph.transforms import batch, differentiable, pull_back, push_forward, pushed_nodes
 from talweg.graph.views import reshape, slice_, uniform, widen
 
+_MANY, _SMALL = 1000, 32  # turns, and elements
 _LANES = 8  # fewer directions are made up to a power of two, which vector registers hold whole
 
 
@@ -184,7 +185,13 @@ def _reversed(outputs: Sequence[Output], moving: frozenset[Node]) -> dict[Node, 
     updates = {carried[x]: slopes[x] for x in state}
     updates |= {carried[x]: carried[x] + slopes[x] for x in invariants}
     records = [slopes[x] for x in items]
-    finals, recorded = scan(body.turns or 0, initial, updates, given, records, not body.backwards)
+    # Over many turns, small steps are sooner done in the loop than written out and read again.
+    is_fine = (body.turns or 0) >= _MANY and all(
+        x.size <= _SMALL for x in walk(slopes.values(), given)
+    )
+    finals, recorded = scan(
+        body.turns or 0, initial, updates, given, records, not body.backwards, splits=not is_fine
+    )
     shares = {x: finals[adjoint] for x, adjoint in carried.items() if x in moving}
     shares |= zip(items, recorded, strict=True)
     parts = rewrite([*shares.values()], {x: _argument(body, x) for x in body.invariants})

@@ -46,12 +46,16 @@ def scan(
     records: Sequence[Node] = (),
     backwards: bool = False,
     by_tangents: bool = False,
+    splits: bool = True,
 ) -> Scanned:
     """`initial` and `updates` have an entry for each leaf of the state, in that leaf's shape and
     kind. `items` gives nodes their values, with the turns along a first axis. All else that
-    `updates` and `records` read is the same in every turn.
+    `updates` and `records` read is the same in every turn. Unless it `splits`, only that leaves
+    the loop.
     """
     turn = _Turn(Body((), (), (), (), turns, backwards, by_tangents), initial, updates, items)
+    if not splits:
+        return turn.unsplit(records)
     result = _Fission(turn, records).result
     given = [*walk([*updates.values(), *records, *items.values()], stop=items)]
     own = [node.size for node in given] + [turns * node.size for node in initial]
