@@ -116,10 +116,19 @@ def training():
     return plot.history(names["result"], panels(1, 6, 3.6))
 
 
+def analysis():
+    """The figure of the page of that name."""
+    page, names = (HERE.parent / "analysis.md").read_text(encoding="utf-8"), {}
+    code = "".join(block.split("```")[0] for block in page.split("```python\n")[1:])
+    code = code.replace("examples/", f"{HERE.parents[1].as_posix()}/examples/")
+    exec(code.rpartition("plot.save")[0], names)
+    return names["figure"]
+
+
 def main(folder):
     warnings.simplefilter("ignore", tw.ConvergenceWarning)
     descents = valley, hops, rates, sweep, zigzag, batches, minima, history
-    for draw in (*descents, fitted, boundary, training):
+    for draw in (*descents, fitted, boundary, training, analysis):
         path = folder / f"{draw.__name__}.png"
         plot.save(draw(), path)
         with Image.open(path) as image:  # A palette makes the file a third of the size.

@@ -19,6 +19,7 @@ def assert_near(model, least):
     assert least - 1e-7 * abs(least) <= result.cost <= least + 1e-4 * result._point.magnitude
 
 
+@pytest.mark.filterwarnings("ignore:The line search")
 @pytest.mark.parametrize(
     ("x", "y"),
     [

@@ -34,6 +34,10 @@ SQUARES = {
     "nanmean": lambda w: np.nanmean((curve(w, T) - GAPPY) ** 2),
     "nan_to_num": lambda w: np.sum(np.nan_to_num(curve(w, T) - GAPPY) ** 2),
     "picked": lambda w: np.sum(((curve(w, T) - Y) ** 2)[PLACES]),
+    "masked twice": lambda w: np.sum((USED * curve(w, T) - USED * Y) ** 2),
+    "filled in": lambda w: np.sum((np.where(USED, Y, curve(w, T)) - curve(w, T)) ** 2),
+    "padded": lambda w: np.sum(np.concatenate([curve(w, t) - y, np.zeros(20)]) ** 2),
+    "ridge inside": lambda w: np.mean((curve(w, t) - y) ** 2 + 1e-9 * w @ w),
     "constant": lambda w: 100 + np.sum((curve(w, t) - y) ** 2 + 3),
     "dot": lambda w: (r := curve(w, t) - y) @ r,
     "weighted dot": lambda w: (USED * (r := curve(w, T) - Y)) @ r,
@@ -58,6 +62,19 @@ def test_styles_of_least_squares(name):
     result, (plain, robust) = tw.minimize(SQUARES[name], [1.0, 1.0]), curve_errors(t, y)
     assert result.standard_errors("least_squares") == pytest.approx(plain, rel=1e-4)
     assert result.standard_errors() == pytest.approx(robust, rel=1e-4)
+
+
+def test_a_point_at_the_origin_counts():
+    x, y = np.arange(6.0), np.array([0, 1.2, 1.9, 3.3, 3.8, 5.1])
+    errors = tw.minimize(lambda w: np.sum((w * x - y) ** 2), 1.0).standard_errors("least_squares")
+    assert errors == pytest.approx(sm.OLS(y, x).fit().bse[0])
+
+
+def test_capped_squares_have_the_errors_of_a_skipped_mean():
+    y, inside = np.random.RandomState(0).randn(20_000), 2 * stats.norm.cdf(1.5) - 1
+    result = tw.minimize(lambda w: np.sum(np.minimum((w - y) ** 2, 1.5**2)), 0.0)
+    slope = inside - 2 * 1.5 * stats.norm.pdf(1.5)
+    assert result.standard_errors() == pytest.approx((slope * len(y)) ** -0.5, rel=0.15)
 
 
 def test_a_mask_in_the_rows_of_data():
@@ -156,6 +173,7 @@ EVENTS = WAITS[WAITS < 3]
     [
         (lambda w: w[0] - np.sum(np.log(w[0] * np.exp(-WAITS / w[1]) / w[1])), "outside"),
         (lambda w: np.sum(np.exp(X @ w)) - (YES @ X) @ w, "outside"),
+        (lambda w: -np.arange(120) % 7 @ -stats.norm.logpdf(WAITS, w[0], w[1]), "counts"),
         (
             lambda w: (
                 np.sum((WAITS.clip(0, 3) / w[0]) ** w[1])

@@ -11,7 +11,6 @@ import numpy as np
 from talweg.results.covariance import quantile
 from talweg.results.inference import Minimum
 from talweg.results.observations import Undefined
-from talweg.results.sandwich import meat
 
 MOST_RESAMPLES = 1_000_000
 _BLOCK = 1 << 22  # weights that are held at a time
@@ -32,8 +31,8 @@ def intervals(
     count, known = int(observations.live.sum()), minimum.information
     if (rank := known.rank) >= count:
         raise Undefined("there are no more observations than parameters")
-    if sum(map(bool, observations.parts[0])) + observations.parts[1] > 1:
-        meat(observations, known.root)  # which tells whether the sums are separate samples
+    if not observations.is_one_sample:
+        minimum.sandwich(None)  # which tells whether the sums are separate samples
     codes = np.cumsum(observations.live) - 1 if clusters is None else observations.codes(clusters)
     if (units := int(codes.max()) + 1) == 1:
         raise Undefined("there is only one cluster")

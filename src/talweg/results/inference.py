@@ -13,12 +13,14 @@ import numpy as np
 from talweg.numerics.lifting import lifting
 from talweg.numerics.problem import Point, Problem, Tally
 from talweg.numerics.tolerances import rounding
+from talweg.numerics.work import MOST_DENSE
 from talweg.optimality.edges import is_against_edge
 from talweg.results import information
-from talweg.results.covariance import Covariance
+from talweg.results.covariance import Covariance, DenseCovariance
 from talweg.results.information import Information
 from talweg.results.observations import Observations, Undefined
-from talweg.results.sandwich import meat
+from talweg.results.sandwich import meat, sparse_scores
+from talweg.results.sparse import SparseCovariance, SparseInverse
 
 KINDS = ("sandwich", "likelihood", "least_squares", "chi_square")
 MOST_PARAMETERS = 5000
@@ -29,6 +31,7 @@ _USES = {
     "least_squares": " if the noise is the same everywhere",
     "chi_square": " if the cost is a χ²",
 }
+_FEW_EACH = 5  # observations for each parameter, at which the sandwich's errors are a tenth short
 _IMPLAUSIBLE = 5  # standard deviations of χ²
 _SILENT = 1e-13  # of the scores' largest variance: a smaller one is rounding
 
@@ -48,7 +51,7 @@ class Minimum:
             if point.multipliers is not None:
                 multipliers = point.multipliers / self.observations.outer_slope
                 self.point = self.point._replace(multipliers=multipliers)
-        self._measured: dict[bool, Information] = {}
+        self._measured: dict[bool, Information | SparseInverse] = {}
 
     def covariance(self, kind: str, clusters: Any = None) -> Covariance:
         try:
@@ -57,7 +60,7 @@ class Minimum:
             others = [f'"{other}"{_USES[other]}' for other in KINDS if self._has(other, kind)]
             advice = f"{ADVICE} {', or '.join(others)}." if others else ""
             note = f"Standard errors ({kind}) are not defined: {reason}.{advice}"
-            return Covariance.none(self.point.x.size, note)
+            return DenseCovariance.none(self.point.x.size, note)
 
     def _has(self, kind: str, other_than: str) -> bool:
         try:
@@ -67,22 +70,21 @@ class Minimum:
 
     def _covariance(self, kind: str, clusters: Any = None) -> Covariance:
         problem, x = self.problem, self.point.x
-        if x.size > MOST_PARAMETERS:
-            raise Undefined(f"they are limited to {MOST_PARAMETERS:,} parameters")
         if problem.constraints and (lifted := lifting(problem)) and lifted.has_kinked_rows:
             raise Undefined("a constraint has kinks")
         if not problem.constraints and is_against_edge(problem, self.point):
             raise Undefined("the minimum lies on the edge of the cost's domain")
         if kind == "sandwich":
-            found = self._sandwich(None if clusters is None else self.observations.codes(clusters))
+            found = self.sandwich(None if clusters is None else self.observations.codes(clusters))
         elif self.is_on_kinks:
-            raise Undefined("the minimum lies on kinks of the cost, where it has no curvature")
+            raise Undefined("the cost has kinks at its minimum, and no curvature there")
         else:
             found = self._least_squares() if kind == "least_squares" else self._likelihood(kind)
         assert found.information
         (lower, upper), loose = problem.box, found.information.is_loose()
         found.held = information.held_at(problem, x) & (lower < upper)
         if problem.constraints and (problem.constraints.lower < problem.constraints.upper).any():
+            assert isinstance(found, DenseCovariance)
             found.held |= ~found.axes.any(axis=1) & ~loose & (lower < upper)
         few = np.isnan(found.errors) & ~loose & ~found.held
         found.notes += [
@@ -109,23 +111,36 @@ class Minimum:
     @cached_property
     def is_on_kinks(self) -> bool:
         """A kink inside a residual does not count: the residuals' signs cancel its effect."""
+        if self.observations.is_trimmed:  # whose kinks repel the minimum, but count all the same
+            return True
         return information.is_on_kinks(self.problem, self.point) and not self.observations.squares
 
     @cached_property
-    def information(self) -> Information:
+    def information(self) -> Information | SparseInverse:
         """From the rate at which the gradient changes, whatever the cost is."""
         if not self.is_on_kinks:
             return self._information(False)
         spread, count = partial(meat, self.observations), int(self.observations.live.sum())
         return information.by_secants(self.problem, self.point, spread, count)
 
-    def _information(self, gauss_newton: bool) -> Information:
+    def _information(self, gauss_newton: bool) -> Information | SparseInverse:
         if gauss_newton not in self._measured:
-            found = information.by_hessian(self.problem, self.point, gauss_newton)
-            self._measured[gauss_newton] = found
+            self._measured[gauss_newton] = self._measure(gauss_newton)
         return self._measured[gauss_newton]
 
-    def _sandwich(self, clusters: np.ndarray | None) -> Covariance:
+    def _measure(self, gauss_newton: bool) -> Information | SparseInverse:
+        problem, x = self.problem, self.point.x
+        may_be_sparse = x.size > MOST_DENSE and not problem.constraints
+        if may_be_sparse and (found := SparseInverse.of(problem, x, gauss_newton)):
+            return found
+        if x.size > MOST_PARAMETERS:
+            raise Undefined(
+                f"beyond {MOST_PARAMETERS:,} parameters they need a sparse Hessian, and no "
+                "constraints"
+            )
+        return information.by_hessian(problem, self.point, gauss_newton)
+
+    def sandwich(self, clusters: np.ndarray | None) -> Covariance:
         """H⁻¹·meat·H⁻¹. With clusters it has the usual factor for small samples, CR1."""
         observations = self.observations
         count = int(observations.live.sum())
@@ -137,14 +152,22 @@ class Minimum:
             if not (freedom := int(clusters.max())):
                 raise Undefined("there is only one cluster")
             correction = (freedom + 1) / freedom * (count - 1) / (count - rank)
+        notes = [note] if clusters is None and (note := observations.description) else []
+        if count < _FEW_EACH * rank:
+            few = f"{count:,} observations for {rank:,} parameters"
+            notes.insert(0, f"With {few}, the sandwich's errors tend to be too small.")
+        if isinstance(known, SparseInverse):
+            scores = sparse_scores(observations, clusters) * math.sqrt(correction)
+            return SparseCovariance(information=known, scores=scores, notes=notes, freedom=freedom)
         spread = meat(observations, known.root, clusters)
         if not np.isfinite(spread).all():
             raise Undefined("the slope of some observation is not finite")
         values, vectors = np.linalg.eigh(spread)
         values[values < _SILENT * values.max(initial=0)] = np.nan
-        notes = [note] if clusters is None and (note := observations.description) else []
-        variances = correction * np.maximum(values, 0)
-        return Covariance(known.root @ vectors, variances, notes, known, freedom=freedom)
+        axes, variances = known.root @ vectors, correction * np.maximum(values, 0)
+        return DenseCovariance(
+            information=known, axes=axes, variances=variances, notes=notes, freedom=freedom
+        )
 
     def _least_squares(self) -> Covariance:
         squares, notes = self.observations.squares or self.observations.squares_on_trust(), []
@@ -155,7 +178,7 @@ class Minimum:
         known = self._information(True)
         if (freedom := squares.residuals - known.rank) <= 0:
             raise Undefined("there are no more observations than parameters")
-        return Covariance.multiple(known, 2 * squares.total / freedom, notes, freedom)
+        return _multiple(known, 2 * squares.total / freedom, notes, freedom)
 
     def _likelihood(self, kind: str) -> Covariance:
         """The cost is −log L, or for a χ² twice that."""
@@ -163,7 +186,7 @@ class Minimum:
         scale, weight = self.problem.cost.setting.scale, 1.0 if kind == "chi_square" else 0.5
         if kind == "likelihood" and squares and observations.is_concentrated:
             dispersion = 2 * squares.total / squares.residuals
-            return Covariance.multiple(self._information(False), dispersion, [])
+            return _multiple(self._information(False), dispersion, [])
         if observations.around:
             raise Undefined("the cost is the root or the logarithm of a sum")
         if observations.is_mean:
@@ -182,7 +205,7 @@ class Minimum:
         elif not (observations.is_seen or observations.has_rows or squares):
             whole = "χ²" if kind == "chi_square" else "negative log-likelihood"
             notes.append(f"The cost is taken as the whole {whole}: a sum, not a mean.")
-        found = Covariance.multiple(known, 2 * weight * scale, notes)
+        found = _multiple(known, 2 * weight * scale, notes)
         if not self.is_penalised:
             found.measures = self._measures(kind, known.rank)
         return found
@@ -200,6 +223,19 @@ class Minimum:
             count = data.total_weight if data else self.observations.live.sum()
             measures["BIC"] = 2 * total + rank * math.log(count)
         return measures
+
+
+def _multiple(
+    known: Information | SparseInverse,
+    dispersion: float,
+    notes: list[str],
+    freedom: float = math.inf,
+) -> Covariance:
+    common: dict[str, Any] = {"dispersion": dispersion, "notes": notes, "freedom": freedom}
+    if isinstance(known, SparseInverse):
+        return SparseCovariance(information=known, **common)
+    variances = np.full(known.rank, dispersion)
+    return DenseCovariance(information=known, axes=known.root, variances=variances, **common)
 
 
 def _deviation(ratio: float, freedom: int) -> float:

@@ -44,7 +44,6 @@ class Information(NamedTuple):
         return self.root.shape[1]
 
     def is_loose(self, gradients: np.ndarray | None = None) -> np.ndarray:
-        """Which parameters the cost leaves open, or which quantities with these gradients."""
         if gradients is None:
             return np.linalg.norm(self.level, axis=1) > _FAINT
         scaled = gradients / self.scale

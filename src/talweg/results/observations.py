@@ -17,10 +17,14 @@ import numpy as np
 
 from talweg import graph
 from talweg.backends.interpreter import Interpreter, evaluate
+from talweg.backends.loop import all_live
 from talweg.graph import Node, Shape
 from talweg.graph import elementwise as e
+from talweg.graph.sparsity import NotSparse
 from talweg.numerics.problem import Problem
 from talweg.objective import Cost, Data, TracedCost
+from talweg.objective.programs.jacobian import SparseJacobian
+from talweg.objective.programs.sparse_hessian import all_rows
 from talweg.objective.residuals import ResidualCost, sum_of_squares
 from talweg.objective.verified import VerifiedCost
 from talweg.results import terms
@@ -107,6 +111,10 @@ class Observations:
     @property
     def is_penalised(self) -> bool:
         return bool(self._sum and any(term.is_penalty for term in self._sum.terms))
+
+    @property
+    def is_trimmed(self) -> bool:
+        return bool(self._sum and self._sum.is_trimmed)
 
     @property
     def _terms(self) -> list[Term]:
@@ -196,6 +204,8 @@ class Observations:
             else:
                 samples.append(Sample(shape, {term: layout}, np.zeros(math.prod(shape), bool), []))
         for sample in samples:
+            if len(sample.terms) == 1 and self._has_counts(*sample.terms):
+                raise Undefined("the terms are weighted by what may be counts of observations")
             masks = self._evaluated([*map(self._sum.live, sample.terms)])
             for (term, layout), mask in zip(sample.terms.items(), masks, strict=True):
                 within = tuple(axis for axis, n in enumerate(layout) if n != term.shape[axis])
@@ -211,6 +221,19 @@ class Observations:
         if not self.squares:  # then a lone square is a prior, which is the same in any sample
             lone = [term for term in lone if not term.is_square]
         return samples, lone
+
+    def _has_counts(self, term: Term) -> bool:
+        """Whether its weights are in proportion to counts, as those of a histogram's bins are."""
+        assert self._sum
+        if term.is_square or math.prod(_observed_shape(term)[0]) < term.size:
+            return False
+        (weights,) = self._evaluated([self._sum.weights[term]])
+        sizes = np.abs(weights[weights != 0])
+        if not sizes.size or sizes.min() == sizes.max():
+            return False
+        return any(
+            np.allclose(each, np.rint(each), 0, 1e-9) for each in (sizes, sizes / sizes.min())
+        )
 
     @cached_property
     def _is_by_rows(self) -> bool:
@@ -234,11 +257,16 @@ class Observations:
         return np.concatenate([*(sample.live for sample in samples), np.ones(len(lone), bool)])
 
     @property
-    def parts(self) -> tuple[list[int], int]:
-        """The sizes of the samples in order, and how many lone terms follow them."""
+    def sizes(self) -> list[int]:
+        """Of the samples in order. The lone terms follow them."""
         if self._is_by_rows:
-            return [len(self.live)], 0
-        return [sample.live.size for sample in self._samples[0]], len(self._samples[1])
+            return [len(self.live)]
+        return [sample.live.size for sample in self._samples[0]]
+
+    @property
+    def is_one_sample(self) -> bool:
+        """Whether the graph alone shows the observations to be independent of each other."""
+        return self.sizes == [len(self.live)] or self.squares is not None
 
     @property
     def description(self) -> str | None:
@@ -257,7 +285,7 @@ class Observations:
     @property
     def shape(self) -> Shape:
         """In which labels can be given."""
-        is_table = not self._is_by_rows and self.parts == ([len(self.live)], 0)
+        is_table = not self._is_by_rows and self.sizes == [len(self.live)]
         return self._samples[0][0].shape if is_table else self.live.shape
 
     @cached_property
@@ -300,6 +328,27 @@ class Observations:
         padded = np.pad(directions, ((0, 0), (0, -directions.shape[1] % width)))
         blocks = [run(*fixed, part)[0] for part in np.hsplit(padded, padded.shape[1] // width)]
         yield np.where(self.live[:, None], np.hstack(blocks)[:, : directions.shape[1]], 0)
+
+    def sparse_scores(self) -> Any:
+        """The same for all observations and parameters at once."""
+        cost = self.cost if self._is_by_rows else self._written
+        assert isinstance(cost, TracedCost)
+        formula, fixed = cost.formula, cost.captured
+        if self._is_by_rows:
+            (node,) = all_live(
+                [formula.counted(formula.of_x([formula.cost])[0], cost.rows)], cost.rows
+            )
+            node, fixed = cost.setting.scale * node, fixed | all_rows(cost)
+        else:
+            u, whole = self._weighted
+            (node,), fixed = (
+                graph.gradient(formula.of_x([whole])[0], [u]),
+                fixed | {u: np.ones(u.shape)},
+            )
+        try:
+            return SparseJacobian(node, (formula.x,), fixed, math.inf)(self._x)
+        except NotSparse:
+            raise Undefined("the observations' slopes are not sparse") from None
 
     def reweighted(self, weights: np.ndarray) -> Cost:
         """The cost in which each observation counts so many times, by its last column of data."""

@@ -18,11 +18,13 @@ from talweg.optimality.active import multipliers_and_violation
 from talweg.optimality.verdict import Status, Verdict
 from talweg.results import intervals
 from talweg.results.bootstrap import MOST_RESAMPLES
-from talweg.results.covariance import Covariance
+from talweg.results.covariance import Covariance, DenseCovariance
 from talweg.results.derived import derived
 from talweg.results.inference import KINDS, Minimum
 from talweg.results.summary import Summary
 from talweg.trace import nesting
+
+_LARGEST_COVARIANCE = 10_000  # parameters; the matrix then takes 800 MB
 
 
 class ConvergenceWarning(UserWarning):
@@ -95,7 +97,12 @@ class Result:
 
     def covariance(self, kind: str = "auto", *, clusters: Any = None) -> np.ndarray:
         """The matrix over the flattened parameters, with NaN where `standard_errors` has it."""
-        return self._covariance(kind, clusters).among(np.arange(self._parameters.size))
+        if (size := self._parameters.size) > _LARGEST_COVARIANCE:
+            raise ValueError(
+                f"A covariance matrix is limited to {_LARGEST_COVARIANCE:,} parameters, and there "
+                f"are {size:,}. Use standard_errors, or derived for some combinations of them."
+            )
+        return self._covariance(kind, clusters).among(np.arange(size))
 
     def standard_errors(self, kind: str = "auto", *, clusters: Any = None) -> Any:
         """Standard errors, in the form of `params`; NaN, with a note, where there are none.
@@ -210,7 +217,7 @@ class Result:
         else:
             reason = f"the run ended as {self.status}, not at a minimum"
             note = f"Standard errors ({kind}) are not defined: {reason}."
-            found = Covariance.none(self._parameters.size, note)
+            found = DenseCovariance.none(self._parameters.size, note)
         self._note(found.notes)
         return self._errors.setdefault(kind, found) if clusters is None else found
 

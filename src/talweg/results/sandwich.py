@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from talweg.results.observations import Observations, Undefined
@@ -32,17 +34,31 @@ def meat(
     return sums.T @ sums
 
 
+def sparse_scores(observations: Observations, clusters: np.ndarray | None) -> Any:
+    """A row for each observation, or for each cluster."""
+    from scipy.sparse import csr_array
+
+    if not observations.is_one_sample:
+        raise Undefined("a sparse cost with several sums needs its rows in data=")
+    scores = csr_array(observations.sparse_scores())
+    if not np.isfinite(scores.data).all():
+        raise Undefined("the slope of some observation is not finite")
+    if clusters is None:
+        return scores
+    return csr_array((np.ones(len(clusters)), (clusters, np.arange(len(clusters))))) @ scores
+
+
 def _require_balance(scores: np.ndarray, observations: Observations) -> None:
     """Where the cost has several sums, each must have a slope of zero, up to chance.
 
     Otherwise they pull against each other, and so are pieces of the same observations in an order
     that the graph does not tell. A lone term may be an observation if the others outweigh it.
     """
-    sizes, lone = observations.parts
-    if len(sizes) + bool(lone) == 1 or observations.squares:
+    if observations.is_one_sample:
         return
     from scipy.special import chdtri
 
+    sizes = observations.sizes
     *samples, singles = np.split(scores, np.cumsum(sizes))
     counts = [max(part.sum(), 1) for part in np.split(observations.live, np.cumsum(sizes))]
     totals = np.array([part.sum(axis=0) for part in (*samples, singles)])

@@ -19,6 +19,7 @@ Axes = frozenset[int]
 Factors = frozenset[tuple[Node, int]]  # fixed numbers that multiply (1) or divide (−1) a term
 
 _ESTIMATE = "estimate"
+_NUDGE = 0.0123
 
 
 class Term(NamedTuple):
@@ -44,7 +45,7 @@ class Sum:
     """`cost` as a sum of `terms`. `sources` are the nodes that hold data."""
 
     def __init__(self, cost: Node, parameters: Sequence[Node], sources: Sequence[Node]) -> None:
-        self.cost, self._order = cost, graph.walk([cost])
+        self.cost, self._parameters, self._order = cost, parameters, graph.walk([cost])
         self.moving = graph.dependents(self._order, parameters)
         self._observed = graph.dependents(self._order, sources)
         reductions = (node for node in self._observed if _reduces(node) and node.size == 1)
@@ -60,6 +61,8 @@ class Sum:
         for (node, shape), (factors, parent) in found.items():
             observed = node in self._observed or (parent is not node and parent in self._observed)
             penalty = node in norms and (not observed or (bool(shapes) and shape not in shapes))
+            is_added = parent.operation is e.add and node not in self._observed
+            penalty |= is_added and node in norms
             axes = inner.get(parent, frozenset())
             self.terms.append(Term(node, shape, factors, observed, penalty, axes))
 
@@ -78,7 +81,20 @@ class Sum:
 
     def live(self, term: Term) -> Node:
         """Which of its elements no mask has taken out."""
-        return ~e.equal(self.weights[term], 0) & ~e.equal(self._factor(term), 0)
+        live = ~e.equal(self.weights[term], 0) & ~e.equal(self._factor(term), 0)
+        below = graph.walk([term.node]) if term.is_square else []
+        if not any(_may_mask(node) for node in below if node.size >= term.size):
+            return live
+        # A mask may lie deeper, or zeros may pad the array. Those stay zero at other parameters.
+        moved = {node: _NUDGE + (1 + _NUDGE) * node for node in self._parameters}
+        squares = term.node, *graph.rewrite([term.node], moved)
+        return live & ~(e.equal(squares[0], 0) & e.equal(squares[1], 0))
+
+    @property
+    def is_trimmed(self) -> bool:
+        """Whether the parameters choose the squares that count, as by a cap or by sorting."""
+        choices = (t.node for t in self.fitted if t.node.operation in (e.minimum, graph.gather))
+        return any(each.operation is e.square for node in choices for each in node.inputs)
 
     @cached_property
     def tally(self) -> Node:
@@ -193,6 +209,10 @@ def sum_of(cost: Node, parameters: tuple[Node, ...], sources: tuple[Node, ...]) 
 
 def _reduces(node: Node) -> bool:
     return node.operation in (graph.sum_, graph.contract)
+
+
+def _may_mask(node: Node) -> bool:
+    return node.kind is Kind.BOOL or node.operation is graph.assemble
 
 
 def _shape_within(parent: Node, node: Node) -> Shape:
