@@ -89,12 +89,10 @@ class _Estimator(BaseEstimator):
             return X.to_dask_array(lengths=True).rechunk({1: -1})
         return X.rechunk({1: -1}).map_blocks(unmasked, "A partition of X", meta=X._meta)
 
-    def _target(self, y: Any) -> np.ndarray:
-        """One column, or for a regression several."""
-        y = in_memory(y, "y")
-        y = y if hasattr(y, "shape") else np.asarray(y)
-        is_table = self._numeric_target and len(y.shape) == 2 and y.shape[1] > 1
-        return check_array(y, input_name="y") if is_table else column_or_1d(y, warn=True)
+    def _has_targets(self, y: Any) -> bool:
+        """Whether y is a table of several, as only a regression's may be."""
+        shape = y.shape if hasattr(y, "shape") else np.asarray(y).shape
+        return self._numeric_target and len(shape) == 2 and shape[1] > 1 and not hasattr(y, "tocsr")
 
     def _checked(self, X: Any, *y: Any, reset: bool, **options: Any) -> Any:
         """The rows in memory as numbers, and y if that is given."""
@@ -111,14 +109,15 @@ class _Estimator(BaseEstimator):
             X, y, sample_weight = persisted(X, y, sample_weight)
             X = self._lazy_rows(X, reset)
             # One number a row fits in memory where the rows do not.
-            y = self._target(y)
+            y = in_memory(y, "y")
+            y = y if self._has_targets(y) else column_or_1d(y, warn=True)
             dtype = "numeric" if self._numeric_target else None
             y = check_array(y, ensure_2d=False, dtype=dtype, input_name="y")
         else:
-            X, y = unmasked(X, "X"), y if y is None else self._target(y)
+            X, y = unmasked(X, "X"), in_memory(y, "y")
             self._encoding = frames.encoding_of(X) if reset else self._encoding
             X, y = self._checked(
-                X, y, reset=reset, y_numeric=self._numeric_target, multi_output=True
+                X, y, reset=reset, y_numeric=self._numeric_target, multi_output=self._has_targets(y)
             )
         if sample_weight is None:
             return X, y, None

@@ -1,4 +1,4 @@
-"""Least squares in one pass gives what the general solver and the peers give."""
+"""Fits from a Gram matrix give what the general solver and the peers give."""
 
 import pickle
 
@@ -8,7 +8,7 @@ import statsmodels.api as sm
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from talweg.estimators import Regressor
+from talweg.estimators import Classifier, Regressor
 
 
 def table(seed, noise=1.0):
@@ -44,3 +44,24 @@ def test_dependent_columns_get_the_general_verdict(column):
     x, y, _ = table(0)
     result = Regressor().fit(np.c_[x, column(x)], y).result_
     assert result.converged and "not unique" in result.notes[0]
+
+
+@pytest.mark.parametrize("rows", [300, 20_000])
+@pytest.mark.parametrize("loss", ["poisson", "gamma", "logistic"])
+def test_newton_s_method_agrees_with_the_general_solver(loss, rows):
+    random = np.random.RandomState(0)
+    rare = np.isin(np.arange(rows), 1 + 10 * np.arange(25))  # which evenly spaced rows miss
+    x, weight = np.c_[random.randn(rows, 2) * [1, 50] + [0, 2000], rare], random.rand(rows)
+    y = random.poisson(np.exp(x[:, 0] / 2)) + (loss == "gamma")
+    kind, y = (Classifier, y > 0) if loss == "logistic" else (Regressor, y)
+    quick, usual = (kind(loss, tol=tol).fit(x, y, weight) for tol in (None, 1e-13))
+    assert "Newton step" in quick.result_.message
+    assert quick.coef_ == pytest.approx(usual.coef_, rel=1e-5, abs=1e-8)
+    errors = (model.result_.standard_errors()["weights"] for model in (quick, usual))
+    assert next(errors) == pytest.approx(next(errors), rel=1e-4)
+
+
+def test_a_group_without_counts_has_no_minimum():
+    x, y = (np.arange(5000) == 7)[:, None] * 1.0, np.arange(5000) % 7
+    with pytest.warns(UserWarning, match="unbounded"):
+        Regressor("poisson").fit(x, y)

@@ -1,7 +1,7 @@
 """Methods for wide linear models under `l2`, whose convexity lets a duality gap end the run.
 
 The general check would take more passes than the fit. Here the gap bounds the decrease that is
-left. The parameters are the weights W, one column for each score, and then the biases b.
+left.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ from talweg.graph.sparse import columns_times, is_sparse, rows_times
 from talweg.methods.auto import Auto, AutoState
 from talweg.methods.lbfgs import LBFGS, LBFGSState
 from talweg.methods.method import Method, Step
-from talweg.models.losses import Loss
+from talweg.models.linear import Linear
 from talweg.numerics.problem import Point, Problem
 from talweg.numerics.work import FEW, MOST_DENSE
 from talweg.optimality import verdict
@@ -34,43 +34,6 @@ _ROWS_EACH = 16  # in a preconditioner's sample, for each column
 _MOST_ELEMENTS = 1 << 24  # of its blocks
 _TRIAL = 300  # iterations
 _EPOCHS = 4  # of coordinate ascent between two gaps
-
-
-@dataclass(eq=False)
-class Linear:
-    """The mean loss of x·W + b, plus ½·l2·‖W‖²."""
-
-    x: Any  # an array or a CSR matrix
-    y: np.ndarray
-    weight: np.ndarray | None
-    offset: np.ndarray | None
-    loss: Loss
-    l2: float
-
-    @cached_property
-    def shares(self) -> np.ndarray:
-        weight = np.ones(len(self.y)) if self.weight is None else self.weight
-        return weight / weight.sum()
-
-    @cached_property
-    def squared_lengths(self) -> np.ndarray:
-        if isinstance(self.x, np.ndarray):
-            return np.einsum("ij,ij->i", self.x, self.x, dtype=float)
-        squares = type(self.x)(
-            (np.square(self.x.data, dtype=float), self.x.indices, self.x.indptr), self.x.shape
-        )
-        return squares @ np.ones(self.x.shape[1])
-
-    def table(self, vector: np.ndarray) -> np.ndarray:
-        """W, with b as a last row."""
-        return vector.reshape(self.x.shape[1] + 1, -1)
-
-    def curvatures(self, vector: np.ndarray) -> np.ndarray:
-        """Of each row's share of the cost, along each of its scores."""
-        assert self.loss.curvature
-        scores = self.x @ (table := self.table(vector))[:-1] + table[-1]
-        scores += 0 if self.offset is None else self.offset.reshape(len(scores), -1)
-        return self.shares[:, None] * self.loss.curvature(scores, self.y.reshape(len(scores), -1))
 
 
 @dataclass

@@ -1,24 +1,34 @@
-"""Linear least squares in one pass over the rows, from their Gram matrix, where that is safe."""
+"""Linear models of few columns, solved from the Gram matrix of their rows where that is safe.
+
+Least squares takes one pass. A generalised linear model takes one for each step of Newton's method.
+Nothing is traced, which at a thousand rows would take longer than the fit.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from talweg.methods.history import History
+from talweg.models.linear import Linear
 from talweg.numerics.problem import Point, Problem, shrink
+from talweg.numerics.work import FEW
 from talweg.objective import Parameters
 from talweg.optimality import verdict
 from talweg.results.result import Result
 
-MOST_COLUMNS = 4000
+_MOST_COLUMNS = 4000
 _CHUNK, _LEAST_ROWS = 1 << 15, 512  # elements that stay in the cache, and rows that BLAS wants
 _CONDITION = 1e7  # of the scaled matrix, up to which the solution keeps nine digits
 _CANCELLATION = 100  # of the target's variance in the cost, beyond which that is summed anew
 _ROUNDS = 30  # of guessing the signs under l1
+_STEPS = 20  # of Newton's method
+_SAMPLE, _SAMPLE_EACH = 2000, 150  # rows for its Hessian: at the least, and for each column
+# Changes of a score in a step: that ends the run, that leaves the Hessian as it was, and too much.
+_SETTLED, _STALE, _WILD = 1e-5, 0.01, 100
 
 
 class Solved(Result):
@@ -34,32 +44,46 @@ class Solved(Result):
         return super().__getstate__() | {"_build": None}
 
 
+class _End(NamedTuple):
+    x: np.ndarray
+    value: float
+    gradient: np.ndarray
+    iterations: int
+    evidence: str
+
+
+@np.errstate(all="ignore")
 def solve(
-    x: np.ndarray,
-    y: np.ndarray,
-    weight: np.ndarray | None,
-    penalties: tuple[float, float],
-    start: dict[str, Any],
-    problem: Callable[[Any], Problem | None],
+    model: Linear, start: dict[str, Any], problem: Callable[[Any], Problem | None]
 ) -> Result | None:
-    """The minimum of the mean of ½·(x·W + b − y)² with the penalties l1 and l2 on W.
-
-    None where the columns are too nearly dependent for the normal equations.
-    """
-    from scipy.linalg import lapack
-
-    (l1, l2), size, y = penalties, x.shape[1], y.reshape(len(y), -1)
-    with np.errstate(all="ignore"):
-        means, moments = _moments(x, y, weight)
-        matrix, pulls = moments[:size, :size] + l2 * np.eye(size), moments[:size, size:]
-        units = np.sqrt(matrix.diagonal())[:, None]
-        scaled = matrix / units / units.T
-    if not (np.isfinite(scaled).all() and np.isfinite(moments).all()):
+    """None for a model that needs the general solver, as where its columns are nearly dependent
+    or it has no minimum. `problem` builds the problem from a start."""
+    parameters, found = Parameters(start), None
+    if not isinstance(model.x, np.ndarray) or model.x.shape[1] > min(len(model.x), _MOST_COLUMNS):
         return None
-    factor, failed = lapack.dpotrf(scaled)
-    if failed or lapack.dpocon(factor, abs(scaled).sum(axis=0).max())[0] * _CONDITION < 1:
+    if model.loss.name == "squared":
+        found = _least_squares(model)
+    elif model.loss.slope and model.y.ndim == 1 and not model.l1 and parameters.size <= FEW:
+        found = _newton(model, parameters.start)
+    if not found:
         return None
-    weights = lapack.dpotrs(factor, pulls / units)[0] / units
+    x, value, gradient, iterations, evidence = found
+    history = History.of((iterations, value, x, 1.0, float(np.linalg.norm(gradient))))
+    ending = verdict.minimum(f"the cost is strictly convex, and {evidence}")
+    result = Solved(parameters, None, Point(x, value, gradient, abs(value)), ending, history, [])
+    result._build, result.evaluations = lambda: problem(parameters.unflatten(x.copy())), iterations
+    del result._problem
+    return result
+
+
+def _least_squares(model: Linear) -> _End | None:
+    x, weight, l1, l2, size = model.x, model.weight, model.l1, model.l2, model.x.shape[1]
+    y = (model.y if model.offset is None else model.y - model.offset).reshape(len(x), -1)
+    means, moments = _moments(x, y, weight)
+    matrix, pulls = moments[:size, :size] + l2 * np.eye(size), moments[:size, size:]
+    if not (np.isfinite(moments).all() and (inverse := _inverse(matrix))):
+        return None
+    weights = inverse(pulls)
     for column, pull in zip(weights.T, pulls.T, strict=True) if l1 else ():
         if not _shrunk(matrix, pull, l1, column):
             return None
@@ -70,14 +94,64 @@ def solve(
         squares = np.average(np.sum((x @ weights + bias - y) ** 2, axis=1), weights=weight)
         value = (squares + l2 * np.vdot(weights, weights)) / 2
     slopes = np.where(weights, slopes + l1 * np.sign(weights), shrink(slopes, np.array(l1)))
-    end, gradient, value = np.append(weights, bias), np.append(slopes, 0 * bias), value + penalty
-    history = History.of((1, float(value), end, 1.0, float(np.linalg.norm(gradient))))
-    found = verdict.minimum("the cost is strictly convex, and this solves its normal equations")
-    parameters, point = Parameters(start), Point(end, float(value), gradient, float(value))
-    result = Solved(parameters, None, point, found, history, [])
-    result._build, result.evaluations = lambda: problem(parameters.unflatten(end.copy())), 1
-    del result._problem
-    return result
+    end, gradient = np.append(weights, bias), np.append(slopes, 0 * bias)
+    return _End(end, float(value + penalty), gradient, 1, "this solves its normal equations")
+
+
+def _newton(model: Linear, start: np.ndarray) -> _End | None:
+    """Whole steps, until one changes no row's score. Where there is no minimum, some always do.
+
+    The Hessian comes from evenly spaced rows for as long as the steps shrink quickly.
+    """
+    x, y, shares, l2, loss = model.x, model.y, model.shares, model.l2, model.loss
+    assert loss.slope and loss.curvature
+    if x.dtype != np.float64:  # a product would convert all of it anew
+        return None
+    weights, bias, size = start[:-1].copy(), start[-1], x.shape[1]
+    scores = x @ weights + bias + (0 if model.offset is None else model.offset)
+    stride, change, before = max(1, len(x) // max(_SAMPLE, _SAMPLE_EACH * size)), np.inf, np.inf
+    for iteration in range(_STEPS):
+        pulls = shares * loss.slope(scores, y)
+        slopes, tilt = pulls @ x + l2 * weights, pulls.sum()
+        if change <= _SETTLED:
+            value = shares @ loss.function(scores, y) + l2 / 2 * weights @ weights
+            evidence = f"the last Newton step changed no score by more than {change:.1g}"
+            ends = np.append(weights, bias), float(value), np.append(slopes, tilt)
+            return _End(*ends, iteration, evidence)
+        is_slow = before / 3 < change and iteration > 3
+        while change > _STALE or is_slow:
+            stride = 1 if is_slow else stride
+            curvatures = loss.curvature(scores[::stride], y[::stride]) * shares[::stride]
+            means, moments = _moments(x[::stride], x[::stride, :0], curvatures)
+            total = curvatures.sum() / shares[::stride].sum()
+            inverse = _inverse(total * moments + l2 * np.eye(size))
+            if inverse and (stride == 1 or moments.diagonal().all()):
+                break
+            if stride == 1:
+                return None
+            is_slow = True
+        assert inverse
+        move = inverse((tilt * means - slopes)[:, None])[:, 0]
+        shift = -tilt / total - means @ move
+        moved = x @ move + shift
+        weights, bias, scores = weights + move, bias + shift, scores + moved
+        before, change = change, max(moved.max(), -moved.min())
+        if not change < _WILD:
+            break
+    return None
+
+
+def _inverse(matrix: np.ndarray) -> Callable[[np.ndarray], np.ndarray] | None:
+    """What solves for some columns, if the matrix is well conditioned."""
+    from scipy.linalg import lapack
+
+    units = np.sqrt(matrix.diagonal())[:, None]
+    if not np.isfinite(length := abs(scaled := matrix / units / units.T).sum(axis=0).max()):
+        return None
+    factor, failed = lapack.dpotrf(scaled)
+    if failed or lapack.dpocon(factor, length)[0] * _CONDITION < 1:
+        return None
+    return lambda columns: lapack.dpotrs(factor, columns / units)[0] / units
 
 
 def _moments(x: np.ndarray, y: np.ndarray, weight: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -16,12 +16,12 @@ from talweg.driver.options import Continued
 from talweg.methods.first_order.rates import Cosine
 from talweg.models import gram
 from talweg.models.decay import decay
-from talweg.models.duality import TOLERANCE, Dual, Linear, Primal, Trial
+from talweg.models.duality import TOLERANCE, Dual, Primal, Trial
+from talweg.models.linear import Linear
 from talweg.models.losses import LOGARITHMIC, Loss
 from talweg.models.predictors import ACTIVATIONS, Curve, Layers, forward
 from talweg.models.scaling import Scaling, moments, scaling
 from talweg.numerics.arguments import require_number, whole
-from talweg.numerics.problem import Problem
 from talweg.numerics.work import FEW
 from talweg.results.result import Result
 
@@ -100,24 +100,13 @@ class Learner:
         if self.hidden:
             options = self._network_options(x.shape[0], options)
         elif solver is minimize and _is_default(options):
-            model = Linear(x, y, sample_weight, offset, self.loss, l2)
-            result = self._in_one_pass(model, run) if "max_time" not in options else None
+            model = Linear(x, y, sample_weight, offset, self.loss, self.l1, l2)
+            if self.predictive and "max_time" not in options:
+                result = gram.solve(model, self.params, lambda end: run(end, max_iter=0)._problem)
             options |= {} if result else self._linear_options(model)
         result = result or run(self.params, **options)
         self.params = dict(result.params)
         return result
-
-    def _in_one_pass(self, model: Linear, run: Callable[..., Result]) -> Result | None:
-        x, y = model.x, model.y if model.offset is None else model.y - model.offset
-        if not (self.predictive and self.loss.name == "squared" and isinstance(x, np.ndarray)):
-            return None
-        if x.shape[1] > min(len(x), gram.MOST_COLUMNS):
-            return None
-
-        def problem(params: Any) -> Problem | None:
-            return run(params, max_iter=0)._problem
-
-        return gram.solve(x, y, model.weight, (self.l1, model.l2), self.params, problem)
 
     def _linear_options(self, model: Linear) -> dict[str, Any]:
         """A method that ends by duality, or else a tolerance, where those save time."""

@@ -11,6 +11,8 @@ REGRESSION = ("squared", "absolute", "huber", "quantile", "poisson", "gamma")
 LOGARITHMIC = ("poisson", "gamma")  # whose score is the logarithm of the mean
 CLASSIFICATION = ("logistic", "softmax", "hinge")
 
+Derivative = Callable[[np.ndarray, np.ndarray], Any]  # of the scores and targets of many rows
+
 
 @dataclass(frozen=True)
 class Loss:
@@ -20,8 +22,13 @@ class Loss:
     function: Callable[[Any, Any], Any]
 
     @property
-    def curvature(self) -> Callable[[np.ndarray, np.ndarray], Any] | None:
-        """Of a smooth loss along each score, for a matrix of scores with a row for each y."""
+    def slope(self) -> Derivative | None:
+        """Of a loss that is smooth and strictly convex in its one score."""
+        return _SLOPES.get(self.name)
+
+    @property
+    def curvature(self) -> Derivative | None:
+        """Of a smooth loss, along each score."""
         return _CURVATURES.get(self.name)
 
 
@@ -72,7 +79,12 @@ def _softmax_curvature(scores: np.ndarray, y: np.ndarray) -> np.ndarray:
     return chances * (1 - chances)
 
 
-_CURVATURES: dict[str, Callable[[np.ndarray, np.ndarray], Any]] = {
+_SLOPES: dict[str, Derivative] = {
+    "poisson": lambda scores, y: np.exp(scores) - y,
+    "gamma": lambda scores, y: 1 - y * np.exp(-scores),
+    "logistic": lambda scores, y: 1 / (1 + np.exp(-scores)) - y,
+}
+_CURVATURES: dict[str, Derivative] = {
     "squared": lambda scores, y: np.ones(scores.shape),
     "poisson": lambda scores, y: np.exp(scores),
     "gamma": lambda scores, y: y * np.exp(-scores),

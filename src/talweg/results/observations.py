@@ -204,7 +204,7 @@ class Observations:
             else:
                 samples.append(Sample(shape, {term: layout}, np.zeros(math.prod(shape), bool), []))
         for sample in samples:
-            if len(sample.terms) == 1 and self._has_counts(*sample.terms):
+            if not self.squares and self._has_counts(sample):
                 raise Undefined("the terms are weighted by what may be counts of observations")
             masks = self._evaluated([*map(self._sum.live, sample.terms)])
             for (term, layout), mask in zip(sample.terms.items(), masks, strict=True):
@@ -222,18 +222,19 @@ class Observations:
             lone = [term for term in lone if not term.is_square]
         return samples, lone
 
-    def _has_counts(self, term: Term) -> bool:
-        """Whether its weights are in proportion to counts, as those of a histogram's bins are."""
+    def _has_counts(self, sample: Sample) -> bool:
+        """Whether counts weigh all its terms alike, as they do those of a histogram's bins."""
         assert self._sum
-        if term.is_square or math.prod(_observed_shape(term)[0]) < term.size:
+        if any(term.size > sample.live.size for term in sample.terms):
             return False
-        (weights,) = self._evaluated([self._sum.weights[term]])
-        sizes = np.abs(weights[weights != 0])
+        weights = self._evaluated([self._sum.weights[term] for term in sample.terms])
+        first, *others = (np.abs(each).ravel() for each in weights)
+        sizes = first[first > 0]
         if not sizes.size or sizes.min() == sizes.max():
             return False
-        return any(
-            np.allclose(each, np.rint(each), 0, 1e-9) for each in (sizes, sizes / sizes.min())
-        )
+        if not all(np.allclose(each / each.sum(), first / first.sum(), 1e-9, 0) for each in others):
+            return False
+        return any(np.allclose(n, np.rint(n), 0, 1e-9) for n in (sizes, sizes / sizes.min()))
 
     @cached_property
     def _is_by_rows(self) -> bool:
