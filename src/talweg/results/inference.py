@@ -31,7 +31,8 @@ _USES = {
     "least_squares": " if the noise is the same everywhere",
     "chi_square": " if the cost is a χ²",
 }
-_FEW_EACH = 5  # observations for each parameter, at which the sandwich's errors are a tenth short
+# Observations, in all and for each parameter, at which the sandwich's errors are a tenth short.
+_FEW, _FEW_EACH = 20, 5
 _IMPLAUSIBLE = 5  # standard deviations of χ²
 _SILENT = 1e-13  # of the scores' largest variance: a smaller one is rounding
 
@@ -153,7 +154,7 @@ class Minimum:
                 raise Undefined("there is only one cluster")
             correction = (freedom + 1) / freedom * (count - 1) / (count - rank)
         notes = [note] if clusters is None and (note := observations.description) else []
-        if count < _FEW_EACH * rank:
+        if count < max(_FEW, _FEW_EACH * rank):
             few = f"{count:,} observations for {rank:,} parameters"
             notes.insert(0, f"With {few}, the sandwich's errors tend to be too small.")
         if isinstance(known, SparseInverse):
