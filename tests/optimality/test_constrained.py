@@ -34,6 +34,13 @@ def test_a_multiplier_of_the_wrong_sign_proves_nothing():
     assert verdict_at(lambda w: w[0] ** 2, [1.1], [-2.2], row).status == "stalled"
 
 
+def test_a_parameter_that_has_vanished_excuses_no_breach():
+    row = {"type": "eq", "fun": lambda w: w[0] / w[1] - 1}
+    problem = tw.minimize(lambda w: 0 * w[0], [1.0, 1], constraints=row, max_iter=0)._problem
+    with np.errstate(all="ignore"):
+        assert "breaks" in judge(problem, problem.evaluate(np.array([2e-20, 1e-20])), False).message
+
+
 def test_an_inflection_is_no_minimum():
     row = {"type": "eq", "fun": lambda w: w[0] - w[1]}
     found = verdict_at(lambda w: 1 + (w[0] - 1) ** 3, [1, 1], [0], row, lower=-5)

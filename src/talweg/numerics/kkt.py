@@ -17,7 +17,6 @@ from talweg.objective.matrices import Matrix
 
 _SMALL = 150  # equations, which are dense whatever their zeros
 _CROWDED = 0.2  # the share of non-zeros from which LAPACK is faster
-_ACCURACY = 1e-13
 # Dependent rows make the matrix singular. What is factorised has these on its scaled diagonal,
 # and refinement takes them out again. Without pivoting, their inverse enters the rounding error.
 _DENSE_SHIFT, _SPARSE_SHIFT = 1e-13, 1e-8
@@ -56,10 +55,12 @@ class KKT:
             self._sparse(hessian, jacobian, diagonal + self._shift)
         return self._factors.negative == rows
 
-    def solve(self, top: np.ndarray, bottom: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def solve(
+        self, top: np.ndarray, bottom: np.ndarray, accuracy: float = 1e-13
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The step of the parameters, and the change of the multipliers."""
         right = np.where(self._scale > 0, np.append(top, bottom) * self._scale, 0)
-        found = refined(self._unshifted, self._factors.solve, right, _ACCURACY) * self._scale
+        found = refined(self._unshifted, self._factors.solve, right, accuracy) * self._scale
         return found[: self._size], found[self._size :]
 
     def _unshifted(self, vector: np.ndarray) -> np.ndarray:

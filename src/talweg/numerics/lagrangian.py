@@ -58,10 +58,6 @@ class Site:
         return self.lagrangian.jacobian(self.x)
 
     @cached_property
-    def transposed(self) -> Matrix:
-        return self.jacobian.T
-
-    @cached_property
     def terms(self) -> np.ndarray:
         """The size of what each row adds up."""
         return matrices.absolute(self.jacobian) @ np.abs(self.x)
@@ -76,7 +72,7 @@ class Site:
 
     def slope(self, multipliers: np.ndarray, weight: float = 1.0) -> np.ndarray:
         """The gradient of weight·cost + yᵀc, without the l1 term."""
-        pull = np.reshape(self.transposed @ multipliers, self.x.shape)
+        pull = matrices.combination(multipliers, self.jacobian)
         return weight * self.gradient + pull if weight else pull
 
 

@@ -59,6 +59,13 @@ def scaled(matrix: Matrix, rows: np.ndarray, columns: np.ndarray) -> Matrix:
     return with_values(matrix, matrix.data * rows.take(matrix.row) * columns.take(matrix.col))
 
 
+def combination(weights: np.ndarray, matrix: Matrix) -> np.ndarray:
+    """weights @ matrix, for which SciPy would first build the transpose."""
+    if is_dense(matrix):
+        return weights @ matrix
+    return np.bincount(matrix.col, matrix.data * weights.take(matrix.row), matrix.shape[1]) + 0.0
+
+
 def largest_in_rows(matrix: Matrix) -> np.ndarray:
     """In absolute value."""
     if is_dense(matrix):

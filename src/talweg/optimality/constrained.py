@@ -17,6 +17,7 @@ from talweg.numerics.lagrangian import Site
 from talweg.numerics.lifting import lifting
 from talweg.numerics.problem import Point, Problem
 from talweg.numerics.tolerances import negligible
+from talweg.objective import matrices
 from talweg.objective.constraints import Constraints
 from talweg.objective.finite_differences import EPSILON
 from talweg.optimality import verdict
@@ -24,6 +25,7 @@ from talweg.optimality.kkt_model import FAINT, KKTModel, site_of
 from talweg.optimality.verdict import Status, Verdict, sentences
 
 FEASIBLE = 1e-10  # of a row's terms, whatever `tol` is
+_ROUNDED = 1e-14  # of them, which even the best point may be out by
 _STRICT = FEASIBLE / 1000  # for the points that are compared with this one
 _CERTAIN = 1e-6  # of a violation: the most that a step may be able to gain of it
 _DISTANCES = 1e-3 * 4.0 ** np.arange(21)  # along a direction, in the parameters' own sizes
@@ -48,8 +50,8 @@ def _judge(problem: Problem, point: Point, is_last: bool, own: Constraints) -> V
     site = site_of(problem, point)
     if not site.is_usable:
         return verdict.undecided("the cost, its slope or a constraint is not finite")
-    if np.abs(site.breaches).max(initial=0) > FEASIBLE:
-        return (is_last and _conflict(problem, site)) or _broken(problem, site)
+    if (broken := _broken_rows(site)).any():
+        return (is_last and _conflict(problem, site)) or _broken(problem, site, broken)
 
     model = KKTModel(site, 1.0, np.zeros(len(site.values), bool))
     allowed = _allowed(problem, model)
@@ -93,12 +95,23 @@ def _allowed(problem: Problem, model: KKTModel) -> float:
 def is_feasible(problem: Problem, x: np.ndarray) -> bool:
     if not problem.constraints:
         return True
-    return bool(np.abs(site_of(problem, problem.evaluate(x)).breaches).max() <= FEASIBLE)
+    return not _broken_rows(site_of(problem, problem.evaluate(x))).any()
 
 
-def _broken(problem: Problem, site: Site) -> Verdict:
+def _broken_rows(site: Site) -> np.ndarray:
+    """Terms that have grown a thousandfold since the start excuse no more than their rounding."""
+    scaled, sizes = site.lagrangian, np.abs(site.breaches)
+    broken, is_real = ~(sizes <= FEASIBLE), sizes > _ROUNDED * (site.terms + np.abs(site.values))
+    if broken.any() or not is_real.any():
+        return broken
+    start = scaled.problem.start / scaled.units.x
+    terms = matrices.absolute(scaled.jacobian(start)) @ np.where(start, np.abs(start), 1)
+    return is_real & (sizes > 1e3 * FEASIBLE * (terms + np.abs(scaled.values(start))))
+
+
+def _broken(problem: Problem, site: Site, broken: np.ndarray) -> Verdict:
     assert problem.constraints
-    sizes = np.abs(site.breaches)
+    sizes = np.abs(site.breaches) * broken
     worst = np.arange(len(sizes)) == np.argmax(sizes)
     amount = float((sizes * site.lagrangian.units.rows)[worst][0])
     return verdict.no_minimum(f"it breaks {problem.constraints.names(worst)} by {amount:.2g}")

@@ -48,7 +48,7 @@ class KKTModel:
         self.bends = matrices.absolute(self.hessian) @ np.ones(len(x))
         self.terms = weight * np.abs(finite(site.gradient)) + l1
         self.own = float(self.terms.sum())
-        self.terms += matrices.absolute(site.transposed) @ np.abs(y)
+        self.terms += matrices.combination(np.abs(y), matrices.absolute(site.jacobian))
         # The slope on the side that leads down, and how far that side reaches.
         right, left = slope + np.where(x >= 0, l1, -l1), slope + np.where(x > 0, l1, -l1)
         self.pressure = slope = np.where(right < 0, right, np.maximum(left, 0))

@@ -111,6 +111,15 @@ def test_a_start_where_the_constraint_has_no_slope():
     assert np.abs(result.params) == pytest.approx([1, 0], abs=1e-8)
 
 
+def test_problems_in_which_everything_vanishes():
+    side = at_least_zero(lambda w: w[0] - 2 * w[1])
+    result = tw.minimize(lambda w: w @ w, [0.0, 0], constraints=side)
+    assert result.converged and not result.params.any()
+    rows = [equal(lambda w: w @ w - 1), at_least_zero(lambda w: w[1] - 0.5)]
+    result = tw.minimize(lambda w: 0 * w[0], [3.0, 1], constraints=rows)
+    assert result.converged and result.violation < 1e-14
+
+
 def test_constraints_that_leave_no_interior():
     sides = [at_least_zero(lambda w: w[0] + w[1] - 1), at_least_zero(lambda w: 1 - w[0] - w[1])]
     rows = [*sides, equal(lambda w: w[2]), equal(lambda w: 2 * w[2])]

@@ -28,6 +28,7 @@ _MARGIN_THETA, _MARGIN_PHI, _ARMIJO = 1e-5, 1e-8, 1e-8  # γ_θ, γ_φ and η_φ
 _POWER_THETA, _POWER_PHI = 1.1, 2.3  # s_θ and s_φ, of the switching condition
 _CORRECTIONS = 4  # of second order
 _DEVIATION = 1e10  # κ_Σ: the most that a bound's multiplier may differ from μ/distance
+_ACCURACY = 1e-10  # of a step's equations
 _SHORTEST = 1e-10  # share of a step
 _PATIENCE = 5  # iterations: that the filter shortens before it is emptied, or idle before μ falls
 
@@ -168,7 +169,7 @@ class Iteration:
         form, size = self.form, self.form.size
         right, diagonal = self._right[size:], self._diagonal[size:]
         bottom = form.by_row(form.signs * right / diagonal) - residuals
-        step, change = self.kkt.solve(-self._right[:size], bottom)
+        step, change = self.kkt.solve(-self._right[:size], bottom, _ACCURACY)
         others = -(right + form.signs * change.take(form.rows)) / diagonal
         return Direction(np.append(step, others), change)
 

@@ -19,7 +19,8 @@ from talweg.numerics.problem import shrink
 _STEPS = 60  # at a degenerate solution, convergence is only linear
 _SETBACKS = 2  # steps that may fail to lower the error, while the active set changes
 _SHIFTS = 1e-12, 1e-8, 1e-4  # of the Hessian, until it is convex along the active constraints
-_DONE = 1e-15
+_VANISHED = 1e-12  # of a parameter's or a multiplier's unit
+_DONE = 1e-15  # an error that is all rounding, unless the solution is zero
 
 
 class Guess(NamedTuple):
@@ -34,45 +35,53 @@ class Guess(NamedTuple):
     error: float
 
     @classmethod
-    def at(cls, site: Site, y: np.ndarray, stiffness: float) -> Guess:
+    def at(cls, site: Site, y: np.ndarray) -> Guess:
         scaled, slope = site.lagrangian, site.slope(y)
-        moved = shrink(site.x - slope / stiffness, scaled.l1 / stiffness)
+        moved = shrink(site.x - slope, scaled.l1)
         aim = np.clip(moved, scaled.lower, scaled.upper)
         held = (aim != moved) | (scaled.lower == scaled.upper) | ((aim == 0) & (scaled.l1 > 0))
         aim = np.where(scaled.lower == scaled.upper, site.x, aim)
         slope = np.where(held, 0, slope + scaled.l1 * np.sign(aim))
-        pushed = site.values + y / stiffness
+        pushed = site.values + y
         is_active = (pushed < scaled.low) | (pushed > scaled.high) | (scaled.low == scaled.high)
         sides = np.where(is_active, np.clip(pushed, scaled.low, scaled.high), np.nan)
         errors = (
-            np.where(held, site.x - aim, slope / stiffness),
-            np.where(is_active, site.values - sides, y / stiffness),
+            np.where(held, site.x - aim, slope),
+            np.where(is_active, site.values - sides, y),
         )
         error = float(np.abs(np.concatenate(errors)).max()) if site.is_usable else math.inf
         return cls(site, y, slope, held, aim, sides, math.inf if math.isnan(error) else error)
 
 
-def cross_over(site: Site, multipliers: np.ndarray, kkt: KKT, stiffness: float) -> Guess | None:
-    """The best point that the steps reach, if it is better than `site`.
-
-    `stiffness` is the size of a multiplier that weighs as much as a distance of one.
-    """
-    best = guess = first = Guess.at(site, multipliers, stiffness)
+def cross_over(site: Site, multipliers: np.ndarray, kkt: KKT) -> Guess | None:
+    """The best point that the steps reach, if it is better than `site`."""
+    best = guess = first = Guess.at(site, multipliers)
     setbacks = 0
     for _ in range(_STEPS):
-        if not (following := _step(guess, kkt, stiffness)):
+        if not (following := _step(guess, kkt)):
             break
-        guess = following
+        # Where convergence is quadratic, it has now reached rounding.
+        is_done, guess = following.error <= min(_DONE, 1e-3 * guess.error), following
         setbacks += not guess.error < 0.9 * best.error
         if guess.error < best.error or (best is first and guess.error <= _DONE):
             best = guess
         is_settled = np.array_equal(guess.held, best.held) and setbacks and best.error < 1e-12
-        if setbacks > _SETBACKS or is_settled or not guess.error:
+        if setbacks > _SETBACKS or is_settled or is_done:
             break
-    return None if best is first else best
+    return None if best is first else _with_zeros(best)
 
 
-def _step(guess: Guess, kkt: KKT, stiffness: float) -> Guess | None:
+def _with_zeros(guess: Guess) -> Guess:
+    """What has all but vanished becomes zero, if that is no worse. Steps would only approach it."""
+    site, scaled = guess.site, guess.site.lagrangian
+    x, y = (np.where(np.abs(each) < _VANISHED, 0, each) for each in (site.x, guess.multipliers))
+    if not np.array_equal(x := np.clip(x, scaled.lower, scaled.upper), site.x):
+        site = scaled.at(x)
+    other = Guess.at(site, y)
+    return other if other.error <= 2 * guess.error else guess
+
+
+def _step(guess: Guess, kkt: KKT) -> Guess | None:
     site, scaled, is_active = guess.site, guess.site.lagrangian, ~np.isnan(guess.sides)
     if guess.error == math.inf:
         return None
@@ -80,7 +89,7 @@ def _step(guess: Guess, kkt: KKT, stiffness: float) -> Guess | None:
     hessian, jump = scaled.hessian(site.x, y), np.where(guess.held, guess.aim - site.x, 0)
     top = guess.slope + site.slope(y - guess.multipliers, 0) + hessian @ jump
     bottom = np.where(is_active, site.values + site.jacobian @ jump - guess.sides, 0)
-    dual, metric = np.where(is_active, 0, np.inf), stiffness / np.maximum(np.abs(site.x), 1) ** 2
+    dual, metric = np.where(is_active, 0, np.inf), 1 / np.maximum(np.abs(site.x), 1) ** 2
     # Where solutions are not unique, a shift as large as the error keeps the steps short, and their
     # convergence quadratic (Yamashita and Fukushima 2001).
     for shift in np.unique(np.maximum(_SHIFTS, min(guess.error, _SHIFTS[-1]))):
@@ -89,5 +98,5 @@ def _step(guess: Guess, kkt: KKT, stiffness: float) -> Guess | None:
         ):
             step, change = kkt.solve(-top, -bottom)
             x = np.clip(np.where(guess.held, guess.aim, site.x + step), scaled.lower, scaled.upper)
-            return Guess.at(scaled.at(x), y + change, stiffness) if np.isfinite(x).all() else None
+            return Guess.at(scaled.at(x), y + change) if np.isfinite(x).all() else None
     return None

@@ -203,7 +203,7 @@ def _make_elastic(problem: Problem, state: InteriorState, space: _Workspace, sit
 def _cross_over(main: Iterate, space: _Workspace, site: Site) -> Step | None:
     count = len(space.units.rows)
     own = site if count == len(site.values) else space.lagrangian.site(site.point)
-    if not (found := cross_over(own, main.multipliers[:count], space.kkt, 1.0)):
+    if not (found := cross_over(own, main.multipliers[:count], space.kkt)):
         return None
     return Step(space.lagrangian.point(found.site, found.multipliers), 1.0, 0.0)
 
