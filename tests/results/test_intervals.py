@@ -54,6 +54,18 @@ def test_a_profile_ends_at_a_bound_and_starts_from_one():
     assert (low, high) == (0, pytest.approx(expected, rel=1e-4))
 
 
+def test_a_profile_takes_the_cost_s_branches():
+    y = np.array([0.9, -0.6, 0.4, -0.2, 0.7, -0.8, 0.1, 0.3])
+
+    def fit(negative):
+        result = tw.minimize(lambda w: np.sum((y - w) ** 2) if w > 0 else negative(w), 1.0)
+        return result.intervals("least_squares", method="profile")
+
+    assert fit(lambda w: np.sum((y - 10 * w) ** 2))[0] == pytest.approx(
+        fit(lambda w: np.sum((y - w) ** 2))[0] / 10, rel=1e-3
+    )
+
+
 def test_a_profile_that_finds_a_lower_minimum_says_so():
     result = tw.minimize(lambda w: (w**2 - 1) ** 2 + 0.3 * w, 1.0)
     assert result.params > 0

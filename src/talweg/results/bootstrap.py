@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -28,8 +29,10 @@ def intervals(
     """Percentiles, taken further out by as much as Student's t and n − p make up for in a small
     sample (Hesterberg's expanded interval). `refits` gives NaN where it finds no minimum."""
     observations = minimum.observations
-    count, known = int(observations.live.sum()), minimum.information
-    if (rank := known.rank) >= count:
+    count, rank, loose = int(observations.live.sum()), minimum.point.x.size, np.array(False)
+    with suppress(Undefined):  # as on kinks that have too few neighbours
+        rank, loose = minimum.information.rank, minimum.information.is_loose()
+    if rank >= count:
         raise Undefined("there are no more observations than parameters")
     if not observations.is_one_sample:
         minimum.sandwich(None)  # which tells whether the sums are separate samples
@@ -45,7 +48,7 @@ def intervals(
     freedom = count - rank if clusters is None else units - 1
     reach = math.sqrt(units / freedom) * quantile((1 + level) / 2, freedom)
     tail = math.erfc(reach / math.sqrt(2)) / 2
-    ends = np.where(known.is_loose(), np.nan, np.quantile(kept, [tail, 1 - tail], axis=0))
+    ends = np.where(loose, np.nan, np.quantile(kept, [tail, 1 - tail], axis=0))
     return ends, [f"{lost}, and are left out."] if len(kept) < resamples else []
 
 

@@ -84,7 +84,7 @@ class Observations:
         node, leaves = terms.settled(formula.cost, parameters, self.has_rows)
         blocks = written.setting.parameters.blocks
         arrays = [self._x[each.start : each.stop].reshape(each.shape) for each in blocks]
-        estimates = dict(zip(leaves, arrays, strict=True))
+        estimates = dict(zip(leaves, 2 * arrays, strict=True))
         node = terms.with_plain_squares(node, parameters)
         inner, around = terms.innermost(node, parameters)
         if around and is_whole and not self.has_rows:
@@ -123,6 +123,12 @@ class Observations:
     def _evaluated(self, nodes: Sequence[Node]) -> list[np.ndarray]:
         return self._written.values_of(tuple(nodes), self._x) if nodes else []
 
+    def _in_pieces(self, node: Node) -> Iterator[np.ndarray]:
+        """Its values for some rows at a time. Without data there is one row."""
+        if self.has_rows:
+            return (values for (values,) in self._written.by_row(self._x, [node]))
+        return iter([self._evaluated([node])[0][None]])
+
     @cached_property
     def squares(self) -> Squares | None:
         if isinstance(self.cost, ResidualCost):  # whose residuals may hold any factor
@@ -132,18 +138,21 @@ class Observations:
             return None
         if not all(term.is_square for term in self._terms):
             return None
-        (table,) = self._evaluated([self._sum.tally])
-        table, setting = table.reshape(-1, len(self._terms), 5), self._written.setting
-        shares = table[:, :, 1].sum(axis=1, dtype=float)
-        if setting.data and setting.data.weights is not None:
-            counts = setting.data.weights > 0
-            table, shares = table[counts], (shares * setting.data.weights)[counts]
-        most, least = table[:, :, 3].max(), -table[:, :, 4].max()
+        setting, sums, ends, done = self._written.setting, np.zeros(3), np.full(2, -np.inf), 0
+        weights = setting.data.weights if setting.data else None
+        for table in self._in_pieces(self._sum.tally):
+            if weights is not None:
+                own = weights[done : (done := done + len(table))]
+                table = table[own > 0].astype(float)
+                table[:, :, 1] *= own[own > 0, None]
+            sums += table[:, :, :3].sum(axis=(0, 1), dtype=float)
+            ends = np.maximum(ends, table[:, :, 3:].max(axis=(0, 1), initial=-np.inf))
+        (count, total, scaled), most, least = sums.tolist(), float(ends[0]), -float(ends[1])
         if least < 0:
             return None
-        count, total = int(table[:, :, 0].sum(dtype=float)), float(shares.sum()) * setting.scale
-        common = float(most) if most == least else None
-        return Squares(count, total, common, bool(table[:, :, 2].any()))
+        return Squares(
+            int(count), total * setting.scale, most if most == least else None, scaled > 0
+        )
 
     def squares_on_trust(self) -> Squares | None:
         """A cost that cannot be seen into is taken at its word: one square in each row."""
@@ -159,9 +168,8 @@ class Observations:
 
     def _averages(self, term: Term) -> bool:
         assert self._sum
-        weights, live = self._evaluated([self._sum.weights[term], self._sum.live(term)])
-        if self.has_rows:
-            weights, live = weights[0], live[0]
+        nodes = self._sum.weights[term], self._sum.live(term)
+        weights, live = (next(self._in_pieces(node))[0] for node in nodes)
         if self._sum.is_linear and live.sum() > 2 and np.isclose(weights.sum(), _WHOLES).any():
             return True
         # A length of 2 cannot be told from the halves that formulas are full of.
@@ -342,14 +350,20 @@ class Observations:
             node, fixed = cost.setting.scale * node, fixed | all_rows(cost)
         else:
             u, whole = self._weighted
-            (node,), fixed = (
-                graph.gradient(formula.of_x([whole])[0], [u]),
-                fixed | {u: np.ones(u.shape)},
-            )
+            (node,) = graph.gradient(formula.of_x([whole])[0], [u])
+            fixed = fixed | {u: np.ones(u.shape)}
         try:
             return SparseJacobian(node, (formula.x,), fixed, math.inf)(self._x)
         except NotSparse:
             raise Undefined("the observations' slopes are not sparse") from None
+
+    @property
+    def branching_cost(self) -> Cost:
+        """`cost`, as it also holds far from the minimum."""
+        if not (self._sum and self.cost is self._written):
+            return self.cost
+        formula = self._written.formula
+        return self._written.variant(terms.unsettled(formula.cost, formula.parameters))
 
     def reweighted(self, weights: np.ndarray) -> Cost:
         """The cost in which each observation counts so many times, by its last column of data."""
@@ -360,7 +374,8 @@ class Observations:
         if not self._is_by_rows:  # then the weights are one long row of data
             (u, whole), row = self._weighted, Data((weights[None],))
             (whole,) = graph.rewrite([whole], {u: row.leaves()[0]})
-            return self._written.changed(data=row).variant(whole)
+            branching = terms.unsettled(whole, self._written.formula.parameters)
+            return self._written.changed(data=row).variant(branching)
         data = self.cost.setting.data
         assert data
         if not data.is_local:

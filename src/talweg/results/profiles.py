@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -42,7 +43,8 @@ class Profiler:
         lead: int,
         refit: Callable[[Problem], Point | None],
     ) -> None:
-        problem, centre = minimum.problem, minimum.point
+        problem = replace(minimum.problem, cost=minimum.observations.branching_cost)
+        centre = minimum.point
         self._problem, self._centre, self._lead, self._refit = problem, centre, lead, refit
         self._is_plain = not (minimum.is_on_kinks or problem.constraints)
         error, direction = covariance.errors[lead], np.zeros(centre.x.size)

@@ -18,7 +18,7 @@ from talweg.graph import elementwise as e
 Axes = frozenset[int]
 Factors = frozenset[tuple[Node, int]]  # fixed numbers that multiply (1) or divide (−1) a term
 
-_ESTIMATE = "estimate"
+_BRANCH, _GAP = "estimate in a branch", "estimate in a test for NaN"
 _NUDGE = 0.0123
 
 
@@ -312,25 +312,34 @@ def _summed(x: Node, labels: graph.Labels) -> Node:
 
 @lru_cache(maxsize=32)
 def settled(cost: Node, parameters: tuple[Node, ...], has_rows: bool) -> tuple[Node, list[Node]]:
-    """The cost with its guards decided by a second set of parameters, and the leaves of those.
+    """The cost with its guards decided by two further sets of parameters, and their leaves.
 
     A guard is a test for NaN, or a branch that the whole cost takes. Near a minimum it is fixed.
     """
     order = graph.walk([cost])
     moving = graph.dependents(order, parameters)
-    guards = [
-        node
-        for node in order
-        if node in moving and node.kind is Kind.BOOL
-        if _tests_for_nan(node) or (node.size == 1 and not has_rows)
-    ]
-    leaves = [graph.leaf((_ESTIMATE, k), node.shape) for k, node in enumerate(parameters)]
-    decided = graph.rewrite(guards, dict(zip(parameters, leaves, strict=True)))
-    return graph.rewrite([cost], dict(zip(guards, decided, strict=True)))[0], leaves
+    tests = [node for node in order if node in moving and node.kind is Kind.BOOL]
+    branches = [node for node in tests if node.size == 1 and not has_rows]
+    decided, leaves = dict[Node, Node](), list[Node]()
+    for guards, role in ((branches, _BRANCH), ([*filter(_tests_for_nan, tests)], _GAP)):
+        estimates = _estimates(parameters, role)
+        decided |= dict(zip(guards, graph.rewrite(guards, estimates), strict=True))
+        leaves += estimates.values()
+    return graph.rewrite([cost], decided)[0], leaves
+
+
+def unsettled(cost: Node, parameters: tuple[Node, ...]) -> Node:
+    """A `settled` cost that takes its branches again. Its gaps stay where they are."""
+    estimates = _estimates(parameters, _BRANCH)
+    return graph.rewrite([cost], {leaf: node for node, leaf in estimates.items()})[0]
+
+
+def _estimates(parameters: tuple[Node, ...], role: str) -> dict[Node, Node]:
+    return {node: graph.leaf((role, k), node.shape) for k, node in enumerate(parameters)}
 
 
 def is_estimate(node: Node) -> bool:
-    return isinstance(node.detail, tuple) and node.detail[0] == _ESTIMATE
+    return isinstance(node.detail, tuple) and node.detail[0] in (_BRANCH, _GAP)
 
 
 def _tests_for_nan(node: Node) -> bool:
