@@ -127,14 +127,12 @@ def test_training_on_separated_classes_does_not_warn(batch_size, rate):
         tw.minimize(logistic, 0.0, SEPARATED, **options)
 
 
-def test_the_default_method_warns_of_separation_unless_it_trains_a_large_model():
-    def fit(size):
-        rows = np.random.default_rng(0).normal(size=(20, size)) + 5 / size
-        return tw.minimize(lambda w, x: np.logaddexp(0, -w @ x), np.zeros(size), rows, max_iter=300)
-
-    assert fit(120).status == "unbounded"
+@pytest.mark.parametrize("size", [1, 120])
+def test_the_default_method_ends_early_on_separated_classes_and_says_so(size):
+    rows = np.random.default_rng(0).normal(size=(20, size)) + 5 / size
     with pytest.warns(tw.ConvergenceWarning, match="unbounded"):
-        fit(1)
+        fit = tw.minimize(lambda w, x: np.logaddexp(0, -w @ x), np.zeros(size), rows, max_iter=300)
+    assert fit.iterations < 300
 
 
 def test_a_cost_that_falls_without_limit_still_warns():

@@ -23,7 +23,6 @@ from talweg.driver.progress import Bar
 from talweg.driver.starts import NotFinite
 from talweg.driver.validation import Patience, Validation, held_out
 from talweg.methods import Rule
-from talweg.numerics import work
 from talweg.numerics.arguments import require_fraction, require_number, whole
 from talweg.numerics.problem import Problem
 from talweg.numerics.tolerances import BATCHED_TOLERANCE, TOLERANCE
@@ -254,10 +253,7 @@ def _is_as_asked(result: Result, terms: Terms) -> bool:
     """Whether the user's own settings ended the run. In training, weights may grow for ever."""
     if result.status is Status.BUDGET:
         return terms.max_iter is not None or time.monotonic() >= terms.deadline
-    problem = result._problem
-    is_large_model = problem and problem.cost.rows and not work.affords_newton(problem)
-    trains = terms.training or (terms.max_iter is not None and is_large_model)
-    return result.status is Status.STOPPED or bool(trains and result._limit is not None)
+    return result.status is Status.STOPPED or (terms.training and result._limit is not None)
 
 
 def _with_l1_apart(problem: Problem) -> Problem:
