@@ -66,6 +66,17 @@ class Setting:
     snapshot: bool = False  # whether captured arrays are copied even where they serve as rows
     seed: int | None = None  # of random draws in the cost, which do not trace without one
 
+    @property
+    def free(self) -> np.ndarray | None:
+        """Which parameters are not fixed by equal bounds. None if all are free."""
+        if self.lower is None or (free := self.lower < self.upper).all():
+            return None
+        return free
+
+    def length(self, gradient: np.ndarray) -> float:
+        """Of a gradient, for clipping. What cannot move takes no share of it."""
+        return float(np.linalg.norm(gradient if (free := self.free) is None else gradient[free]))
+
 
 class Cost(ABC):
     """Σₘ aₘ·cost(w, rowₘ) / D + ½·l2·Σw². Vectors are float64, whatever the arithmetic's dtype.
@@ -182,7 +193,7 @@ class Cost(ABC):
     ) -> Stepper:
         """Repeated updates by `rule`, on batches or on all rows. About `steps` are expected.
 
-        If `normed`, the rule gets the length of the whole gradient after the count.
+        If `normed`, the rule gets the gradient's `Setting.length` after the count.
         """
         size = min(batch_size or self.rows, self.rows)
 
@@ -206,7 +217,7 @@ class Cost(ABC):
                 with np.errstate(all="ignore"):
                     if every and step % every == 0:
                         records.append((state[0].copy(), value, gradient))
-                    norm = [np.linalg.norm(gradient)] if normed else []
+                    norm = [self.setting.length(gradient)] if normed else []
                     new = rule(state[0], gradient, rate, count + step, *norm, *state[1:])
                 new = [np.array(each) for each in (new if isinstance(new, tuple) else [new])]
                 for array, values in zip(state, new, strict=True):

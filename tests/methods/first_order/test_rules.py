@@ -64,6 +64,19 @@ def test_a_long_gradient_is_clipped_as_a_whole(name, batch, gradient):
     assert [w["first"], *w["rest"]] == pytest.approx(expected, abs=1e-6)
 
 
+@pytest.mark.parametrize(("batch", "gradient"), [(2, None), (4, None), (2, "finite differences")])
+def test_fixed_parameters_take_no_share_of_the_clipped_length(batch, gradient):
+    def cost(w, x):
+        return x * (w["frozen"] ** 2 + w["partly"] @ w["partly"] + w["free"] ** 2)
+
+    start = {"frozen": 900.0, "partly": [3.0, 700.0], "free": 4.0}
+    w = tw.minimize(
+        cost, start, np.ones(4), fixed=["frozen", "partly[1]"], gradient=gradient,
+        method=tw.methods.GD(clip_norm=1), learning_rate=1, batch_size=batch, max_iter=batch // 2,
+    ).params  # fmt: skip
+    assert [*w["partly"], w["free"]] == pytest.approx([1.8, 700, 2.4], abs=1e-4)
+
+
 def test_clipping_keeps_the_minimum_under_l1():
     method = tw.methods.GD(clip_norm=0.5)
     result = tw.minimize(lambda w: (w - 3) ** 2, 9.0, l1=2, method=method, learning_rate=0.2)

@@ -124,7 +124,7 @@ class Updater:
         if (cost := self.problem.cost).random_at:
             self.problem.tally.passes += 1
             gradient = cost.in_step(memory.age).evaluate(point.x).gradient
-        norm = np.linalg.norm(gradient) if rule.clip_norm else None
+        norm = cost.setting.length(gradient) if rule.clip_norm else None
         x, *memory.slots = update(
             rule, around, point.x, gradient, rate, memory.age, *memory.slots, norm=norm
         )

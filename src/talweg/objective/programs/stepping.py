@@ -31,6 +31,7 @@ class _Step(NamedTuple):
     cost: Node  # as a function of the pieces
     pieces: tuple[Piece, ...]
     l2: tuple[Node | None, ...]  # for each piece
+    free: tuple[Node | None, ...]  # likewise: 0 where it is fixed, if that matters to the norm
     size: int  # of a batch
     gradient: Node  # the rule's leaves: this, `state` and `settings`
     state: tuple[Node, ...]
@@ -106,14 +107,16 @@ def _loop(step: _Step, lazy: bool, recorded: bool, guarded: bool) -> Loop:
     updates |= shrunk
     outputs = [*updates.values(), *((value, *leaves, *gradients) if recorded else ())]
     if _NORM in graph.walk(step.rule):
-        squares = [
-            graph.sum_(elementwise.square(for_norm.get(k, g))) for k, g in enumerate(gradients)
+        counted = [
+            elementwise.select(free > 0, gradient, 0) if free else for_norm.get(k, gradient)
+            for k, (gradient, free) in enumerate(zip(gradients, step.free, strict=True))
         ]
+        squares = [graph.sum_(elementwise.square(gradient)) for gradient in counted]
         outputs = graph.rewrite(outputs, {_NORM: elementwise.sqrt(sum(squares[1:], squares[0]))})
     outputs = outputs if guarded else graph.unguarded(outputs)
     return Loop(
         formula.real,
-        fixed=(SCALE, *formula.captured, *step.settings, *filter(None, step.l2)),
+        fixed=(SCALE, *formula.captured, *step.settings, *filter(None, step.l2 + step.free)),
         state=tuple(updates),
         updates=tuple(outputs[: len(updates)]),
         rows=tuple(formula.tiles(size).values()),
@@ -121,6 +124,20 @@ def _loop(step: _Step, lazy: bool, recorded: bool, guarded: bool) -> Loop:
         records=tuple(outputs[len(updates) :]),
         splits=True,
     )
+
+
+def _by_pieces(
+    name: str, vector: np.ndarray | None, pieces: Sequence[Piece], usual: float
+) -> tuple[tuple[Node | None, ...], dict[Node, Any]]:
+    """A leaf for each piece where `vector` is not just `usual`, and the values of those leaves."""
+    leaves: list[Node | None] = [None] * len(pieces)
+    values = {}
+    for k, piece in enumerate(pieces):
+        if vector is not None and ((part := piece.of(vector)) != usual).any():
+            part = part if part.min() < part.max() else part.flat[0]
+            leaf = leaves[k] = graph.leaf((name, k), part.shape)
+            values[leaf] = part
+    return tuple(leaves), values
 
 
 def _scale(cost: Node, factors: dict[Node, Node]) -> Node:
@@ -159,7 +176,7 @@ class TracedStepper:
 
     def _prepare(self, shapes: list[Shape]) -> _Step:
         """Trace the rule: on numbers if it is elementwise, as it then applies to any shape."""
-        formula, l2 = self._formula, self._setting.l2
+        formula = self._formula
         if len(set(shapes)) == 1:
             (cost, pieces), shapes = split(formula), [()] * len(shapes)
         else:
@@ -171,19 +188,16 @@ class TracedStepper:
             node: graph.leaf(("of the rule", node.detail), node.shape, node.kind)
             for node in traced.captured
         }
-        self._l2: dict[Node, Any] = {}
-        penalties: list[Node | None] = []
-        for k, piece in enumerate(pieces):
-            penalties.append(None)
-            if l2 is not None and (part := piece.of(l2)).any():
-                part = part if np.ptp(part) else part.flat[0]
-                penalty = penalties[-1] = graph.leaf(("l2", k), part.shape)
-                self._l2[penalty] = part
+        penalties, self._l2 = _by_pieces("l2", self._setting.l2, pieces, usual=0)
+        free, masks = _by_pieces(
+            "free", self._setting.free if self._norm else None, pieces, usual=1
+        )
         scale = self._setting.scale * self._rows
         self._fixed = [scale, *self._captured, *traced.captured.values(), *self._l2.values()]
+        self._fixed += masks.values()
         rule = tuple(graph.rewrite(traced.outputs, names))
         leaves = gradient, tuple(state), tuple(names.values())
-        return _Step(formula, cost, pieces, tuple(penalties), self._size, *leaves, rule)
+        return _Step(formula, cost, pieces, penalties, free, self._size, *leaves, rule)
 
     def updated(self, shapes: list[Shape]) -> int:
         """How many parameters every step writes, whatever its rows, for a state of these shapes."""
