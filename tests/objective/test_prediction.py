@@ -1,3 +1,5 @@
+from collections import namedtuple
+
 import dask.array as da
 import numpy as np
 import pytest
@@ -60,3 +62,21 @@ def test_errors_name_their_row():
         tw.apply(checked, 1, [1, 2, -3])
     with pytest.raises(IndexError, match=r"index 5.*row 1"):
         tw.apply(lambda w, k: w[k], [1, 2], [0, 5])
+    with pytest.raises(ValueError, match=r"shape \(1,\) in row 0, but \(2,\) in row 1"):
+        tw.apply(lambda w, x: x[x > w], 0, [[1, -1], [1, 2]])
+    with pytest.raises(TypeError, match="params must be a number"):
+        tw.apply(checked, None, [1, 2])
+
+
+Normal = namedtuple("Normal", "mean deviation")
+
+
+@pytest.mark.usefixtures("_back_end")
+def test_results_keep_their_containers_and_share_no_memory_with_the_rows():
+    found = tw.apply(
+        lambda w, x: {"law": Normal(w * x, abs(x[0])), "pair": [w, x[1]], "x": x}, 2, X
+    )
+    assert np.array_equal(found["law"].mean, 2 * X)
+    assert np.array_equal(found["law"].deviation, abs(X[:, 0]))
+    assert np.array_equal(found["pair"], np.c_[np.full(len(X), 2), X[:, 1]])
+    assert np.array_equal(found["x"], X) and not np.shares_memory(found["x"], X)

@@ -35,33 +35,34 @@ class Parameters:
     A list or tuple that NumPy makes one array of is that array.
     """
 
-    def __init__(self, start: Any) -> None:
+    def __init__(self, start: Any, what: str = "start") -> None:
+        self._what = what  # in messages
         self.blocks: list[Block] = []
         self.size = 0
         self._spans: list[tuple[str, Path, range]] = []  # of every branch and block
         self._form = self._read(start, "w", ())  # its leaves count the blocks
         self.nested = not isinstance(self._form, int)
         if not self.size:
-            raise ValueError("start holds no numbers, so there is nothing to minimise over.")
-        self.start = self.flatten(start, "start")
+            raise ValueError(f"{what} holds no numbers.")
+        self.start = self.flatten(start, what)
         if not np.isfinite(self.start).all():
             position = int(np.argmin(np.isfinite(self.start)))
             raise ValueError(
-                f"start must be finite, but {self.name(position)} is {self.start[position]}."
+                f"{what} must be finite, but {self.name(position)} is {self.start[position]}."
             )
 
     def _read(self, value: Any, name: str, path: Path) -> Any:
         first = self.size
         if len(path) > _DEEPEST:
-            raise ValueError(f"start may be nested {_DEEPEST} deep. Does it contain itself?")
-        if _is_branch(value):
+            raise ValueError(f"{self._what} may be nested {_DEEPEST} deep. Does it contain itself?")
+        if is_branch(value):
             parts = [
                 self._read(child, _child_name(name, value, key, bool(path)), (*path, key))
                 for key, child in nesting.children(value)
             ]
             form = nesting.rebuilt(value, parts)
         else:
-            shape, form = numbers(value, _place("start", path)).shape, len(self.blocks)
+            shape, form = numbers(value, _place(self._what, path)).shape, len(self.blocks)
             self.size += math.prod(shape)
             listed = isinstance(value, list | tuple)
             self.blocks.append(Block(name, path, shape, first, self.size, listed))
@@ -146,7 +147,7 @@ class Parameters:
         return [leaf(("parameter", k), block.shape) for k, block in enumerate(self.blocks)]
 
 
-def _is_branch(value: Any) -> bool:
+def is_branch(value: Any) -> bool:
     if not isinstance(value, list | tuple):
         return isinstance(value, Mapping)
     try:

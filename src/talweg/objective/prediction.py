@@ -1,9 +1,10 @@
 """`apply`: a function of the parameters and one row, for every row."""
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import Any
 
 import numpy as np
@@ -19,12 +20,12 @@ from talweg.objective.choice import trace_of
 from talweg.objective.cost import Setting
 from talweg.objective.fallback import warn
 from talweg.objective.objective import setting_of
-from talweg.objective.parameters import Parameters
+from talweg.objective.parameters import Parameters, Path, is_branch
 from talweg.objective.programs import quantities
 from talweg.objective.programs.formula import Formula
 from talweg.objective.traced import TracedCost
 from talweg.objective.verification import RowComparison
-from talweg.trace import Untraceable
+from talweg.trace import Untraceable, nesting
 
 _PIECE = 1 << 22  # elements in the widest array of the rows that one thread takes at a time
 
@@ -35,7 +36,7 @@ def apply(
     """`function(params, *row)` for every row of `data`, as an array with the rows first.
 
     The function is traced and checked like a cost, and compiled if there are enough rows. If it
-    returns a tuple, so does this. `dropout` is off.
+    returns tuples or dicts, the arrays come in those. `dropout` is off.
 
     >>> apply(lambda w, x: w["a"] * x + w["b"], {"a": 2, "b": 1}, [0, 1, 2])
     array([1., 3., 5.])
@@ -46,16 +47,21 @@ def apply(
         )
     if data is None:
         raise TypeError("apply needs rows: an array, or a tuple of arrays.")
-    setting = setting_of(Parameters(params), data, threads=threads)
-    first = _call(function, setting, 0)
+    setting = setting_of(Parameters(params, "params"), data, threads=threads)
+    first, paths = _call(function, setting, 0), list[Path]()
+    form = _form(first, (), paths)
+
+    def parts(*arguments: Any) -> tuple[Any, ...]:
+        return _parts(function(*arguments), paths)
+
     try:
-        columns = _traced(function, setting, _parts(first))
+        columns = _traced(parts, setting, _parts(first, paths))
     except Untraceable as reason:
         assert setting.data
-        results = [_parts(_call(function, setting, k)) for k in range(setting.data.rows)]
-        columns = [np.array(column) for column in zip(*results, strict=True)]
+        results = [_call(parts, setting, k) for k in range(setting.data.rows)]
+        columns = [_stacked(column) for column in zip(*results, strict=True)]
         warn(f"The function was called row by row, since it cannot be traced: {reason}")
-    return tuple(columns) if type(first) is tuple else columns[0]
+    return nesting.mapped(columns.__getitem__, form)
 
 
 def _call(function: Callable[..., Any], setting: Setting, position: int) -> Any:
@@ -72,8 +78,27 @@ def _call(function: Callable[..., Any], setting: Setting, position: int) -> Any:
         raise
 
 
-def _parts(result: Any) -> tuple[Any, ...]:
-    return result if type(result) is tuple else (result,)
+def _form(result: Any, path: Path, paths: list[Path]) -> Any:
+    """The containers of a result. Its leaves count the `paths` to them, which this collects."""
+    if isinstance(result, tuple) or is_branch(result):
+        forms = [_form(child, (*path, key), paths) for key, child in nesting.children(result)]
+        return nesting.rebuilt(result, forms)
+    paths.append(path)
+    return len(paths) - 1
+
+
+def _parts(result: Any, paths: list[Path]) -> tuple[Any, ...]:
+    return tuple(reduce(operator.getitem, path, result) for path in paths)
+
+
+def _stacked(column: Sequence[Any]) -> np.ndarray:
+    for position, value in enumerate(column):
+        if np.shape(value) != np.shape(column[0]):
+            raise ValueError(
+                f"The function's results make no array: it gives the shape {np.shape(column[0])} "
+                f"in row 0, but {np.shape(value)} in row {position}."
+            )
+    return np.array(column)
 
 
 def _traced(function: Callable[..., Any], setting: Setting, first: Sequence[Any]) -> list[Any]:
@@ -86,7 +111,7 @@ def _traced(function: Callable[..., Any], setting: Setting, first: Sequence[Any]
     uneven = 2 + np.sin(np.arange(weights.size))
 
     def digest(*arguments: Any) -> Any:
-        return np.concatenate([*map(np.ravel, _parts(function(*arguments)))]) @ uneven
+        return np.concatenate([*map(np.ravel, function(*arguments))]) @ uneven
 
     def digested(nodes: Sequence[Node]) -> tuple[Node]:
         flat = [graph.reshape(elementwise.cast(node, Kind.REAL), (node.size,)) for node in nodes]
@@ -103,7 +128,7 @@ def _traced(function: Callable[..., Any], setting: Setting, first: Sequence[Any]
     assert data
     plan = quantities.plan(cost.formula, quantities.VALUE, data.rows, data.density, 1)
     if not plan.native:
-        return cost.at_rows(x, outputs)
+        return [np.array(each) for each in cost.at_rows(x, outputs)]  # which may be views of rows
     fixed = [x, *cost.captured.values()]
     arguments = dumps(_loop(cost.formula, outputs, plan.tile)), fixed, cost.formula.width
     parts = data.map(_on_part, *arguments, setting.threads if data.is_local else 1)
