@@ -180,3 +180,18 @@ def test_runs_on_one_cost_race_on_one_map():
     assert found == pytest.approx(np.array([[4 * 0.9**3, 0.6**3], [4 * 0.6**3, -(0.6**3)]]))
     with pytest.raises(ValueError, match="same cost"):
         plot.contour([runs[0.2], tw.minimize(bowl, [4, 1], l2=1)])
+
+
+def test_a_ring_marks_the_iterate_that_patience_chose():
+    """w = 10·(1 − 0.8ᵗ) comes nearest to the held-out row at step 3."""
+    options = {"validation": [5.0], "learning_rate": 0.1, "patience": 4}
+    ax = tw.minimize(lambda w, y: (w - y) ** 2, 0.0, [10.0], **options).plot()
+    (ring,) = (line for line in marked(ax, "o") if line.get_markerfacecolor() == "none")
+    assert ring.get_xydata().ravel() == pytest.approx([4.88, 5.12**2])
+
+
+def test_rates_as_labels_are_rounded():
+    runs = {rate: tw.minimize(square, 5.0, learning_rate=rate) for rate in (0.1, 0.1 + 0.2)}
+    assert "0.3: converged" in words(plot.curve(runs))
+    with pytest.raises(TypeError, match="use compare"):
+        plot.result(runs)

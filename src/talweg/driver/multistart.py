@@ -127,11 +127,14 @@ class Multistart:
 
     def _end(self, run: Run[object], notes: list[str]) -> Result:
         point, verdict, record = run.point, run.verdict, run.validation
+        best = None
         if self._patience and record.best and record.best_at < run.iteration:
-            point, verdict = record.best, record.at_best(verdict)
+            point, verdict, best = record.best, record.at_best(verdict), record.best_at
         costs = np.array(record.up_to(run.iteration)) if self.terms.validation else None
         parameters = run.problem.cost.setting.parameters
-        return Result(parameters, run.problem, point, verdict, run.history(), notes, costs)
+        result = Result(parameters, run.problem, point, verdict, run.history(), notes, costs)
+        result._best = best
+        return result
 
     @property
     def _patience(self) -> Patience | None:

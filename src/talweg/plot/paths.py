@@ -66,6 +66,9 @@ def _draw(ax: Axes, path: Path, hops: bool, alone: bool, count: int) -> None:
         ax.plot(*points[-1], marker, markersize=diameter, **style | edge)
     elif not alone and 1 < count <= len(page):  # where a path has got to, in a race
         ax.plot(*points[count - 1], "o", markersize=7, color=path.colour, zorder=4)
+    if path.best is not None and (best := path.iteration.searchsorted(path.best)) < len(page):
+        ring: dict[str, Any] = {"markerfacecolor": "none", "markeredgewidth": 1.6}
+        ax.plot(*points[:count][best : best + 1].T, "o", markersize=12, **style | ring)
     for at, offset in numbered.items():
         if at < count:
             _number(ax, f"{path.iteration[at]:,}", points[at], offset)

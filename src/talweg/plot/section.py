@@ -33,6 +33,7 @@ class Path(NamedTuple):
     near: int
     colour: str
     converged: bool
+    best: int | None = None  # the iteration that is the result, if patience chose an earlier one
 
 
 class Section:
@@ -59,7 +60,8 @@ class Section:
         self.labels = [plain((names or {}).get(name, name)) for name in called]
         self.whole = len(chosen) == parameters.size
         # The point that the section goes through. The end of a diverged run is of no interest.
-        stage = "starting" if result.status == "diverged" else "final"
+        stage = "final" if result._best is None else "best"
+        stage = "starting" if result.status == "diverged" else stage
         self._anchor = self._problem.start if stage == "starting" else result._point.x
         self.centre = self._anchor[self._positions]
         self.lower, self.upper = (
@@ -117,7 +119,8 @@ class Section:
         # Where there are more ends than colours, the best still has a colour to itself.
         tint = colour(rank and 1 + (rank - 1) % (len(COLOURS) - 1))
         tint = GREY if self.result.converged and not end.converged else tint
-        return Path(points, cost, history.iteration[drawable], near, tint, end.converged)
+        best = end._best if history is end.history else None
+        return Path(points, cost, history.iteration[drawable], near, tint, end.converged, best)
 
     def afford(self, most: int, fewest: int) -> int:
         """How many values of the cost a picture may ask for.
@@ -185,7 +188,7 @@ def labelled(results: Runs) -> dict[str, Result]:
         results = {f"run {number}": run for number, run in enumerate(results, 1)}
     if not results or not all(isinstance(run, Result) for run in results.values()):
         raise TypeError("results must be a list or a dict of what talweg.minimize returns.")
-    labels = [plain(label) for label in results]
+    labels = [plain(f"{key:g}" if isinstance(key, float) else key) for key in results]
     if len(set(labels)) < len(labels):
         labels = [f"{number}: {label}" for number, label in enumerate(labels, 1)]
     return dict(zip(labels, results.values(), strict=True))

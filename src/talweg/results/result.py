@@ -61,6 +61,7 @@ class Result:
         self.evaluations = math.ceil(problem.tally.passes) if problem else 0
         self.history = history.shaped(parameters, validation)
         self._validation = validation  # the cost of every iteration, which a long history thins
+        self._best: int | None = None  # the iteration of `params`, if that is not the last
         self._limit = verdict.limit  # that the cost tends to, if it is unbounded
         self.multipliers, self.violation = multipliers_and_violation(problem, point)
         self._parameters, self._point, self._problem = parameters, point, problem
