@@ -2,6 +2,7 @@ import math
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import talweg as tw
@@ -144,3 +145,30 @@ def test_noisy_epochs_are_all_taken_and_the_noise_is_named():
     result = fit(method="sgd", learning_rate=0.4, max_iter=150, validation=None)
     assert (result.status, result.iterations) == ("budget", 150)
     assert "Lower the rate" in result.message
+
+
+def test_frames_whose_columns_differ_are_refused():
+    frame = pd.DataFrame({"a": [1.0, 2.0], "b": [5.0, 3.0]})
+
+    def cost(w, x):
+        return (w * x[0] - x[1]) ** 2
+
+    history = tw.minimize(cost, 0.0, frame, validation=frame.copy()).history
+    assert history.validation_cost == pytest.approx(history.cost)
+    with pytest.raises(ValueError, match="Column 0 of data is 'a', but in validation it is 'b'"):
+        tw.minimize(cost, 0.0, frame, validation=frame[["b", "a"]])
+
+
+def test_a_callback_sees_the_validation_cost_and_an_interrupt_keeps_it():
+    def interrupt(state):
+        if state.validation_cost < 2:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt) as caught:
+        fit(callback=interrupt, patience=9)
+    assert caught.value.result.history.validation_cost == pytest.approx((PATH[:4] - 5) ** 2 + 1)
+
+
+def test_patience_does_not_hide_a_rate_that_blows_up():
+    result = fit(learning_rate=1.5, patience=2)
+    assert result.params == 0 and "risen from 101 to 1.6e+03: lower the rate" in result.message

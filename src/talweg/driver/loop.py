@@ -25,6 +25,7 @@ from talweg.optimality.check import Effort, check
 from talweg.optimality.verdict import Status, Verdict, sentences, undecided
 
 INTERRUPTED = Verdict(Status.STOPPED, "by a keyboard interrupt.")
+_DROPPED = "steps with dropout do not lead to a minimum of the cost without it: give max_iter."
 _SUSPECTS = {
     "exact": "try another start or bounds, or raise tol if the cost loses digits here.",
     "user": "compare `gradient` with the cost's own, or leave it out.",
@@ -39,6 +40,7 @@ class Iterate(NamedTuple):
     params: Any
     cost: float
     learning_rate: float
+    validation_cost: float | None = None
 
 
 class Terms(NamedTuple):
@@ -117,6 +119,13 @@ class Run(Generic[State]):
         slope = self.problem.slope(point)
         return self.iteration, point.value, point.x, self.rate, math.sqrt(slope.dot(slope))
 
+    def validate(self, validation: Validation | None) -> float | None:
+        """The cost of this iterate on the held-out rows, which is taken once."""
+        if validation is None:
+            return None
+        self.validation.follow(validation, self.iteration, self.point)
+        return self.validation.costs[self.iteration]
+
     def take(self, step: Step) -> None:
         self.point, self.remark, self.underway = step.point, step.remark, step.underway
         self.alert = Alert.STUCK if step.halt is Halt.STUCK else None
@@ -133,8 +142,7 @@ def descend(
 ) -> Verdict:
     """Advance `run` to its end. `watch(run, now)` is called wherever the run could be resumed."""
     verdict = _descend(run, method, terms, watch)
-    if terms.validation:
-        run.validation.follow(terms.validation, run.iteration, run.point)
+    run.validate(terms.validation)
     return verdict
 
 
@@ -145,14 +153,13 @@ def _descend(
     budget = terms.budget(method, problem)
     patience = math.inf if terms.noisy else method.patience()
     while True:
-        if validation:
-            run.validation.follow(validation, run.iteration, run.point)
+        run.validate(validation)
         now = time.monotonic()
         watch(run, now)
         if run.diverged:
             return _diverged(run, terms)
         if validation and (stop := run.validation.stop(validation.patience)):
-            return stop
+            return Verdict(stop.status, sentences(stop.message, _risen(run)))
         if run.alert:
             outcome = _respond(run, run.alert, method, terms, budget)
         elif run.iteration >= budget or now >= terms.deadline:
@@ -171,7 +178,8 @@ def _descend(
                 run.remark = method.advice(run.rate, idle, run.monitor.moving)
         if callback is not None:
             params = problem.cost.setting.parameters.unflatten(run.point.x.copy())
-            answer = callback(Iterate(run.iteration, params, run.point.value, run.rate))
+            held_out = run.validate(validation)
+            answer = callback(Iterate(run.iteration, params, run.point.value, run.rate, held_out))
             if answer is True or answer is np.True_:  # not what a `write` or a `plot` returns
                 return Verdict(Status.STOPPED, f"by the callback, at iteration {run.iteration}.")
 
@@ -222,6 +230,8 @@ def _respond(
             if verdict.lost is not None
             else run.remark or _SUSPECTS[problem.cost.differentiation]
         )
+        if problem.cost.random_at and not problem.cost.is_sampled:
+            advice = _DROPPED
         return Verdict(Status.STALLED, sentences(verdict.message, advice), verdict.notes)
     run.monitor.refuse(run.iteration, problem.tally.work - passes, alert)
     return Step(run.point, iterations=0)
@@ -289,8 +299,14 @@ def _out_of_budget(run: Run[State], method: Method[State], terms: Terms, budget:
         return verdict
     if terms.noisy and (idle := run.iteration - run.monitor.progress_at) >= method.patience():
         advice = method.advice(run.rate, idle, run.monitor.moving)
-    first = run.problem.first_value
-    if first < run.point.value - 1e-9 * run.point.magnitude and not run.problem.constraints:
-        advice = f"the cost has risen from {first:.3g} to {run.point.value:.3g}: lower the rate."
+    advice = _risen(run) or advice
     message = sentences(f"{spent} ran out before a minimum was found.", verdict.message, advice)
     return Verdict(Status.BUDGET, message, verdict.notes)
+
+
+def _risen(run: Run[State]) -> str:
+    """Advice for a run that the user's settings end above its start."""
+    first, last = run.problem.first_value, run.point.value
+    if first < last - 1e-9 * run.point.magnitude and not run.problem.constraints:
+        return f"the cost has risen from {first:.3g} to {last:.3g}: lower the rate."
+    return ""

@@ -44,14 +44,29 @@ def held_out(validation: Any, data: Any, is_weighted: bool) -> dict[str, Any]:
     if data is None:
         raise ValueError("validation holds rows like those of data, but no data was given.")
     tables = validation if isinstance(validation, tuple) else (validation,)
-    count = len(named_tables(data))
+    given, kind = named_tables(data), type(validation).__name__
+    count = len(given)
     if len(tables) != count and not (is_weighted and len(tables) == count + 1):
         raise ValueError(
             f"validation must be a tuple of as many arrays as data has, {count}, but is "
-            f"{f'one of {len(tables)}' if tables is validation else 'no tuple'}. "
-            "With sample_weight, one more array may weigh its rows."
+            f"{f'one of {len(tables)}' if tables is validation else f'a {kind}'}. "
+            "They hold the rows that are held out. With sample_weight, one more may weigh those."
         )
+    for (name, own), held in zip(given.items(), tables, strict=False):
+        _check_columns(name, own, held)
     return {"data": tables[:count], "sample_weight": (*tables, None)[count]}
+
+
+def _check_columns(name: str, own: Any, held: Any) -> None:
+    """The cost reads a row by position, so two data frames must list their columns alike."""
+    if not all(hasattr(frame, "columns") and hasattr(frame, "dtypes") for frame in (own, held)):
+        return
+    for position, (ours, theirs) in enumerate(zip(own.columns, held.columns, strict=False)):
+        if ours != theirs:
+            raise ValueError(
+                f"Column {position} of {name} is {ours!r}, but in validation it is {theirs!r}. "
+                "Give both frames the same columns in the same order, or pass arrays."
+            )
 
 
 @dataclass
