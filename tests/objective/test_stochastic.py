@@ -1,6 +1,11 @@
+import functools
+import random
+
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
+from scipy import stats
 
 import talweg as tw
 from talweg.objective import traced
@@ -148,5 +153,89 @@ def test_a_random_cost_is_compared_with_its_function():
         return masked(w, x, y) + count.pop()
 
     count = [1.0, 2.0] * 500
-    with pytest.raises(ValueError, match=r"must be traced.*where its trace gives"):
+    with pytest.raises(
+        ValueError, match=r"must be traced.*test_stochastic.py.*where its trace gives"
+    ):
         train(stateful)
+
+
+@pytest.mark.parametrize("rate", [0, 0.2])
+def test_a_checkpoint_is_not_resumed_with_another_dropout(rate, tmp_path):
+    train(max_iter=2, checkpoint=tmp_path / "run.npz")
+    with pytest.raises(ValueError, match="another cost"):
+        train(lambda w, x, y: (tw.dropout(x, rate) @ w - y) ** 2, checkpoint=tmp_path / "run.npz")
+
+
+def test_a_run_that_dropout_keeps_from_the_minimum_is_told_so():
+    with pytest.warns(tw.ConvergenceWarning, match="with dropout.*give max_iter"):
+        train(max_iter=None)
+
+
+class Projection:
+    def __init__(self):
+        self.generator, self.kept = np.random.default_rng(3), None
+        self.state = self.generator.bit_generator.state
+        self.cached = functools.cache(lambda: self.generator.normal())
+
+    @functools.cached_property
+    def stored(self):
+        return self.generator.normal()
+
+    def lazy(self):
+        if self.kept is None:
+            self.kept = self.generator.normal()
+        return self.kept
+
+    def restored(self):
+        self.generator.bit_generator.state = self.state
+        return self.generator.normal()
+
+
+@pytest.mark.filterwarnings("ignore:Finite differences")
+@pytest.mark.parametrize("options", [{}, {"learning_rate": 0.25}])
+@pytest.mark.parametrize(
+    "draw", [lambda p: p.stored, Projection.lazy, Projection.restored, lambda p: p.cached()]
+)
+def test_a_draw_that_the_function_keeps_or_repeats_is_a_constant(draw, options):
+    projection = Projection()
+    result = tw.minimize(lambda w: (w - draw(projection)) ** 2, 0.0, **options)
+    assert result.converged
+    assert result.params == pytest.approx(np.random.default_rng(3).normal(), abs=1e-4)
+
+
+def test_a_restored_global_state_leaves_a_fixed_cost():
+    def cost(w):
+        np.random.set_state(state)
+        return (w - np.random.normal()) ** 2
+
+    state = np.random.RandomState(3).get_state()
+    with pytest.warns(UserWarning, match="Finite differences"):
+        assert tw.minimize(cost, 0.0).params == pytest.approx(np.random.RandomState(3).normal())
+
+
+@pytest.mark.parametrize(
+    "noise",
+    [
+        lambda: random.random(),
+        lambda: stats.norm.rvs(),
+        lambda: np.random.default_rng().normal(),
+        lambda: RANDOM.poisson(1),
+        lambda: stats.norm.rvs(random_state=RANDOM),
+        lambda: np.random.default_rng(seed=None).normal(),
+        lambda: pd.Series([-1.0, 1.0]).sample(1).iloc[0],
+    ],
+)
+def test_noise_that_does_not_trace_is_refused_although_the_start_hides_it(noise):
+    with pytest.raises(ValueError, match="must be traced"):
+        tw.minimize(lambda w, x, y: (w * (x[0] + noise()) - y) ** 2, 0.0, DATA, max_time=1)
+
+
+def test_an_image_is_rolled_by_a_draw():
+    def cost(w, image):
+        shifted = np.roll(image, RANDOM.integers(-1, 1, size=2), axis=(0, 1))
+        return np.sum((w - shifted) ** 2) / 2
+
+    images = np.zeros((4000, 3, 3))
+    images[:, 0, 1] = 1
+    mean = tw.minimize(cost, np.zeros((3, 3)), images, learning_rate=1, max_iter=1).params
+    assert mean == pytest.approx(np.outer([1, 0, 1], [1, 1, 0]) / 4, abs=0.03)

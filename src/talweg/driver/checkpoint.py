@@ -86,7 +86,8 @@ class Checkpoint:
     def load(self, problem: Problem, resume: Resume) -> list[Run[object]]:
         """The saved runs, or none if there is no file."""
         uncounted = replace(problem, tally=Tally(probing=True))
-        probes = [uncounted.evaluate(x) for x in _around_start(problem)]
+        in_steps = replace(uncounted, cost=problem.cost.sampled())  # where dropout shows
+        probes = [in_steps.evaluate(x) for x in _around_start(problem)]
         self._probes = [point.value for point in probes]
         if not self._saved:
             return []

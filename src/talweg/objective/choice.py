@@ -13,10 +13,10 @@ from talweg.objective.cost import Cost, Setting
 from talweg.objective.coverage import spread_rows
 from talweg.objective.fallback import fall_back
 from talweg.objective.residuals import called
-from talweg.objective.stochastic import RandomCost, refusing_dropout, untraceable
+from talweg.objective.stochastic import RandomCost, is_noisy, refusing_dropout, untraceable
 from talweg.objective.verified import VerifiedCost, bounded
 from talweg.trace import Trace, Untraceable, trace
-from talweg.trace.chance import Chance
+from talweg.trace.chance import Chance, global_state
 
 
 def choose(function: Callable[..., Any], gradient: Any, setting: Setting) -> Cost:
@@ -33,6 +33,12 @@ def choose(function: Callable[..., Any], gradient: Any, setting: Setting) -> Cos
     seen = Chance()
     try:
         traced = trace_of(function, setting, None if setting.seed is None else seen)
+        if seen.drawn_at:
+            # A draw that the function keeps, or makes again from a state that it restores, is a
+            # constant. Only its second call can show that, so that is the one to replay.
+            with seen.rewound():
+                _try_out(function, setting)
+                traced = trace_of(function, setting, seen := Chance())
         if len(traced.outputs) != 1 or traced.outputs[0].size != 1:
             raise Untraceable("the traced cost is not one number.")
         if seen.drawn_at or seen.dropped_at:
@@ -41,9 +47,11 @@ def choose(function: Callable[..., Any], gradient: Any, setting: Setting) -> Cos
     except Untraceable as error:
         reason = error.with_traceback(None)
     with seen.rewound(), refusing_dropout(setting, reason):
+        before = global_state()
         _try_out(function, setting)
-    if seen.drawn_at or seen.dropped_at:
-        raise untraceable(reason)
+        may_draw = seen.drawn_at or seen.has_generator or global_state() != before
+        if seen.dropped_at or (may_draw and is_noisy(function, setting)):
+            raise untraceable(reason)
     return fall_back(function, setting, reason, exact=named)
 
 

@@ -23,6 +23,7 @@ from talweg.data.table import Data
 from talweg.objective.constraints import Constraints
 from talweg.objective.extent import box_of
 from talweg.objective.objective import Objective
+from talweg.objective.stochastic import RandomCost
 
 _GOLDEN = 0x9E3779B97F4A7C15  # 2⁶⁴/φ: its multiples wrap around exactly, in 64-bit integers
 _SURE = 0.8  # the share of a number's digits that must agree, which leaves 1,300 ulps in float64
@@ -62,6 +63,8 @@ def identify(
     data = setting.data if with_data else None
     tables = _sketches(data) if data else []
     weights = [tables.pop()] if data and data.weights is not None else []
+    if data and isinstance(objective.cost, RandomCost):
+        tables.pop()  # the rows' numbers
     parameters = setting.parameters
     blocks = [(block.name if block.path else "None", block.shape) for block in parameters.blocks]
     identity = {

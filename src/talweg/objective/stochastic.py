@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import wraps
 from typing import Any
 
 import numpy as np
@@ -11,15 +12,18 @@ from talweg import graph
 from talweg.graph import Kind, Node
 from talweg.graph.random import random_bits
 from talweg.objective.cost import Cost, Rule, Setting, Stepper
+from talweg.objective.coverage import spread_rows
 from talweg.objective.programs.stepping import COUNT, TracedStepper
+from talweg.objective.residuals import called
 from talweg.objective.traced import TracedCost
-from talweg.objective.verified import VerifiedCost
+from talweg.objective.verified import VerifiedCost, beside
 from talweg.trace import Trace, Untraceable
 from talweg.trace.chance import Chance
 from talweg.trace.random import untraced_dropout
 
 _SEED = graph.leaf("seed", (), Kind.INTEGER)
 _REPORTED = -1  # the step whose draws all reported costs share
+_REPEATS = 20  # of a call. A tossed coin falls alike in all of them once in a million times.
 
 
 class RandomCost(TracedCost):
@@ -38,6 +42,7 @@ class RandomCost(TracedCost):
     ) -> None:
         """`replayed` is the trace that has `seen` draws or dropout, and `retrace` makes another."""
 
+        @wraps(function, updated=())
         def rewound(*arguments: Any) -> Any:
             with seen.rewound():
                 return function(*arguments)
@@ -83,6 +88,19 @@ class RandomCost(TracedCost):
                 self._verified.verify(x)
         except Untraceable as error:
             raise untraceable(error) from None
+
+
+def is_noisy(function: Callable[..., Any], setting: Setting) -> bool:
+    """Whether a function that is to be minimised differs between calls at one point.
+
+    That point is not the start, whose zeros could hide the noise.
+    """
+    if setting.seed is None:
+        return False
+    cost, x = called(setting, function), beside(setting.parameters.start, setting)
+    cost = cost.subset(spread_rows(setting.data, _REPEATS)) if setting.data else cost
+    first = cost.value(x)
+    return not all(np.array_equal(cost.value(x), first, equal_nan=True) for _ in range(_REPEATS))
 
 
 def untraceable(reason: object) -> ValueError:

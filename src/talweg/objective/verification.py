@@ -1,6 +1,7 @@
 """Compares a graph with the function that it was traced from."""
 
 import functools
+import inspect
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -211,7 +212,8 @@ class Comparison(ABC):
         return same
 
     def _difference(self, outcome: float | Exception, found: float, where: str) -> Untraceable:
-        code = getattr(self._function, "__code__", None)
+        written = inspect.unwrap(self._function, stop=lambda each: not inspect.isfunction(each))
+        code = getattr(written, "__code__", None)
         place = f"{code.co_filename}, line {code.co_firstlineno}" if code else "the cost"
         raised = isinstance(outcome, Exception)
         does = f"raises {outcome!r:.80}" if raised else f"gives {outcome:.12g}"

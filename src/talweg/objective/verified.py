@@ -22,6 +22,12 @@ def bounded(x: np.ndarray, setting: Setting) -> np.ndarray:
     return x if setting.upper is None else np.minimum(x, setting.upper)
 
 
+def beside(x: np.ndarray, setting: Setting) -> np.ndarray:
+    """A point near x, without its zeros and symmetries."""
+    nudges = _NEAR + _NEAR / 2 * np.sin(np.arange(1.0, x.size + 1))
+    return bounded(x + nudges * _sizes(x), setting)
+
+
 def _sizes(x: np.ndarray) -> np.ndarray:
     return np.where(x, x, 1)
 
@@ -50,10 +56,8 @@ class VerifiedCost(TracedCost):
         kind = RowComparison if setting.data else WholeComparison
         self._comparison = kind(function, traced, setting, plain)
         start = bounded(setting.parameters.start, setting)
-        nudges = _NEAR + _NEAR / 2 * np.sin(np.arange(1.0, start.size + 1))
-        near = bounded(start + nudges * _sizes(start), setting)
         try:
-            self._comparison.before(start, near, last=setting.snapshot)
+            self._comparison.before(start, beside(start, setting), last=setting.snapshot)
         except IndexError:
             self.check_indices(start)
             raise

@@ -1,6 +1,7 @@
 """How one trace treats random draws, and what it has seen of them."""
 
 import copy
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -25,6 +26,7 @@ class Chance:
     count: int = 0  # of the draws on the path so far, each of which has its own stream
     drawn_at: str = ""  # the place of the first draw
     dropped_at: str = ""  # and of the first dropout
+    has_generator: bool = False  # whether one was met, from which a library might draw unseen
     is_replayed: bool = True  # whether all draws were the function's own
     _states: dict[Any, Any] = field(default_factory=dict)  # of the user's generators, when met
     _copies: dict[tuple[Any, Any], Any] = field(default_factory=dict)
@@ -45,6 +47,13 @@ class Chance:
             yield
         finally:
             _restore(before)
+
+
+def global_state() -> list[bytes]:
+    """Of the generator that pandas, SciPy and scikit-learn use unless they are given another."""
+    random = sys.modules.get("numpy.random")
+    state = _state(random.rand.__self__)["state"] if random else {}
+    return [np.asarray(part).tobytes() for part in state.values()]
 
 
 def _state(generator: Any) -> Any:

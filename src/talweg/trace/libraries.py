@@ -55,6 +55,7 @@ def foreign(value: Any) -> Any:
     if callable(value) and _is_output(value, owner):
         return show
     if type(owner).__name__ in _GENERATORS or kind.__name__ in _GENERATORS:
+        _note_generator()
         return Randomness(value)
     if _distribution_name(value):
         return Distribution(value)
@@ -139,7 +140,8 @@ class Function(StandIn):
                 with contextlib.suppress(AttributeError, TypeError, Untraceable):
                     return recording.cloner.clone(written)(*arguments, **options)
                 recording.failure = earlier  # it is refused below, by the name that the user wrote
-        if getattr(real, "__name__", "") in _SEEDED and not (arguments or options):
+        seeds = [*arguments, *options.values()]
+        if getattr(real, "__name__", "") in _SEEDED and all(seed is None for seed in seeds):
             _refuse_randomness()
         return apply(real, self._rule, *arguments, **options)
 
@@ -195,8 +197,14 @@ class Joiner(StandIn):
         return apply(lambda *known: self._real[known], self._rule, *parts)
 
 
+def _note_generator() -> None:
+    if chance := active.get().chance:
+        chance.has_generator = True
+
+
 def _refuse_randomness() -> None:
     advice = "Draw once, outside the cost, or train with a NumPy Generator that is made outside it"
+    _note_generator()
     refuse("a random draw differs from call to call", advice)
 
 

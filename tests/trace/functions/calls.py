@@ -113,7 +113,7 @@ CALLS = [
     (np.lib.stride_tricks, "sliding_window_view", lambda f, w: f(np.outer(w, W), (2, 3))),
     (np.lib.stride_tricks, "sliding_window_view", lambda f, w: f(np.outer(w, W), 4, axis=0)),
     (signal, "convolve correlate fftconvolve convolve2d correlate2d", lambda f, w: f(square(w), box(w)[:, 1:])),
-    (signal, "convolve correlate fftconvolve", lambda f, w: f(w[:4], LONG)),
+    (signal, "convolve correlate fftconvolve oaconvolve", lambda f, w: f(w[:4], LONG)),
     (ndimage, "gaussian_filter gaussian_filter1d", lambda f, w: f(np.outer(w, W), 0.8)),
     *[(module, "fft ifft rfft irfft fft2 ifft2 rfft2 irfft2 fftn ifftn rfftn irfftn fftshift ifftshift",
        lambda f, w: parts(f(square(w)))) for module in (np.fft, scipy.fft)],

@@ -52,7 +52,7 @@ POOLS = {
 
 
 def is_meaningful(name, call, pool):
-    if pool == "wild" and name == "fftconvolve":  # whose transforms spread NaN to every element
+    if pool == "wild" and name in ("fftconvolve", "oaconvolve"):  # whose transforms spread NaN
         return False
     if pool == "wild":  # complex infinities have rules of their own; SciPy's limit in delta is NaN
         return name != "pseudo_huber" and "parts" not in call.__code__.co_names

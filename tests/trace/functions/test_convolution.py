@@ -16,6 +16,7 @@ from tests.trace.checking import assert_traces, traced
 
 SHAPES = st.tuples(st.integers(1, 5), st.integers(1, 5))
 QUICKLY = settings(max_examples=40, deadline=None, derandomize=True)
+BY_TRANSFORMS = signal.fftconvolve, signal.oaconvolve
 PLANAR = [signal.convolve2d, signal.correlate2d]
 
 
@@ -24,7 +25,7 @@ def normal(*shape):
 
 
 @pytest.mark.parametrize("mode", ["full", "same", "valid"])
-@pytest.mark.parametrize("f", [signal.convolve, signal.correlate, signal.fftconvolve, *PLANAR])
+@pytest.mark.parametrize("f", [signal.convolve, signal.correlate, *BY_TRANSFORMS, *PLANAR])
 @given(SHAPES, SHAPES, st.sampled_from(["fill", "wrap", "symm"]))
 @QUICKLY
 def test_convolutions(f, mode, first, second, boundary):

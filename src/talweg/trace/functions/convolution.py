@@ -109,7 +109,7 @@ def _correlate_scipy(in1: Node, in2: Node, mode: str = "full", method: str = "au
     return _convolution(in1, flip(in2), mode, method)
 
 
-@rule("fftconvolve", "scipy.signal")
+@rule("fftconvolve oaconvolve", "scipy.signal")
 def _fftconvolve(in1: Node, in2: Node, mode: str = "full") -> Node:
     return _convolution(e.cast(in1, Kind.REAL), in2, mode, "fft")
 

@@ -15,7 +15,7 @@ from talweg.graph import elementwise as e
 from talweg.trace import indexing
 from talweg.trace.functions.arithmetic import astype
 from talweg.trace.functions.reductions import Axis, axes_of, flat, part
-from talweg.trace.rules import Selection, define, lift, rows, rule
+from talweg.trace.rules import Selection, define, is_symbolic, lift, rows, rule, table
 
 
 def _hollow(x: Node) -> np.ndarray:
@@ -259,12 +259,18 @@ def _repeat(a: Node, repeats: int, axis: int | None = None) -> Node:
 
 
 @rule("roll")
-def _roll(a: Node, shift: int, axis: Axis = None) -> Node:
+def _roll(a: Node, shift: Any, axis: Axis = None) -> Node:
     if axis is None:
-        return reshape(_roll(flat(a), int(np.sum(shift)), 0), a.shape)
-    for steps, along in np.broadcast(shift, axis):
-        cut = -steps % a.shape[along]
-        a = concatenate([part(a, slice(cut, None), along), part(a, slice(cut), along)], along)
+        return reshape(_roll(flat(a), shift, 0), a.shape)
+    shifts = lift(shift) if is_symbolic(shift) else np.asarray(shift)
+    for k, along in np.broadcast(np.arange(shifts.size), axis):
+        length = a.shape[along]
+        if isinstance(shifts, Node):  # as when an image is shifted by a draw
+            steps = e.cast(part(flat(shifts), int(k), 0), graph.Kind.INTEGER)
+            a = part(a, e.remainder(table(np.arange(length)) - steps, length), int(along))
+        else:
+            cut = -int(shifts.flat[k]) % length
+            a = concatenate([part(a, slice(cut, None), along), part(a, slice(cut), along)], along)
     return a
 
 
