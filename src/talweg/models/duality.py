@@ -32,6 +32,7 @@ TOLERANCE = 1e-4  # of the gap, which is mostly a hundred times the decrease tha
 _RENEWAL = 8  # iterations between preconditioners, at the least
 _ROWS_EACH = 16  # in a preconditioner's sample, for each column
 _MOST_ELEMENTS = 1 << 24  # of its blocks
+_HEAD_START = 8  # past L-BFGS's first look at the diagonal, which takes as long as a fit of text
 _TRIAL = 300  # iterations
 _EPOCHS = 4  # of coordinate ascent between two gaps
 
@@ -93,7 +94,10 @@ class Primal(Method[LBFGSState]):
     model: Linear
 
     def begin(self, problem: Problem, point: Point) -> LBFGSState:
-        return LBFGS().begin(problem, point)
+        state = LBFGS().begin(problem, point)
+        if not isinstance(self.model.x, np.ndarray):
+            state.steps = _HEAD_START
+        return state
 
     def advance(self, problem: Problem, point: Point, state: LBFGSState, limit: int) -> Step:
         if (period := self._period(point.x.size)) and (
