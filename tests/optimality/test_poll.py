@@ -43,6 +43,14 @@ def test_no_neighbour_of_a_converged_fit_is_lower(cost):
     assert not result.converged or lowest >= result.cost - 1e-9
 
 
+@pytest.mark.filterwarnings("ignore:stalled")
+@pytest.mark.parametrize("start", [[0.0, 0.0], [5.0, 5.0]])
+def test_a_run_ends_at_the_foot_of_a_step_that_it_would_have_to_climb(start):
+    result = tw.minimize(lambda w: np.sum((w - [1, 2]) ** 2) + np.floor(40 * w[0]) / 10, start)
+    assert result.status == "stalled" and result.iterations < 500
+    assert result.cost < -0.05  # the infimum is -0.1, just below w[0] = -1
+
+
 def test_a_rounded_parameter_at_its_best_value_is_a_minimum():
     result = tw.minimize(lambda w: (np.round(w[0], 1) - 0.42) ** 2 + (w[1] - 2) ** 2, [0.4, 1.0])
     assert result.converged

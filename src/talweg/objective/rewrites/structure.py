@@ -28,14 +28,15 @@ class Form(NamedTuple):
 
     is_quadratic: bool = False  # so that the Hessian is the same everywhere
     is_piecewise_linear: bool = False
-    is_smooth: bool = False  # no parameter reaches a kink or a branch
+    is_smooth: bool = False  # no parameter reaches a kink, a branch or a step
 
 
 def form(cost: Cost) -> Form:
     if not isinstance(cost, TracedCost):
         return Form()
     degree, pieces = _shape(cost.formula)
-    return Form(degree <= 2 and not pieces, degree <= 1 and pieces, not pieces)
+    is_smooth = not (pieces or has_treads(cost))
+    return Form(degree <= 2 and is_smooth, degree <= 1 and pieces, is_smooth)
 
 
 @lru_cache(maxsize=128)
