@@ -8,8 +8,9 @@ import numpy as np
 from talweg.numerics.curvature import Curvature, Inertia
 from talweg.numerics.tolerances import attainable
 from talweg.optimality import verdict
-from talweg.optimality.profile import Branch, Profile, Tail
+from talweg.optimality.profile import Branch, Profile
 from talweg.optimality.suspects import Slack, Suspect, is_saturated, suspects
+from talweg.optimality.tail import Tail, tail_of
 from talweg.optimality.verdict import Verdict
 from talweg.optimality.vicinity import NOTABLE, SLIGHT, Vicinity
 
@@ -46,15 +47,18 @@ class ProfileTest:
                     return found
                 if line.may_curve and not (loose[lead] or unused[lead]):
                     self._walled.append(line.vector)
-        # On a kink, Newton's method cannot minimise over the rest.
-        has_kinks = self._problem.is_exact and not self._problem.is_smooth
-        most = int(failed != []) if has_kinks else _MOST_VALLEYS
-        for vector, lead in list(self._valleys())[: most * near.can_minimise]:
+        for vector, lead in list(self._valleys())[: self._most_valleys(on_kink=failed == [])]:
             if not loose[lead] and (found := self._both_ways(Suspect(vector), lead, True)):
                 return found
         if unused.all() and not self._problem.is_exact:  # its underflow may not show
             return verdict.saturated(self._problem, unused)
         return None if self._is_exact_fit else self._plateau
+
+    def _most_valleys(self, on_kink: bool) -> int:
+        """Newton's method minimises over the rest poorly among kinks, and not at all on one."""
+        if on_kink or not self._near.can_minimise:
+            return 0
+        return 1 if self._problem.is_exact and not self._problem.is_smooth else _MOST_VALLEYS
 
     def _valleys(self) -> Iterator[tuple[np.ndarray, int]]:
         """Each walled line with its lead, and with another that may go further."""
@@ -88,7 +92,7 @@ class ProfileTest:
         if minimises and near.falls(dip := profile.dip(*branches)):
             return near.lower(profile, dip, "the floor of a valley")
         for ahead, behind in () if self._is_exact_fit else (branches, branches[::-1]):
-            tail = profile.tail(ahead, behind)
+            tail = tail_of(profile, ahead, behind)
             if tail is Tail.EXPONENTIAL or (tail and (alone or minimises)):
                 return near.unbounded(profile, ahead)
             if tail:  # a cost that ignores a common scale is like that on a line that misses zero

@@ -9,7 +9,8 @@ import numpy as np
 from talweg.numerics.problem import OutOfPasses, Problem
 from talweg.numerics.tolerances import VISIBLE, measured
 from talweg.objective.rewrites.singularities import overflows
-from talweg.optimality.profile import Branch, Profile, Tail
+from talweg.optimality.profile import Branch, Profile
+from talweg.optimality.tail import Tail, tail_of
 from talweg.optimality.verdict import Status, Verdict
 from talweg.optimality.vicinity import SLIGHT, Vicinity
 
@@ -30,8 +31,10 @@ def runaway(near: Vicinity, step: np.ndarray | None = None) -> Verdict | None:
             continue
         profile = near.profile(vector, lead, minimises, by_factors=True)
         # A step may lead mostly down a valley's side, and so the wrong way along its floor.
-        for sign in (1, -1) if minimises else (1,):
-            if found := _downhill(near, profile, sign * math.copysign(1, vector[lead])):
+        # So where the way outwards has led down, the floor is first followed that way too.
+        first = math.copysign(1, x[lead] if lower and minimises else vector[lead])
+        for sign in (first, -first) if minimises else (first,):
+            if found := _downhill(near, profile, sign):
                 if found.status is Status.UNBOUNDED:
                     return found
                 lower.append(found)
@@ -64,7 +67,7 @@ def _downhill(near: Vicinity, profile: Profile, sign: float) -> Verdict | None:
     with suppress(OutOfPasses), problem.probing(problem.tally.reserve):
         is_near = point.value - ahead.lowest.value <= _NEAR_LIMIT * point.magnitude
         if ahead.open and (is_near or _vanishes(problem, ahead)):
-            tail = profile.tail(ahead, profile.follow(-sign, math.inf, reach))
+            tail = tail_of(profile, ahead, profile.follow(-sign, math.inf, reach))
             if tail is Tail.EXPONENTIAL or (tail and (profile.minimises or near.falls(ahead))):
                 return near.unbounded(profile, ahead)
     if not near.falls(ahead):

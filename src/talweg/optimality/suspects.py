@@ -97,7 +97,7 @@ def _null_lines(
     # A run that fled along them has left its mark in the part of x that lies among them.
     fled = basis @ ((near.point.x * scale * scale) @ basis)
     is_flat = near.problem.is_quadratic and not any(each.curvature for each in null)
-    if is_flat or all(map(near.is_level, (mixed, fled)[: len(null)])):
+    if is_flat or (near.is_level(mixed) and (len(null) == 1 or near.is_level(fled))):
         shares = np.linalg.norm(basis * scale[:, None], axis=1)
         slack.loose[shares > SLIGHT * shares.max()] = True
         return []

@@ -63,9 +63,8 @@ def undecided(reason: str) -> Verdict:
 
 def unbounded(problem: Problem, which: np.ndarray, grows: bool, limit: float) -> Verdict:
     """The marked parameters grow, or else go to zero, as the cost tends to `limit`."""
-    one = bool(np.count_nonzero(which) == 1)
-    verbs = ("grow in size", "grows in size") if grows else ("go to zero", "goes to zero")
-    how = f"{problem.names(which)} {verbs[one]}"
+    many, one = ("grow in size", "grows in size") if grows else ("go to zero", "goes to zero")
+    how = f"{problem.names(which)} {one if which.sum() == 1 else many}"
     if limit == -math.inf:
         advice = "Check the cost's sign, or set bounds." if grows else "Set bounds."
         message = f"there is no minimum: the cost falls without limit as {how}. {advice}"

@@ -1,0 +1,37 @@
+"""Models that fit only in a limit, by formulas that lose their digits on the way to it."""
+
+import numpy as np
+import pytest
+from scipy import optimize
+
+import talweg as tw
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+MODELS = {  # each is strictly concave in x, and tends to a line
+    "rise": lambda w, x: w[0] - w[0] * np.exp(-x / w[1]),
+    "logarithm": lambda w, x: w[0] * np.log(1 + w[1] * x),
+    "root": lambda w, x: w[0] * (np.sqrt(1 + w[1] * x) - 1),
+}
+
+
+@pytest.mark.parametrize("width", [1, 5, 40])
+@pytest.mark.parametrize("name", MODELS)
+def test_the_rounding_floor_on_the_way_to_a_line_is_no_minimum(name, width):
+    x, model = np.linspace(0, width, 10), MODELS[name]
+    result = tw.minimize(lambda w: np.sum((model(w, x) - 3 * x) ** 2), [1.0, 1.0], method="newton")
+    assert result.status == "unbounded" and result.iterations < 200, result
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_distant_minimum_on_that_way_is_one(name):
+    x, model = np.linspace(0, 5, 10), MODELS[name]
+    best = [3e4, 1e4 if name == "rise" else 1e-4]
+    y = model(best, x)
+    result = tw.minimize(lambda w: np.sum((model(w, x) - y) ** 2), [1.0, 1.0], method="newton")
+    assert result.converged and result.params == pytest.approx(best, rel=1e-3), result
+
+
+def test_a_steep_wall_beyond_a_long_tail_is_not_rounding():
+    result = tw.minimize(lambda w: 1 / w + np.exp(w / 1e5 - 60), 1.0)
+    best = optimize.brentq(lambda w: w / 1e5 - 60 + np.log(w * w / 1e5), 1e5, 1e7)
+    assert result.converged and result.params == pytest.approx(best), result
