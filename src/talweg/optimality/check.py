@@ -9,8 +9,9 @@ from __future__ import annotations
 import enum
 import math
 import warnings
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -25,6 +26,7 @@ from talweg.numerics.tolerances import TOLERANCE, VISIBLE, measured, negligible,
 from talweg.objective.black_box import UserCost
 from talweg.objective.rewrites.structure import has_treads
 from talweg.optimality import constrained, verdict
+from talweg.optimality.dwarfed import in_parts
 from talweg.optimality.edges import is_steep, on_edges
 from talweg.optimality.kinks import on_kinks
 from talweg.optimality.poll import lower_tread
@@ -54,7 +56,7 @@ def check(problem: Problem, point: Point, effort: Effort) -> Verdict:
     quiet = nullcontext() if problem.is_exact else warnings.catch_warnings(action="ignore")
     try:
         with problem.probing(limit), problem.remembering(), quiet:
-            found = _judge(problem, point, effort)
+            found = _judge_in_parts(problem, point, effort)
             if found.status is Status.CONVERGED and has_treads(problem.cost):
                 found = lower_tread(problem, found.escape or point) or found
             if found.status is Status.CONVERGED and is_steep(problem, found.escape or point):
@@ -66,6 +68,18 @@ def check(problem: Problem, point: Point, effort: Effort) -> Verdict:
         found = verdict.undecided("the passes that the check may take did not decide")
     end = found.escape if found.escape and found.status is Status.CONVERGED else point
     return found._replace(notes=(*found.notes, *verdict.bound_notes(problem, end)))
+
+
+def _judge_in_parts(problem: Problem, point: Point, effort: Effort) -> Verdict:
+    """A doubt that would end the run may come only from terms that dwarf the others."""
+    found = _judge(problem, point, effort)
+    is_stuck = found.status is Status.STALLED and effort is Effort.LAST and not found.escape
+    if problem.constraints or not (is_stuck or found.notes or found.lost is not None):
+        return found
+    with suppress(OutOfPasses), problem.probing(problem.tally.reserve):
+        judge = partial(_judge_in_parts, effort=Effort.LAST)
+        found = in_parts(problem, point, found, judge) or found
+    return found
 
 
 def _judge(problem: Problem, point: Point, effort: Effort) -> Verdict:
@@ -90,7 +104,7 @@ def _judge(problem: Problem, point: Point, effort: Effort) -> Verdict:
     if is_linear and problem.slope(point).any() and kinks(problem):
         return on_kinks(problem, point)
 
-    local = model_at(problem, point, forcing=float(effort < Effort.THOROUGH))
+    local = model_at(problem, point, forcing=1.0 if effort < Effort.THOROUGH else 0.0)
     finding = examine(problem, local)
     local = local._replace(point=finding.point)
     if finding.stationary:
@@ -194,7 +208,10 @@ def _confirm(problem: Problem, local: Local) -> Verdict:
             return verdict.minimum("", test.notes())
     if curvature.x is not point.x and not problem.is_quadratic and work.affords_matrix(problem):
         problem.forget(Curvature)  # one from nearby is too rough for doubtful directions
-        return _confirm(problem, model_at(problem, point))
+        finding = examine(problem, local := model_at(problem, point))
+        if not finding.stationary:
+            return verdict.no_minimum(finding.evidence, finding.lower)
+        return _confirm(problem, local)
     if is_loose and work.affords_matrix(problem):
         return _beyond_loose_tolerance(problem, local)
     if failed is not None or curvature.inert.any():
