@@ -9,6 +9,7 @@ from talweg.numerics.problem import Problem
 
 X = np.linspace(85_440, 85_470, 60)
 Y = 1300 * np.exp(-((X - 85_455) ** 2) / 12.5) + np.random.default_rng(0).normal(0, 10, 60)
+FAR = [1, -1, 0.1]  # no multiple of this start comes near the data
 
 
 def peak(w, x, y):
@@ -17,10 +18,10 @@ def peak(w, x, y):
 
 @pytest.mark.parametrize("copies", [1, 100])
 def test_a_peak_far_from_the_start_is_found(copies):
-    result = tw.minimize(peak, np.ones(3), (np.tile(X, copies), np.tile(Y, copies)))
+    result = tw.minimize(peak, FAR, (np.tile(X, copies), np.tile(Y, copies)))
     assert result.converged and result.notes == [NOTE]
     np.testing.assert_allclose(abs(result.params), [1300, 85_455, 2.5], rtol=0.01)
-    assert (result.history.params[0] == 1).all()
+    assert (result.history.params[0] == FAR).all()
 
 
 def test_the_search_keeps_within_bounds_and_repeats():
@@ -40,7 +41,7 @@ def test_curves_in_the_units_of_instruments(name):
 def test_what_is_left_alone():
     assert tw.minimize(peak, [1000, 85_454, 2], (X, Y)).notes == []
     with pytest.warns(tw.ConvergenceWarning):
-        named = tw.minimize(peak, np.ones(3), (X, Y), method="newton")
+        named = tw.minimize(peak, FAR, (X, Y), method="newton")
         separated = tw.minimize(lambda w, x: np.logaddexp(0, -w * x), 0.0, X)
     assert (named.converged, named.notes) == (False, [])
     assert (separated.status, separated.notes) == ("unbounded", [])
