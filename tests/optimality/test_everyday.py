@@ -456,3 +456,10 @@ def test_the_check_of_many_single_precision_parameters_takes_a_few_passes():
         lambda w, x, y: np.logaddexp(0, x @ w) - y * (x @ w), np.zeros(100), (x, y), dtype="float32"
     )
     assert result.converged and result.evaluations < 40, result
+
+
+def test_a_fit_with_an_offset_is_not_described_as_exact():
+    t = 1.7e9 + np.linspace(-1, 1, 50)
+    y = np.exp(-((t - 1.7e9) ** 2)) + np.random.default_rng(0).normal(0, 0.1, 50)
+    result = tw.minimize(lambda w, t, y: (np.exp(-((t - w) ** 2)) - y) ** 2, 1.7e9 + 0.3, (t, y))
+    assert result.converged and "noise" in result.message, result

@@ -174,7 +174,8 @@ def describe(problem: Problem, point: Point, allowed: float) -> str:
     tol = problem.tolerance
     if allowed <= 2 * tol * point.magnitude:
         return f"{allowed:.2g} (tol={tol:.2g} times the cost's size)"
-    if allowed <= 2 * rounding(problem, point):
+    # What exceeds all that is negligible by the cost's values comes from rounding the parameters.
+    if not 2 * rounding(problem, point) < allowed <= 2 * negligible(problem, point):
         return f"{allowed:.2g} (the noise in the cost's values)"
     return f"{allowed:.2g} (what tol={tol:.2g} leaves of an exact fit)"
 
