@@ -13,7 +13,6 @@ from talweg.backends.loop import Loop, Span
 from talweg.graph import Node
 
 _MOST_REMEMBERED = 1 << 16  # elements that go into and come out of a loop
-_REMEMBERED_RUNS = 32  # as of the subjects of one study
 
 Function = Callable[..., list[Any]]
 
@@ -55,6 +54,7 @@ def contiguous(values: Sequence[Any]) -> list[Any]:
 
 
 def _compiled_if_long(run: Sequence[Node], real: np.dtype, guarded: bool) -> Function | None:
+    """The outputs are sorted, so that programs share the code in whatever order they ask."""
     if not cost_model.is_long(run):
         return None
     inputs = [graph.leaf(("input", k), x.shape, x.kind) for k, x in enumerate(run[0].inputs)]
@@ -62,9 +62,7 @@ def _compiled_if_long(run: Sequence[Node], real: np.dtype, guarded: bool) -> Fun
     places = {x: k for k, x in enumerate(graph.walk([*body.leaves, *graph.loops.computed(run)]))}
     ordered = sorted(run, key=lambda node: (places[node.detail.value], node.detail.final))
     function = _compiled_loop(tuple(node.detail.of(inputs) for node in ordered), real, guarded)
-    picks = [
-        *map(ordered.index, run)
-    ]  # so that programs share the code, in whatever order they ask
+    picks = [*map(ordered.index, run)]
     return lambda *values: [*map(function(*values).__getitem__, picks)]
 
 
@@ -75,10 +73,10 @@ def _compiled_loop(run: tuple[Node, ...], real: np.dtype, guarded: bool) -> Func
     function = compiled(inputs, run, real, guarded)
     if not run[0].detail.body.by_tangents or sum(x.size for x in inputs + run) > _MOST_REMEMBERED:
         return function
-    forms = [(node.shape, node.kind.dtype(real)) for node in inputs]
+    forms = tuple((node.shape, node.kind.dtype(real)) for node in inputs)
+    return lambda *values: _remembered(function, forms, *[value.tobytes() for value in values])
 
-    @lru_cache(maxsize=_REMEMBERED_RUNS)
-    def remembered(*keys: bytes) -> list[Any]:
-        return function(*[np.ndarray(*form, key) for form, key in zip(forms, keys, strict=True)])
 
-    return lambda *values: remembered(*[value.tobytes() for value in values])
+@lru_cache(maxsize=4)  # the solvers of one cost
+def _remembered(function: Function, forms: tuple[Any, ...], *values: bytes) -> list[Any]:
+    return function(*[np.ndarray(*form, x) for form, x in zip(forms, values, strict=True)])

@@ -49,4 +49,4 @@ def _batched_body(body: Body, given: tuple[bool, ...], size: int) -> tuple[Body,
         state += (leaf(("carry", len(state)), (), Kind.BOOL),)
         updates.append(max_(updates[-1]))
     origin = body if body.by_tangents else None
-    return Body(state, items, invariants, tuple(updates), *body[4:7], origin), nodes
+    return body.with_nodes(state, items, invariants, updates, origin), nodes

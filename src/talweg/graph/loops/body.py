@@ -32,6 +32,19 @@ class Body(NamedTuple):
     def leaves(self) -> tuple[Node, ...]:
         return self.state + self.items + self.invariants
 
+    def with_nodes(
+        self,
+        state: tuple[Node, ...],
+        items: tuple[Node, ...],
+        invariants: tuple[Node, ...],
+        updates: Sequence[Node],
+        origin: Body | None = None,
+    ) -> Body:
+        """Another body that takes the same turns."""
+        return self._replace(
+            state=state, items=items, invariants=invariants, updates=tuple(updates), origin=origin
+        )
+
 
 class Output(NamedTuple):
     """A node of the body in every turn, along a first axis, or else a state after the last turn."""
@@ -118,4 +131,4 @@ def _with_only(body: Body, leaves: Container[Node]) -> Body:
     state, items, invariants = (tuple(x for x in own if x in leaves) for own in body[:3])
     pairs = zip(body.state, body.updates, strict=True)
     updates = tuple(update for leaf, update in pairs if leaf in leaves)
-    return Body(state, items, invariants, updates, body.turns, body.backwards)
+    return body.with_nodes(state, items, invariants, updates)

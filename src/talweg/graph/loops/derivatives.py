@@ -55,7 +55,7 @@ def _pushed_body(
     pairs = zip(body.state, body.updates, strict=True)
     updates = [slopes.get(y) or zeros_like(x) for x, y in pairs if x in leaves]
     updates += [new.get(each, each) for each in body.updates]
-    return Body(state, items, invariants, tuple(updates), *body[4:7]), new, slopes
+    return body.with_nodes(state, items, invariants, updates), new, slopes
 
 
 def pulled(

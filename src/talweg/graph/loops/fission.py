@@ -98,7 +98,7 @@ class _Turn(NamedTuple):
         }
         results, count = rewrite(results, names), len(self.initial)
         state, own, invariants = (tuple(names[node] for node in group) for group in groups)
-        body = Body(state, own, invariants, tuple(results[:count]), *self.form[4:])
+        body = self.form.with_nodes(state, own, invariants, results[:count])
         inputs = [*self.initial.values(), *[self.items[node] for node in items], *groups[2]]
         finals = {node: Output(body, names[node], True).of(inputs) for node in self.initial}
         return finals, [Output(body, value).of(inputs) for value in results[count:]]
