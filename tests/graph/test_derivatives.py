@@ -47,6 +47,7 @@ CASES = {
         for name in BINARY.split()
     },
     "to_single": lambda x: x * e.to_single(e.floor(graph.sum_(x)) + 0.1),
+    "roundoff": lambda x: x * e.roundoff(2.0**52),
     "lambertw_real": lambda x: special.lambertw_real(x, transposed(x), 0),
     "lambertw_imag": lambda x: special.lambertw_imag(x, transposed(x), -1),
     "arccosh": lambda x: e.arccosh(x + 1),

@@ -5,6 +5,7 @@ import pytest
 from scipy import integrate, linalg, optimize, signal, special
 
 import talweg as tw
+from talweg.backends import functions
 
 T = np.linspace(0, 3, 7)
 START = np.array([0.7, 1.3])
@@ -124,6 +125,17 @@ def test_values_and_derivatives_are_those_of_the_closed_form(name):
     assert found.hessian(START) == pytest.approx(expected.hessian(START), rel=1e-6, abs=1e-7)
 
 
+@pytest.mark.parametrize("name", PAIRS)
+def test_float32_is_as_accurate_as_it_allows(name):
+    found, expected = (
+        tw.compile(lambda w, f=f: np.sum(f(w) ** 2), START, gradient="exact", dtype=dtype)
+        for f, dtype in zip(PAIRS[name], (np.float32, np.float64), strict=True)
+    )
+    pairs = zip(found.value_and_gradient(START), expected.value_and_gradient(START), strict=True)
+    for single, double in pairs:
+        assert single == pytest.approx(double, rel=3e-4, abs=1e-6)
+
+
 def test_a_fit_has_the_errors_of_its_closed_form():
     y = decay(START) + 0.01 * np.sin(9 * T)
     found, expected = (
@@ -142,12 +154,23 @@ def test_an_equation_in_each_row():
     assert result.converged and result.params == pytest.approx(START, rel=1e-8)
 
 
-def test_a_solution_that_blows_up_is_outside_the_domain():
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_a_solution_that_blows_up_is_outside_the_domain(dtype):
     def cost(w):
         return integrate.odeint(lambda y, t: y**2, w, [0, 1])[1, 0]
 
-    made = tw.compile(cost, 0.5, gradient="exact").cost
-    assert made.value(np.array([0.5])) == pytest.approx(1) and np.isnan(made.value(np.array([1.5])))
+    made = tw.compile(cost, 0.5, gradient="exact", dtype=dtype).cost
+    assert made.value(np.array([0.5])) == pytest.approx(
+        1, rel=1e-6 if dtype is np.float64 else 1e-4
+    )
+    assert all(np.isnan(made.value(np.array([first]))) for first in (1.01, 1.5, 7.0))
+
+
+def test_the_gauss_newton_matrix_shares_the_gradients_integration():
+    y = decay(START) + 0.01 * np.sin(9 * T)
+    before = functions._remembered.cache_info().hits
+    result = tw.minimize(lambda w: np.sum((PAIRS["odeint"][0](w) - y) ** 2), [1.0, 1.0])
+    assert result.converged and functions._remembered.cache_info().hits >= before + 2
 
 
 @pytest.mark.parametrize(

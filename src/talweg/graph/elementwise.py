@@ -68,7 +68,7 @@ class Elementwise(Operation):
         if self.simplify and (node := self.simplify(*inputs)):
             return broadcast(node, shape)
         node = make(self, inputs, shape, kind, detail)
-        if operations != {constant} or self in (share, total):
+        if operations != {constant} or self in (share, total, roundoff):
             return node
         with np.errstate(all="ignore"):
             return constant(self.function(node, _FLOAT64)(*[x.detail for x in inputs]))
@@ -339,6 +339,8 @@ sign: Elementwise = Elementwise("sign", np.sign)
 floor = Elementwise("floor", np.floor)
 rint = Elementwise("rint", np.rint)
 to_single = Elementwise("to_single", lambda x: x.astype(np.float32).astype(x.dtype))
+# x times the machine epsilon, which is known only when the graph runs, and so is never folded.
+roundoff = Elementwise("roundoff", lambda x: x * np.finfo(x.dtype).eps)
 
 square = Elementwise("square", lambda x: x * x, lambda _, x: 2.0 * x, least=INTEGER)
 sqrt = Elementwise("sqrt", np.sqrt, lambda y, x: 0.5 / plus_zero(y))

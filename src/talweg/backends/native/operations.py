@@ -107,6 +107,7 @@ INSTRUCTIONS: dict[str, Callable[..., Any]] = {
     "floor": _intrinsic("floor"),
     "rint": _intrinsic("roundeven"),
     "to_single": lambda x: convert(convert(x, "float"), x.element),
+    "roundoff": lambda x: x * 2.0 ** (-52 if x.element == "double" else -23),
     "sqrt": _intrinsic("sqrt"),
     **{name: getattr(elementary, name) for name in ("exp", "expm1", "log", "log1p", "power")},
     **{name: getattr(elementary, name) for name in ("softplus", "sigmoid", "tanh", "sin", "cos")},

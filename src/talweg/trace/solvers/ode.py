@@ -24,6 +24,7 @@ from talweg.trace.solvers.callback import Callback
 _SUBSTEPS = np.array([[2, 4, 6, 8, 10, 12, 14, 16], [2, 3, 4, 6, 8, 12, 16, 24]])  # of each rule
 _COLUMNS = 8  # results in a step, at most
 _FEW = 5  # equations
+_FINEST = e.roundoff(8)  # relative error that can be asked for
 _STIFF = 5.0  # H·‖J‖, beyond which the explicit rule is held back by stability
 _MOST_STEPS = 20_000  # from one output time to the next, after which the solution is NaN
 _SHORTEST = 1e-14  # of the time: a step across a jump can be no shorter, so its error may be
@@ -82,7 +83,8 @@ def _interval(
     step = e.select(is_last, stop - t, e.select(stop < t, -size, size))
     change, error, column, stiff = _step(problem, t, y, step)
     length = e.held(e.absolute(step))
-    shortest = e.held(_SHORTEST * e.maximum(e.absolute(start), e.absolute(stop)))
+    span = e.maximum(e.absolute(start), e.absolute(stop))
+    shortest = e.held(e.maximum(_SHORTEST * span, e.roundoff(2) * e.absolute(t)))
     accepted = (error <= 1) | ((length <= shortest) & (error <= _ROUGHEST))
     ideal = 0.9 * e.exp(-e.log(error) / e.select(stiff, column, 2 * column - 1))
     # A step that left a column unused grows, since the higher order then makes up for it.
@@ -130,7 +132,8 @@ def _step(problem: Problem, t: Node, y: Node, step: Node) -> tuple[Node, Node, N
         graph.contract(graph.slice_(weights, (k, range(_COLUMNS))), table, Labels("a", "ab", "b"))
         for k in (0, 1)
     )
-    allowed = problem.absolute + problem.relative * e.maximum(e.absolute(y), e.absolute(y + limit))
+    relative = e.maximum(problem.relative, _FINEST)
+    allowed = problem.absolute + relative * e.maximum(e.absolute(y), e.absolute(y + limit))
     now = e.held(graph.max_(e.absolute(difference) / allowed))
     # At the rate at which the error falls, would the last result be good enough? It gains speed.
     hopeful = (column < 3) | (e.log(now) + 2.0 * (_COLUMNS - 1 - column) * e.log(now / error) < 0)

@@ -14,8 +14,8 @@ from talweg.graph import elementwise as e
 from talweg.trace.solvers.callback import Callback
 
 _COARSE, _FINE = 10, 22  # points
-_TOLERANCE = 1e-12  # of ∫|f|, for the coarse rule in one panel
-_NARROWEST = 1e-14
+_TOLERANCE = e.maximum(1e-12, e.roundoff(8))  # of ∫|f|, for the coarse rule in one panel
+_NARROWEST = e.maximum(1e-14, e.roundoff(2))
 _MOST_PANELS = 5000  # tried, after which the integral is NaN
 
 
@@ -55,7 +55,7 @@ def integral(function: Callback, start: Node, stop: Node, is_infinite: bool) -> 
         width: e.minimum(e.select(accepted, 2 * width, width / 2), 1 - position),
         total: e.select(accepted, total + graph.sum_(terms * constant(weights)), total),
         size: seen,
-        faded: e.select(accepted, (mass < _TOLERANCE**1.5 * seen) & is_infinite, faded),
+        faded: e.select(accepted, (mass < e.power(_TOLERANCE, 1.5) * seen) & is_infinite, faded),
         count: count + 1,
         going: (position < 1) & (count < _MOST_PANELS) & (is_finite | (width > _NARROWEST)),
     }

@@ -14,7 +14,9 @@ from talweg.graph import Node, constant, loops, routines
 from talweg.graph import elementwise as e
 from talweg.trace.solvers.callback import Callback
 
-_CLOSE = 1e-11  # a relative step, from which the last two reach the rounding error
+# Relative steps, from which the last two reach the rounding error. Without a bracket to shrink,
+# they get no smaller than that error times the equations' condition number.
+_CLOSE, _CLOSE_IN_BRACKET = (e.maximum(1e-11, e.roundoff(units)) for units in (1000, 8))
 _MOST_STEPS = 300  # after which the root is NaN
 
 
@@ -49,7 +51,8 @@ def bracketed(function: Callback, a: Node, b: Node) -> Node:
     is_quick = ((x - step - low) * (x - step - high) <= 0) & (2 * e.absolute(step) < last)
     new = e.select(is_quick, x - step, (low + high) / 2)
     moved = e.absolute(new - x)
-    unsettled = (moved > _CLOSE * e.absolute(new)) & (count < _MOST_STEPS) & ~e.isnan(value)
+    close = _CLOSE_IN_BRACKET * e.absolute(new)
+    unsettled = (moved > close) & (count < _MOST_STEPS) & ~e.isnan(value)
     updates = {x: new, below: low, above: high, last: moved, count: count + 1, going: unsettled}
     at_a, at_b = function(a), function(b)
     holds, rises = e.sign(at_a) * e.sign(at_b) <= 0, at_a < at_b
@@ -58,7 +61,8 @@ def bracketed(function: Callback, a: Node, b: Node) -> Node:
     root = loops.while_(dict(zip(updates, first, strict=True)), updates)[x]
     exact = _implicit(function, e.select(holds, root, np.nan), False)
     # Where the sign changes at a jump or a pole, those steps go astray.
-    return e.select(e.absolute(exact - root) <= 1e-6 * e.absolute(b - a), exact, np.nan)
+    allowed = 1e-6 * e.absolute(b - a) + _CLOSE * e.absolute(root)
+    return e.select(e.absolute(exact - root) <= allowed, exact, np.nan)
 
 
 @lru_cache(maxsize=64)
