@@ -160,9 +160,8 @@ def test_a_solution_that_blows_up_is_outside_the_domain(dtype):
         return integrate.odeint(lambda y, t: y**2, w, [0, 1])[1, 0]
 
     made = tw.compile(cost, 0.5, gradient="exact", dtype=dtype).cost
-    assert made.value(np.array([0.5])) == pytest.approx(
-        1, rel=1e-6 if dtype is np.float64 else 1e-4
-    )
+    accuracy = 1e-6 if dtype is np.float64 else 1e-4
+    assert made.value(np.array([0.5])) == pytest.approx(1, rel=accuracy)
     assert all(np.isnan(made.value(np.array([first]))) for first in (1.01, 1.5, 7.0))
 
 

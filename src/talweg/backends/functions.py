@@ -10,7 +10,7 @@ from talweg import graph
 from talweg.backends import cost_model
 from talweg.backends.interpreter import Interpreter
 from talweg.backends.loop import Loop, Span
-from talweg.graph import Node
+from talweg.graph import Node, Shape
 
 _MOST_REMEMBERED = 1 << 16  # elements that go into and come out of a loop
 
@@ -78,5 +78,7 @@ def _compiled_loop(run: tuple[Node, ...], real: np.dtype, guarded: bool) -> Func
 
 
 @lru_cache(maxsize=4)  # the solvers of one cost
-def _remembered(function: Function, forms: tuple[Any, ...], *values: bytes) -> list[Any]:
+def _remembered(
+    function: Function, forms: tuple[tuple[Shape, Any], ...], *values: bytes
+) -> list[Any]:
     return function(*[np.ndarray(*form, x) for form, x in zip(forms, values, strict=True)])

@@ -81,11 +81,11 @@ def _interval(
     count, ended, going = leaf("steps", 0), leaf("ended", False), leaf("stepping", False)
     is_last = e.absolute(stop - t) <= 1.05 * size
     step = e.select(is_last, stop - t, e.select(stop < t, -size, size))
-    change, error, column, stiff = _step(problem, t, y, step)
+    change, error, roughness, column, stiff = _step(problem, t, y, step)
     length = e.held(e.absolute(step))
     span = e.maximum(e.absolute(start), e.absolute(stop))
     shortest = e.held(e.maximum(_SHORTEST * span, e.roundoff(2) * e.absolute(t)))
-    accepted = (error <= 1) | ((length <= shortest) & (error <= _ROUGHEST))
+    accepted = (error <= 1) | ((length <= shortest) & (roughness <= _ROUGHEST))
     ideal = 0.9 * e.exp(-e.log(error) / e.select(stiff, column, 2 * column - 1))
     # A step that left a column unused grows, since the higher order then makes up for it.
     growth = e.minimum(e.select(column < _COLUMNS, e.maximum(ideal, 2), ideal), 6)
@@ -113,15 +113,15 @@ def _interval(
     return e.select(finals[ended], finals[y], np.nan), finals[size]
 
 
-def _step(problem: Problem, t: Node, y: Node, step: Node) -> tuple[Node, Node, Node, Node]:
-    """The change of the state, its error as a share of what is allowed, the number of results that
-    it took, and whether it was stiff."""
+def _step(problem: Problem, t: Node, y: Node, step: Node) -> tuple[Node, ...]:
+    """The change of the state; its error as a share of what the arithmetic allows, and of what was
+    asked; the number of results that it took; and whether it was stiff."""
     leaf, jacobian, stiff = problem.slope.leaf, None, constant(False)
     if problem.may_be_stiff:
         jacobian = e.held(problem.slope.jacobian(e.held(t), e.held(y)))
         stiff = e.absolute(step) * graph.max_(graph.sum_(e.absolute(jacobian), (1,))) > _STIFF
     results = leaf("results", np.zeros((_COLUMNS, y.size)))
-    change, error = leaf("change", y), leaf("error", 0.0)
+    change, error, roughness = leaf("change", y), leaf("error", 0.0), leaf("roughness", 0.0)
     column, going = leaf("column", 0), leaf("extrapolating", False)
     place = e.cast(stiff, Kind.INTEGER) * _COLUMNS + column
     substeps = graph.gather(constant(_SUBSTEPS.ravel()), place)
@@ -132,9 +132,11 @@ def _step(problem: Problem, t: Node, y: Node, step: Node) -> tuple[Node, Node, N
         graph.contract(graph.slice_(weights, (k, range(_COLUMNS))), table, Labels("a", "ab", "b"))
         for k in (0, 1)
     )
-    relative = e.maximum(problem.relative, _FINEST)
-    allowed = problem.absolute + relative * e.maximum(e.absolute(y), e.absolute(y + limit))
-    now = e.held(graph.max_(e.absolute(difference) / allowed))
+    scale = e.maximum(e.absolute(y), e.absolute(y + limit))
+    now, as_asked = (
+        e.held(graph.max_(e.absolute(difference) / (problem.absolute + relative * scale)))
+        for relative in (e.maximum(problem.relative, _FINEST), constant(problem.relative))
+    )
     # At the rate at which the error falls, would the last result be good enough? It gains speed.
     hopeful = (column < 3) | (e.log(now) + 2.0 * (_COLUMNS - 1 - column) * e.log(now / error) < 0)
     unsettled = (column < 2) | (now > 1)
@@ -142,12 +144,13 @@ def _step(problem: Problem, t: Node, y: Node, step: Node) -> tuple[Node, Node, N
         results: table,
         change: limit,
         error: now,
+        roughness: as_asked,
         column: column + 1,
         going: unsettled & hopeful,
     }
     initial = {x: graph.full(x.shape, 0, x.kind) for x in updates} | {going: constant(True)}
     finals = loops.while_(initial, updates)
-    return finals[change], finals[error], finals[column], stiff
+    return finals[change], finals[error], finals[roughness], finals[column], stiff
 
 
 def _substeps(
