@@ -13,6 +13,9 @@ from talweg.backends.native import linking
 from talweg.backends.native.kernel import Source
 from talweg.backends.native.tiling import Machine
 
+# Instructions without a branch. LLVM's second scheduling takes quadratic time in them, for no gain.
+_LONG_BLOCK = 2000
+
 
 class Processor(NamedTuple):
     triple: str
@@ -25,10 +28,10 @@ class Processor(NamedTuple):
         many = size == 64 or not self.triple.startswith("x86")
         return Machine(size // loop.real.itemsize, 32 if many else 16)
 
-    def target(self) -> Any:
+    def target(self, level: int = 2) -> Any:
         model = {"reloc": "pic", "codemodel": "small"} if linking.SUITS_HOST else {}
         target = binding.Target.from_triple(self.triple)
-        return target.create_target_machine(self.name, self.features, opt=2, jit=True, **model)
+        return target.create_target_machine(self.name, self.features, opt=level, jit=True, **model)
 
 
 @cache
@@ -55,10 +58,11 @@ def module(source: Source, context: Any) -> Any:
 
 
 def object_file(source: Source) -> bytes:
+    longest = max(block.count("\n") for block in source.text.split(":\n"))
     with (
         binding.create_context() as context,  # a shared one would keep every constant for ever
         module(source, context) as parsed,
-        host().target() as target,
+        host().target(1 if longest > _LONG_BLOCK else 2) as target,
     ):
         parsed.triple, parsed.data_layout = host().triple, str(target.target_data)
         return target.emit_object(parsed)
