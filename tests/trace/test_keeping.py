@@ -39,6 +39,29 @@ def test_the_keys_of_a_dict_and_the_types_of_data_count():
             assert found == pytest.approx({"a": float(y[0]) ** 2, "b": 0})
 
 
+def test_a_captured_array_counts_by_what_it_holds_and_by_which_it_is(traces):
+    def fitted(y):
+        return tw.minimize(lambda w: np.sum((w - y) ** 2), 0.0, gradient="exact").params
+
+    first = np.array([1.0, 2.0, 6.0])
+    twin = first.copy()
+    assert fitted(first) == fitted(first) == pytest.approx(3) and len(traces) == 1
+    first += 1
+    assert (fitted(twin), fitted(first)) == pytest.approx((3, 4))
+
+
+def test_a_function_that_fills_a_captured_array_is_run_again():
+    scratch = np.zeros(2)
+
+    def cost(w):
+        scratch[:] = 1, 3
+        return np.sum((w - scratch) ** 2)
+
+    for _ in range(2):
+        scratch[:] = 0
+        assert tw.minimize(cost, 0.0, gradient="exact").params == pytest.approx(2)
+
+
 def test_what_is_read_from_outside_is_read_again(tmp_path, monkeypatch):
     path, read = str(tmp_path / "target.txt"), np.loadtxt
     costs = (

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+_MOST_BYTES = 1 << 15  # of an array, which are compared in less time than a trace takes
 _DEEPEST = 8  # functions that call each other
 _FUNCTIONS = types.FunctionType, types.BuiltinFunctionType, type(np.sum)
 _NUMBERS = int, float, complex, np.number, np.bool_
@@ -20,12 +21,26 @@ _OUTWARD = {
 
 
 class _Changeable(Exception):
-    """The function reaches something that could change unseen, such as an array."""
+    """The function reaches something that could change unseen, such as a list."""
+
+
+class _Same:
+    """Equal for one array only: a trace borrows those that it captures, and is right only while
+    they hold what they did."""
+
+    def __init__(self, array: np.ndarray) -> None:
+        self.array = array
+
+    def __hash__(self) -> int:
+        return id(self.array)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Same) and self.array is other.array
 
 
 def fingerprint(function: Any) -> Hashable | None:
-    """Its code and the values that it reaches, if those are all numbers, text, parts of
-    mathematical libraries and other such functions. Otherwise None."""
+    """Its code and the values that it reaches, if those are all numbers, small arrays, text,
+    parts of mathematical libraries and other such functions. Otherwise None."""
     try:
         return _key(function, _DEEPEST)
     except (_Changeable, ValueError):  # the latter is an empty cell's
@@ -52,6 +67,10 @@ def _key(value: Any, depth: int) -> Any:
         return value
     if isinstance(value, _NUMBERS) and kind.__module__ in ("builtins", "numpy"):
         return kind, value.hex() if isinstance(value, float) else value  # -0.0 equals 0.0
+    if kind is np.ndarray and value.dtype.kind in "biufc":
+        owner = value if value.base is None else value.base  # which the key keeps alive
+        if type(owner) is np.ndarray and max(owner.nbytes, value.nbytes) <= _MOST_BYTES:
+            return _Same(value), value.shape, value.strides, value.dtype, value.tobytes()
     raise _Changeable
 
 

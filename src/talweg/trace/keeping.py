@@ -26,7 +26,8 @@ def keeping(trace: Tracer) -> Tracer:
         traced = trace(function, *arguments, chance=chance, **options)
         is_random = chance and (chance.drawn_at or chance.dropped_at)
         is_small = sum(each.size for each in traced.captured.values()) <= _MOST_CAPTURED
-        if key and is_small and not is_random:
+        # A function that writes to an array of its own has another fingerprint by now.
+        if key and is_small and not is_random and key[0] == fingerprint(function):
             known[key] = traced
             for oldest in list(known)[:-_KEPT]:
                 known.pop(oldest, None)
