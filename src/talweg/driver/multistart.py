@@ -113,7 +113,8 @@ class Multistart:
         notes += self.problem.constraints.notes if self.problem.constraints else []
         if len(self.runs) < self.count:
             notes.append(f"Only {len(self.runs)} of the {self.count} starts were run.")
-        notes += [search.NOTE] * any(run.searched for run in self.runs)
+        if any(run.searched for run in self.runs):
+            notes.append(search.NOTE)
         parameters, results = self.problem.cost.setting.parameters, []
         for first, *others in starts.group(self.runs) if self.count > 1 else [self.runs]:
             results.append(result := self._end(first, notes))

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from talweg.driver.lanes import pool
-from talweg.driver.lanes.block import Ends, Inputs
+from talweg.driver.lanes.block import Inputs, LaneEnds
 from talweg.driver.lanes.jobs import Job, least_fits
 from talweg.driver.loop import Terms
 from talweg.driver.multistart import Multistart
@@ -69,7 +69,7 @@ def _in_lanes(problem: Problem, weights: np.ndarray, fits: np.ndarray) -> None:
         column = (weights[which] * last.ravel()).T.reshape(*last.shape[::-1], -1)
         return {len(others): column}
 
-    def collect(which: np.ndarray, ends: Ends) -> None:
+    def collect(which: np.ndarray, ends: LaneEnds) -> None:
         kept = ends.is_clean & ~ends.has_crossed
         fits[which[kept]] = ends.x[kept]
 

@@ -204,7 +204,7 @@ class TracedCost(Cost):
     def values_of(self, nodes: tuple[Node, ...], x: np.ndarray) -> list[np.ndarray]:
         """The values of some `nodes` of the cost, with the rows first if there are any."""
         if self.rows:
-            return [np.concatenate(parts) for parts in zip(*self.by_row(x, nodes), strict=True)]
+            return self.at_rows(x, nodes)
         return list(map(np.asarray, quantities.values(self.formula, nodes)(*self._inputs(x))))
 
     def row_costs(self, x: np.ndarray) -> Iterator[np.ndarray]:

@@ -84,7 +84,8 @@ class Source(NamedTuple):
     """What needs the cost and the data."""
 
     problem: Callable[[int, np.ndarray], Problem | None]  # of a fit that ended at a point
-    errors: Callable[[Results, np.ndarray, str], np.ndarray]  # of many fits at once, or NaN
+    # Of many fits at once, with a mark on those for which they could be found that way.
+    errors: Callable[[Results, np.ndarray, str], tuple[np.ndarray, np.ndarray]]
 
 
 class Results:
@@ -181,11 +182,11 @@ class Results:
         if kind in self._errors:
             return self._errors[kind][fits]
         errors = np.full((len(fits), self._parameters.size), np.nan)
+        places = np.flatnonzero(self.converged[fits])
         if self._source:
-            errors[self.converged[fits]] = self._source.errors(
-                self, fits[self.converged[fits]], kind
-            )
-        for place in np.flatnonzero(self.converged[fits] & np.isnan(errors[:, 0])):
+            errors[places], is_known = self._source.errors(self, fits[places], kind)
+            places = places[~is_known]
+        for place in places:
             errors[place] = self._parameters.flatten(self[fits[place]].standard_errors(kind))
         return errors
 

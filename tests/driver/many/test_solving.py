@@ -162,6 +162,9 @@ def poisson(w, x, y):
         (decay, "least_squares", {}),
         (decay, "sandwich", {"l2": 0.01, "upper": [1.8, 9]}),
         (decay, "chi_square", {"sample_weight": X, "reduction": "sum"}),
+        (decay, "least_squares", {"fixed": ["w[1]"]}),
+        (decay, "least_squares", {"lower": [1.5, 1]}),
+        (decay, "sandwich", {"l1": tw.each(np.c_[np.zeros(COUNT), np.geomspace(0.01, 2, COUNT)])}),
         (poisson, "likelihood", {}),
         (lambda w, x, y: decay(w, x, y) + 1, "least_squares", {}),
     ],
@@ -170,8 +173,8 @@ def test_errors_in_lanes_are_those_of_each_result(cost, kind, options):
     fits = tw.minimize_each(cost, [1.0, 1.0], (X, tw.each(Y)), **options)
     expected = [result.standard_errors(kind) for result in fits]
     np.testing.assert_allclose(fits.standard_errors(kind), expected, rtol=1e-7)
-    quick = fits._source.errors(fits, np.arange(COUNT), kind)
-    assert cost.__name__ == "<lambda>" or np.isfinite(quick).mean() > 0.5
+    _, is_quick = fits._source.errors(fits, np.arange(COUNT), kind)
+    assert cost.__name__ == "<lambda>" or is_quick.all()
 
 
 def test_a_rate_that_runs_off_has_no_minimum():

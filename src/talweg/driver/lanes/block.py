@@ -38,7 +38,7 @@ class Design(NamedTuple):
     own: frozenset[int]  # the columns that differ between the lanes
 
 
-class Ends(NamedTuple):
+class LaneEnds(NamedTuple):
     """Of some lanes. One that is not clean is at the lowest point that it reached."""
 
     x: np.ndarray
@@ -133,7 +133,8 @@ class Block:
             node: _like(node) for node in summands.formula.captured
         }
         self._shared |= {k: column for k, column in columns.items() if k not in own}
-        sizes = dict.fromkeys(variant.vectors, variant.size) | {"l2": variant.size * penalised}
+        sizes = dict.fromkeys(variant.vectors, variant.size)
+        sizes["l2"] = variant.size if penalised else 0
         self._own: dict[Any, np.ndarray] = {
             name: _zeros(size, width) for name, size in sizes.items()
         }
@@ -203,10 +204,12 @@ class Block:
         state[places] = vectors @ vectors.transpose(0, 2, 1) * scales
         self.stages[lanes] = np.where(is_finite, CONVEX, UNCLEAN)
 
-    def ends(self, lanes: np.ndarray) -> Ends:
+    def ends(self, lanes: np.ndarray) -> LaneEnds:
         picked = self._state[self._reported].take(lanes, axis=1)
         cost, iterations, decrement, stage, crossed, turns = picked[-6:]
-        return Ends(picked[:-6].T, cost, iterations, decrement, stage == CLEAN, crossed > 0, turns)
+        return LaneEnds(
+            picked[:-6].T, cost, iterations, decrement, stage == CLEAN, crossed > 0, turns
+        )
 
     def read(self, field: Callable[[Any], Any]) -> np.ndarray:
         """The values of one field of a `Lane`."""

@@ -90,7 +90,10 @@ def fit_in_a_lane(
 def _descend(block: Block) -> bool:
     block.begin(slice(1), {})
     while (stage := block.stages[0]) < CLEAN:
-        block.convexify() if stage == WAITING else block.turn()
+        if stage == WAITING:
+            block.convexify()
+        else:
+            block.turn()
     return bool(stage == CLEAN)
 
 

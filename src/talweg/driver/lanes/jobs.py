@@ -63,6 +63,12 @@ def padded_rows(rows: int) -> int:
     return max(32, 1 << (rows - 1).bit_length())
 
 
+def _turn_nodes(problem: Problem) -> int:
+    """About: the step's logic, its vectors, and its factorisations, which bounds repeat."""
+    size = problem.start.size
+    return (700 + 350 * size + 5 * size**3) * (1 if problem.is_free else 2)
+
+
 def least_fits(problem: Problem, rows: int = 0) -> float:
     """How many fits like `problem` repay compiling lanes. Infinite if it does not suit them."""
     cost, size = problem.cost, problem.start.size
@@ -79,6 +85,5 @@ def least_fits(problem: Problem, rows: int = 0) -> float:
     widest = max((rows or cost.rows) * formula.width, *[node.size for node in order])
     if widest > MOST_ELEMENTS or len(order) * size > _MOST_NODES:
         return math.inf
-    turn = (700 + 350 * size + 5 * size**3) * (1 if problem.is_free else 2)
-    nodes = turn + 3 * size * len(order)
+    nodes = _turn_nodes(problem) + 3 * size * len(order)  # the latter are the Hessian's
     return (_COMPILE + _COMPILE_NODE * nodes) / (_FULL_FIT + 30 * problem.pass_work)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from talweg.backends import threads
-from talweg.driver.lanes.block import TILE, Block, Ends, Inputs, borrowed
+from talweg.driver.lanes.block import TILE, Block, Inputs, LaneEnds, borrowed
 from talweg.driver.lanes.jobs import Job
 from talweg.driver.lanes.turn import CLEAN, WAITING
 
@@ -20,7 +20,7 @@ _REFILL = 0.3  # of the lanes, that end or wait before any is seen to
 def run(
     job: Job,
     fits: np.ndarray,
-    collect: Callable[[np.ndarray, Ends], None],
+    collect: Callable[[np.ndarray, LaneEnds], None],
     goes_on: Callable[[], bool],
     cores: int = 1,
 ) -> None:
@@ -70,7 +70,7 @@ def _drain(
     block: Block,
     job: Job,
     take: Callable[[int], np.ndarray],
-    collect: Callable[[np.ndarray, Ends], None],
+    collect: Callable[[np.ndarray, LaneEnds], None],
     goes_on: Callable[[], bool],
 ) -> None:
     running, idle = np.zeros(block.width, np.intp), np.arange(block.width)

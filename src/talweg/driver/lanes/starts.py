@@ -7,12 +7,12 @@ import numpy as np
 
 from talweg.data.table import Data
 from talweg.driver.lanes import pool
-from talweg.driver.lanes.block import Ends
+from talweg.driver.lanes.block import LaneEnds
 from talweg.driver.lanes.jobs import Job, padded_rows
 from talweg.numerics.problem import Problem
 
 
-def descents(problem: Problem, starts: np.ndarray, deadline: float) -> tuple[np.ndarray, Ends]:
+def descents(problem: Problem, starts: np.ndarray, deadline: float) -> tuple[np.ndarray, LaneEnds]:
     """The starts whose lanes have ended in time, and those ends, lowest first."""
     job = Job.of(_padded(problem), lambda fits: {"start": starts[fits].T}, ["start"]).guarded()
     parts: list[tuple[np.ndarray, ...]] = []
@@ -25,9 +25,9 @@ def descents(problem: Problem, starts: np.ndarray, deadline: float) -> tuple[np.
             problem.cost.setting.threads,
         )
     fits, *columns = map(np.concatenate, zip(*parts, strict=True))
-    ends = Ends(*columns)
+    ends = LaneEnds(*columns)
     order = np.lexsort((fits, ends.cost))
-    return starts[fits[order]], Ends(*[column[order] for column in ends])
+    return starts[fits[order]], LaneEnds(*[column[order] for column in ends])
 
 
 def _padded(problem: Problem) -> Problem:

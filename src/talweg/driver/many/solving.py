@@ -73,7 +73,7 @@ def _in_lanes(
 ) -> None:
     budget = fits.options.get("max_iter")
 
-    def collect(ended: np.ndarray, found: block.Ends) -> None:
+    def collect(ended: np.ndarray, found: block.LaneEnds) -> None:
         kept = found.is_clean & ~found.has_crossed
         kept &= budget is None or found.iterations <= budget
         ends.take_minima(ended[kept], *(values[kept] for values in found[:4]))
