@@ -133,6 +133,7 @@ def test_equal_bounds_fix_a_parameter():
         (lambda x, a, b: decay(x, a, b, 0)[:, None], Y, {}, r"returns the shape \(25, 1\)"),
         (decay, Y[1:], {}, "one prediction for each point"),
         (lambda x, a: None, Y, {}, "return statement missing"),
+        (lambda x, a, b: a + b, Y[:1], {}, "must not exceed the number of data points=1"),
         (decay, Y + 1j, {}, "ydata is complex"),
         (decay, Y, {"sigma": np.triu(np.eye(25) + 0.5)}, r"symmetric, but sigma\[0, 1\] is 0.5"),
     ],

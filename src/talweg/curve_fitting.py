@@ -79,11 +79,6 @@ def curve_fit(
     if method == "lm" and lower is not None:
         raise ValueError('As in SciPy, method="lm" takes no bounds. Leave method out.')
     x, y, sigma = _observations(xdata, ydata, sigma, check_finite, nan_policy)
-    if lower is None and start.size > y.size > 1:
-        raise TypeError(
-            f"The number of func parameters={start.size} must not exceed the number of data "
-            f"points={y.size}."
-        )
     residuals = _residuals(f, x, y, sigma)
     budget = next((kwargs[name] for name in _BUDGETS if kwargs.get(name)), None)
     budget = None if budget is None else whole("maxfev", budget, 1)
@@ -91,7 +86,11 @@ def curve_fit(
     if loss == "linear" and (quick := fit_in_a_lane(f, x, y, sigma, start, lower, upper, budget)):
         found = Estimate(*quick, "converged: this is a minimum.")
     if not found:
-        _require_one_each(f, x, y, start)
+        if start.size > (points := _count_points(f, x, y, start)) and lower is None:
+            raise TypeError(
+                f"The number of func parameters={start.size} must not exceed the number of data "
+                f"points={points}."
+            )
         cost = _cost(residuals, loss, kwargs.get("f_scale", 1.0))
         result = quietly(cost, start, lower=lower, upper=upper, max_iter=budget)
         found = _estimate(result, residuals)
@@ -175,8 +174,8 @@ def _reals(values: Any, name: str) -> np.ndarray:
     return array.astype(float, copy=False)
 
 
-def _require_one_each(f: Callable[..., Any], x: Any, y: np.ndarray, start: np.ndarray) -> None:
-    """A column against a row would broadcast, and compare every prediction with every point."""
+def _count_points(f: Callable[..., Any], x: Any, y: np.ndarray, start: np.ndarray) -> int:
+    """Only a lone `y` may be broadcast: a column would meet every prediction in a row."""
     with np.errstate(all="ignore"):
         predicted = f(x, *start)
     if predicted is None:
@@ -189,6 +188,7 @@ def _require_one_each(f: Callable[..., Any], x: Any, y: np.ndarray, start: np.nd
             f"f returns the shape {shape}, but ydata has the shape {y.shape}. "
             "There must be one prediction for each point."
         )
+    return size
 
 
 def _require(test: Callable[[Any], Any], complaint: str, x: Any, y: Any) -> None:

@@ -36,20 +36,23 @@ def _affinity() -> frozenset[int]:
 @cache
 def _quota(root: str = "/") -> int:
     """The tightest CPU quota of this process's control groups and those above them, in cores."""
-    from pathlib import Path
 
-    quotas, mount = [sys.maxsize], Path(root, "sys/fs/cgroup")
+    def read(*parts: str) -> str:  # importing pathlib would add a quarter to a first small fit
+        with open(os.path.join(root, *parts)) as file:
+            return file.read()
+
+    quotas = [sys.maxsize]
     with suppress(OSError):  # not Linux
-        for line in Path(root, "proc/self/cgroup").read_text().splitlines():
+        for line in read("proc/self/cgroup").splitlines():
             _, controllers, path = line.split(":", 2)
             if controllers and "cpu" not in controllers.split(","):
                 continue
             # Only version 1 names controllers. A container may see its own group as the top one.
             names = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
-            top, group = mount / "cpu" if controllers else mount, Path(path.lstrip("/"))
-            for folder in (group, *group.parents):
+            top, group = "sys/fs/cgroup/cpu" if controllers else "sys/fs/cgroup", path.split("/")
+            for depth in range(len(group)):
                 with suppress(OSError, ValueError):  # no such control, or "max"
-                    text = " ".join((top / folder / name).read_text() for name in names)
+                    text = " ".join(read(top, *group[: depth + 1], name) for name in names)
                     allowed, period = map(int, text.split())
                     quotas += [-(-allowed // period)] if allowed > 0 else []
     return min(quotas)
