@@ -120,6 +120,13 @@ def test_problems_in_which_everything_vanishes():
     assert result.converged and result.violation < 1e-14
 
 
+def test_a_start_far_out_on_a_tail():
+    line = equal(lambda w: w[0] - w[1] - 1)
+    result = tw.minimize(lambda w: -np.exp(-(w @ w)), [5.0, 4], lower=-9, upper=9, constraints=line)
+    assert result.converged
+    assert result.params == pytest.approx([0.5, -0.5])
+
+
 def test_constraints_that_leave_no_interior():
     sides = [at_least_zero(lambda w: w[0] + w[1] - 1), at_least_zero(lambda w: 1 - w[0] - w[1])]
     rows = [*sides, equal(lambda w: w[2]), equal(lambda w: 2 * w[2])]

@@ -52,6 +52,11 @@ class Iterate:
         self.barrier = max(min(0.2 * self.barrier, self.barrier**1.5), _FASTEST * self.barrier)
         self.filter, self.is_centred, self.idle = self.filter[:0], False, 0
 
+    def damp_or_give_up(self) -> None:
+        """No share of the step has gained. Unless it was far too long, this μ is done with."""
+        self.is_centred = self.is_centred or self.damping >= 1
+        self.damping = 0.0 if self.is_centred else max(1e3 * self.damping, 1e-6)
+
     def scale(self, factor: float) -> None:
         """For an objective that has grown by `factor`."""
         self.multipliers, self.pressures = factor * self.multipliers, factor * self.pressures

@@ -17,7 +17,7 @@ from talweg.objective import matrices
 from talweg.objective.constraints import Constraint, Constraints
 from talweg.objective.constraints.functions import Linear
 
-_STEEPEST = 100.0  # the largest slope of the cost and of each row, in their units; the least is 1
+STEEPEST = 100.0  # the largest slope of the cost and of each row, in their units; the least is 1
 PUSH = 1e-2  # of a variable's size or range, by which it starts inside its bounds
 _RELAXED = 1e-10  # by which the sides of inequalities are widened, so that there is an interior
 
@@ -50,7 +50,7 @@ def units_at(problem: Problem, x: np.ndarray, size: np.ndarray) -> Units:
     cost = max(slope.max(), min(np.abs(bend).max(), 1.0))
     rows = matrices.largest_in_rows(matrices.scaled(site.jacobian, np.ones(len(site.values)), size))
     rows = np.maximum(rows, np.minimum(np.abs(site.breaches), 1.0))
-    cost, rows = (each / np.clip(each, 1, _STEEPEST) for each in (cost, rows))
+    cost, rows = (each / np.clip(each, 1, STEEPEST) for each in (cost, rows))
     return Units.near(size, cost, rows)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from talweg.methods.interior_point.barrier import FIRST_BARRIER, Iterate, Iteration
 from talweg.methods.interior_point.crossover import cross_over
-from talweg.methods.interior_point.form import PUSH, Form, interior, sizes, units_at
+from talweg.methods.interior_point.form import PUSH, STEEPEST, Form, interior, sizes, units_at
 from talweg.methods.method import Halt, Method, Step, stuck
 from talweg.numerics.kkt import KKT
 from talweg.numerics.lagrangian import Lagrangian, Site, Units
@@ -98,10 +98,9 @@ class InteriorPoint(Method[InteriorState]):
         if lifted := lifting(problem):
             end = self.advance(lifted.problem, point, state, limit)
             return end if end.point is point else end._replace(point=lifted.down(end.point))
-        space = _workspace(problem, state.units)
         for _ in range(_CHANGES):
             phase = _restore if state.restoring else _descend
-            if step := phase(problem, point, state, space):
+            if step := phase(problem, point, state, _workspace(problem, state.units)):
                 return step
         return stuck(point)
 
@@ -164,7 +163,7 @@ def _descend(
         return _start_again(problem, point, state, space) if is_false else stuck(point)
     is_troubled = largest > _DEGENERATE or state.short >= _CRAWL
     if is_troubled and state.price == math.inf and not state.restarts % 2:
-        _make_elastic(problem, state, space, site)
+        _make_elastic(problem, state, site)
         return None
     while iteration.is_solved():
         if largest > 0.99 * state.price and is_broken and main.barrier <= FIRST_BARRIER:
@@ -183,7 +182,7 @@ def _descend(
         state.short = state.short + 1 if found[1] < 0.01 else 0
         return Step(space.point(found[0], main), found[1], math.inf)
     if iteration.holds():
-        main.is_centred = True  # no step gains, so this barrier has nothing more to give
+        main.damp_or_give_up()
     elif state.price < math.inf:
         state.main = _central(form, site, main.variables, main.barrier)
     else:
@@ -191,12 +190,15 @@ def _descend(
     return None
 
 
-def _make_elastic(problem: Problem, state: InteriorState, space: _Workspace, site: Site) -> None:
+def _make_elastic(problem: Problem, state: InteriorState, site: Site) -> None:
     """Rows that may be broken always leave an interior, and their multipliers stay below the price.
 
     This is SNOPT's elastic mode (Gill, Murray and Saunders 2005).
     """
-    state.price = _FIRST_PRICE * max(float(np.abs(finite(site.gradient)).max()) / 100, 1)
+    # A cost that has grown steeper than its start showed gets a new unit, so that prices tell.
+    growth = max(float(np.abs(finite(site.gradient)).max()) / STEEPEST, 1)
+    state.units = Units.near(state.units.x, growth * state.units.cost, state.units.rows)
+    state.price, space = _FIRST_PRICE, _workspace(problem, state.units)
     state.main = _first(space, interior(problem, site.point.x, PUSH**2, site.point), state.price)
 
 
