@@ -8,7 +8,8 @@ from scipy import optimize
 
 import talweg as tw
 from talweg import graph
-from talweg.trace import Untraceable, trace
+from talweg.trace import Untraceable, recording, trace
+from talweg.trace.control_flow import source
 from tests.trace import loop_costs
 from tests.trace.loop_costs import COSTS, START, N, Y
 
@@ -39,7 +40,8 @@ def assert_agrees(cost, data=None, calls=0):
 
 
 @pytest.mark.parametrize("name", COSTS)
-def test_each_style_is_lifted_and_right(name):
+def test_each_style_is_lifted_and_right(name, monkeypatch):
+    monkeypatch.setattr(recording, "_GLANCE", 0)  # the lightest of these are sooner unrolled
     traced = trace(COSTS[name], W)
     assert traced.has_lifted and size(traced) < 200
     assert_agrees(COSTS[name])
@@ -48,6 +50,11 @@ def test_each_style_is_lifted_and_right(name):
 @pytest.mark.parametrize("name", ["kalman", "ratings_by_index", "newton_in_a_helper", "renewal"])
 def test_in_machine_code(name):
     assert_agrees(COSTS[name], calls=10**9)
+
+
+def test_short_loops_need_no_source(monkeypatch):
+    monkeypatch.setattr(source, "_text", None)
+    assert not trace(lambda w: sum(w[k] ** 2 for k in range(4)), W).has_lifted
 
 
 def test_the_graph_does_not_grow_with_the_turns(monkeypatch):

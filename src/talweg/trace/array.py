@@ -272,6 +272,7 @@ class Array(Convertible):
 
     def __iter__(self) -> Iterator[Any]:
         value = self._storage.outline()
+        active.get().note_turns(max(self.shape[:1], default=0))
         if self._flavour is PANDAS and len(self._labels) == 2:
             return iter(self._labels[1])
         if self._flavour is PANDAS and is_symbolic(value):

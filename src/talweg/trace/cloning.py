@@ -28,12 +28,20 @@ from talweg.trace.control_flow.merging import merged
 from talweg.trace.conversions import PLAIN, StandIn, unwrap
 from talweg.trace.loops import lifting
 from talweg.trace.random import dropout
-from talweg.trace.recording import Recording, is_library, refuse
+from talweg.trace.recording import Recording, active, is_library, refuse
 from talweg.trace.text import placeholder
 
 _BUILTINS = (
     vars(builtins) | python.OVERRIDES | {MERGED: merged, KEYED: python.keyed} | lifting.BUILTINS
 )
+
+
+def _range(*ends: Any) -> range:
+    active.get().note_turns(len(turns := range(*ends)))
+    return turns
+
+
+_GLANCING = _BUILTINS | {"range": libraries.Function(range, behaviour=_range)}
 _MAPPINGS = (dict, collections.OrderedDict, collections.defaultdict, collections.Counter)
 _CONTAINERS = (list, set, collections.deque, *_MAPPINGS)
 _BUILT_IN_METHODS = (types.BuiltinFunctionType, types.MethodWrapperType)
@@ -190,7 +198,8 @@ class Namespace(dict[str, Any]):
 
     def __init__(self, real: dict[str, Any], cloner: Cloner) -> None:
         self._real, self._cloner = real, cloner
-        self["__builtins__"], self["__name__"] = _BUILTINS, real.get("__name__")
+        builtin = _GLANCING if cloner._recording.glances else _BUILTINS
+        self["__builtins__"], self["__name__"] = builtin, real.get("__name__")
         self["__package__"] = real.get("__package__")
 
     def __missing__(self, name: str) -> Any:

@@ -2,7 +2,7 @@
 
 import builtins
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -259,6 +259,10 @@ class Keyed:
 
 class Table(Log):
     """A captured list, which a computed index can read."""
+
+    def __iter__(self) -> Iterator[Any]:
+        active.get().note_turns(len(self))
+        return super().__iter__()
 
     def __getitem__(self, key: Any) -> Any:
         computed = holds_symbolic(unwrap(key) if type(key) is slice else key)

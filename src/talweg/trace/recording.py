@@ -25,6 +25,8 @@ _LIBRARIES = sys.stdlib_module_names | {
     "mpmath", "numba", "torch", "jax", "jaxlib", "tensorflow", "dask", "xarray", "tqdm",
 }  # fmt: skip
 
+SHORT = 16  # turns, up to which a loop is unrolled unless they are heavy
+_GLANCE = 500  # operations
 ELEMENTS_PER_CALL = 500  # that NumPy goes through in the time of a call on numbers
 USE_NUMPY = "Write this step with NumPy functions on arrays"
 
@@ -110,6 +112,9 @@ class Recording:
         self.lifts = unlifted is not None  # whether long loops become loops of the graph
         self.unlifted = set(unlifted or ())  # all but these
         self.has_lifted = False
+        self.glances = False  # whether it runs the code as it is, and gives up on a long loop
+        self.has_loops = False
+        self._ample = budget - _GLANCE  # the budget that a glance must leave
         self.turns = Turns(self.captured)
         self.snapshots: list[Any] = []  # of the loops that are being lifted
         self.obstacle = ""  # why the last loop that was tried could not be
@@ -151,13 +156,22 @@ class Recording:
             self.habits |= habits
         module = function.__globals__.get("__name__") or ""
         lifts = self.lifts and not is_library(module) and not module.startswith("talweg.")
+        self.has_loops |= lifts and has_loops(code)
+        lifts &= not self.glances
         self.codes.append(rewritten(code, code.co_filename, self.blocks, lifts))
         if lifts and self.codes[-1] is code and has_loops(code):
             self.obstacle = f"the source of {code.co_name}, which is missing or has been edited"
         return self.codes[-1]
 
+    def note_turns(self, count: float) -> None:
+        """Rewriting a function's source takes longer than unrolling a few short loops."""
+        if count > SHORT and self.glances and self.has_loops:
+            refuse("a loop may be long", "Lift it")
+
     def spend(self, operations: int = 1) -> None:
         self.budget -= operations
+        if self.budget < self._ample:
+            self.note_turns(math.inf)
         if self.budget < 0 and len(self.path) > 8:
             refuse("the conditions make too many paths", "Choose with np.where", self.branch)
         if self.budget < 0 and self.obstacle:

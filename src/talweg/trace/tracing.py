@@ -75,12 +75,14 @@ def trace(
     size = sum(node.size for node in parameters)
     budget, blocks = min(12_000 + 200 * size, 25_000), False
     unlifted: set[object] = set()
+    glances = lifts
     while True:
         recording = Recording(budget, blocks, unlifted if lifts else None)
+        recording.glances, glances = glances, False
         try:
             return attempt(recording)
         except Untraceable as error:
-            if recording.unlifted != unlifted:
+            if recording.unlifted != unlifted or (recording.glances and recording.has_loops):
                 unlifted = recording.unlifted
             elif recording.retry and not blocks:
                 budget, blocks = max(recording.budget, 0) + 10_000, True

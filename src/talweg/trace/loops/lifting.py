@@ -15,9 +15,8 @@ from talweg.trace.loops.lists import Lost, Stacked
 from talweg.trace.loops.scope import scope
 from talweg.trace.loops.slots import Irregular
 from talweg.trace.loops.turn import Grows, Plan, Tracer, Turn
-from talweg.trace.recording import active, explained, number, refusal
+from talweg.trace.recording import SHORT, active, explained, number, refusal
 
-_SHORT = 16  # turns, up to which a loop is unrolled unless they are heavy
 _HEAVY = 1000  # operations that the rest of a loop would take to unroll
 _TRIES = (0, 1, 2, 4, 8, 16, 32)  # the numbers of first turns that may differ from the rest
 _MOST_RESTARTS = 5
@@ -53,7 +52,7 @@ class Loop:
         """Try the rest of a `for` loop. Each turn so far has `spent` some operations."""
         count = None if items.most is None else items.most - done
         is_heavy = count is not None and count > 2 and spent * count > _HEAVY
-        if items.length is None and not is_heavy and (count or 0) <= _SHORT:
+        if items.length is None and not is_heavy and (count or 0) <= SHORT:
             return False
 
         def shifted(counter: Any) -> Any:
@@ -134,7 +133,7 @@ class _Lifting:
                 self._lose(stand_in, turn)
         leak = refusal("a value of one turn outlives its loop", "Keep it in a variable")
         self._recording.leaked |= dict.fromkeys([turn.counter, *turn.updates], leak)
-        self._recording.work *= plan.count or _SHORT
+        self._recording.work *= plan.count or SHORT
         return self._ways(turn, finals, values)
 
     def _ways(
@@ -163,7 +162,7 @@ class _Lifting:
                 tracer = None
                 continue
             if plan.count is None and (count := closing.count_turns(turn)) is not None:
-                if count <= _SHORT:
+                if count <= SHORT:
                     raise Irregular
                 plan.count, plan.test, tracer = count, None, None
             elif turns.has_guessed:
