@@ -211,3 +211,14 @@ def test_a_return_and_a_raise_in_a_loop():
     assert objective.value(np.array([-5.0, 0.2, 0.4, 0])) == np.inf
     with pytest.raises(ValueError, match="too large"):
         objective.value(np.array([1.0, 2.0, 0.4, 0]))
+
+
+def test_pythons_integers_do_not_wrap_in_a_turn():
+    def series(w):
+        factorial, total = 1, 0.0
+        for n in range(1, 40):
+            factorial *= n
+            total += w**n / factorial
+        return total
+
+    assert tw.compile(series, 0.1, gradient="exact").value(9.0) == pytest.approx(np.expm1(9))

@@ -1,5 +1,7 @@
 """SciPy's solvers inside a cost, against closed forms."""
 
+import contextlib
+
 import numpy as np
 import pytest
 from scipy import integrate, linalg, optimize, signal, special
@@ -65,6 +67,16 @@ PAIRS = {
     "quad": (
         lambda w: integrate.quad(lambda x: np.cos(w[0] * x), 0, w[1])[0],
         lambda w: np.sin(w[0] * w[1]) / w[0],
+    ),
+    "quad, narrow in the middle": (
+        lambda w: integrate.quad(lambda x: np.exp(-1e4 * w[0] * x**2), -10, 10)[0],
+        lambda w: np.sqrt(np.pi / w[0]) / 100,
+    ),
+    "quad, with points": (
+        lambda w: integrate.quad(
+            lambda x: w[1] * np.exp(-1e6 * w[0] * (x - 3) ** 2), 10, 0, points=[3.01, 2.99, 11]
+        )[0],
+        lambda w: -w[1] * np.sqrt(np.pi / w[0]) / 1000,
     ),
     "quad, singular": (
         lambda w: integrate.quad(lambda x: x ** (w[0] - 1), 0, 1)[0],
@@ -191,3 +203,44 @@ def test_a_call_without_parameters_is_scipys_own():
         return w * integrate.quad(np.sin, 0, 1, weight="cos", wvar=2)[0]
 
     assert tw.compile(cost, 1.0, gradient="exact").value(1.0) == cost(1.0)
+
+
+def test_options_by_position_are_scipys():
+    def cost(w):
+        return optimize.fsolve(lambda x: x**3 - w, [1, 1], (), None, True)[0].sum()
+
+    with pytest.raises(ValueError, match="full_output="):
+        tw.compile(cost, START, gradient="exact")
+
+
+@pytest.mark.parametrize(
+    "root",
+    [
+        lambda f, slope: optimize.brentq(f, 0, 8),
+        lambda f, slope: optimize.newton(f, 1.0, slope, disp=False),
+    ],
+)
+def test_every_row_with_rival_roots_is_compared(root):
+    """In three rows of 2,000, which are at no extreme, the equation is not monotonic."""
+    level, height, pace = np.random.default_rng(0).uniform(0, [5, 1, 0.1], (2000, 3)).T
+    height[:2], pace[:2], rare, seen = (0, 9), (9, 0), [300, 777, 1500], []
+    level[rare], height[rare], pace[rare] = (2.4, 2.5, 2.6), 0.9, 3
+
+    def cost(w, level, height, pace):
+        seen.append(level)
+        return root(
+            lambda x: x + height * np.sin(pace * x) - 1.25 * w * level,
+            lambda x: 1 + height * pace * np.cos(pace * x),
+        )
+
+    with contextlib.suppress(ValueError):
+        tw.compile(cost, 1.0, (level, height, pace), gradient="exact")
+    assert set(level[rare]) < set(seen) and len(seen) < 100
+
+
+def test_an_input_with_a_fitted_lag():
+    def cost(w):
+        return integrate.odeint(lambda y, t: np.interp(t - w, [0, 1], [0, 1]), 0, [0, 3])[1, 0]
+
+    value, slope = tw.compile(cost, 0.7, gradient="exact").value_and_gradient(0.7)
+    assert value == pytest.approx(1.8) and slope == pytest.approx(-1, rel=1e-3)

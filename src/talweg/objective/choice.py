@@ -13,6 +13,7 @@ from talweg.objective.cost import Cost, Setting
 from talweg.objective.coverage import spread_rows
 from talweg.objective.fallback import fall_back
 from talweg.objective.residuals import called
+from talweg.objective.slopes import WrongSlope
 from talweg.objective.stochastic import RandomCost, is_noisy, refusing_dropout, untraceable
 from talweg.objective.verified import VerifiedCost, bounded
 from talweg.trace import Trace, Untraceable, trace
@@ -59,8 +60,8 @@ def _verified(function: Callable[..., Any], setting: Setting, traced: Trace, exa
     """A loop that one turn cannot stand for, in a way that the trace missed, may yet unroll."""
     try:
         return VerifiedCost(setting, traced, function, exact)
-    except Untraceable:
-        if traced.has_lifted:
+    except Untraceable as error:
+        if traced.has_lifted and not isinstance(error, WrongSlope):
             with contextlib.suppress(Untraceable):
                 return VerifiedCost(
                     setting, trace_of(function, setting, lifts=False), function, exact

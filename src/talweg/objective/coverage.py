@@ -22,6 +22,7 @@ from talweg.objective.ties import Ties, margins
 from talweg.objective.traced import TracedCost
 from talweg.objective.wrapping import WRAPPING
 from talweg.trace import Trace, Watch
+from talweg.trace.recording import EVERY
 
 _MOST_ROWS, _FEWEST_ROWS = 256, 5  # for a function that is as quick as its graph is short
 _SMALL = 1 << 18  # elements, up to which the graph is as quickly run on all rows as on a few
@@ -29,6 +30,7 @@ _SURVEYED = 1 << 20  # elements, up to which all values are searched in all rows
 _SAMPLED = 1 << 16  # elements that are searched in larger data
 _PIECE = 1 << 18  # elements searched at a time
 _ROWS_PER_CALL = 4096  # a longer fit has time for more calls of the function
+_MOST_SUSPECTS = 10_000  # rows, which take SciPy's root finders about a second
 _NARROW = 32  # elements of a row's value, up to which each has its own extremes
 
 
@@ -38,13 +40,16 @@ class Rows(NamedTuple):
 
 
 class Probe(NamedTuple):
-    """Looks for each value of `node` below `outcomes`, or for its extremes if that is zero."""
+    """Looks for each value of `node` below `outcomes`, for `EVERY` row where it is true, or for
+    its extremes if that is zero."""
 
     node: Node
     outcomes: int = 0
     is_margin: bool = False  # then it looks for ties
 
-    def finder(self, most: int) -> "Ties | _Outcomes | _Extremes":
+    def finder(self, most: int) -> "Ties | _Outcomes | _Extremes | _Every":
+        if self.outcomes == EVERY:
+            return _Every()
         if self.is_margin:
             return Ties(most)
         return _Outcomes(self.outcomes) if self.outcomes else _Extremes()
@@ -60,6 +65,7 @@ class Probes(NamedTuple):
     moving: tuple[Probe, ...]  # of what depends on the parameters too
     columns: tuple[Probe, ...]  # of the tables that have one number for each row
     general: tuple[Probe, ...]  # of the cost, the tables, and all that the function computes
+    suspects: tuple[Probe, ...]  # of rows that must all be compared
     width: int  # the elements of a row's general probes
 
 
@@ -88,6 +94,8 @@ def _probes(formula: Formula, watched: tuple[Watch, ...], results: tuple[Node, .
         return list(dict.fromkeys(found))
 
     special, general = useful(special), useful(general)
+    suspects = [probe for probe in special if probe.outcomes == EVERY]
+    special = [probe for probe in special if probe.outcomes != EVERY]
     fixed = [probe for probe in special if probe.node not in moving]
     later = [probe for probe in special if probe.node in moving]
     if any(not probe.outcomes for probe in later):  # all rows are computed anyway
@@ -99,14 +107,16 @@ def _probes(formula: Formula, watched: tuple[Watch, ...], results: tuple[Node, .
     ]
     general = stacked + [probe for probe in general if probe.node.shape]
     columns = [probe for probe in columns if not probe.node.shape]
-    return Probes(tuple(fixed), tuple(later), tuple(columns), tuple(general), max(width, 1))
+    return Probes(
+        tuple(fixed), tuple(later), tuple(columns), tuple(general), tuple(suspects), max(width, 1)
+    )
 
 
 @functools.lru_cache(maxsize=64)
 def _steps(
     formula: Formula, watched: tuple[Watch, ...], results: tuple[Node, ...], single: bool
 ) -> Steps:
-    held = [formula.cost, *results, *[watch.node for watch in watched if watch.outcomes]]
+    held = [formula.cost, *results, *[watch.node for watch in watched if watch.outcomes > 0]]
     nodes = margins(held, formula.data, single)
     moving = graph.dependents(graph.walk(nodes), formula.parameters)
     probes = [Probe(node, is_margin=True) for node in dict.fromkeys(nodes)]
@@ -119,6 +129,8 @@ def _of_watch(watch: Watch, unwrapped: Node) -> Probe:
     taken = graph.constant(True)
     for condition, outcome in watch.path:
         taken &= condition if outcome else ~condition
+    if outcomes == EVERY:
+        return Probe(taken & node, EVERY)
     if node.kind is Kind.BOOL:
         return Probe(e.select(taken, e.cast(node, Kind.INTEGER), -1), 2)
     if outcomes:
@@ -289,7 +301,9 @@ class Search(Coverage):
         columns = probes.columns if self._sample is not None and self._data.is_local else ()
         found = self._fixed + self._search(probes.moving + columns, x, self._everywhere)
         general = _in_turns(self._search(self._steps.moving + probes.general, x, self._sample))
-        return Rows(self._spread + self._limited(_in_turns([*found, general]), len(found) + 1))
+        chosen = self._limited(_in_turns([*found, general]), len(found) + 1)
+        suspects = _in_turns(self._search(probes.suspects, x, self._everywhere))
+        return Rows(self._spread + chosen + suspects[:_MOST_SUSPECTS])
 
     def _limited(self, rows: list[int], lists: int) -> list[int]:
         """Each list of rows keeps two."""
@@ -330,6 +344,19 @@ class _Extremes:
         values, rows = np.concatenate(self._values), np.concatenate(self._rows)
         ends = np.array([values.argmin(0), values.argmax(0)])
         return rows[ends, np.arange(rows.shape[1])].T.ravel().tolist()
+
+
+class _Every:
+    def __init__(self) -> None:
+        self._rows: list[int] = []
+        self.done = False
+
+    def see(self, values: np.ndarray, start: int, rows: np.ndarray | None) -> None:
+        self._rows += (start + (np.flatnonzero(values) if rows is None else rows[values])).tolist()
+        self.done = len(self._rows) >= _MOST_SUSPECTS
+
+    def rows(self) -> list[int]:
+        return self._rows
 
 
 class _Outcomes:

@@ -10,6 +10,7 @@ import numpy as np
 from talweg.objective.cost import Cost, Evaluation, Setting
 from talweg.objective.fallback import fall_back, warn
 from talweg.objective.rewrites.rows import find_rows
+from talweg.objective.slopes import check_slope
 from talweg.objective.traced import TracedCost
 from talweg.objective.verification import RowComparison, WholeComparison
 from talweg.trace import Trace, Untraceable
@@ -61,6 +62,8 @@ class VerifiedCost(TracedCost):
         except IndexError:
             self.check_indices(start)
             raise
+        self._plain = plain
+        self._check_slope(near)
         for note in self._comparison.notes:
             self.notes += (note,)
             warn(note)
@@ -75,6 +78,12 @@ class VerifiedCost(TracedCost):
         for point in (x, self._doubts.raising, self._wall_beside(x)):
             if point is not None:
                 self._comparison.check(point)
+        self._check_slope(x)
+
+    @np.errstate(all="ignore")
+    def _check_slope(self, x: np.ndarray) -> None:
+        if self._traced.stepped_at and self.setting.dtype == np.float64:
+            check_slope(self._plain, x, self._traced.stepped_at)
 
     def fallback_at(self, x: np.ndarray) -> Cost | None:
         try:

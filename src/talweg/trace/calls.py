@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from talweg.graph import Kind, Node, sum_
-from talweg.graph.elementwise import cast, select
+from talweg.graph.elementwise import absolute, cast, select
 from talweg.trace import flavours, frames, precision
 from talweg.trace.control_flow import exceptions
 from talweg.trace.conversions import Flavoured, example_of, flavour_of, is_array, labels_of, unwrap
@@ -24,7 +24,7 @@ from talweg.trace.flavours import (
     Flavour,
 )
 from talweg.trace.recording import active, is_sparse, refuse
-from talweg.trace.rules import Complex, Rule, Selection
+from talweg.trace.rules import Complex, Rule, Selection, lift
 
 _COUNTING = (operator.add, operator.sub, operator.mul, operator.neg, operator.pos, abs)
 _LOG_OF_LEAST = math.log(math.ulp(0.0))
@@ -66,6 +66,8 @@ def compute(
         recording.note_result(result)
         if result.kind is Kind.INTEGER or (real is operator.pow and _are_whole(values)):
             recording.watch(result)  # it may wrap, in the function or in the graph
+            if python and recording.turns.depth and real in (operator.mul, operator.pow):
+                _forbid_wrapping(rule(*[cast(lift(each), Kind.REAL) for each in values]))
     if python or (not is_operator and getattr(real, "__module__", None) == "math"):
         if type(result) is Node:
             exceptions.follow_python(real, values, result, python is not EITHER)
@@ -80,6 +82,16 @@ def compute(
     elif not (recording.narrow or PANDAS in given or MATRIX in given):
         return result, None, ()
     return _flavoured(real, arguments, given, options, result)
+
+
+def _forbid_wrapping(exact: Node) -> None:
+    """No row is chosen for what happens inside a turn, so there a Python integer that outgrows
+    64 bits counts as an exception. The function does not raise it, and the check then fails."""
+    recording, wraps = active.get(), absolute(exact) >= 2.0**63
+    if (known := recording.turns.known(wraps)) is None:
+        recording.exclude(wraps)
+    elif known.any():
+        refuse("an integer outgrows 64 bits", "Make it a float")
 
 
 def _watch_tails(method: Any, result: Node) -> None:

@@ -28,6 +28,7 @@ _LIBRARIES = sys.stdlib_module_names | {
 SHORT = 16  # turns, up to which a loop is unrolled unless they are heavy
 _GLANCE = 500  # operations
 ELEMENTS_PER_CALL = 500  # that NumPy goes through in the time of a call on numbers
+EVERY = -1
 USE_NUMPY = "Write this step with NumPy functions on arrays"
 
 number = functools.lru_cache(maxsize=256, typed=True)(constant)
@@ -42,7 +43,8 @@ class Untraceable(Exception):
 class Watch(NamedTuple):
     """A value on which the graph may part from the function, where `path` is taken.
 
-    Verification looks at each of the integers below `outcomes`, or else at its extremes.
+    Verification looks at each of the integers below `outcomes`, or at `EVERY` row where it is
+    true, or else at its extremes.
     """
 
     node: Node
@@ -119,7 +121,10 @@ class Recording:
         self.snapshots: list[Any] = []  # of the loops that are being lifted
         self.obstacle = ""  # why the last loop that was tried could not be
         self.accuracy = 0.0  # the loosest tolerance of the solvers that the function calls
+        self.stepped_at = ""  # a loop or a solver whose steps may add up to a slope
+        self.seams: set[Node] = set()  # steps inside a rule, across which its value is continuous
         self.size = 0  # of the parameters
+        self.has_rows = False  # whether the function has further arguments
         self.checks: dict[IndexCheck, None] = {}
         self.notes: dict[Hashable, str] = {}
         self.path: dict[Node, bool] = {}  # the outcome of each condition in this run

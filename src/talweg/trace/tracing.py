@@ -45,6 +45,7 @@ class Trace:
     work: float  # of one call, counted in NumPy calls on numbers
     accuracy: float = 0.0  # the loosest tolerance of the solvers that the function calls
     has_lifted: bool = False  # whether a loop was traced by one turn for all
+    stepped_at: str = ""  # a loop or a solver whose steps may add up to a slope
 
 
 @keeping
@@ -68,7 +69,7 @@ def trace(
     def attempt(recording: Recording) -> Trace:
         recording.moving, recording.narrow = dict.fromkeys(parameters, True), bool(narrow)
         recording.extended = [node for node, dtype in dtypes.items() if dtype.char in "gG"]
-        recording.chance, recording.size = chance, size
+        recording.chance, recording.size, recording.has_rows = chance, size, len(arguments) > 1
         return _record(recording, function, arguments, narrow)
 
     # Finite differences cost a call for each parameter, so more parameters justify a longer trace.
@@ -134,6 +135,7 @@ def _record(
         work=recording.work,
         accuracy=recording.accuracy,
         has_lifted=recording.has_lifted,
+        stepped_at=recording.stepped_at,
     )
 
 

@@ -13,6 +13,7 @@ from talweg.trace.functions.arithmetic import clip, real
 from talweg.trace.functions.ordering import count_before, require_order
 from talweg.trace.functions.reductions import cumsum, flat, part, sum_
 from talweg.trace.functions.shapes import concatenate
+from talweg.trace.recording import active
 from talweg.trace.rules import define, rule
 
 _LATER, _EARLIER = slice(1, None), slice(-1)
@@ -86,7 +87,11 @@ def _interp(
     rise = e.absorb(x - graph.gather(xp, below), graph.gather(slopes, below))
     value = graph.gather(starts, below) + rise
     value = e.select(x > part(xp, -1), right or part(fp, -1), value)
-    return e.select(x < part(xp, 0), left or part(fp, 0), value)
+    value = e.select(x < part(xp, 0), left or part(fp, 0), value)
+    if active.get().turns.depth and not (left or right):
+        active.get().seams.update(graph.walk([value], stop={x, xp, fp}))
+        active.get().seams -= {x, xp, fp}
+    return value
 
 
 @rule("rosen", "scipy.optimize")

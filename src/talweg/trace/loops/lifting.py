@@ -15,7 +15,7 @@ from talweg.trace.loops.lists import Lost, Stacked
 from talweg.trace.loops.scope import scope
 from talweg.trace.loops.slots import Irregular
 from talweg.trace.loops.turn import Grows, Plan, Tracer, Turn
-from talweg.trace.recording import SHORT, active, explained, number, refusal
+from talweg.trace.recording import SHORT, active, explained, here, number, refusal
 
 _HEAVY = 1000  # operations that the rest of a loop would take to unroll
 _TRIES = (0, 1, 2, 4, 8, 16, 32)  # the numbers of first turns that may differ from the rest
@@ -133,6 +133,8 @@ class _Lifting:
                 self._lose(stand_in, turn)
         leak = refusal("a value of one turn outlives its loop", "Keep it in a variable")
         self._recording.leaked |= dict.fromkeys([turn.counter, *turn.updates], leak)
+        if turn.tests_its_state():
+            self._recording.stepped_at = self._recording.stepped_at or here()
         self._recording.work *= plan.count or SHORT
         return self._ways(turn, finals, values)
 

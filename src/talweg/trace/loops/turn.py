@@ -69,6 +69,12 @@ class Turn:
     failures: Node | None = None  # the count of exceptions
     unread: set[Node] = field(default_factory=set)  # leaves that no turn reads
 
+    def tests_its_state(self) -> bool:
+        """Whether a real number that it carries decides what it does next, as in a search."""
+        order = graph.walk(self.updates.values())
+        carried = graph.dependents(order, [x for x in self.updates if x.kind is Kind.REAL])
+        return any(x.operation in (e.less, e.less_equal, e.sign) for x in carried)
+
 
 class Grows(Exception):
     """Some lists must become arrays first. It holds each, with what one turn has added to it."""

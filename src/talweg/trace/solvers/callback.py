@@ -16,10 +16,11 @@ from talweg.trace.flavours import EITHER
 from talweg.trace.loops.known import leaves_of
 from talweg.trace.loops.scope import failed, scope
 from talweg.trace.precision import is_fixed
-from talweg.trace.recording import active, number, refusal
+from talweg.trace.recording import active, here, number, refusal
 from talweg.trace.rules import lift
 
 _STEPS = (e.less, e.less_equal, e.floor, e.rint, e.sign, e.floor_divide, e.remainder)
+_SIZES = (1, 1e-3, 10, 1e3, -10)  # of the values at which two sides of a step are compared
 
 
 class Callback(NamedTuple):
@@ -47,12 +48,18 @@ class Callback(NamedTuple):
 
     def jumps(self, moving: Sequence[Node]) -> bool:
         """Whether it may jump at a place that depends on the parameters, given the leaves that do.
-        The derivative of its integral would then lack the term for the jump's motion."""
+        The derivative of its integral would then lack the term for the jump's motion.
+
+        No step is proved harmless here, so where there is one the slope is checked later.
+        """
+        recording = active.get()
         order = graph.walk([self.value])
         inside = graph.dependents(order, self.leaves)
         outside = [x for node in inside for x in node.inputs if x not in inside and not is_fixed(x)]
         moves = graph.dependents(order, [*moving, *outside])
-        steps = {x for x in inside & moves if x.operation in _STEPS}
+        steps = {x for x in inside & moves if x.operation in _STEPS} - recording.seams
+        if steps or any(x.kind is not Kind.REAL or x.operation.is_joint for x in inside & moves):
+            recording.stepped_at = recording.stepped_at or here()
         for node in (node for node in order if not steps.isdisjoint(node.inputs)):
             if node.operation is e.logical_not:
                 steps.add(node)
@@ -78,12 +85,14 @@ def _is_continuous(choice: Node) -> bool:
             leaves = [
                 x for x in graph.walk(sides) if x in leaves_of(sides[0]) | leaves_of(sides[1])
             ]
-            values = {
-                x: turns.values([x])[0] if turns.is_fixed(x) else random.uniform(0.2, 0.9, x.shape)
-                for x in leaves
-            }
-            left, right = evaluate(sides, values)
-            if np.allclose(left, right, rtol=1e-12, atol=0):
+            fixed = {x: turns.values([x])[0] for x in leaves if turns.is_fixed(x)}
+            trials = (
+                evaluate(
+                    sides, {x: size * random.uniform(0.2, 0.9, x.shape) for x in leaves} | fixed
+                )
+                for size in _SIZES
+            )
+            if all(np.allclose(p, q, rtol=1e-12, atol=0, equal_nan=True) for p, q in trials):
                 return True
     return False
 

@@ -5,6 +5,7 @@ An option that only tunes SciPy's method is accepted, and has no effect on ours.
 
 import functools
 import importlib
+import inspect
 import math
 from collections.abc import Callable
 from typing import Any
@@ -19,7 +20,7 @@ from talweg.trace.array import apply, call, wrap
 from talweg.trace.conversions import holds_symbolic, unwrap
 from talweg.trace.flavours import PYTHON
 from talweg.trace.precision import is_fixed
-from talweg.trace.recording import active, refuse
+from talweg.trace.recording import EVERY, active, refuse
 from talweg.trace.rules import lift
 from talweg.trace.solvers import ode, quadrature, roots
 from talweg.trace.solvers.callback import Callback, traced
@@ -29,6 +30,7 @@ _SMOOTH = 1e-10  # our own for differential equations, so that the cost is smoot
 _TIGHTEST = 1e-13
 _EXPLICIT, _IMPLICIT = ("RK45", "RK23", "DOP853"), ("LSODA", "BDF", "Radau")
 _MOST_IMPLICIT = 200  # equations, beyond which a stiff problem takes too many steps, and is NaN
+_REACH = 4  # times the way to our root, within which another search may end at another
 _WORK = 300  # calls of the user's function, in one of SciPy's solver
 
 OVERRIDES: dict[tuple[str, str], Callable[..., Any]] = {}
@@ -38,26 +40,27 @@ class _Fixed(Exception):
     """Nothing in the call depends on the parameters or a row, so SciPy itself can make it."""
 
 
+@functools.cache
+def _names(function: Callable[..., Any]) -> list[str]:
+    return [*inspect.signature(function).parameters]
+
+
+def _is_on(option: Any) -> bool:
+    return option is not None and not (np.isscalar(option) and option == 0)
+
+
 def _solver(module: str, names: str, ignored: str = "") -> Callable[[Any], Any]:
     def register(behaviour: Callable[..., Any]) -> Any:
         def called(name: str, /, *arguments: Any, **options: Any) -> Any:
-            recording, code = active.get(), behaviour.__code__
-            own = {k: v for k, v in options.items() if k in code.co_varnames[: code.co_argcount]}
-            others = [
-                k
-                for k, v in options.items()
-                if k not in own
-                and k not in ignored.split()
-                and unwrap(v) is not None
-                and unwrap(v) is not False
-                and unwrap(v) != 0
-            ]
+            recording, real = active.get(), getattr(importlib.import_module(module), name)
+            named = dict(zip(_names(real), arguments, strict=False), **options)
+            own = {k: named.pop(k) for k in _names(behaviour) if k in named}
+            others = [k for k, v in named.items() if k not in ignored.split() and _is_on(unwrap(v))]
             earlier, budget = recording.failure, recording.budget
             try:
-                result = behaviour(*arguments, **own)
+                result = behaviour(**own)
             except _Fixed:
                 recording.failure, recording.budget = earlier, 10**9
-                real = getattr(importlib.import_module(module), name)
                 result, recording.budget = apply(real, None, *arguments, **options), budget
                 return result
             if others:
@@ -230,14 +233,24 @@ class _LastOnly:
         refuse("the times that solve_ivp chooses are its own", "Give t_eval=, or use the last")
 
 
-@_solver("scipy.integrate", "quad", "limit points")
+@_solver("scipy.integrate", "quad", "limit maxp1 limlst")
 def _quad(
-    func: Any, a: Any, b: Any, args: Any = (), epsabs: float = _USUAL, epsrel: float = _USUAL
+    func: Any,
+    a: Any,
+    b: Any,
+    args: Any = (),
+    epsabs: float = _USUAL,
+    epsrel: float = _USUAL,
+    points: Any = None,
 ) -> Any:
     function = _callback(func, args, [a, b], ())
     _tolerated(epsabs, epsrel)
     ends = [_number(a), _number(b)]
     _check_jumps("quad", function, [] if all(map(is_fixed, ends)) else [*function.leaves])
+    if points is not None:
+        return wrap(
+            (quadrature.in_pieces(function, ends[0], ends[1], _vector(points)), 0.0), PYTHON
+        )
     signs = [0.0 if holds_symbolic(x) or np.isfinite(x) else math.copysign(1, x) for x in (a, b)]
     if not any(signs):
         return wrap((quadrature.integral(function, *ends, False), 0.0), PYTHON)
@@ -254,13 +267,29 @@ def _root(root: Node, error: type[Exception]) -> Node:
     return root
 
 
+def _watch_rivals(function: Callback, a: Node, b: Node, is_hard: Node | bool = False) -> None:
+    """In a row with several roots between `a` and `b`, SciPy may find another than ours. Where the
+    search `is_hard`, it may find none."""
+    if (recording := active.get()).has_rows and not recording.turns.depth:
+        recording.watch(roots.are_several(function, a, b) | is_hard, EVERY)
+
+
+def _from_start(function: Callback, start: Node, is_system: bool) -> Node:
+    root, was_damped = roots.from_start(function, start, is_system)
+    reach = _REACH * e.absolute(root - start)
+    _watch_rivals(function, start - reach, start + reach, was_damped)
+    return root
+
+
 @_solver("scipy.optimize", "brentq brenth bisect ridder toms748", "maxiter disp k")
 def _bracketed(
     f: Any, a: Any, b: Any, args: Any = (), xtol: float = 2e-12, rtol: float = 1e-15
 ) -> Any:
     function = _callback(f, args, [a, b], ())
     _tolerated(xtol, rtol)
-    return wrap(_root(roots.bracketed(function, _number(a), _number(b)), ValueError), PYTHON)
+    ends = _number(a), _number(b)
+    _watch_rivals(function, *ends)
+    return wrap(_root(roots.bracketed(function, *ends), ValueError), PYTHON)
 
 
 @_solver("scipy.optimize", "newton", "maxiter fprime2 x1 disp")
@@ -270,7 +299,7 @@ def _newton(
     start = _real(x0)
     function = _callback(func, args, [x0], start.shape)
     _tolerated(tol, rtol)
-    return wrap(_root(roots.from_start(function, start, False), RuntimeError))
+    return wrap(_root(_from_start(function, start, False), RuntimeError))
 
 
 @_solver("scipy.optimize", "root_scalar", "method fprime2 x1 maxiter options")
@@ -295,7 +324,7 @@ def _fsolve(func: Any, x0: Any, args: Any = (), fprime: Any = None, xtol: float 
     start = _vector(x0)
     function = _callback(func, args, [x0], start.shape)
     _tolerated(xtol)
-    active.get().watch(root := roots.from_start(function, start, True))
+    active.get().watch(root := _from_start(function, start, True))
     return wrap(root)
 
 

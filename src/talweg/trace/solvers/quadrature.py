@@ -9,11 +9,11 @@ from functools import lru_cache
 import numpy as np
 
 from talweg import graph
-from talweg.graph import Node, constant, loops
+from talweg.graph import Node, constant, loops, routines
 from talweg.graph import elementwise as e
 from talweg.trace.solvers.callback import Callback
 
-_COARSE, _FINE = 10, 22  # points
+_COARSE, _FINE = 11, 22  # points; one is in the middle, where a narrow peak often is
 _TOLERANCE = e.maximum(1e-12, e.roundoff(8))  # of ∫|f|, for the coarse rule in one panel
 _NARROWEST = e.maximum(1e-14, e.roundoff(2))
 _MOST_PANELS = 5000  # tried, after which the integral is NaN
@@ -65,3 +65,15 @@ def integral(function: Callback, start: Node, stop: Node, is_infinite: bool) -> 
     }
     finals = loops.while_(initial, updates)
     return e.select(finals[left] < 1, np.nan, finals[total])
+
+
+def in_pieces(function: Callback, start: Node, stop: Node, points: Node) -> Node:
+    """The same between finite ends, cut at those `points` that lie between them."""
+    low, high = e.minimum(start, stop), e.maximum(start, stop)
+    cuts = graph.concatenate([graph.stack([low, high]), e.minimum(e.maximum(points, low), high)])
+    cuts, count = graph.gather(cuts, routines.argsort(cuts)), points.size + 1
+    a, b, total = (function.leaf(name, 0.0) for name in ("from", "to", "pieces"))
+    ends = {x: graph.slice_(cuts, (range(k, k + count),)) for k, x in enumerate((a, b))}
+    piece = e.select(a < b, integral(function, a, b, False), 0.0)
+    finals = loops.scan(count, {total: constant(0.0)}, {total: total + piece}, ends, []).finals
+    return e.select(stop < start, -finals[total], finals[total])

@@ -17,6 +17,7 @@ from talweg.trace.solvers.callback import Callback
 # Relative steps, from which the last two reach the rounding error. Without a bracket to shrink,
 # they get no smaller than that error times the equations' condition number.
 _CLOSE, _CLOSE_IN_BRACKET = (e.maximum(1e-11, e.roundoff(units)) for units in (1000, 8))
+_GRID = 32  # points at which further roots are sought
 _MOST_STEPS = 300  # after which the root is NaN
 
 
@@ -65,9 +66,24 @@ def bracketed(function: Callback, a: Node, b: Node) -> Node:
     return e.select(e.absolute(exact - root) <= allowed, exact, np.nan)
 
 
+def are_several(function: Callback, a: Node, b: Node) -> Node:
+    """Whether an element changes its sign more than once on a grid along the line from a to b."""
+    (leaf,), shares = function.leaves, constant(np.linspace(0, 1, _GRID))
+    grid = graph.reshape(a, (*a.shape, 1)) + graph.reshape(b - a, (*a.shape, 1)) * shares
+    (values,) = graph.batch([function.value], {leaf: grid}, _GRID)
+    left, right = (
+        graph.slice_(e.sign(values), (*map(range, a.shape), range(k, k + _GRID - 1)))
+        for k in (0, 1)
+    )
+    return graph.max_(graph.sum_(left * right < 0, (a.ndim,)) > 1)
+
+
 @lru_cache(maxsize=64)
-def from_start(function: Callback, start: Node, is_system: bool) -> Node:
-    """Each step is halved until the residuals shrink. NaN if they never vanish."""
+def from_start(function: Callback, start: Node, is_system: bool) -> tuple[Node, Node]:
+    """Each step is halved until the residuals shrink. NaN if they never vanish.
+
+    Also gives whether any was halved.
+    """
 
     def largest(node: Node) -> Node:
         return graph.max_(e.absolute(node)) if is_system else e.absolute(node)
@@ -75,6 +91,7 @@ def from_start(function: Callback, start: Node, is_system: bool) -> Node:
     x, step = function.leaf("x", start), function.leaf("step", start)
     size, count = function.leaf("residual", largest(start)), function.leaf("steps", 0)
     found, going = function.leaf("found", largest(start) > 0), function.leaf("seeking", False)
+    halved = function.leaf("halved", False)
     value = function(trial := x - step)
     norm = graph.sum_(e.square(value)) if is_system else e.absolute(value)
     better, whole = (norm < size) & ~found, _newton(function, trial, is_system)(value)
@@ -86,10 +103,12 @@ def from_start(function: Callback, start: Node, is_system: bool) -> Node:
         step: e.select(better, whole, step / 2),
         size: e.select(better, norm, size),
         found: close,
+        halved: halved | graph.max_(~better & ~found),
         count: count + 1,
         going: graph.max_(~close) & (count < _MOST_STEPS),
     }
     initial = {leaf: graph.full(leaf.shape, 0, leaf.kind) for leaf in updates}
     initial |= {x: start, size: graph.full(size.shape, np.inf), going: constant(True)}
     finals = loops.while_(initial, updates)
-    return _implicit(function, e.select(finals[found], finals[x], np.nan), is_system)
+    root = e.select(finals[found], finals[x], np.nan)
+    return _implicit(function, root, is_system), finals[halved]
