@@ -422,6 +422,116 @@ def vectorized(w):
     return np.vectorize(lambda y, a: a * y if y > a else np.exp(y))(Y, w[0]).sum()
 
 
+def dicts_by_turn(w):
+    inputs, hidden, total = {}, {-1: np.zeros(3)}, 0
+    for t in range(N):
+        inputs[t] = np.zeros(3)
+        inputs[t][HOME[t] % 3] = 1
+        hidden[t] = np.tanh(w[0] * hidden[t - 1] + w[1:] * inputs[t])
+        total += (hidden[t] @ X[t] - Y[t]) ** 2
+    return total + hidden[N - 1][0]
+
+
+def dict_of_numbers(w):
+    level = {10: w[2]}
+    for t in range(11, N):
+        level[t] = w[0] * level[t - 1] + w[1] * Y[t]
+    return sum((level[t] - Y[t]) ** 2 for t in range(10, N))
+
+
+def pieces_appended(w):
+    residuals = []
+    for group in GROUPS:
+        residuals.append(np.sin(w[0] * group) - w[1] * group.mean())
+    joined = np.concatenate(residuals)
+    return joined @ Y + residuals[2][-1] * len(residuals)
+
+
+def pieces_of_a_comprehension(w):
+    return np.hstack([np.cumsum(np.sin(w[0] * group)) - w[1] for group in GROUPS]) @ Y
+
+
+def groups_of_a_frame(w):
+    total = 0
+    for _, group in FRAME.groupby(GROUP):
+        residual = group["y"] - w[0] * group["y"].mean() - np.sin(w[1] * group.x)
+        total += (residual**2).sum() + len(group) * residual.mean() ** 2
+        total += np.sum(group[["x", "y"]].to_numpy() @ w[2:]) ** 2
+    return total
+
+
+def nonlocal_total(w):
+    total = 0.0
+
+    def run(level):
+        nonlocal total
+        for y in Y:
+            level = w[0] * level + y
+            if y > 0:
+                total += level**2
+
+    run(w[1])
+    return total
+
+
+def global_total(w):
+    global _total
+    _total = level = 0.0
+    for y in Y:
+        level = w[0] * level + y
+        if y > 0:
+            _total += level**2
+    return _total
+
+
+class _Smoother:
+    def step(self, level, w, t):
+        return w[0] * level + math.exp(w[1] * Y[t])
+
+
+class _Fitter(_Smoother):
+    def cost(self, w):
+        level = 0.0
+        for t in range(N):
+            level = super().step(level, w, t)
+        return level
+
+
+def calls_super(w):
+    return _Fitter().cost(w)
+
+
+def assignment_expressions(w):
+    level = total = 0.0
+    for t in range(count := len(Y)):
+        total += (level := w[0] * level + Y[t]) ** 2
+    return total / count + level
+
+
+def maps(w):
+    level = 0.0
+
+    def smoothed(y):
+        nonlocal level
+        level = w[0] * level + y
+        return level
+
+    total = sum(map(lambda x, y: (w[1] * x[0] - y) ** 2, X, Y))
+    for y, each in zip(Y, map(smoothed, Y), strict=True):
+        total += y * each
+    return total + np.array(list(map(smoothed, LIST))) @ Y
+
+
+def draws_from_a_seed(w):
+    random, total = np.random.default_rng(1), 0.0
+    for _ in range(20):
+        level = random.uniform()
+        for _ in range(30):
+            level = random.normal(w[0] * level, w[1]) + random.poisson(2)
+        total += np.sin(level * random.standard_normal(2)).sum()
+    return total + w[2] * random.random()
+
+
 COSTS = {
     name: each
     for name, each in list(globals().items())

@@ -139,11 +139,18 @@ def keeps_objects(w):
     return sum(each["value"] ** 2 for each in kept)
 
 
-def draws_from_a_seed(w):
+def draws_in_some_turns(w):
     random, level = np.random.default_rng(1), 0.0
-    for _ in range(50):
-        level = w[0] * level + random.normal()
+    for y in Y:
+        level = w[0] * level + (random.normal() if y > 0 else y)
     return level**2
+
+
+def counts_its_dict(w):
+    level = {0: w[1]}
+    for t in range(1, N):
+        level[t] = w[0] * level[t - 1] + Y[t]
+    return sum(level.values()) / len(level)
 
 
 def advances_an_iterator(w):
@@ -174,7 +181,8 @@ def computes_only_with_data(w):
     [
         holds_another_name,
         keeps_objects,
-        draws_from_a_seed,
+        draws_in_some_turns,
+        counts_its_dict,
         advances_an_iterator,
         fills_a_list_of_its_caller,
         computes_only_with_data,
@@ -222,3 +230,13 @@ def test_pythons_integers_do_not_wrap_in_a_turn():
         return total
 
     assert tw.compile(series, 0.1, gradient="exact").value(9.0) == pytest.approx(np.expm1(9))
+
+
+def test_groups_with_other_labels_are_not_paired_by_position():
+    pairs = [(x.y, x.y[::-1]) for _, x in loop_costs.FRAME.groupby(loop_costs.GROUP)]
+
+    def cost(w):
+        return sum(((w[0] * a - b) ** 2).sum() for a, b in pairs)
+
+    with pytest.raises(Untraceable, match="different labels"):
+        trace(cost, W)

@@ -124,3 +124,39 @@ def test_a_bad_rate_is_refused(rate):
 def test_another_distribution_is_refused_with_those_that_there_are():
     with pytest.raises(Untraceable, match=r"RANDOM.beta.*beta is no draw.*normal"):
         sample(lambda w: RANDOM.beta(1, 2))
+
+
+@pytest.mark.parametrize("draw", [lambda: RANDOM.normal(), lambda: tw.dropout(1.0, 0.5) - 1])
+def test_each_turn_of_a_long_loop_has_its_own_draws(draw):
+    def walk(w):
+        total = 0.0
+        for _ in range(200):
+            for _ in range(100):
+                total += w * draw() - w * draw()
+        return total
+
+    ends = sample(walk, w=1.0, keys=100).ravel()
+    assert stats.kstest(ends, stats.norm(0, 200).cdf).pvalue > 1e-3
+
+
+def test_a_long_loop_with_draws_is_compared_with_its_function():
+    def cost(w):
+        level = total = 0.0
+        for _ in range(10_000):
+            level = 0.5 * level + RANDOM.normal(w)
+            total += (level - 3) ** 2
+        return total / 10_000
+
+    before = RANDOM.bit_generator.state
+    result = tw.minimize(cost, 0.0, method="gd", learning_rate=0.1, max_iter=20)
+    assert result.params == pytest.approx(1.5, abs=0.05) and RANDOM.bit_generator.state == before
+
+
+@pytest.mark.parametrize("seeded", [np.random.default_rng, np.random.RandomState])
+def test_a_seeded_shuffle_of_computed_rows(seeded):
+    def cost(w):
+        rows = w * np.arange(12.0).reshape(6, 2)
+        seeded(1).shuffle(rows)
+        return rows[:, 0] @ np.arange(6)
+
+    assert sample(cost)[0] == cost(2.0)

@@ -82,7 +82,11 @@ def swallowing(w):
         (lambda w: w[0] + GENERATOR.normal(), "GENERATOR", "random draw"),
         (lambda w: w[0] + np.random.default_rng().normal(), "default_rng", "random draw"),
         (lambda w: w[0] + random.random(), "random()", "random draw"),
-        (lambda w: np.linalg.eigvals([w]).sum(), "eigvals", "cannot differentiate eigvals"),
+        (
+            lambda w: abs(np.linalg.eigvals(np.diag(w))).max(),
+            "eigvals",
+            "cannot differentiate eigvals",
+        ),
         (lambda w: w[w > 0][0], "w[w > 0][0]", "computed mask"),
         (lambda w: (100 * w).astype(np.uint8).sum(), "astype", "uint8 may wrap"),
         (lambda w: np.int16(w[0]), "np.int16", "int16 may wrap"),

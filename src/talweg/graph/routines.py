@@ -185,6 +185,14 @@ def _eigenvalues(x: np.ndarray) -> np.ndarray:
     return as_rows(x)[0]
 
 
+def _spectrum(x: np.ndarray) -> np.ndarray:
+    def parts(a: np.ndarray) -> np.ndarray:
+        values = np.linalg.eigvals(a)
+        return np.stack([values.real, values.imag], axis=-2)
+
+    return _factorising(parts, lambda a: np.empty((2, len(a)), a.dtype))(x)
+
+
 def _cofactors(a: np.ndarray) -> np.ndarray:
     """det(A)·A⁻ᵀ. For a singular A = UΣVᵀ that is ±U·Π·Vᵀ, where Πᵢ is the product of other σ."""
     try:
@@ -233,6 +241,8 @@ det = Routine("det", lambda x: np.linalg.det(_stacked(x)),
 det_sign = Routine("det_sign", lambda x: np.linalg.slogdet(_stacked(x))[0], shape=_of_number)
 eigenvalues: Routine = Routine("eigenvalues", _eigenvalues, _pull_eigenvalues,
                                lambda _, *shape: shape)
+# The real and imaginary parts of any matrix's eigenvalues, without derivatives.
+spectrum = Routine("spectrum", _spectrum, shape=lambda _, *shape: (2, *shape))
 eigenvectors: Routine = Routine("eigenvectors", _factorising(lambda a: np.linalg.eigh(a)[1]),
                                 _pull_eigenvectors)
 cumsum: Routine = Routine("cumsum", lambda x: x.cumsum(axis=0),

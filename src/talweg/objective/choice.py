@@ -42,9 +42,7 @@ def choose(function: Callable[..., Any], gradient: Any, setting: Setting) -> Cos
                 traced = trace_of(function, setting, seen := Chance())
         if len(traced.outputs) != 1 or traced.outputs[0].size != 1:
             raise Untraceable("the traced cost is not one number.")
-        if seen.drawn_at or seen.dropped_at:
-            return RandomCost(setting, function, partial(trace_of, function, setting), traced, seen)
-        return _verified(function, setting, traced, exact=named)
+        return _verified(function, setting, traced, seen, exact=named)
     except Untraceable as error:
         reason = error.with_traceback(None)
     with seen.rewound(), refusing_dropout(setting, reason):
@@ -56,16 +54,23 @@ def choose(function: Callable[..., Any], gradient: Any, setting: Setting) -> Cos
     return fall_back(function, setting, reason, exact=named)
 
 
-def _verified(function: Callable[..., Any], setting: Setting, traced: Trace, exact: bool) -> Cost:
+def _verified(
+    function: Callable[..., Any], setting: Setting, traced: Trace, seen: Chance, exact: bool
+) -> Cost:
     """A loop that one turn cannot stand for, in a way that the trace missed, may yet unroll."""
+
+    def cost_of(traced: Trace) -> Cost:
+        if not (seen.drawn_at or seen.dropped_at):
+            return VerifiedCost(setting, traced, function, exact)
+        retrace = partial(trace_of, function, setting, lifts=traced.has_lifted)
+        return RandomCost(setting, function, retrace, traced, seen)
+
     try:
-        return VerifiedCost(setting, traced, function, exact)
+        return cost_of(traced)
     except Untraceable as error:
         if traced.has_lifted and not isinstance(error, WrongSlope):
             with contextlib.suppress(Untraceable):
-                return VerifiedCost(
-                    setting, trace_of(function, setting, lifts=False), function, exact
-                )
+                return cost_of(trace_of(function, setting, seen, lifts=False))
         raise
 
 

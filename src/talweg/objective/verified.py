@@ -63,7 +63,7 @@ class VerifiedCost(TracedCost):
             self.check_indices(start)
             raise
         self._plain = plain
-        self._check_slope(near)
+        self._check_slope(beside(start, setting))
         for note in self._comparison.notes:
             self.notes += (note,)
             warn(note)

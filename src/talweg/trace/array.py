@@ -53,6 +53,8 @@ def apply(real: Callable[..., Any], rule: Rule | None, /, *arguments: Any, **opt
     """Call a library's function on the user's behalf."""
     recording = active.get()
     recording.spend()
+    if recording.turns.depth:
+        arguments = tuple(x.operand() if type(x).__name__ == "Each" else x for x in arguments)
     if type(real) is np.ufunc and len(arguments) == real.nin + 1:
         arguments, options["out"] = arguments[:-1], arguments[-1]
     if options and (out := options.pop("out", None)) is not None:

@@ -23,7 +23,6 @@ class Chance:
     key: Node | None = None
     real: np.dtype = field(default=np.dtype(float))
     training: bool = False  # whether dropout is active
-    count: int = 0  # of the draws on the path so far, each of which has its own stream
     drawn_at: str = ""  # the place of the first draw
     dropped_at: str = ""  # and of the first dropout
     has_generator: bool = False  # whether one was met, from which a library might draw unseen

@@ -18,8 +18,8 @@ from talweg.trace.conversions import StandIn, example_of, holds_symbolic, unwrap
 from talweg.trace.flavours import EITHER, MATRIX
 from talweg.trace.functions.distributions import DISTRIBUTIONS, distribution_rule
 from talweg.trace.functions.reductions import rounding_of_sum
-from talweg.trace.loops import lifting
-from talweg.trace.random import check_outside_turns, draw
+from talweg.trace.loops import containers, lifting
+from talweg.trace.random import Seeded, check_outside_turns, draw, seeded_draw
 from talweg.trace.recording import USE_NUMPY, Untraceable, active, refuse
 from talweg.trace.rules import RULES, Rule, find, is_symbolic, lift
 from talweg.trace.solvers import front
@@ -143,7 +143,8 @@ class Function(StandIn):
         seeds = [*arguments, *options.values()]
         if getattr(real, "__name__", "") in _SEEDED and all(seed is None for seed in seeds):
             _refuse_randomness()
-        return apply(real, self._rule, *arguments, **options)
+        result = apply(real, self._rule, *arguments, **options)
+        return Seeded(result) if type(result).__name__ in _GENERATORS[:2] else result
 
     def __getattr__(self, name: str) -> Any:
         if name == "dtype" and isinstance(self._real, type):  # how NumPy reads `dtype=float`
@@ -219,20 +220,23 @@ class Randomness(StandIn):
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         generator, chance = self._real.__self__, active.get().chance
-        check_outside_turns()
+        by_numpy = isinstance(generator, np.random.Generator | np.random.RandomState)
         if id(generator) not in active.get().seeded:
-            by_numpy = isinstance(generator, np.random.Generator | np.random.RandomState)
             if chance and by_numpy and self._real.__name__ != "seed":
                 return draw(chance, self._real, arguments, options)
             if self._real.__name__ != "seed" or not arguments:
                 _refuse_randomness()
             active.get().seeded.add(id(generator))
+        if by_numpy and self._real.__name__ != "seed":
+            return seeded_draw(self._real, *arguments, **options)
+        check_outside_turns()
         return apply(self._real, None, *arguments, **options)
 
 
 def _seed(seed: int) -> None:
     if seed is None:
         _refuse_randomness()
+    check_outside_turns()
     active.get().seeded.add(id(np.random.rand.__self__))  # type: ignore[attr-defined]
     np.random.seed(unwrap(seed))
 
@@ -370,6 +374,8 @@ def _fsum(items: Any) -> Any:
 # Functions that take or give more than arrays, or whose results must be repeatable.
 OVERRIDES: dict[tuple[str, str], Callable[..., Any]] = {
     **front.OVERRIDES,
+    ("numpy", "concatenate"): containers.concatenate,
+    ("numpy", "hstack"): containers.hstack,
     ("numpy", "vectorize"): _vectorize,
     ("numpy", "piecewise"): _piecewise,
     ("numpy", "apply_along_axis"): _apply_along_axis,

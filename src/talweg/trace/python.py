@@ -2,6 +2,8 @@
 
 import builtins
 import functools
+import sys
+import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -14,9 +16,10 @@ from talweg.trace.conversions import StandIn, flavour_of_choice, holds_symbolic,
 from talweg.trace.flavours import EITHER, NARROW, PANDAS, PYTHON
 from talweg.trace.libraries import Function
 from talweg.trace.loops import ragged
+from talweg.trace.loops.containers import adds_keys
 from talweg.trace.loops.items import Each, column
 from talweg.trace.loops.lists import Stacked, want
-from talweg.trace.recording import active, refuse
+from talweg.trace.recording import active, is_library, refuse
 from talweg.trace.rules import Selection, is_symbolic
 from talweg.trace.storage import Alias
 from talweg.trace.text import Log, show
@@ -229,6 +232,8 @@ class Keyed:
             type(key) is slice or (in_turn and key.dtype != bool)
         ):
             return column(container)(key)
+        if in_turn and type(key) is Array and unwrap(key) in container:  # see `adds_keys`
+            return container[unwrap(key)]
         if in_turn and not hasattr(container, "__missing__"):
             return column([*container.values()])(self._places(key)[1])
         keys, position = self._places(key)
@@ -248,7 +253,7 @@ class Keyed:
             isinstance(self._container, list)
             and len(self._container) > _FEW
             and want(self._container)
-        ):
+        ) or (type(key) is Array and adds_keys(self._container, key, value)):
             return
         keys, position = self._places(key)
         chosen = call(np.arange, len(keys))[position]
@@ -271,6 +276,22 @@ class Table(Log):
 
 def keyed(container: Any) -> Any:
     return Keyed(container) if issubclass(type(container), list | tuple | dict) else container
+
+
+class _Super:
+    """Gives the clones of the methods that `super` finds."""
+
+    def __init__(self, *arguments: Any) -> None:
+        if not arguments:
+            frame = sys._getframe(1)
+            arguments = frame.f_locals["__class__"], frame.f_locals[frame.f_code.co_varnames[0]]
+        self._real = super(unwrap(arguments[0]), *arguments[1:])
+
+    def __getattribute__(self, name: str) -> Any:
+        found = getattr(object.__getattribute__(self, "_real"), name)
+        if type(found) is not types.MethodType or is_library(found.__module__):
+            return found
+        return types.MethodType(active.get().cloner.stand_in(found.__func__), found.__self__)
 
 
 def _open(*arguments: Any, **options: Any) -> Any:
@@ -297,6 +318,7 @@ OVERRIDES: dict[str, Any] = {
     "type": Function(type, behaviour=_type),
     "hasattr": _hasattr,
     "getattr": _getattr,
+    "super": _Super,
     "print": show,
     "open": _open,
     "__import__": _import,

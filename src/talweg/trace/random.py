@@ -1,6 +1,7 @@
 """The methods of NumPy's generators as functions of a key, and dropout."""
 
 import contextvars
+import functools
 import math
 import operator
 from collections.abc import Callable
@@ -14,7 +15,8 @@ from talweg.graph import elementwise as e
 from talweg.graph.random import random_bits, random_fraction
 from talweg.trace.array import apply, call, wrap
 from talweg.trace.chance import Chance
-from talweg.trace.conversions import holds_symbolic, unwrap
+from talweg.trace.conversions import StandIn, holds_symbolic, is_array, unwrap
+from talweg.trace.loops import draws
 from talweg.trace.recording import active, here, refuse
 from talweg.trace.rules import lift, table
 
@@ -43,7 +45,7 @@ def dropout(x: Any, rate: float) -> Any:
         untraced_dropout.get([]).append(rate)
     if recording is None or (chance := recording.chance) is None:
         return x
-    check_outside_turns()
+    draws.levels(is_regular=False)
     chance.dropped_at = chance.dropped_at or here()
     if not chance.training:
         return x
@@ -53,7 +55,53 @@ def dropout(x: Any, rate: float) -> Any:
 
 def check_outside_turns() -> None:
     if active.get().turns.depth:
-        refuse("every turn makes a new random draw", "Draw for all turns before the loop")
+        refuse("a random generator is used in this way in every turn", "Do that before the loop")
+
+
+def _known_draw(method: Any, /, *arguments: Any, **options: Any) -> Any:
+    if not active.get().turns.depth:
+        return apply(method, None, *arguments, **options)
+    options = {name: unwrap(each) for name, each in options.items()}
+    return draws.put_off(method, *unwrap(arguments), **options)
+
+
+def seeded_draw(method: Any, /, *arguments: Any, **options: Any) -> Any:
+    """Stands for a method of a generator that the function has seeded, and so gives constants."""
+    if method.__name__ == "shuffle":
+        return _shuffle(method.__self__, *arguments, **options)
+    if not holds_symbolic([arguments, options]):
+        return _known_draw(method, *arguments, **options)
+    if method.__name__ not in _METHODS:
+        return apply(method, None, *arguments, **options)
+    return _METHODS[method.__name__](_Source(None, method.__self__), *arguments, **options)
+
+
+def _shuffle(generator: Any, x: Any, axis: int = 0) -> None:
+    check_outside_turns()
+    if is_array(x):
+        x[...] = call(np.take, x, generator.permutation(x.shape[axis]), axis)
+    else:
+        generator.shuffle(x)
+
+
+class Seeded(StandIn):
+    """One of NumPy's generators, made by the function."""
+
+    def __init__(self, real: Any) -> None:
+        self._generator, self._depth = real, active.get().turns.depth
+
+    @property
+    def _real(self) -> Any:
+        if self._depth != active.get().turns.depth:
+            check_outside_turns()
+        return self._generator
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        if self._depth or name == "seed" or not callable(getattr(self._generator, name)):
+            return getattr(self._real, name)
+        return functools.partial(seeded_draw, getattr(self._generator, name))
 
 
 def draw(chance: Chance, method: Any, arguments: Any, options: Any) -> Any:
@@ -61,12 +109,15 @@ def draw(chance: Chance, method: Any, arguments: Any, options: Any) -> Any:
     recording, name = active.get(), method.__name__
     recording.spend()
     chance.drawn_at = chance.drawn_at or here()
+    draws.levels()
     if name not in _METHODS:
         refuse(f"{name} is no draw that talweg makes", f"Build it from {', '.join(_METHODS)}")
     generator = None if chance.key else chance.copy_of(method.__self__, recording.cloner)
-    chance.is_replayed &= not recording.blocks  # where a draw is made once for each path
+    if recording.blocks:  # where a draw is made once for each path
+        check_outside_turns()
+        chance.is_replayed = False
     if generator and not holds_symbolic([arguments, options]):
-        return apply(getattr(generator, name), None, *arguments, **options)
+        return _known_draw(getattr(generator, name), *arguments, **options)
     return _METHODS[name](_Source(chance, generator), *arguments, **options)
 
 
@@ -87,18 +138,26 @@ def _shape(size: Any, *parameters: Any) -> Shape:
 class _Source:
     """Draws without parameters: from the key, or else from the copy of a `generator`."""
 
-    def __init__(self, chance: Chance, generator: Any = None) -> None:
+    def __init__(self, chance: Chance | None, generator: Any = None) -> None:
         self._chance, self._generator = chance, generator
 
     def _stream(self, shape: Shape) -> tuple[Node, Node]:
         """A new key, and a counter for each element."""
-        chance = self._chance
-        chance.count, chance.is_replayed = chance.count + 1, False
-        key = random_bits(chance.key or graph.constant(0), chance.count)
+        recording, chance = active.get(), self._chance
+        if not chance:
+            refuse("this draw depends on computed values", "Shift and scale a standard draw")
+        if not chance.key:  # it cannot be compared with the function, as a lifted loop must be
+            check_outside_turns()
+        recording.drawn, chance.is_replayed = recording.drawn + 1, False
+        key = random_bits(chance.key or graph.constant(0), recording.drawn)
+        for level in recording.turns.levels:
+            key = random_bits(key, level.counter)
         return key, table(np.arange(math.prod(shape)).reshape(shape))
 
     def fraction(self, shape: Shape) -> Node:
-        return random_fraction(*self._stream(shape), self._chance.real)
+        key, counters = self._stream(shape)
+        assert self._chance
+        return random_fraction(key, counters, self._chance.real)
 
     def below(self, limit: Any, shape: Shape) -> Any:
         return wrap(random_bits(*self._stream(shape), 63)) % limit
@@ -106,7 +165,7 @@ class _Source:
     def standard(self, family: str, shape: Shape) -> Any:
         """Of a location-scale family. NumPy too shifts and scales such a draw."""
         if self._generator:
-            return wrap(getattr(self._generator, family)(size=shape))
+            return _known_draw(getattr(self._generator, family), size=shape)
         u = self.fraction(shape)
         if family == "normal":  # Box and Muller 1958
             return wrap(e.sqrt(-2.0 * e.log(u)) * e.cos(2 * math.pi * self.fraction(shape)))

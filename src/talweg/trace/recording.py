@@ -143,12 +143,14 @@ class Recording:
         self.results: dict[Node, None] = {}  # the values that the function itself holds
         self.work = 0.0  # of this run's calls, counted in NumPy calls on numbers
         self.inexact: dict[Node, Untraceable] = {}  # values that the result must not depend on
-        self.leaked: dict[Node, Untraceable] = {}  # and the leaves of turns, likewise
+        self.underived: dict[Node, Untraceable] = {}  # and those that it may only test
+        self.leaked: dict[Node, Untraceable] = {}  # the leaves of turns, which it must not hold
         self.terminals = sys.stdout, sys.stderr  # before the function can redirect them
         self.mixed_types: set[type] = set()  # of numbers that are floats on other paths
         self.extended: list[Node] = []  # leaves that are long doubles in the function
         self.cloner: Any = None  # of this run
         self.chance: Chance | None = None
+        self.drawn = 0  # random draws on the path so far, each of which has its own stream
         self.seeded: set[int] = set()  # the ids of the random generators that the function seeds
         self.position = 0  # how many values this run has computed and captured
         self._by_identity: dict[int, tuple[Any, Node]] = {}

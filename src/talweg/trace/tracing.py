@@ -154,6 +154,10 @@ def _tested_rewrites(literal: tuple[Node, ...], stable: tuple[Node, ...]) -> lis
 
 def _guess_in(recording: Recording, outputs: tuple[Node, ...]) -> Untraceable | None:
     """What is not modelled exactly is harmless only if the result does not depend on it."""
+    if recording.underived:
+        tests = {node for node in walk(outputs) if node.kind is not Kind.REAL}
+        if found := next(filter(None, map(recording.underived.get, walk(outputs, tests))), None):
+            return found
     if not (guesses := recording.inexact | recording.leaked) and not recording.extended:
         return None
     order = walk(outputs)

@@ -135,6 +135,8 @@ CALLS = [
     (np.linalg, "norm", lambda f, w: f(w - 0.5, 1) + f(w, np.inf) + f(w, 3) + f(box(w), axis=0)),
     (np.linalg, "solve", lambda f, w: f(square(w), w[:3]) + f(A, square(w))),
     (np.linalg, "lstsq", lambda f, w: f(box(w).T, w[:3] ** 2, rcond=None)[0]),
+    (np.linalg, "eigvals", lambda f, w: w[0] * (abs(f(square(w))) < 1.1).sum()),
+    (np, "roots", lambda f, w: w[0] * (f(np.append(1, w[:3])).real < -0.11).sum()),
     (np.linalg, "eigvalsh", lambda f, w: f(np.array([square(w), positive(w)]))),
     (np.linalg, "eigh", lambda f, w: f(square(w))[0] * f(square(w))[1] ** 2),
     (np.linalg, "svdvals", lambda f, w: f(box(w)) + f(box(w * w).T)),

@@ -6,7 +6,8 @@ function, and is handed to `MERGED`. What is subscripted goes through `KEYED`, f
 """
 
 import ast
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
 
 MERGED, KEYED = "_talweg_merged", "_talweg_keyed"
 SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
@@ -47,12 +48,33 @@ def assigned(body: list[ast.stmt]) -> set[str]:
     return {name for name in names if not name.startswith("_talweg_")}
 
 
+def _is_bound_to_scope(body: list[ast.stmt]) -> bool:
+    """An assignment expression is like any other, unless it reaches out of a comprehension."""
+    others = [kind for kind in BOUND_TO_SCOPE if kind is not ast.NamedExpr]
+    comprehensions: Any = [x for x in within(body) if isinstance(x, _COMPREHENSIONS)]
+    return _has(body, *others) or _has(comprehensions, ast.NamedExpr)
+
+
+def _spell_out_super(function: ast.FunctionDef) -> None:
+    """Without arguments, `super` would take those of the nested function."""
+    for first in [*function.args.posonlyargs, *function.args.args][:1]:
+        for call in within(function.body):
+            if isinstance(call, ast.Call) and getattr(call.func, "id", "") == "super":
+                call.args = call.args or [ast.Name(x, ast.Load()) for x in ("__class__", first.arg)]
+
+
 def nested_function(
-    name: str, body: list[ast.stmt], place: ast.AST, argument: str = ""
+    name: str,
+    body: list[ast.stmt],
+    place: ast.AST,
+    argument: str = "",
+    shared: Collection[str] = (),
 ) -> list[ast.stmt]:
-    """Statements that define a function. What it assigns stays in the enclosing one."""
-    listed = ", ".join(sorted(assigned(body)) or ["_talweg_nothing"])
+    """Statements that define a function. What it assigns stays in the enclosing one, or in the
+    module if it is `shared`."""
+    listed = ", ".join(sorted(assigned(body).difference(shared)) or ["_talweg_nothing"])
     source = f"if False: {listed}, = ()\ndef {name}({argument}):\n    nonlocal {listed}"
+    source += "".join(f"; global {each}" for each in sorted(shared))
     statements = ast.parse(source).body
     for node in within(statements, ()):
         ast.copy_location(node, place)
@@ -74,33 +96,30 @@ class Cutter(ast.NodeTransformer):
     def __init__(self, cuts: bool) -> None:
         self.cuts = cuts
         self.variables: set[str] = set()  # of the function
-        self._declared: set[str] | None = None  # global and nonlocal names; None if nothing nests
-
-    def can_nest(self, body: list[ast.stmt]) -> bool:
-        return self._declared is not None and self._declared.isdisjoint(assigned(body))
+        self.globals: set[str] | None = None  # that it declares; None if nothing can be nested
 
     def _can_cut(self, body: list[ast.stmt]) -> bool:
-        return self.cuts and self.can_nest(body)
+        return self.cuts and self.globals is not None and self.globals.isdisjoint(assigned(body))
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
-        inside, outer = list(within(node.body)), (self._declared, self.variables)
+        inside, outer = list(within(node.body)), (self.globals, self.variables)
         branches = _has(node.body, ast.If, ast.Try)
-        uses_super = any(getattr(each, "id", "") == "super" for each in inside)
+        _spell_out_super(node)
         statements = [each for each in inside if isinstance(each, ast.Global | ast.Nonlocal)]
-        declared = {name for each in statements for name in each.names}
-        self._declared = None if uses_super or _has(node.body, *BOUND_TO_SCOPE) else declared
+        declared = {name for x in statements if isinstance(x, ast.Global) for name in x.names}
+        self.globals = None if _is_bound_to_scope(node.body) else declared
         arguments = {each.arg for each in ast.walk(node.args) if isinstance(each, ast.arg)}
         self.variables = assigned(node.body) | arguments
         self.generic_visit(node)
-        if branches and self.cuts and self._declared == set():
+        if branches and self.cuts and self.globals is not None and not statements:
             node.body = _block(node.body, "return ")
-        self._declared, self.variables = outer
+        self.globals, self.variables = outer
         return node
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
         """An annotated name cannot be nonlocal."""
         self.generic_visit(node)
-        if self._declared is None:
+        if self.globals is None:
             return node
         return ast.copy_location(
             ast.Assign([node.target], node.value) if node.value else ast.Pass(), node

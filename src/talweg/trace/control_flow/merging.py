@@ -20,7 +20,7 @@ from talweg.trace.storage import Alias, Storage
 def merged(block: Callable[[], Any]) -> Any:
     """Call `block`. If its paths cannot be merged, they become paths of the enclosing one."""
     active.get().spend(3)
-    before = Snapshot([block])
+    before, drawn = Snapshot([block]), active.get().drawn
 
     def run() -> list[Any]:
         before.restore()
@@ -32,6 +32,7 @@ def merged(block: Callable[[], Any]) -> Any:
         raise
     except Exception:
         before.restore()
+        active.get().drawn = drawn
         return block()
     before.restore(states)
     return result

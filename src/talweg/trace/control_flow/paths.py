@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 from talweg.graph import Node, reshape
 from talweg.graph.elementwise import select
-from talweg.trace.chance import Chance
 from talweg.trace.recording import active, is_ours, number, refuse
 
 
@@ -15,8 +14,7 @@ def explore(run: Callable[[], Any], merge: Callable[[Node, Any, Any], Any]) -> A
     recording = active.get()
     outer, position, count = recording.path, recording.position, 0
     met = recording.met
-    chance = recording.chance or Chance()
-    drawn = [chance.count]  # Paths share the draws before they part, and none with what follows.
+    drawn = [recording.drawn]  # Paths share the draws before they part, and none with what follows.
 
     def follow(forced: dict[Node, bool]) -> Any:
         nonlocal count
@@ -28,9 +26,9 @@ def explore(run: Callable[[], Any], merge: Callable[[Node, Any, Any], Any]) -> A
                 recording.branch,
             )
         recording.path, recording.position = dict(forced), position
-        recording.met, chance.count = dict(met), drawn[0]
+        recording.met, recording.drawn = dict(met), drawn[0]
         result = run()
-        drawn.append(chance.count)
+        drawn.append(recording.drawn)
         taken = list(recording.path.items())
         for depth in reversed(range(len(forced), len(taken))):
             condition = taken[depth][0]
@@ -40,7 +38,7 @@ def explore(run: Callable[[], Any], merge: Callable[[Node, Any, Any], Any]) -> A
     try:
         return follow(outer)
     finally:
-        recording.path, recording.met, chance.count = outer, met, max(drawn)
+        recording.path, recording.met, recording.drawn = outer, met, max(drawn)
 
 
 class _Raised(NamedTuple):

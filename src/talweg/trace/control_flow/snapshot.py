@@ -12,7 +12,7 @@ from talweg.trace.recording import active
 from talweg.trace.storage import Alias, Storage
 
 UNBOUND = object()
-_WITH_ATTRIBUTES = ("Proxy", "Stacked", "SimpleNamespace")
+_WITH_ATTRIBUTES = ("Proxy", "Stacked", "Numbered", "Pieces", "SimpleNamespace")
 _ADVANCING = ("Generator", "RandomState", "Random")
 
 

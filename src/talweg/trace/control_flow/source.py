@@ -45,7 +45,10 @@ def rewritten(code: CodeType, file: str, blocks: bool, loops: bool) -> CodeType:
 
 @functools.lru_cache(maxsize=256)
 def has_loops(code: CodeType) -> bool:
-    return any(not _JUMPS_BACK.isdisjoint(each.co_code[::2]) for each in (code, *_nested(code)))
+    return any(
+        "map" in each.co_names or not _JUMPS_BACK.isdisjoint(each.co_code[::2])
+        for each in (code, *_nested(code))
+    )
 
 
 def _text(file: str) -> str:

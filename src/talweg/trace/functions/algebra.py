@@ -19,8 +19,9 @@ from talweg.trace.functions.filling import tril, triu
 from talweg.trace.functions.products import matmul
 from talweg.trace.functions.reductions import Axis, flat, max_, mean, min_, part, sum_
 from talweg.trace.functions.shapes import swapaxes
-from talweg.trace.recording import active
-from talweg.trace.rules import define, lift, rows, rule
+from talweg.trace.precision import is_fixed
+from talweg.trace.recording import active, refusal, refuse
+from talweg.trace.rules import Complex, define, lift, rows, rule
 
 _NEGLIGIBLE = 1e-12  # `lstsq` and `pinv` take the singular values that they cut off for zeros
 _EPSILON = float(np.finfo(float).eps)
@@ -268,6 +269,26 @@ def _eigvalsh(a: Node, UPLO: str = "L") -> Node:
 @rule("eigvalsh", "scipy.linalg")
 def _eigvalsh_scipy(a: Node, *, lower: bool = True, check_finite: bool = True) -> Node:
     return _eigvalsh(a, "L" if lower else "U")
+
+
+@rule("eigvals", "numpy.linalg")
+def _eigvals(a: Node, name: str = "eigvals") -> Complex:
+    """For a test of stability. The cost itself must not be computed from them."""
+    recording, parts = active.get(), _on_matrices(routines.spectrum, a)
+    if not is_fixed(a):
+        cause, advice = f"talweg cannot differentiate {name}", "Use it only in a condition"
+        if recording.turns.depth:
+            refuse(cause, "Test the matrix outside the loop")
+        recording.underived[parts] = refusal(cause, advice)
+    return Complex(part(parts, 0, -2), part(parts, 1, -2))
+
+
+@rule("roots")
+def _roots(p: Node) -> Complex:
+    """NaN if the leading coefficient is zero, where NumPy gives fewer."""
+    top = reshape(-part(p, slice(1, None)) / part(p, 0), (1, p.size - 1))
+    active.get().watch(top)
+    return _eigvals(graph.concatenate([top, constant(np.eye(p.size - 2, p.size - 1))]), "roots")
 
 
 class Eigenpairs(NamedTuple):

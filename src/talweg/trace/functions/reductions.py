@@ -249,10 +249,13 @@ def _scan(operation: Callable[[Node, Node], Node], x: Node) -> Node:
 
 
 @rule("cumsum")
-def cumsum(a: Node, axis: int | None = None) -> Node:
+def cumsum(a: Any, axis: int | None = None) -> Any:
     def running(x: Node) -> Node:
         return _scan(e.add, x) if x.shape[0] <= SHORT else routines.cumsum(x)
 
+    if type(a) is Selection and a.values.ndim == 1:
+        return Selection(cumsum(e.select(a.mask, a.values, 0), axis), a.mask)
+    a = lift(a)
     return e.cast(along(running, a, axis), max(a.kind, Kind.INTEGER))
 
 

@@ -1,6 +1,7 @@
 """What a loop runs over, as a function of its counter."""
 
 import builtins
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from operator import is_
@@ -12,7 +13,7 @@ import numpy as np
 from talweg import graph
 from talweg.graph import Node
 from talweg.trace.array import Array, call, wrap
-from talweg.trace.conversions import StandIn, holds_symbolic, unwrap
+from talweg.trace.conversions import StandIn, flavour_of, holds_symbolic, unwrap
 from talweg.trace.flavours import MATRIX, PANDAS, PYTHON
 from talweg.trace.loops import ragged
 from talweg.trace.loops.lists import Lost, Stacked, is_number
@@ -25,6 +26,7 @@ class Items(NamedTuple):
     most: int | None  # turns; None if only the rows or the parameters decide that
     at: Callable[[Any], Any]  # the item for a count from zero
     length: Array | None = None  # where it is computed
+    roots: tuple[Any, ...] = ()  # through which taking an item may change something
 
 
 class Opened:
@@ -109,7 +111,16 @@ def _zip(*sources: Any, strict: bool = False) -> Items | None:
     ):
         return None
     most = min(part.most for part in parts)
-    return Items(most, lambda k: tuple(part.at(k) for part in parts), *lengths)
+    roots = tuple(root for part in parts for root in part.roots)
+    length = lengths[0] if lengths else None
+    return Items(most, lambda k: tuple(part.at(k) for part in parts), length, roots)
+
+
+def _map(function: Any, *sources: Any, strict: bool = False) -> Items | None:
+    inner = _zip(*sources, strict=strict)
+    return inner and inner._replace(
+        at=lambda k: function(*inner.at(k)), roots=(function, *inner.roots)
+    )
 
 
 def _enumerate(iterable: Any, start: Any = 0) -> Items | None:
@@ -126,7 +137,7 @@ def _reversed(source: Any) -> Items | None:
 
 
 _OPENERS: dict[Any, Callable[..., Items | None]] = {
-    range: _range, zip: _zip, enumerate: _enumerate, reversed: _reversed,
+    range: _range, zip: _zip, enumerate: _enumerate, reversed: _reversed, map: _map,
 }  # fmt: skip
 
 
@@ -140,6 +151,8 @@ def column(values: Sequence[Any]) -> Callable[[Any], Any]:
 
 
 def _column(values: list[Any]) -> Callable[[Any], Any]:
+    if type(values[0]) is not Array and flavour_of(values[0]) is PANDAS:  # as from `groupby`
+        values = wrap(values)
     first, kinds = values[0], set(map(type, values))
     if len(kinds) == 1 and isinstance(first, tuple) and len(set(map(len, values))) == 1:
         parts = [_column(list(part)) for part in zip(*values, strict=True)]
@@ -194,6 +207,15 @@ class Each(StandIn):
             recording.budget = budget
         return self._found[key](self._position)
 
+    def operand(self) -> Any:
+        """One of many groups of a data frame, or a column of it, as a padded pandas object."""
+        if "operand" not in self._found:
+            self._found["operand"] = _labelled_groups(self._values) or self._refuse()
+        group, rows, columns = self._found["operand"]
+        key = "labels", unwrap(self._position), rows
+        own = active.get().turns.memory.setdefault(key, _unknown_labels(max(rows[0])))
+        return wrap(unwrap(group(self._position)), PANDAS, (own, *columns))
+
     def _refuse(self, *arguments: Any) -> Any:
         kind = type(self._values[0]).__name__
         refuse(f"a long loop computes with each {kind} of a list", "Put the numbers in arrays")
@@ -222,7 +244,8 @@ class Each(StandIn):
         )
 
     def __getitem__(self, key: Any) -> Any:
-        return self.mapped(lambda value: value[key], ("[]", key))
+        name = ("[[]]", *key) if isinstance(key, list) else ("[]", key)
+        return self.mapped(lambda value: value[key], name)
 
     def __eq__(self, other: object) -> Any:
         return self.mapped(lambda value: value == other, ("==", other))
@@ -233,7 +256,38 @@ class Each(StandIn):
     def __bool__(self) -> bool:
         return bool(self.mapped(bool, "bool"))
 
+    __array_ufunc__ = None  # so that NumPy's scalars leave their operators to it
     __setattr__ = __hash__ = __iter__ = __len__ = __str__ = __format__ = _refuse
 
 
-_READING = {"get", "to_numpy", "astype"}  # methods that change nothing
+def _labelled_groups(values: list[Any]) -> tuple[Any, Any, Any] | None:
+    """Their numbers by position, a key for the labels of their rows, and their columns."""
+    if holds_symbolic(values) or not all(flavour_of(each) is PANDAS for each in values):
+        return None
+    known = unwrap(values)
+    arrays, columns = [x.to_numpy() for x in known], known[0].axes[1:]
+    if {(x.ndim, x.dtype.char) for x in arrays} not in [{(1 + len(columns), x)} for x in "dlq?"]:
+        return None
+    if not all(x.columns.equals(each) for each in columns for x in known):
+        return None
+    counts, labels = (*map(len, arrays),), tuple(label for x in known for label in x.index)
+    return _groups(np.concatenate(arrays), [*counts], None), (counts, labels), columns
+
+
+def _unknown_labels(count: int) -> Any:
+    """They equal no others."""
+    return sys.modules["pandas"].Index([object() for _ in range(count)])
+
+
+def _forward(name: str) -> Callable[..., Any]:
+    return lambda self, *others: getattr(self.operand(), name)(*others)
+
+
+_ARITHMETIC = ["add", "sub", "mul", "truediv", "pow", "matmul"]
+for _name in [*_ARITHMETIC, *["r" + x for x in _ARITHMETIC], "lt", "le", "gt", "ge", "neg", "abs"]:
+    setattr(Each, f"__{_name}__", _forward(f"__{_name}__"))
+
+_READING = {  # methods that change nothing
+    "get", "to_numpy", "astype", "sum", "mean", "median", "min", "max", "std", "var", "count",
+    "nunique", "quantile", "any", "all", "abs", "diff", "shift", "cumsum",
+}  # fmt: skip

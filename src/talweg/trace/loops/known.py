@@ -4,7 +4,7 @@ the counters and the captured values decide it."""
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,11 +16,22 @@ _FLOAT64 = np.dtype(float)
 _LARGEST = 1 << 25  # elements of a value over all turns
 
 
+class Level(NamedTuple):
+    """A loop whose turn is being traced."""
+
+    counter: Node
+    turns: int | None
+    drawn: int  # random draws before it
+    met: int  # conditions on the path to it
+
+
 class Turns:
     """The loops that are being lifted, outermost first."""
 
     def __init__(self, captured: Mapping[Node, np.ndarray]) -> None:
         self.depth = 0
+        self.levels: list[Level] = []  # unlike `depth`, without the solvers
+        self.draws: dict[int, Any] = {}  # that wait for the outermost loop's end, by their number
         self.counts: dict[Node, int] = {}  # by counter, of the loops whose length is known
         self.tables: dict[Node, Node] = {}  # the states that are functions of their counter
         self.guesses: dict[Node, Node] = {}  # the first values of states that may prove to be

@@ -8,7 +8,7 @@ from talweg.graph import Node
 from talweg.graph import elementwise as e
 from talweg.trace.array import wrap
 from talweg.trace.control_flow.snapshot import Snapshot
-from talweg.trace.loops import closing, syntax
+from talweg.trace.loops import closing, containers, draws, syntax
 from talweg.trace.loops.items import Items, items_of, iterable
 from talweg.trace.loops.known import leaves_of
 from talweg.trace.loops.lists import Lost, Stacked
@@ -20,7 +20,6 @@ from talweg.trace.recording import SHORT, active, explained, here, number, refus
 _HEAVY = 1000  # operations that the rest of a loop would take to unroll
 _TRIES = (0, 1, 2, 4, 8, 16, 32)  # the numbers of first turns that may differ from the rest
 _MOST_RESTARTS = 5
-_SOME_ROOM = 16  # in a list, while the loop's length is unknown
 
 
 class Loop:
@@ -61,7 +60,7 @@ class Loop:
         test = None if items.length is None else lambda counter: shifted(counter) < items.length
         plan = Plan(
             lambda k: self._turn(items.at(shifted(k))),
-            self._roots,
+            [*self._roots, *items.roots],
             self._name,
             count,
             test,
@@ -110,6 +109,7 @@ class _Lifting:
     def __init__(self, plan: Plan, original: Snapshot) -> None:
         self._plan, self._original, self._recording = plan, original, active.get()
         self._outer = dict(self._recording.turns.tables), dict(self._recording.turns.guesses)
+        self._drawn = self._recording.drawn
         self._growing: dict[int, tuple[Any, list[Any]]] = {}  # lists, and what a turn adds to each
         self._stacked: list[tuple[Any, Any]] = []  # and what stands for each
 
@@ -120,6 +120,7 @@ class _Lifting:
         finals = closing.finals_of(turn, plan.count)
         if not is_needed and all(map(turns.is_fixed, finals.values())):
             raise Irregular  # it has no part in the graph, and Python runs it as it is written
+        finals = dict(zip(finals, draws.filled([*finals.values()]), strict=True))
         kept = {x for x in turn.unread if x in leaves_of(turn.updates[x])}
         fixed = [x for x in turn.updates if x not in kept and turns.is_fixed(finals[x])]
         values = finals | dict(zip(fixed, turns.values([finals[x] for x in fixed]), strict=True))
@@ -128,7 +129,7 @@ class _Lifting:
             slot.set([values[x] for x in slot.leaves], plan.name, slot.last_form)
         for place, stand_in in self._stacked:
             if place is not stand_in:
-                place[:] = [Lost(plan.name)]  # for those who hold it beyond the loop's reach
+                containers.abandon(place, self._growing[id(place)][1], plan.name)
             if plan.count is None and type(stand_in) is Stacked:
                 self._lose(stand_in, turn)
         leak = refusal("a value of one turn outlives its loop", "Keep it in a variable")
@@ -181,10 +182,12 @@ class _Lifting:
         if not self._original.is_whole:
             raise Irregular
         self._original.restore()
+        recording.drawn = self._drawn
         recording.turns.tables, recording.turns.guesses = map(dict, self._outer)
         if self._growing:
             self._stacked = [
-                (place, self._stand_in(place, added)) for place, added in self._growing.values()
+                (place, containers.stand_in(place, added, plan.count, plan.name))
+                for place, added in self._growing.values()
             ]
             _replace(self._original, {id(place): new for place, new in self._stacked})
             self._snapshot = Snapshot([*plan.roots, *recording.cloner.made()])
@@ -193,13 +196,6 @@ class _Lifting:
         if plan.count:
             recording.turns.counts[tracer.counter] = plan.count
         return tracer
-
-    def _stand_in(self, place: Any, added: list[Any]) -> Any:
-        stacked = place if type(place) is Stacked else Stacked.of(place, added)
-        if stacked is None:
-            return Lost(self._plan.name)
-        stacked.reserve(len(added) * (self._plan.count or _SOME_ROOM))
-        return stacked
 
     def _lose(self, stacked: Stacked, turn: Turn) -> None:
         """A list that grows without bound has no array, so no turn may read it."""
@@ -272,5 +268,6 @@ BUILTINS = {
     syntax.FOR: lambda *arguments: _Iterated(Loop.over, *arguments),
     syntax.WHILE: lambda *arguments: _Iterated(Loop.as_long_as, *arguments),
     syntax.COLLECTED: collected,
+    syntax.LISTED: lambda make, x: x if make is list and type(x) is Stacked else make(x),
     syntax.ITERABLE: iterable,
 }

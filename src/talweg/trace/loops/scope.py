@@ -24,7 +24,7 @@ def scope(roots: Iterable[Any]) -> Iterator[Snapshot]:
     has_guessed, recording.raises, recording.work = turns.has_guessed, number(False), 0.0
     recording.checks, recording.watched, recording.results = {}, {}, {}
     recording.snapshots.append(original := Snapshot([*roots, *recording.cloner.made()]))
-    turns.depth += 1
+    turns.depth, drawn = turns.depth + 1, recording.drawn
     try:
         yield original
         if len(recording.inexact) > inexact:
@@ -32,6 +32,7 @@ def scope(roots: Iterable[Any]) -> Iterator[Snapshot]:
         saved["work"] += recording.work
     except Exception:
         original.restore()
+        recording.drawn = drawn
         raise
     finally:
         turns.depth -= 1
@@ -40,6 +41,7 @@ def scope(roots: Iterable[Any]) -> Iterator[Snapshot]:
         del recording.snapshots[watching:]
         if not turns.depth:
             turns.memory.clear()
+            turns.draws.clear()
 
 
 def failed() -> Node:

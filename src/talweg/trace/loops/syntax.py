@@ -24,12 +24,12 @@ from talweg.trace.control_flow.blocks import (
     within,
 )
 
-FOR, WHILE, COLLECTED, ITERABLE = (
-    f"_talweg_{x}" for x in ("for", "while", "collected", "iterable")
+FOR, WHILE, COLLECTED, ITERABLE, LISTED = (
+    f"_talweg_{x}" for x in ("for", "while", "collected", "iterable", "listed")
 )
 GOES_ON, ENDS, BREAKS, FIRST_RETURN = range(4)  # what a turn does
 
-_WRAPPING = {"range", "zip", "enumerate", "reversed"}
+_WRAPPING = {"range", "zip", "enumerate", "reversed", "map"}
 FINITE = {"itertuples", "iterrows", "product", "combinations", "pairwise", "ndindex"}
 _SUMS = {"sum", "fsum"}
 _EXHAUSTING = {*_SUMS, "max", "min", "any", "all", "list", "fromiter"}
@@ -92,7 +92,7 @@ class Lifter(Cutter):
         return holder.body
 
     def visit_For(self, node: ast.For | ast.While) -> Any:
-        if not self.can_nest([node]):
+        if self.globals is None or (isinstance(node, ast.While) and not _is_plain(node.test)):
             return self.generic_visit(node)
         is_for = isinstance(node, ast.For)
         taking = (
@@ -101,7 +101,7 @@ class Lifter(Cutter):
         exits, own = _Exits(), assigned([node])
         body = self._in_turn([*[ast.copy_location(x, node) for x in taking], *node.body])
         body = [*map(exits.visit, body), ast.Return(ast.Constant(GOES_ON))]
-        turn = nested_function("_talweg_turn", body, node, "_talweg_item")
+        turn = nested_function("_talweg_turn", body, node, "_talweg_item", self.globals)
         # A value that no turn can change needs no state from the turn that returns it.
         own |= self.variables
         plain = [
@@ -138,6 +138,8 @@ class Lifter(Cutter):
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         terms = node.args[0] if node.args and _callee(node) in _EXHAUSTING else None
+        if isinstance(terms, ast.Call) and getattr(terms.func, "id", "") == "map":
+            terms = _as_generator(terms)
         if not isinstance(terms, ast.ListComp | ast.GeneratorExp) or not _is_plain(terms):
             return super().visit_Call(node)
         adds = _callee(node) in _SUMS and len(node.args) == 1 and not node.keywords
@@ -147,6 +149,8 @@ class Lifter(Cutter):
         node.args[0] = ast.Constant(None)
         self.generic_visit(node)
         node.args[0] = self._collected(terms, element, adds)
+        if _callee(node) == "list" and len(node.args) == 1 and not node.keywords:
+            node.func, node.args = _name(LISTED), [node.func, *node.args]
         return node
 
     def visit_ListComp(self, node: ast.ListComp) -> ast.AST:
@@ -174,6 +178,11 @@ class Lifter(Cutter):
 
 def _is_plain(node: ast.AST) -> bool:
     return not any(isinstance(each, BOUND_TO_SCOPE) for each in ast.walk(node))
+
+
+def _as_generator(source: ast.expr) -> ast.GeneratorExp:
+    loop = ast.comprehension(ast.Name("_talweg_each", ast.Store()), source, [], 0)
+    return ast.copy_location(ast.GeneratorExp(_name("_talweg_each"), [loop]), source)
 
 
 def _of_item(node: ast.ListComp | ast.GeneratorExp) -> ast.ListComp:

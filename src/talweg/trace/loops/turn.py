@@ -18,7 +18,7 @@ from talweg.trace.control_flow.paths import explore, is_raised_on_purpose
 from talweg.trace.control_flow.snapshot import UNBOUND, Snapshot
 from talweg.trace.flavours import PYTHON
 from talweg.trace.loops.forms import Form, form_of, nodes_of
-from talweg.trace.loops.known import leaves_of
+from talweg.trace.loops.known import Level, leaves_of
 from talweg.trace.loops.scope import failed
 from talweg.trace.loops.slots import Irregular, Slot, changes, root_of
 from talweg.trace.loops.syntax import ENDS, FIRST_RETURN, GOES_ON
@@ -88,6 +88,9 @@ class Tracer:
         self._plan, self._snapshot, self._recording = plan, snapshot, active.get()
         self._depth, self._position = self._recording.turns.depth, self._recording.position
         self.counter = graph.leaf(("counter", self._depth), (), Kind.INTEGER)
+        self._level = Level(
+            self.counter, plan.count, self._recording.drawn, len(self._recording.met)
+        )
         self._exit = graph.leaf(("exit", self._depth), (), Kind.INTEGER)
         self._slots: dict[Any, Slot] = {}
         self._stops, self._guesses = False, True
@@ -112,12 +115,27 @@ class Tracer:
             self._grown: dict[int, tuple[list[Any], list[Any]]] = {}
             self._shared: list[tuple[Slot, Slot]] = []
             recording.turns.wanted.clear()
-            tree = explore(self._path, _Fork)
+            tree = self._explore()
             if self._grown or recording.turns.wanted:
                 raise Grows(recording.turns.wanted | self._grown)
             if not self._widen():
                 return self._turn(tree)
         raise Irregular
+
+    def _explore(self) -> Any:
+        """A run that asks for other containers has gone on without them, and so may fail."""
+        recording = self._recording
+        recording.drawn = self._level.drawn
+        recording.turns.levels.append(self._level)
+        try:
+            return explore(self._path, _Fork)
+        except Exception:
+            if not recording.turns.wanted:
+                raise
+            recording.failure = None
+            return None
+        finally:
+            recording.turns.levels.pop()
 
     def _path(self) -> _Path:
         self._snapshot.restore()
