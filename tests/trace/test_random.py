@@ -160,3 +160,14 @@ def test_a_seeded_shuffle_of_computed_rows(seeded):
         return rows[:, 0] @ np.arange(6)
 
     assert sample(cost)[0] == cost(2.0)
+
+
+def test_a_seed_holds_whatever_name_its_function_was_imported_by():
+    from numpy.random import default_rng, randn, seed
+
+    def cost(w):
+        seed(2)
+        return (w - default_rng(1).normal() - randn()) ** 2
+
+    expected = np.random.default_rng(1).normal() + np.random.RandomState(2).randn()
+    assert tw.minimize(cost, 0.0, gradient="exact").params == pytest.approx(expected)

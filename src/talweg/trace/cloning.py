@@ -127,6 +127,8 @@ class Cloner:
         return self._make_object(value, kind)
 
     def _make_object(self, value: Any, kind: type) -> Any:
+        if kind.__name__ == "cython_function_or_method" and is_library(value.__module__):
+            return libraries.foreign(value)
         owner = value if isinstance(value, type) else kind
         if issubclass(kind, StandIn) or issubclass(owner, enum.Enum | BaseException):
             return value
