@@ -115,6 +115,16 @@ PAIRS = {
         ),
         lambda w: np.sqrt(2 * w[1] / w[0]),
     ),
+    "integral of an integral": (
+        lambda w: integrate.quad(lambda x: integrate.quad(np.exp, 0, w[0] * x)[0], 0, w[1])[0],
+        lambda w: np.expm1(w[0] * w[1]) / w[0] - w[1],
+    ),
+    "odeint, with a root": (
+        lambda w: integrate.odeint(
+            lambda y, t: -optimize.brentq(lambda x: x**3 - (w[0] * y[0]) ** 3, 0, 9), w[1], T
+        )[:, 0],
+        decay,
+    ),
     "lfilter": (
         lambda w: signal.lfilter([w[1]], [1, -w[0]], T == 0),
         lambda w: w[1] * w[0] ** np.arange(7),

@@ -110,6 +110,14 @@ def _check_jumps(name: str, function: Callback, moving: list[Node]) -> None:
         refuse(cause, "Solve each side of the jump apart, or smooth it with expit")
 
 
+def _continuous(result: Node) -> Node:
+    """To a solver around this one, the steps of our search are no jumps."""
+    recording = active.get()
+    if recording.turns.depth:
+        recording.seams |= {*graph.walk([result], recording.results)}.difference(recording.results)
+    return result
+
+
 def _integrator(
     name: str, slope: Callback, first: Node, rtol: Any, atol: Any, longest: Any, is_implicit: bool
 ) -> Callable[[Node], Node]:
@@ -122,7 +130,7 @@ def _integrator(
 
     def solve(times: Node) -> Node:
         _check_jumps(name, slope, [*slope.leaves[is_fixed(times) :]])
-        return ode.solution(problem, first, times)
+        return _continuous(ode.solution(problem, first, times))
 
     return solve
 
@@ -247,24 +255,27 @@ def _quad(
     _tolerated(epsabs, epsrel)
     ends = [_number(a), _number(b)]
     _check_jumps("quad", function, [] if all(map(is_fixed, ends)) else [*function.leaves])
+    return wrap((_continuous(_integral(function, a, b, points)), 0.0), PYTHON)
+
+
+def _integral(function: Callback, a: Any, b: Any, points: Any) -> Node:
+    ends = _number(a), _number(b)
     if points is not None:
-        return wrap(
-            (quadrature.in_pieces(function, ends[0], ends[1], _vector(points)), 0.0), PYTHON
-        )
+        return quadrature.in_pieces(function, *ends, _vector(points))
     signs = [0.0 if holds_symbolic(x) or np.isfinite(x) else math.copysign(1, x) for x in (a, b)]
     if not any(signs):
-        return wrap((quadrature.integral(function, *ends, False), 0.0), PYTHON)
+        return quadrature.integral(function, *ends, False)
     middle = graph.constant(0.0) if all(signs) else ends[signs.index(0)]
     left, right = (
         quadrature.integral(function, middle, graph.constant(x), True) if x else 0.0 for x in signs
     )
-    return wrap((right - left, 0.0), PYTHON)
+    return lift(right - left)
 
 
 def _root(root: Node, error: type[Exception]) -> Node:
     active.get().raise_if(e.isnan(root), error)
     active.get().watch(root)
-    return root
+    return _continuous(root)
 
 
 def _watch_rivals(function: Callback, a: Node, b: Node, is_hard: Node | bool = False) -> None:
@@ -325,7 +336,7 @@ def _fsolve(func: Any, x0: Any, args: Any = (), fprime: Any = None, xtol: float 
     function = _callback(func, args, [x0], start.shape)
     _tolerated(xtol)
     active.get().watch(root := _from_start(function, start, True))
-    return wrap(root)
+    return wrap(_continuous(root))
 
 
 @_solver("scipy.optimize", "root", "options")
