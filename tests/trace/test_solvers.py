@@ -248,6 +248,13 @@ def test_every_row_with_rival_roots_is_compared(root):
     assert set(level[rare]) < set(seen) and len(seen) < 100
 
 
+def test_a_search_gets_past_a_dip_that_is_no_root():
+    def cost(w):
+        return optimize.newton(lambda x: x**3 - 2 * x + w, 0.9, lambda x: 3 * x**2 - 2)
+
+    assert tw.compile(cost, 4.0, gradient="exact").value(4.0) == pytest.approx(-2)
+
+
 def test_an_input_with_a_fitted_lag():
     def cost(w):
         return integrate.odeint(lambda y, t: np.interp(t - w, [0, 1], [0, 1]), 0, [0, 3])[1, 0]

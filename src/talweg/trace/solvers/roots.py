@@ -17,6 +17,7 @@ from talweg.trace.solvers.callback import Callback
 # Relative steps, from which the last two reach the rounding error. Without a bracket to shrink,
 # they get no smaller than that error times the equations' condition number.
 _CLOSE, _CLOSE_IN_BRACKET = (e.maximum(1e-11, e.roundoff(units)) for units in (1000, 8))
+_MOST_HALVINGS = 10  # after which a step is taken anyway, to leave a local minimum of the residuals
 _GRID = 32  # points at which further roots are sought
 _MOST_STEPS = 300  # after which the root is NaN
 
@@ -92,9 +93,11 @@ def from_start(function: Callback, start: Node, is_system: bool) -> tuple[Node, 
     size, count = function.leaf("residual", largest(start)), function.leaf("steps", 0)
     found, going = function.leaf("found", largest(start) > 0), function.leaf("seeking", False)
     halved = function.leaf("halved", False)
+    halvings = function.leaf("halvings", np.zeros(size.shape, int))
     value = function(trial := x - step)
     norm = graph.sum_(e.square(value)) if is_system else e.absolute(value)
-    better, whole = (norm < size) & ~found, _newton(function, trial, is_system)(value)
+    is_stuck = (halvings >= _MOST_HALVINGS) & e.isfinite(norm)
+    better, whole = ((norm < size) | is_stuck) & ~found, _newton(function, trial, is_system)(value)
     close = found | (
         better & (largest(whole) <= _CLOSE * e.maximum(largest(trial), largest(start)))
     )
@@ -103,6 +106,7 @@ def from_start(function: Callback, start: Node, is_system: bool) -> tuple[Node, 
         step: e.select(better, whole, step / 2),
         size: e.select(better, norm, size),
         found: close,
+        halvings: e.select(better, 0, halvings + 1),
         halved: halved | graph.max_(~better & ~found),
         count: count + 1,
         going: graph.max_(~close) & (count < _MOST_STEPS),
