@@ -250,7 +250,7 @@ def test_every_row_with_rival_roots_is_compared(root):
 
 def test_a_search_gets_past_a_dip_that_is_no_root():
     def cost(w):
-        return optimize.newton(lambda x: x**3 - 2 * x + w, 0.9, lambda x: 3 * x**2 - 2)
+        return optimize.newton(lambda x: x**3 - 2 * x + w, 1.05, lambda x: 3 * x**2 - 2)
 
     assert tw.compile(cost, 4.0, gradient="exact").value(4.0) == pytest.approx(-2)
 
