@@ -20,6 +20,7 @@ from talweg.driver.loop import Iterate, Terms, grace
 from talweg.driver.multistart import Multistart
 from talweg.driver.options import Carried, Continued, plan
 from talweg.driver.progress import Bar
+from talweg.driver.refits import REFITS
 from talweg.driver.starts import NotFinite
 from talweg.driver.validation import Patience, Validation, held_out
 from talweg.methods import Rule
@@ -220,7 +221,7 @@ def minimize(
                 if watched and smooth.differentiation != watched.objective.differentiation:
                     watched = validation_of(smooth)
             terms = terms._replace(validation=watched)
-            search = Multistart(problem, chosen, terms, given, count, notes, bar, store)
+            search = Multistart(problem, chosen, terms, given, count, notes, bar, store, REFITS)
             result = search.run()
         except OutOfTime:
             return unstarted()

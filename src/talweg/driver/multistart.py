@@ -26,6 +26,7 @@ from talweg.methods.method import Method
 from talweg.numerics import work
 from talweg.numerics.problem import Point, Problem
 from talweg.optimality.verdict import Status
+from talweg.results.intervals import Refits
 from talweg.results.result import Result
 
 if TYPE_CHECKING:
@@ -46,6 +47,7 @@ class Multistart:
     notes: list[str]
     bar: Bar
     checkpoint: Checkpoint | None
+    refits: Refits | None = None  # for the results
     runs: list[Run[object]] = dataclasses.field(default_factory=list)
 
     def run(self) -> Result:
@@ -133,7 +135,9 @@ class Multistart:
             point, verdict, best = record.best, record.at_best(verdict), record.best_at
         costs = np.array(record.up_to(run.iteration)) if self.terms.validation else None
         parameters = run.problem.cost.setting.parameters
-        result = Result(parameters, run.problem, point, verdict, run.history(), notes, costs)
+        result = Result(
+            parameters, run.problem, point, verdict, run.history(), notes, self.refits, costs
+        )
         result._best = best
         return result
 

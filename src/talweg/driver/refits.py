@@ -19,6 +19,7 @@ from talweg.numerics.tolerances import TOLERANCE
 from talweg.optimality.constrained import is_feasible
 from talweg.optimality.verdict import Status
 from talweg.results.inference import Minimum
+from talweg.results.intervals import Refits
 from talweg.results.result import Result
 
 _TERMS = Terms(None, None, math.inf, math.inf, False, None, False)
@@ -77,3 +78,6 @@ def _in_lanes(problem: Problem, weights: np.ndarray, fits: np.ndarray) -> None:
     for attempt in (job, job.guarded()):
         if len(left := np.flatnonzero(np.isnan(fits[:, 0]))) >= least_fits(problem) / 8:
             pool.run(attempt, left, collect, lambda: True, cores)
+
+
+REFITS = Refits(refit, reweighted)

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from talweg.driver.refits import REFITS
 from talweg.methods.history import History
 from talweg.models.linear import Linear
 from talweg.numerics.problem import Point, Problem, shrink
@@ -70,7 +71,8 @@ def solve(
     x, value, gradient, iterations, evidence = found
     history = History.of((iterations, value, x, 1.0, float(np.linalg.norm(gradient))))
     ending = verdict.minimum(f"the cost is strictly convex, and {evidence}")
-    result = Solved(parameters, None, Point(x, value, gradient, abs(value)), ending, history, [])
+    point = Point(x, value, gradient, abs(value))
+    result = Solved(parameters, None, point, ending, history, [], REFITS)
     result._build, result.evaluations = lambda: problem(parameters.unflatten(x.copy())), iterations
     del result._problem
     return result

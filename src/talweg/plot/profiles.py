@@ -33,10 +33,10 @@ def profile(
     lead, covariance = _position(result, parameter), result._covariance(kind, clusters)
     name, estimate = result._parameters.name(lead), result._point.x[lead]
     with np.errstate(all="ignore"):
-        minimum = result._minimum()
-        if not (profiler := intervals.profiler(minimum, covariance, lead)):
+        minimum, refits = result._refittable()
+        if not (profiler := intervals.profiler(minimum, refits, covariance, lead)):
             raise ValueError(f"{name} has no profile. {' '.join(covariance.notes)}".strip())
-        found, notes = intervals.by_profile(minimum, covariance, level, [lead])
+        found, notes = intervals.by_profile(minimum, refits, covariance, level, [lead])
         ends, reach = found[:, lead], covariance.reach(level)
         spans = np.where(np.isfinite(ends), _BEYOND * abs(ends - estimate), np.nan)
         spans = np.nan_to_num(spans, nan=_OPEN * reach * profiler.unit)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import importlib
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from talweg.numerics.problem import Point, Problem
 from talweg.results import bootstrap
 from talweg.results.covariance import Covariance
 from talweg.results.inference import Minimum
@@ -17,18 +18,31 @@ METHODS = ("wald", "profile", "bootstrap")
 Found = tuple[np.ndarray, list[str]]  # the lower and the upper ends, and notes
 
 
-def profiler(minimum: Minimum, covariance: Covariance, lead: int) -> Profiler | None:
+class Refits(NamedTuple):
+    """The solver, which the driver hands to each result."""
+
+    refit: Callable[[Problem], Point | None]
+    reweighted: Callable[[Minimum, np.ndarray], np.ndarray]
+
+
+def profiler(
+    minimum: Minimum, refits: Refits, covariance: Covariance, lead: int
+) -> Profiler | None:
     """None where there is no measure for the rise of the cost."""
     has_measure = covariance.errors[lead] > 0 or covariance.dispersion > 0
-    return Profiler(minimum, covariance, lead, _solver().refit) if has_measure else None
+    return Profiler(minimum, covariance, lead, refits.refit) if has_measure else None
 
 
-def by_profile(minimum: Minimum, covariance: Covariance, level: float, which: Any) -> Found:
+def by_profile(
+    minimum: Minimum, refits: Refits, covariance: Covariance, level: float, which: Any
+) -> Found:
     """For the parameters at the positions `which`."""
     x, problem, notes = minimum.point.x, minimum.problem, []
     ends, target = covariance.intervals(x, level), covariance.reach(level)
     for lead in which:
-        if covariance.errors[lead] == 0 or not (profile := profiler(minimum, covariance, lead)):
+        if covariance.errors[lead] == 0:
+            continue
+        if not (profile := profiler(minimum, refits, covariance, lead)):
             continue
         try:
             ends[:, lead] = profile.end(-1, target), profile.end(1, target)
@@ -43,14 +57,11 @@ def by_profile(minimum: Minimum, covariance: Covariance, level: float, which: An
     return ends, notes
 
 
-def by_bootstrap(minimum: Minimum, level: float, clusters: Any, resamples: int, seed: int) -> Found:
+def by_bootstrap(
+    minimum: Minimum, refits: Refits, level: float, clusters: Any, resamples: int, seed: int
+) -> Found:
     try:
-        return bootstrap.intervals(minimum, level, clusters, resamples, seed, _solver().reweighted)
+        return bootstrap.intervals(minimum, level, clusters, resamples, seed, refits.reweighted)
     except Undefined as reason:
         ends = np.full((2, minimum.point.x.size), np.nan)
         return ends, [f"Bootstrap intervals are not defined: {reason}."]
-
-
-def _solver() -> Any:
-    """The driver makes results, so it can be loaded only when a result asks for further fits."""
-    return importlib.import_module("talweg.driver.refits")

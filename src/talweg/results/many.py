@@ -13,6 +13,7 @@ from talweg.methods.history import History
 from talweg.numerics.problem import Point, Problem
 from talweg.objective import Parameters
 from talweg.optimality.verdict import Status, Verdict, bound_notes, minimum
+from talweg.results.intervals import Refits
 from talweg.results.result import Result
 from talweg.results.summary import Summary, rounded
 
@@ -86,6 +87,7 @@ class Source(NamedTuple):
     problem: Callable[[int, np.ndarray], Problem | None]  # of a fit that ended at a point
     # Of many fits at once, with a mark on those for which they could be found that way.
     errors: Callable[[Results, np.ndarray, str], tuple[np.ndarray, np.ndarray]]
+    refits: Refits
 
 
 class Results:
@@ -139,7 +141,8 @@ class Results:
         verdict = ends.verdict(fit)
         if problem and fit not in ends.verdicts:
             verdict = verdict._replace(notes=bound_notes(problem, point))
-        return Result(self._parameters, problem, point, verdict, history, [])
+        refits = self._source.refits if self._source else None
+        return Result(self._parameters, problem, point, verdict, history, [], refits)
 
     def standard_errors(self, kind: str = "sandwich") -> Any:
         """Those of each fit's `Result`, in the form of `params`; NaN where there are none."""

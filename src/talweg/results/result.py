@@ -48,6 +48,7 @@ class Result:
         verdict: Verdict,
         history: History,
         notes: list[str],
+        refits: intervals.Refits | None = None,
         validation: np.ndarray | None = None,
     ) -> None:
         gradient = point.gradient
@@ -65,6 +66,7 @@ class Result:
         self._limit = verdict.limit  # that the cost tends to, if it is unbounded
         self.multipliers, self.violation = multipliers_and_violation(problem, point)
         self._parameters, self._point, self._problem = parameters, point, problem
+        self._refits = refits
         self._others: list[Result] = []  # the other ends of several starts
         self._arrivals: list[History] = []  # of other starts that ended here
         self._errors: dict[str, Covariance] = {}
@@ -144,9 +146,11 @@ class Result:
                 found = self._covariance(kind, clusters).intervals(self._point.x, level), []
             elif method == "profile":
                 covariance, which = self._covariance(kind, clusters), range(self._parameters.size)
-                found = intervals.by_profile(self._minimum(), covariance, level, which)
+                found = intervals.by_profile(*self._refittable(), covariance, level, which)
             else:
-                found = intervals.by_bootstrap(self._minimum(), level, clusters, resamples, seed)
+                found = intervals.by_bootstrap(
+                    *self._refittable(), level, clusters, resamples, seed
+                )
         (low, high), notes = found
         self._note(notes)
         return self._parameters.unflatten(low), self._parameters.unflatten(high)
@@ -189,7 +193,7 @@ class Result:
         return "\n".join(lines + [f"note: {note}" for note in self.notes])
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_problem": None}
+        return self.__dict__ | {"_problem": None, "_refits": None}
 
     def _named(self, kind: str, clusters: Any) -> str:
         if kind == "auto":
@@ -207,6 +211,11 @@ class Result:
                 "Call standard_errors or intervals before saving it."
             )
         return Minimum(self._problem, self._point)
+
+    def _refittable(self) -> tuple[Minimum, intervals.Refits]:
+        minimum = self._minimum()
+        assert self._refits
+        return minimum, self._refits
 
     def _covariance(self, kind: str, clusters: Any = None) -> Covariance:
         kind = self._named(kind, clusters)

@@ -16,6 +16,7 @@ from talweg.driver.many.fits import Fits
 from talweg.driver.many.partitions import solve_by_partitions
 from talweg.driver.many.solving import Clock, solve
 from talweg.driver.progress import Bar
+from talweg.driver.refits import REFITS
 from talweg.numerics.arguments import require_number
 from talweg.optimality.verdict import Status, Verdict
 from talweg.results.many import Ends, Results, Source
@@ -59,7 +60,7 @@ def minimize_each(
     terms = Terms(None, max_time, deadline, deadline, False, None, False)
     ends, caller = Ends(fits.count, fits.parameters.size), threading.get_ident()
     labels = fits.stack.groups.labels if fits.stack.groups else None
-    source = Source(fits.problem, partial(errors_in_lanes, fits))
+    source = Source(fits.problem, partial(errors_in_lanes, fits), REFITS)
     with closing(Bar(terms, fits.count, "fit", progress is None or bool(progress))) as bar:
 
         def goes_on() -> bool:
