@@ -13,10 +13,10 @@ WAITS = random.exponential(2, 12)
 
 
 @pytest.mark.parametrize("method", ["wald", "profile"])
-@pytest.mark.parametrize(("kind", "peer"), [("least_squares", "nonrobust"), ("sandwich", "HC0")])
+@pytest.mark.parametrize(("kind", "peer"), [("least_squares", "nonrobust"), ("sandwich", "HC1")])
 def test_a_linear_model_has_the_intervals_of_statsmodels(method, kind, peer):
     found = tw.minimize(squared, START, DATA).intervals(kind, level=0.9, method=method)
-    expected = sm.OLS(Y, X).fit(cov_type=peer).conf_int(0.1)
+    expected = sm.OLS(Y, X).fit(cov_type=peer, use_t=True).conf_int(0.1)
     assert np.transpose(found) == pytest.approx(expected, abs=1e-5)
 
 

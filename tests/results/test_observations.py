@@ -199,3 +199,44 @@ def test_a_yield_that_the_rows_share_has_no_sandwich():
     result = tw.minimize(cost, [100.0, 1.0], WAITS)
     assert result.standard_errors() == pytest.approx([np.nan, WAITS.std() / 120**0.5], nan_ok=True)
     assert result.standard_errors("likelihood")[0] == pytest.approx(120**0.5)
+
+
+def line(w):
+    return X @ w - WAITS
+
+
+@pytest.mark.parametrize(
+    ("cost", "kind", "words"),
+    [
+        (lambda w: np.sum(((X.T * YES).T @ w - YES * WAITS) ** 2), "least_squares", "padding"),
+        (lambda w: np.sum(np.where(YES > 0, line(w), 50) ** 2), "least_squares", "padding"),
+        (lambda w: np.sum((line(w)[:, None] - line(w) + w[0]) ** 2), "least_squares", "pairs"),
+        (lambda w: np.sum(line(w) ** 2) + 90 * np.sum((w - 5) ** 2), "sandwich", "outside"),
+        (lambda w: np.sum((line(w) / 2) ** 2) / 118, "chi_square", "mean"),
+        (lambda w: sum(np.log(np.cosh(r)) for r in line(w)[:30]) / 30, "likelihood", "mean"),
+        (lambda w: np.exp(np.mean(np.log(np.cosh(line(w))))), "likelihood", "exponential"),
+    ],
+)
+def test_a_kind_that_would_be_wrong_gives_nan(cost, kind, words):
+    result = tw.minimize(cost, [1.0, 1.0])
+    assert np.isnan(result.standard_errors(kind)).all() and words in result.notes[-1]
+
+
+def test_noisy_points_at_a_dose_of_zero_count():
+    dose = YES * WAITS
+    result = tw.minimize(lambda w, x, y: (w * x - y) ** 2, 1.0, (dose, dose + X[:, 1]))
+    peer = sm.OLS(dose + X[:, 1], dose).fit()
+    assert result.standard_errors("least_squares") == pytest.approx(peer.bse[0])
+
+
+def test_labels_follow_a_loop_over_the_rows():
+    labels = np.sqrt(np.arange(len(t))).astype(int)
+    loop, dot = (tw.minimize(SQUARES[name], [1.0, 1.0]) for name in ("loop", "dot"))
+    expected = dot.standard_errors(clusters=labels)
+    assert loop.standard_errors(clusters=labels) == pytest.approx(expected, rel=1e-4)
+
+
+def test_labels_are_not_matched_to_several_sums():
+    result, labels = tw.minimize(SQUARES["halves"], [1.0, 1.0]), np.arange(len(t)) // 4
+    assert np.isnan(result.standard_errors(clusters=labels)).all() and "order" in result.notes[-1]
+    assert np.isnan(result.intervals(method="bootstrap", clusters=labels)).all()

@@ -34,7 +34,7 @@ def intervals(
         rank, loose = minimum.information.rank, minimum.information.is_loose()
     if rank >= count:
         raise Undefined("there are no more observations than parameters")
-    if not observations.is_one_sample:
+    if not observations.is_one_sample or observations.is_stray is not None:
         minimum.sandwich(None)  # which tells whether the sums are separate samples
     codes = np.cumsum(observations.live) - 1 if clusters is None else observations.codes(clusters)
     if (units := int(codes.max()) + 1) == 1:

@@ -30,6 +30,7 @@ class Covariance(ABC):
     information: Inverse | None = None
     dispersion: float = math.nan  # the covariance as a multiple of H⁻¹, if it is one
     freedom: float = math.inf  # of Student's t
+    widening: float = 1.0  # of an interval, by which errors that are known to be short are made up
     held: np.ndarray | bool = False
     notes: list[str] = field(default_factory=list)
     measures: dict[str, float] = field(default_factory=dict)
@@ -69,7 +70,7 @@ class Covariance(ABC):
 
     def reach(self, level: float) -> float:
         """How many standard errors a two-sided interval spans on each side."""
-        return quantile((1 + level) / 2, self.freedom)
+        return self.widening * quantile((1 + level) / 2, self.freedom)
 
 
 @dataclass(kw_only=True)

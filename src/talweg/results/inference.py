@@ -18,7 +18,7 @@ from talweg.optimality.edges import is_against_edge
 from talweg.results import information
 from talweg.results.covariance import Covariance, DenseCovariance
 from talweg.results.information import Information
-from talweg.results.observations import Observations, Undefined
+from talweg.results.observations import OVER_PAIRS, Observations, Undefined
 from talweg.results.sandwich import meat, sparse_scores
 from talweg.results.sparse import SparseCovariance, SparseInverse
 
@@ -34,6 +34,7 @@ _USES = {
 # Observations, in all and for each parameter, at which the sandwich's errors are a tenth short.
 _FEW, _FEW_EACH = 20, 5
 _IMPLAUSIBLE = 5  # standard deviations of χ²
+_MATERIAL = 2  # standard deviations of s², within which it is uncertain anyway
 _SILENT = 1e-13  # of the scores' largest variance: a smaller one is rounding
 
 
@@ -142,43 +143,48 @@ class Minimum:
         return information.by_hessian(problem, self.point, gauss_newton)
 
     def sandwich(self, clusters: np.ndarray | None) -> Covariance:
-        """H⁻¹·meat·H⁻¹. With clusters it has the usual factor for small samples, CR1."""
+        """H⁻¹·meat·H⁻¹. With clusters it has the usual factor for small samples, CR1. Without,
+        only its intervals have one: that of MacKinnon and White's HC1, with Student's t."""
         observations = self.observations
         count = int(observations.live.sum())
         known = self.information
-        rank, freedom, correction = known.rank, math.inf, 1.0
+        rank = known.rank
         if count <= rank:
             raise Undefined("there are no more observations than parameters")
-        if clusters is not None:
-            if not (freedom := int(clusters.max())):
-                raise Undefined("there is only one cluster")
-            correction = (freedom + 1) / freedom * (count - 1) / (count - rank)
+        if clusters is None:
+            freedom, correction, widening = count - rank, 1.0, math.sqrt(count / (count - rank))
+        elif freedom := int(clusters.max()):
+            correction, widening = (freedom + 1) / freedom * (count - 1) / (count - rank), 1.0
+        else:
+            raise Undefined("there is only one cluster")
         notes = [note] if clusters is None and (note := observations.description) else []
         if count < max(_FEW, _FEW_EACH * rank):
             few = f"{count:,} observations for {rank:,} parameters"
             notes.insert(0, f"With {few}, the sandwich's errors tend to be too small.")
+        common: dict[str, Any] = {"notes": notes, "freedom": freedom, "widening": widening}
         if isinstance(known, SparseInverse):
             scores = sparse_scores(observations, clusters) * math.sqrt(correction)
-            return SparseCovariance(information=known, scores=scores, notes=notes, freedom=freedom)
+            return SparseCovariance(information=known, scores=scores, **common)
         spread = meat(observations, known.root, clusters)
         if not np.isfinite(spread).all():
             raise Undefined("the slope of some observation is not finite")
         values, vectors = np.linalg.eigh(spread)
         values[values < _SILENT * values.max(initial=0)] = np.nan
         axes, variances = known.root @ vectors, correction * np.maximum(values, 0)
-        return DenseCovariance(
-            information=known, axes=axes, variances=variances, notes=notes, freedom=freedom
-        )
+        return DenseCovariance(information=known, axes=axes, variances=variances, **common)
 
     def _least_squares(self) -> Covariance:
         squares, notes = self.observations.squares or self.observations.squares_on_trust(), []
         if not squares:
             raise Undefined("the cost is not seen to be a sum of squares")
+        if self.observations.is_over_pairs:
+            raise Undefined(OVER_PAIRS)
         if not self.problem.cost.is_least_squares:
             notes += ["The full Hessian stands in for the Gauss-Newton matrix of this cost."]
         known = self._information(True)
         if (freedom := squares.residuals - known.rank) <= 0:
             raise Undefined("there are no more observations than parameters")
+        _require_one_noise(squares.total, freedom, *self.observations.inert_squares)
         return _multiple(known, 2 * squares.total / freedom, notes, freedom)
 
     def _likelihood(self, kind: str) -> Covariance:
@@ -189,7 +195,7 @@ class Minimum:
             dispersion = 2 * squares.total / squares.residuals
             return _multiple(self._information(False), dispersion, [])
         if observations.around:
-            raise Undefined("the cost is the root or the logarithm of a sum")
+            raise Undefined("the cost is the root, the logarithm or the exponential of a sum")
         if observations.is_mean:
             raise Undefined("the cost looks like a mean. Write it with np.sum")
         if squares and squares.weight == 1.5 - weight:
@@ -237,6 +243,23 @@ def _multiple(
         return SparseCovariance(information=known, **common)
     variances = np.full(known.rank, dispersion)
     return DenseCovariance(information=known, axes=known.root, variances=variances, **common)
+
+
+def _require_one_noise(total: float, freedom: int, inert: int, inert_total: float) -> None:
+    """A residual that no parameter moves may be a real one, as at a dose of zero, or what a mask
+    or padding has left. If they change s², they must be of the others' size, by Fisher's F test."""
+    if not (inert and freedom > inert and total > inert_total):
+        return
+    from scipy.special import fdtr, ndtr
+
+    variance = (total - inert_total) / (rest := freedom - inert)
+    below = fdtr(inert, rest, inert_total / inert / variance)
+    matters = _deviation(total / freedom / variance, rest) > _MATERIAL
+    if matters and min(below, 1 - below) < ndtr(-_IMPLAUSIBLE):
+        raise Undefined(
+            f"{inert:,} residuals do not depend on the parameters, and differ in size from the "
+            "others. If they are padding, leave them out"
+        )
 
 
 def _deviation(ratio: float, freedom: int) -> float:

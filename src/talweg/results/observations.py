@@ -32,6 +32,8 @@ from talweg.results.terms import Term
 
 _BLOCK = 1 << 23  # elements in one array of the scores' program
 _WHOLES = -1, -0.5, 0.5, 1  # what the weights of a mean add up to
+_PIECES = 3  # the most terms that a loop is taken to add for each observation
+OVER_PAIRS = "the cost has more terms than data, as a sum over pairs has"
 
 
 class Undefined(Exception):
@@ -138,13 +140,8 @@ class Observations:
             return None
         if not all(term.is_square for term in self._terms):
             return None
-        setting, sums, ends, done = self._written.setting, np.zeros(3), np.full(2, -np.inf), 0
-        weights = setting.data.weights if setting.data else None
-        for table in self._in_pieces(self._sum.tally):
-            if weights is not None:
-                own = weights[done : (done := done + len(table))]
-                table = table[own > 0].astype(float)
-                table[:, :, 1] *= own[own > 0, None]
+        setting, sums, ends = self._written.setting, np.zeros(3), np.full(2, -np.inf)
+        for table in self._tables(self._sum.tally):
             sums += table[:, :, :3].sum(axis=(0, 1), dtype=float)
             ends = np.maximum(ends, table[:, :, 3:].max(axis=(0, 1), initial=-np.inf))
         (count, total, scaled), most, least = sums.tolist(), float(ends[0]), -float(ends[1])
@@ -153,6 +150,35 @@ class Observations:
         return Squares(
             int(count), total * setting.scale, most if most == least else None, scaled > 0
         )
+
+    @property
+    def inert_squares(self) -> tuple[int, float]:
+        """The number of `squares` that no parameter moves, and their share of the cost."""
+        if not self._sum:
+            return 0, 0.0
+        tables = self._tables(self._sum.inert_tally)
+        count, total = np.sum([table.sum(axis=(0, 1), dtype=float) for table in tables], axis=0)
+        return int(count), total * self._written.setting.scale
+
+    def _tables(self, tally: Node) -> Iterator[np.ndarray]:
+        """Its values in the rows that have a weight, which multiplies its second column."""
+        data, done = self._written.setting.data, 0
+        for table in self._in_pieces(tally):
+            if data and data.weights is not None:
+                own = data.weights[done : (done := done + len(table))]
+                table = table[own > 0].astype(float)
+                table[:, :, 1] *= own[own > 0, None]
+            yield table
+
+    @property
+    def is_over_pairs(self) -> bool:
+        """Whether the cost adds up a table that has more elements than all its data."""
+        tables = (term for term in self._terms if term.size > max(term.shape, default=1))
+        return not self.has_rows and any(term.size > self._stored > 0 for term in tables)
+
+    @property
+    def _stored(self) -> int:
+        return sum(node.size for node in self._sources)
 
     def squares_on_trust(self) -> Squares | None:
         """A cost that cannot be seen into is taken at its word: one square in each row."""
@@ -173,7 +199,9 @@ class Observations:
         if self._sum.is_linear and live.sum() > 2 and np.isclose(weights.sum(), _WHOLES).any():
             return True
         # A length of 2 cannot be told from the halves that formulas are full of.
-        counts = [n for n in (term.size, 2 * term.size, int(live.sum()), *term.shape) if n > 2]
+        count = int(live.sum())
+        freedom = count - self._x.size if self.squares else count  # as in a reduced χ²
+        counts = [n for n in (term.size, 2 * term.size, count, freedom, *term.shape) if n > 2]
         above, below = ([n for n, power in term.factors if power == side] for side in (1, -1))
         is_divided = self._among(below, counts) or self._among(above, [1 / n for n in counts])
         return is_divided and not self._among(above, [term.size, term.size / 2, *counts])
@@ -181,7 +209,17 @@ class Observations:
     @property
     def is_mean(self) -> bool:
         """Whether the cost divides a sum by the number of its elements."""
-        return any(self._averages(t) for t in self._terms if t.is_observed and t.size > 2)
+        if arrays := [term for term in self._terms if term.is_observed and term.size > 2]:
+            return any(map(self._averages, arrays))
+        if len(self._terms) <= 2:
+            return False
+        # A Python loop adds them one by one, and then its count divides them all.
+        common = frozenset.intersection(*(term.factors for term in self._terms))
+        most = len(self._terms)
+        counts = np.arange(most if self.squares else max(most // _PIECES, 3), most + 1)
+        return any(
+            self._among([node], (counts ** -float(power)).tolist()) for node, power in common
+        )
 
     @property
     def is_concentrated(self) -> bool:
@@ -198,12 +236,11 @@ class Observations:
             return [Sample((count,), {}, np.ones(count, bool), [])] if count else [], []
         arrays = [t for t in self._terms if t.size > 1 and (t.is_observed or self.squares)]
         lone = [term for term in self._terms if term not in arrays]
-        stored = sum(node.size for node in self._sources)
         samples: list[Sample] = []
         for term in sorted(arrays, key=lambda term: len(_observed_shape(term)[0])):
             shape, layout = _observed_shape(term)
-            if math.prod(shape) > stored:
-                raise Undefined("the cost has more terms than data, as a sum over pairs has")
+            if math.prod(shape) > self._stored:
+                raise Undefined(OVER_PAIRS)
             # Each square is an observation. Other arrays of one shape hold pieces of the same ones.
             for sample in () if self.squares else samples:
                 if tied := _tied(sample.shape, shape, layout):
@@ -276,6 +313,16 @@ class Observations:
     def is_one_sample(self) -> bool:
         """Whether the graph alone shows the observations to be independent of each other."""
         return self.sizes == [len(self.live)] or self.squares is not None
+
+    @property
+    def is_stray(self) -> np.ndarray | None:
+        """Squares beside the main sums, no more at a time than parameters, may be those of a prior.
+        None unless the cost has both sorts."""
+        if not self.squares or self._is_by_rows:
+            return None
+        sizes = self.sizes + [1] * (len(self.live) - sum(self.sizes))
+        is_small = np.array(sizes) <= self._x.size
+        return np.repeat(is_small, sizes) if is_small.any() and not is_small.all() else None
 
     @property
     def description(self) -> str | None:
@@ -386,6 +433,11 @@ class Observations:
     def codes(self, clusters: Any) -> np.ndarray:
         """The position of each observation's label among those of the ones that count."""
         labels, live = np.asarray(clusters), self.live
+        if self.sizes != [len(live)]:
+            raise Undefined(
+                "the cost adds up several arrays or single terms, whose order the labels of "
+                "clusters cannot follow. Add up one array, or give its rows in data="
+            )
         if labels.ndim == len(self.shape) > 1:
             fits = all(n in (1, length) for n, length in zip(labels.shape, self.shape, strict=True))
             labels = np.broadcast_to(labels, self.shape).ravel() if fits else labels

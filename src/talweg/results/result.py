@@ -21,6 +21,7 @@ from talweg.results.bootstrap import MOST_RESAMPLES
 from talweg.results.covariance import Covariance, DenseCovariance
 from talweg.results.derived import derived
 from talweg.results.inference import KINDS, Minimum
+from talweg.results.intervals import Refits
 from talweg.results.summary import Summary
 from talweg.trace import nesting
 
@@ -48,7 +49,7 @@ class Result:
         verdict: Verdict,
         history: History,
         notes: list[str],
-        refits: intervals.Refits | None = None,
+        refits: Refits | None = None,
         validation: np.ndarray | None = None,
     ) -> None:
         gradient = point.gradient
@@ -212,7 +213,7 @@ class Result:
             )
         return Minimum(self._problem, self._point)
 
-    def _refittable(self) -> tuple[Minimum, intervals.Refits]:
+    def _refittable(self) -> tuple[Minimum, Refits]:
         minimum = self._minimum()
         assert self._refits
         return minimum, self._refits

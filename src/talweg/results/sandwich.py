@@ -54,6 +54,10 @@ def _require_balance(scores: np.ndarray, observations: Observations) -> None:
     Otherwise they pull against each other, and so are pieces of the same observations in an order
     that the graph does not tell. A lone term may be an observation if the others outweigh it.
     """
+    if (is_stray := observations.is_stray) is not None:
+        main = scores[~is_stray & observations.live]
+        centred = main - main.mean(axis=0)
+        _require_outweighed(scores[is_stray], centred.T @ centred + _ridge(scores))
     if observations.is_one_sample:
         return
     from scipy.special import chdtri
@@ -64,13 +68,21 @@ def _require_balance(scores: np.ndarray, observations: Observations) -> None:
     totals = np.array([part.sum(axis=0) for part in (*samples, singles)])
     parts = zip(samples, totals, counts, strict=False)
     spread = sum(part.T @ part - np.outer(total, total) / count for part, total, count in parts)
-    ridge = (1e-10 * np.sum(scores**2) or 1) * np.eye(scores.shape[1])
-
-    def squared_lengths(slopes: np.ndarray) -> np.ndarray:
-        return np.einsum("ij,ji->i", slopes, np.linalg.solve(spread + ridge, slopes.T))
-
-    if (squared_lengths(singles) > len(ridge)).any():
-        raise Undefined("a term outside the cost's sums belongs to none of the observations")
+    spread = spread + _ridge(scores)
+    _require_outweighed(singles, spread)
     pulls = totals - np.outer(np.divide(counts, sum(counts)), totals.sum(axis=0))  # of a penalty
-    if squared_lengths(pulls).max() > chdtri(len(ridge), _CHANCE):
+    if _squared_lengths(pulls, spread).max() > chdtri(len(spread), _CHANCE):
         raise Undefined("the cost has several sums, and it is unclear which terms belong together")
+
+
+def _require_outweighed(singles: np.ndarray, spread: np.ndarray) -> None:
+    if (_squared_lengths(singles, spread) > len(spread)).any():
+        raise Undefined("a term outside the cost's sums belongs to none of the observations")
+
+
+def _ridge(scores: np.ndarray) -> np.ndarray:
+    return (1e-10 * np.sum(scores**2) or 1) * np.eye(scores.shape[1])
+
+
+def _squared_lengths(slopes: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ji->i", slopes, np.linalg.solve(spread, slopes.T))

@@ -86,9 +86,22 @@ class Sum:
         if not any(_may_mask(node) for node in below if node.size >= term.size):
             return live
         # A mask may lie deeper, or zeros may pad the array. Those stay zero at other parameters.
+        return live & ~(e.equal(term.node, 0) & self._stays(term))
+
+    def _stays(self, term: Term) -> Node:
+        """Which of its elements are the same at other parameters."""
         moved = {node: _NUDGE + (1 + _NUDGE) * node for node in self._parameters}
-        squares = term.node, *graph.rewrite([term.node], moved)
-        return live & ~(e.equal(squares[0], 0) & e.equal(squares[1], 0))
+        return e.equal(term.node, *graph.rewrite([term.node], moved))
+
+    @cached_property
+    def inert_tally(self) -> Node:
+        """The first two columns of `tally`, for the elements that no parameter moves."""
+        rows = (self._sums(term, self.live(term) & self._stays(term)) for term in self.fitted)
+        return graph.stack([*map(graph.stack, rows)])
+
+    def _sums(self, term: Term, which: Node) -> list[Node]:
+        parts = which, e.select(which, self.weights[term] * term.node, 0)
+        return [graph.sum_(e.cast(part, Kind.REAL)) for part in parts]
 
     @property
     def is_trimmed(self) -> bool:
@@ -104,9 +117,9 @@ class Sum:
         for term in self.fitted:
             live, weight = self.live(term), self.weights[term]
             is_scaled = live & ~e.equal(e.absolute(self._factor(term)), 1)
-            sums = [live, e.select(live, weight * term.node, 0), is_scaled]
+            sums = [*self._sums(term, live), graph.sum_(e.cast(is_scaled, Kind.REAL))]
             ends = [graph.max_(e.select(live, side, -math.inf)) for side in (weight, -weight)]
-            rows.append(graph.stack([*(graph.sum_(e.cast(x, Kind.REAL)) for x in sums), *ends]))
+            rows.append(graph.stack([*sums, *ends]))
         return graph.stack(rows)
 
     def _factor(self, term: Term) -> Node:
@@ -349,13 +362,13 @@ def _tests_for_nan(node: Node) -> bool:
 
 
 def innermost(cost: Node, parameters: Sequence[Node]) -> tuple[Node, list[Node]]:
-    """The sum inside a cost such as `np.sqrt(np.mean(r**2))`, and the roots and logs around it."""
+    """The sum inside a cost such as `np.sqrt(np.mean(r**2))`, and the functions around it."""
     moving = graph.dependents(graph.walk([cost]), parameters)
     node, around = cost, list[Node]()
     while isinstance(node.operation, e.Elementwise):
         if len(below := moving.intersection(node.inputs)) > 1:
             break
-        if node.operation in (e.sqrt, e.log):
+        if node.operation in (e.sqrt, e.log, e.exp):
             around.append(node)
         elif not node.linear_group(moving):
             break
