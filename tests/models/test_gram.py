@@ -65,3 +65,23 @@ def test_a_group_without_counts_has_no_minimum():
     x, y = (np.arange(5000) == 7)[:, None] * 1.0, np.arange(5000) % 7
     with pytest.warns(UserWarning, match="unbounded"):
         Regressor("poisson").fit(x, y)
+
+
+@pytest.mark.filterwarnings("error")
+@settings(max_examples=20, deadline=None, derandomize=True)
+@given(st.sampled_from([200, 9000]), st.integers(-9, 6), st.sampled_from([0.01, 1, 1e9]))
+def test_huber_s_equations_hold_in_any_units(rows, power, delta):
+    random, unit = np.random.RandomState(rows), 10.0**power
+    x, weight, offset = random.randn(rows, 3), random.rand(rows), random.rand(rows) * unit
+    y = (x @ [1, 2, 3] + 50 + random.standard_t(2, rows)) * unit
+    model = Regressor("huber", delta=delta * unit).fit(x, y, weight, offset=offset)
+    pulls = weight * np.clip(model.predict(x, offset=offset) - y, -delta * unit, delta * unit)
+    assert abs(pulls @ sm.add_constant(x)).max() < 1e-5 * abs(pulls).sum()
+    assert delta < 1 or "Newton step" in model.result_.message
+
+
+def test_its_result_has_profiles():
+    x, y, _ = table(0)
+    low, high = Regressor().fit(x, y).result_.intervals("least_squares", method="profile")
+    expected = sm.OLS(y, sm.add_constant(x)).fit().conf_int()[1:]
+    assert np.c_[low["weights"], high["weights"]] == pytest.approx(expected, rel=1e-4)

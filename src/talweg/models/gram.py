@@ -1,12 +1,13 @@
 """Linear models of few columns, solved from the Gram matrix of their rows where that is safe.
 
-Least squares takes one pass. A generalised linear model takes one for each step of Newton's method.
-Nothing is traced, which at a thousand rows would take longer than the fit.
+Least squares takes one pass. A generalised linear model, or Huber's, takes one for each step of
+Newton's method. Nothing is traced, which on a thousand rows would outlast the fit.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ import numpy as np
 from talweg.driver.refits import REFITS
 from talweg.methods.history import History
 from talweg.models.linear import Linear
+from talweg.models.losses import Derivative
 from talweg.numerics.problem import Point, Problem, shrink
 from talweg.numerics.work import FEW
 from talweg.objective import Parameters
@@ -28,6 +30,7 @@ _CANCELLATION = 100  # of the target's variance in the cost, beyond which that i
 _ROUNDS = 30  # of guessing the signs under l1
 _STEPS = 20  # of Newton's method
 _SAMPLE, _SAMPLE_EACH = 2000, 150  # rows for its Hessian: at the least, and for each column
+_LEAST_STRIDE = 4  # of those rows, from which a fit to them alone costs less than it saves
 # Changes of a score in a step: that ends the run, that leaves the Hessian as it was, and too much.
 _SETTLED, _STALE, _WILD = 1e-5, 0.01, 100
 
@@ -64,13 +67,16 @@ def solve(
         return None
     if model.loss.name == "squared":
         found = _least_squares(model)
-    elif model.loss.slope and model.y.ndim == 1 and not model.l1 and parameters.size <= FEW:
-        found = _newton(model, parameters.start)
+    elif model.y.ndim == 1 and not model.l1 and parameters.size <= FEW:
+        if model.loss.name == "huber":
+            found = _huber(model)
+        elif model.loss.slope and model.loss.curvature:
+            found = _from_a_sample(model, parameters.start, model.loss.slope, model.loss.curvature)
     if not found:
         return None
     x, value, gradient, iterations, evidence = found
     history = History.of((iterations, value, x, 1.0, float(np.linalg.norm(gradient))))
-    ending = verdict.minimum(f"the cost is strictly convex, and {evidence}")
+    ending = verdict.minimum(f"the cost is convex, strictly so here, and {evidence}")
     point = Point(x, value, gradient, abs(value))
     result = Solved(parameters, None, point, ending, history, [], REFITS)
     result._build, result.evaluations = lambda: problem(parameters.unflatten(x.copy())), iterations
@@ -100,30 +106,64 @@ def _least_squares(model: Linear) -> _End | None:
     return _End(end, float(value + penalty), gradient, 1, "this solves its normal equations")
 
 
-def _newton(model: Linear, start: np.ndarray) -> _End | None:
+def _huber(model: Linear) -> _End | None:
+    """From least squares, with the curvature of the rows within delta (Huber's own iteration)."""
+    delta = model.loss.delta
+    if not (first := _least_squares(model)) or first.value <= 0:
+        return None
+    return _newton(
+        model,
+        first.x,
+        lambda scores, y: np.clip(scores - y, -delta, delta),
+        lambda scores, y: 1.0 * (abs(scores - y) < delta),
+        unit=min(delta, first.value**0.5),
+    )
+
+
+def _from_a_sample(
+    model: Linear, start: np.ndarray, slope: Derivative, curvature: Derivative
+) -> _End | None:
+    """The first steps are taken on the rows that the Hessian comes from, if those are few."""
+    if (stride := _stride(model.x)) >= _LEAST_STRIDE:
+        arrays = {name: getattr(model, name) for name in ("x", "y", "weight", "offset")}
+        few = {name: each[::stride].copy() for name, each in arrays.items() if each is not None}
+        if first := _newton(replace(model, **few), start, slope, curvature):
+            start = first.x
+    return _newton(model, start, slope, curvature)
+
+
+def _stride(x: np.ndarray) -> int:
+    return max(1, len(x) // max(_SAMPLE, _SAMPLE_EACH * x.shape[1]))
+
+
+def _newton(
+    model: Linear, start: np.ndarray, slope: Derivative, curvature: Derivative, unit: float = 1.0
+) -> _End | None:
     """Whole steps, until one changes no row's score. Where there is no minimum, some always do.
 
     The Hessian comes from evenly spaced rows for as long as the steps shrink quickly.
+    Changes of a score are measured in `unit`.
     """
     x, y, shares, l2, loss = model.x, model.y, model.shares, model.l2, model.loss
-    assert loss.slope and loss.curvature
     if x.dtype != np.float64:  # a product would convert all of it anew
         return None
     weights, bias, size = start[:-1].copy(), start[-1], x.shape[1]
     scores = x @ weights + bias + (0 if model.offset is None else model.offset)
-    stride, change, before = max(1, len(x) // max(_SAMPLE, _SAMPLE_EACH * size)), np.inf, np.inf
+    stride, change, before = _stride(x), np.inf, np.inf
     for iteration in range(_STEPS):
-        pulls = shares * loss.slope(scores, y)
+        pulls = shares * slope(scores, y)
         slopes, tilt = pulls @ x + l2 * weights, pulls.sum()
         if change <= _SETTLED:
             value = shares @ loss.function(scores, y) + l2 / 2 * weights @ weights
-            evidence = f"the last Newton step changed no score by more than {change:.1g}"
+            evidence = f"the last Newton step changed no score by more than {change * unit:.1g}"
             ends = np.append(weights, bias), float(value), np.append(slopes, tilt)
             return _End(*ends, iteration, evidence)
         is_slow = before / 3 < change and iteration > 3
         while change > _STALE or is_slow:
             stride = 1 if is_slow else stride
-            curvatures = loss.curvature(scores[::stride], y[::stride]) * shares[::stride]
+            curvatures = curvature(scores[::stride], y[::stride]) * shares[::stride]
+            if not curvatures.any():
+                return None
             means, moments = _moments(x[::stride], x[::stride, :0], curvatures)
             total = curvatures.sum() / shares[::stride].sum()
             inverse = _inverse(total * moments + l2 * np.eye(size))
@@ -137,7 +177,7 @@ def _newton(model: Linear, start: np.ndarray) -> _End | None:
         shift = -tilt / total - means @ move
         moved = x @ move + shift
         weights, bias, scores = weights + move, bias + shift, scores + moved
-        before, change = change, max(moved.max(), -moved.min())
+        before, change = change, max(moved.max(), -moved.min()) / unit
         if not change < _WILD:
             break
     return None

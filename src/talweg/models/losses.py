@@ -20,6 +20,7 @@ class Loss:
 
     name: str
     function: Callable[[Any, Any], Any]
+    delta: float = 1.0  # where Huber's loss turns linear
 
     @property
     def slope(self) -> Derivative | None:
@@ -123,4 +124,4 @@ def choose_loss(
         "softmax": softmax,
         "hinge": hinge if classes == 2 else hinge_against_the_rest,
     }
-    return Loss(loss, functions[loss])
+    return Loss(loss, functions[loss], delta)
