@@ -10,6 +10,8 @@ from typing import Protocol
 
 import numpy as np
 
+from talweg.results.student import quantile
+
 _UNSEEN = 0.01  # the share of a quantity that may lie along axes whose variance is not known
 
 
@@ -98,14 +100,3 @@ class DenseCovariance(Covariance):
 
     def column(self, position: int) -> np.ndarray:
         return self.axes @ self.axes[position]
-
-
-def quantile(share: float, freedom: float) -> float:
-    """Of Student's t."""
-    if freedom == math.inf:
-        from statistics import NormalDist
-
-        return NormalDist().inv_cdf(share)
-    from scipy.special import stdtrit
-
-    return float(stdtrit(freedom, share))
