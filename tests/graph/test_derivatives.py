@@ -81,7 +81,14 @@ CASES = {
 
 
 def test_every_elementwise_operation_has_a_case():
-    assert set(OPERATORS) - {"copy", "random_bits", "held", "recurrence"} <= set(CASES)
+    assert set(OPERATORS) - {
+        "copy",
+        "random_bits",
+        "held",
+        "recurrence",
+        "tangent_error",
+        "worst",
+    } <= set(CASES)
 
 
 @pytest.mark.parametrize("name", CASES)

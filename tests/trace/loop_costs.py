@@ -418,6 +418,17 @@ def methods_of_many_objects(w):
     return sum((bond.price(w[0]) - bond.maturity) ** 2 for bond in BONDS)
 
 
+def doses_at_some_steps(w):
+    amount, doses, seen = 0.0, {0: 2.0, 40: 1.5, 77: 3.0}, []
+    for step in range(N):
+        if step in doses:
+            amount += doses[step]
+        amount -= 0.1 * w[0] * amount
+        if step not in {3, 4, 90}:
+            seen.append(amount)
+    return np.sum(np.array(seen) ** 2)
+
+
 def vectorized(w):
     return np.vectorize(lambda y, a: a * y if y > a else np.exp(y))(Y, w[0]).sum()
 

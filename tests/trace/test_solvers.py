@@ -168,6 +168,19 @@ def test_a_fit_has_the_errors_of_its_closed_form():
     assert errors[0] == pytest.approx(errors[1], rel=1e-5)
 
 
+@pytest.mark.parametrize("rate", [1.0, 1e5])
+def test_the_sensitivity_of_a_state_at_rest(rate):
+    def cost(amplitude):
+        def slope(y, t):
+            return rate * (amplitude * np.sin(9 * t) - y)
+
+        return integrate.odeint(slope, 0.0, [0, 4], atol=1e-14, mxstep=10_000)[1, 0]
+
+    wave = rate * np.sin(36) - 9 * np.cos(36) + 9 * np.exp(-4 * rate)
+    _, found = tw.compile(cost, 0.0, gradient="exact").value_and_gradient(0.0)
+    assert found == pytest.approx(rate * wave / (rate**2 + 81), rel=1e-5)
+
+
 def test_an_equation_in_each_row():
     def cost(w, t, y):
         return (integrate.odeint(lambda y, t: -w[0] * y, w[1], [0, t])[1, 0] - y) ** 2

@@ -6,6 +6,7 @@ from typing import Any
 from talweg.graph.elementwise import Elementwise, chain, multiply
 from talweg.graph.node import Joint, Kind, Node, constant, dependents, leaf, rewrite, siblings, walk
 from talweg.graph.reductions import contract
+from talweg.graph.tangents import tangent_error, worst
 from talweg.graph.views import assemble, broadcast, full, uniform, widen
 
 
@@ -75,6 +76,8 @@ def pushed_nodes(
         given, slope = [slopes.get(x) for x in node.inputs], None
         if any(given) and isinstance(operation, Joint):
             copy, slope = operation.push_both(copy, given)
+        elif any(given) and operation is tangent_error:
+            copy = tangent_error.pushed(copy, given)
         elif any(given) and node.kind is Kind.REAL and operation.has_derivative:
             slope = _tangent(copy, given)
         if copy is not node:
@@ -127,7 +130,7 @@ def batched_nodes(
             operation, inputs = node.operation, [new.get(each, each) for each in node.inputs]
             if loops and all(x.ndim == y.ndim for x, y in zip(node.inputs, inputs, strict=True)):
                 new[node] = operation.rebuild(node, inputs)
-            elif operation.is_joint:
+            elif operation.is_joint or operation is worst:
                 new[node], loops = operation.batch(node, inputs, size), True
             else:
                 new[node] = widen(node, operation.batch(node, inputs, size), size)

@@ -18,7 +18,7 @@ from talweg.trace.libraries import Function
 from talweg.trace.loops import ragged
 from talweg.trace.loops.containers import adds_keys
 from talweg.trace.loops.items import Each, column
-from talweg.trace.loops.lists import Stacked, want
+from talweg.trace.loops.lists import Stacked, is_number, want
 from talweg.trace.recording import active, is_library, refuse
 from talweg.trace.rules import Selection, is_symbolic
 from talweg.trace.storage import Alias
@@ -208,6 +208,16 @@ class Keyed:
     def __init__(self, container: Any) -> None:
         self._container = container
 
+    def __contains__(self, key: Any) -> bool:
+        """As one condition, not one for each element."""
+        if (
+            _is_traced(key)
+            and not key.shape
+            and all(map(is_number, set(map(type, self._container))))
+        ):
+            return bool((key == wrap(np.array([*self._container]))).any())
+        return key in self._container
+
     def _places(self, key: Any) -> tuple[list[Any], Any]:
         """All the keys, and the position of `key` among them: past the end if it is missing."""
         if not isinstance(self._container, dict):
@@ -275,7 +285,7 @@ class Table(Log):
 
 
 def keyed(container: Any) -> Any:
-    return Keyed(container) if issubclass(type(container), list | tuple | dict) else container
+    return Keyed(container) if issubclass(type(container), list | tuple | dict | set) else container
 
 
 class _Super:

@@ -87,6 +87,8 @@ INSTRUCTIONS: dict[str, Callable[..., Any]] = {
     "chain": lambda a, b: a.code.select(a.equals(0) | b.equals(0), 0, a * b),
     "absorb": lambda a, b: a.code.select(a.equals(0), 0, a * b),
     "held": lambda x: x,
+    "worst": lambda x: x,
+    "tangent_error": lambda x, *_: x.code.constant(0, x.element),
     "plus_zero": lambda x: x + 0.0,
     "hypot": elementary.hypot,
     "square": lambda x: x * x,

@@ -159,6 +159,12 @@ class Cutter(ast.NodeTransformer):
             node.value = ast.Call(ast.Name(KEYED, ast.Load()), [node.value], [])
         return node
 
+    def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        self.generic_visit(node)
+        if self.cuts and isinstance(node.ops[-1], ast.In | ast.NotIn):
+            node.comparators[-1] = ast.Call(ast.Name(KEYED, ast.Load()), node.comparators[-1:], [])
+        return node
+
     def visit_IfExp(self, node: ast.IfExp) -> ast.AST:
         self.generic_visit(node)
         if not self.cuts or any(isinstance(each, BOUND_TO_SCOPE) for each in ast.walk(node)):

@@ -6,9 +6,10 @@ results are extrapolated to h = 0, and the step ends as soon as two such limits 
     midpoint rule     u = h·f(y) − Δ,   Δ ← Δ + 2u,   y ← y + Δ     an error in powers of h²
     implicit Euler    Δ = (I − hJ)⁻¹·h·f(y),          y ← y + Δ     in powers of h, if stiff
 
-The midpoint rule's first and last Δ are just u. Euler's series holds for any J, so J needs no
+The midpoint rule's first and last Δ are just u. Euler's f is taken at the time where its substep
+ends, so that a fast state follows its input. Its series holds for any J, so J needs no
 derivative. Nor do the step sizes: the derivatives are those of the same steps, applied to the
-sensitivity equations. Every output time ends a step.
+sensitivity equations, whose errors shorten them too. Every output time ends a step.
 """
 
 from functools import lru_cache
@@ -19,11 +20,14 @@ import numpy as np
 from talweg import graph
 from talweg.graph import Kind, Labels, Node, constant, loops, routines
 from talweg.graph import elementwise as e
+from talweg.graph.tangents import tangent_error
 from talweg.trace.solvers.callback import Callback
 
 _SUBSTEPS = np.array([[2, 4, 6, 8, 10, 12, 14, 16], [2, 3, 4, 6, 8, 12, 16, 24]])  # of each rule
 _COLUMNS = 8  # results in a step, at most
 _FEW = 5  # equations
+_OF_TANGENTS = e.maximum(1e-6, e.roundoff(1000))  # their relative error in a step
+_TANGENT_FLOOR = 1e4  # times the error allowed in the state, for each unit of a parameter
 _FINEST = e.roundoff(8)  # relative error that can be asked for
 _STIFF = 5.0  # H·‖J‖, beyond which the explicit rule is held back by stability
 _MOST_STEPS = 20_000  # from one output time to the next, after which the solution is NaN
@@ -137,6 +141,9 @@ def _step(problem: Problem, t: Node, y: Node, step: Node) -> tuple[Node, ...]:
         e.held(graph.max_(e.absolute(difference) / (problem.absolute + relative * scale)))
         for relative in (e.maximum(problem.relative, _FINEST), constant(problem.relative))
     )
+    floor = problem.absolute + problem.relative * scale
+    of_tangents = tangent_error(difference, _OF_TANGENTS * (y + limit), _TANGENT_FLOOR * floor)
+    now = e.held(e.maximum(now, graph.max_(of_tangents)))
     # At the rate at which the error falls, would the last result be good enough? It gains speed.
     hopeful = (column < 3) | (e.log(now) + 2.0 * (_COLUMNS - 1 - column) * e.log(now / error) < 0)
     unsettled = (column < 2) | (now > 1)
@@ -163,7 +170,7 @@ def _substeps(
         for name in ("total", "last")
     )
     state = [x + total for x, total in zip(_parts(y), totals, strict=True)]
-    slopes = _parts(slope(t + k * h, _whole(state, y)))
+    slopes = _parts(slope(t + (k + stiff) * h, _whole(state, y)))
     us = [h * f - e.select(stiff, 0.0, last) for f, last in zip(slopes, lasts, strict=True)]
     if jacobian:
         us = _times(_inverse(slope, h, jacobian, stiff), us)
