@@ -22,7 +22,9 @@ from talweg.objective.programs.jacobian import MOST_DENSE
 from talweg.objective.programs.sparse_hessian import sparse_hessian
 
 _OTHERWISE = 1e3  # the factor by which the problem must differ from the usual size of a parameter
+_VANISHED = 1e-3  # of its start: the least size of a parameter
 _PROJECTIONS = 12  # Gauss-Newton steps back to the constraints
+_SLACK = 1e-13  # the breach that they may leave, for parameters within their units
 
 
 class Units(NamedTuple):
@@ -69,6 +71,15 @@ class Site:
     @property
     def breaches(self) -> np.ndarray:
         return self.lagrangian.breaches(self.values)
+
+    def projected(self, kkt: KKT) -> Site | None:
+        """A feasible point near this one, if `Lagrangian.project` finds one."""
+        scaled, free = self.lagrangian, np.full(len(self.values), np.nan)
+        with scaled.problem.probing():
+            like = scaled.hessian(self.x, 0 * self.values, 0.0)
+            x = scaled.project(self.x, kkt, like, free)
+            end = None if x is None else scaled.at(x)
+        return end if end and end.is_usable else None
 
     def slope(self, multipliers: np.ndarray, weight: float = 1.0) -> np.ndarray:
         """The gradient of weight·cost + yᵀc, without the l1 term."""
@@ -137,10 +148,10 @@ class Lagrangian:
         return matrices.scaled(matrix, units.x / units.cost, units.x)
 
     def project(
-        self, x: np.ndarray, kkt: KKT, like: Matrix, sides: np.ndarray, slack: float
+        self, x: np.ndarray, kkt: KKT, like: Matrix, sides: np.ndarray
     ) -> np.ndarray | None:
-        """A point near `x` that is within the bounds and breaks no row by more than `slack` times
-        its growth, if Gauss-Newton steps find one. Rows stay on those `sides` that are not NaN.
+        """A point near `x` that is within the bounds and breaks no row by much more than rounding,
+        if Gauss-Newton steps find one. Rows stay on those `sides` that are not NaN.
 
         `like` has the Hessian's pattern, so that `kkt` keeps its ordering.
         """
@@ -149,7 +160,7 @@ class Lagrangian:
         last = np.inf
         for _ in range(_PROJECTIONS):
             values = self.values(x)
-            broken = np.abs(self.breaches(values)) > slack * max(np.abs(x).max(), 1)
+            broken = np.abs(self.breaches(values)) > _SLACK * max(np.abs(x).max(), 1)
             sides[broken] = np.clip(values, self.low, self.high)[broken]
             gaps = np.where(np.isnan(sides), 0, values - sides)
             if not np.isfinite(values).all():
@@ -174,15 +185,50 @@ def start_sizes(problem: Problem, point: Point, usual: float) -> np.ndarray:
     start = problem.start
     if start.all():
         return np.abs(start)
-    plain, size = Lagrangian.plain(problem), point.magnitude or math.nan
-    bends = np.abs(_hessian(problem, point.x).diagonal())
-    by_cost = np.fmin(size / np.abs(point.gradient), np.sqrt(size / bends))
+    plain, by_cost = Lagrangian.plain(problem), _spans(problem, point)
     breaches = np.abs(plain.breaches(plain.values(start)))
     shares = np.where(breaches > 0, 1 / breaches, 0)
     slopes = matrices.scaled(plain.jacobian(point.x), shares, np.ones(start.size))
     sizes = np.fmax(usual, np.where(by_cost < np.inf, by_cost / _OTHERWISE, 0))
     sizes = np.fmin(sizes, _OTHERWISE * np.fmin(by_cost, 1 / matrices.largest_in_rows(slopes.T)))
     return np.where(start, np.abs(start), np.where(sizes > 0, sizes, usual))
+
+
+def sizes_at(problem: Problem, point: Point) -> np.ndarray:
+    """Each parameter's own size. A zero has none, so a share of the start's stands in.
+
+    That would hide a solution which is far smaller than the start, but not zero. So unless zeros
+    do as well as this point, the stand-in is limited by the cost's own spans.
+    """
+    own = np.abs(point.x)
+    usual = max(np.abs(problem.start).max(), own.max()) or 1.0
+    sizes = np.maximum(own, _VANISHED * start_sizes(problem, point, usual))
+    if not (sizes > own).any():
+        return sizes
+    limited = np.maximum(own, np.fmin(sizes, _spans(problem, point) if point.magnitude else 0))
+    limited = np.where(limited > 0, limited, sizes)
+    if np.array_equal(limited, sizes):
+        return sizes
+    plain = Lagrangian.plain(problem)
+    with problem.probing():
+        here, zeros = plain.site(point), plain.at(problem.project(point.x * (limited == sizes)))
+    slack = problem.tolerance * (here.terms + np.abs(here.values))
+    is_as_good = zeros.cost <= here.cost + problem.tolerance * point.magnitude
+    return sizes if is_as_good and (np.abs(zeros.breaches) <= slack).all() else limited
+
+
+def _spans(problem: Problem, point: Point) -> np.ndarray:
+    """How far each parameter must move to change the cost by its own size. NaN if that is zero."""
+    size, bends = point.magnitude or math.nan, np.abs(_hessian(problem, point.x).diagonal())
+    return np.fmin(size / np.abs(point.gradient), np.sqrt(size / bends))
+
+
+def site_of(problem: Problem, point: Point) -> Site:
+    """In units that the point itself gives: the parameters' sizes, and the rows' terms."""
+    assert problem.constraints
+    site, size = Lagrangian.plain(problem).site(point), sizes_at(problem, point)
+    terms = matrices.absolute(site.jacobian) @ size + np.abs(site.values)
+    return Lagrangian(problem, problem.constraints, Units.near(size, 1.0, terms)).site(point)
 
 
 class _CostHessian(NamedTuple):

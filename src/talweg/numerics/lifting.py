@@ -17,7 +17,7 @@ from talweg.graph.sparse import is_sparse
 from talweg.numerics.problem import Point, Problem
 from talweg.objective import Parameters, TracedCost
 from talweg.objective.constraints import Constraint, Constraints
-from talweg.objective.constraints.functions import Graph, Padded
+from talweg.objective.constraints.functions import Function, Graph, Padded
 from talweg.objective.programs.sparse_hessian import all_rows, whole_cost
 from talweg.objective.rewrites.epigraphs import Epigraph, epigraph
 
@@ -72,6 +72,17 @@ class Lifting:
             each._replace(function=outputs.get(k) or Padded(each.function, size, extra))
             for k, each in enumerate(whole.constraints.members)
         ]
+        is_split = [
+            (k in parts) & _is_range(each) for k, each in enumerate(whole.constraints.members)
+        ]
+        for k, marks in enumerate(is_split):
+            if marks.any():
+                kinked = Padded(whole.constraints.members[k].function, size, extra)
+                own[k], lower_side = _split(own[k], kinked, marks)
+                rows.append(lower_side)
+        last = np.concatenate([[], *filter(np.any, is_split)])
+        self._upper_sides = np.flatnonzero(np.concatenate(is_split))
+        self._lower_sides = np.flatnonzero(last) - len(last)  # counted from the end
 
         def padded(vector: np.ndarray | None, value: float) -> Any:
             return None if vector is None else np.pad(vector, (0, extra), constant_values=value)
@@ -95,15 +106,37 @@ class Lifting:
         self.problem.constraints = Constraints([*own, *rows])
 
     def up(self, point: Point) -> Point:
-        return self.problem.evaluate(self._raised(point.x))._replace(multipliers=point.multipliers)
+        y = self._folded(point.multipliers, -1)
+        return self.problem.evaluate(self._raised(point.x))._replace(multipliers=y)
 
     def down(self, point: Point) -> Point:
         """It keeps the multipliers of the kinks, after those of the user's rows."""
         x = point.x[: self._whole.start.size].copy()
-        return self._whole.evaluate(x)._replace(multipliers=point.multipliers)
+        return self._whole.evaluate(x)._replace(multipliers=self._folded(point.multipliers, 1))
+
+    def _folded(self, multipliers: np.ndarray | None, sign: int) -> np.ndarray | None:
+        """A row that was split has the sum of its two multipliers. The sign -1 undoes that."""
+        if multipliers is not None:
+            multipliers = multipliers.copy()
+            multipliers[self._upper_sides] += sign * multipliers[self._lower_sides]
+        return multipliers
 
     def _raised(self, x: np.ndarray) -> np.ndarray:
         return np.concatenate([x, *[each.values(x) for each in self._kinks]])
+
+
+def _is_range(constraint: Constraint) -> np.ndarray:
+    widths = constraint.upper - constraint.lower
+    return (widths > 0) & (widths < np.inf)
+
+
+def _split(lifted: Constraint, kinked: Function, rows: np.ndarray) -> tuple[Constraint, Constraint]:
+    """Two sides apart. A larger t would help to meet the lower, so that keeps its kinks."""
+    lower, name = np.where(rows, lifted.lower, -np.inf), f"the lower side of {lifted.name}"
+    return (
+        lifted._replace(lower=np.where(rows, -np.inf, lifted.lower)),
+        Constraint(name, kinked, lower, np.full(len(rows), np.inf)),
+    )
 
 
 class _Known(NamedTuple):

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from talweg.numerics.lagrangian import site_of
 from talweg.numerics.problem import Point, Problem
 from talweg.objective import matrices
 from talweg.optimality.constrained import FEASIBLE
-from talweg.optimality.kkt_model import site_of
 
 
 class Active(NamedTuple):

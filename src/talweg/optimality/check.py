@@ -59,7 +59,10 @@ def check(problem: Problem, point: Point, effort: Effort) -> Verdict:
             found = _judge_in_parts(problem, point, effort)
             if found.status is Status.CONVERGED and has_treads(problem.cost):
                 found = lower_tread(problem, found.escape or point) or found
-            if found.status is Status.CONVERGED and is_steep(problem, found.escape or point):
+            if found.status is Status.CONVERGED and problem.constraints:
+                with problem.probing(tally.reserve):  # multipliers can balance any gradient
+                    found = _wrong_gradient(problem, point) or found
+            elif found.status is Status.CONVERGED and is_steep(problem, found.escape or point):
                 with problem.probing(tally.reserve):
                     found = on_edges(problem, point) or found
             elif found.status is Status.STALLED and effort is Effort.LAST:

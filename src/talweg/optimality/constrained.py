@@ -13,23 +13,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from talweg.numerics.lagrangian import Site
+from talweg.numerics.kkt import KKT
+from talweg.numerics.lagrangian import Site, site_of
 from talweg.numerics.lifting import lifting
-from talweg.numerics.problem import Point, Problem
+from talweg.numerics.problem import Point, Problem, finite
 from talweg.numerics.tolerances import negligible
 from talweg.objective import matrices
 from talweg.objective.constraints import Constraints
 from talweg.objective.finite_differences import EPSILON
 from talweg.optimality import verdict
-from talweg.optimality.kkt_model import FAINT, KKTModel, site_of
+from talweg.optimality.kkt_model import FAINT, KKTModel
 from talweg.optimality.verdict import Status, Verdict, sentences
 
 FEASIBLE = 1e-10  # of a row's terms, whatever `tol` is
 _ROUNDED = 1e-14  # of them, which even the best point may be out by
-_STRICT = FEASIBLE / 1000  # for the points that are compared with this one
 _CERTAIN = 1e-6  # of a violation: the most that a step may be able to gain of it
 _DISTANCES = 1e-3 * 4.0 ** np.arange(21)  # along a direction, in the parameters' own sizes
 _CANCELLATION = 1e3  # times the cost's own slope, up to which the rows' slopes count as its terms
+_FAR = 1e3  # times the start's size, from which a parameter may be on its way to infinity
+_QUADRUPLINGS = 64  # along a curve: a factor of 1e38, as far as a profile goes
+_STEADY = 0.99  # of one fall of the cost, that the next must reach if there is to be no limit
 _SLOPPY = 1e-9  # the relative error of a slope by differences
 
 
@@ -51,7 +54,8 @@ def _judge(problem: Problem, point: Point, is_last: bool, own: Constraints) -> V
     if not site.is_usable:
         return verdict.undecided("the cost, its slope or a constraint is not finite")
     if (broken := _broken_rows(site)).any():
-        return (is_last and _conflict(problem, site)) or _broken(problem, site, broken)
+        found = _conflict(problem, site) if is_last else _runaway(problem, site)
+        return found or _broken(problem, site, broken)
 
     model = KKTModel(site, 1.0, np.zeros(len(site.values), bool))
     allowed = _allowed(problem, model)
@@ -61,8 +65,16 @@ def _judge(problem: Problem, point: Point, is_last: bool, own: Constraints) -> V
     )
     if not decrement <= allowed:
         is_outward = np.abs(step).max() > 0.01 and step.dot(site.x) > 0
-        found = _Walk.along(model, step, allowed).endless(problem) if is_outward else None
-        return found or verdict.no_minimum(f"{predicted}, above {allowed:.2g}")
+        if is_outward and (
+            found := _Walk.along(model, step, allowed).endless(problem)
+            or _along_powers(problem, site, step, allowed)
+        ):
+            return found
+        if is_last and step.any() and not model.is_convex:  # a saddle may be why it is stuck
+            doubts = _doubts(problem, model, step, allowed)
+            if isinstance(doubts, Verdict):
+                return doubts
+        return verdict.no_minimum(f"{predicted}, above {allowed:.2g}")
     if EPSILON * np.abs(model.multipliers).sum() > allowed:
         names = problem.constraints.names(
             EPSILON * np.abs(model.multipliers) > allowed / len(site.values)
@@ -74,6 +86,8 @@ def _judge(problem: Problem, point: Point, is_last: bool, own: Constraints) -> V
     doubts = _doubts(problem, model, step, allowed)
     if isinstance(doubts, Verdict):
         return doubts
+    if wrong := _wrong_jacobian(problem, point, model.multipliers != 0):
+        return wrong
     evidence = f"the constraints hold, and {predicted}, within {allowed:.2g}"
     is_active = ~np.isnan(model.sides) & (site.lagrangian.low < site.lagrangian.high)
     is_active = is_active[: own.size]
@@ -81,15 +95,72 @@ def _judge(problem: Problem, point: Point, is_last: bool, own: Constraints) -> V
     return verdict.minimum(evidence, (*active, *doubts))
 
 
-def _allowed(problem: Problem, model: KKTModel) -> float:
-    """What is negligible, with the errors of the slopes. Huge multipliers excuse nothing."""
+def _wrong_jacobian(problem: Problem, point: Point, rows: np.ndarray) -> Verdict | None:
+    """Multipliers can balance a wrong slope as well as a true one."""
     assert problem.constraints
-    terms = float(model.terms.sum())
-    share = min(_CANCELLATION * model.own / terms, 1.0) if terms else 1.0
-    spread = float(model.bends.sum()) * (share or 1.0)
+    if not (found := problem.constraints.mismatch(point.x, rows)):
+        return None
+    name, column, given, measured = found
+    return verdict.undecided(
+        f"the jac of {name} gives {given:.3g} for {problem.cost.setting.parameters.name(column)}, "
+        f"but the function's own slope is {measured:.3g}"
+    )
+
+
+def _allowed(problem: Problem, model: KKTModel) -> float:
+    """What is negligible, with the errors of the slopes. Huge multipliers excuse nothing.
+
+    Nor does a vanished parameter whose slope is near a pole, as that of a root is near zero.
+    """
+    assert problem.constraints
+    point, total = model.site.point, float(model.terms.sum())
+    share = min(_CANCELLATION * model.own / total, 1.0) if total else 1.0
     error = problem.precision.gradient if problem.constraints.is_exact else _SLOPPY
-    usual = negligible(problem, model.site.point, spread) + problem.tolerance**2 * spread
-    return usual + 10 * error * share * terms
+
+    def for_sizes(sizes: np.ndarray) -> float:
+        spread = float(sizes.dot(matrices.absolute(model.hessian) @ sizes)) * (share or 1.0)
+        terms = share * float(model.terms.dot(sizes))
+        # Only a cost that has vanished beside its terms is measured by how far it has fallen.
+        has_vanished = point.magnitude <= math.sqrt(problem.tolerance) * (spread + terms)
+        usual = negligible(problem, point, spread, math.inf if has_vanished else 0.0)
+        return usual + problem.tolerance**2 * spread + 10 * error * terms
+
+    x, most = np.abs(model.site.x), problem.tolerance * abs(problem.first_value) or math.inf
+    return min(for_sizes(np.ones(len(x))), for_sizes(x) + most)
+
+
+def _runaway(problem: Problem, site: Site) -> Verdict | None:
+    """Iterates that flee along curved rows always break them. Their way is that from the start."""
+    x, start = site.point.x, np.abs(problem.start)
+    has_fled = np.abs(x) > _FAR * (start.max() or 1.0)
+    if not (has_fled.any() and site.point.value < problem.first_value):
+        return None
+    end = site.projected(problem.recall(KKT) or KKT())
+    return end and _along_powers(problem, end, end.x * has_fled, negligible(problem, end.point))
+
+
+def _along_powers(problem: Problem, site: Site, step: np.ndarray, allowed: float) -> Verdict | None:
+    """The verdict if the cost falls without limit along curved rows.
+
+    Far out, such a curve is a power law. So this walk is straight in the parameters' logarithms.
+    """
+    origin, kkt = site, problem.recall(KKT) or KKT()
+    powers, falls = np.where(np.abs(site.x) > 0.5, step / site.x, 0), [allowed]
+    for _ in range(_QUADRUPLINGS):
+        if not powers.max() > 0:
+            return None
+        aim = problem.project(site.point.x * 4 ** (powers / np.abs(powers).max()))
+        if not problem.usable(point := problem.evaluate(aim)):
+            return None
+        end = (ahead := site_of(problem, point)).projected(kkt)
+        if not (end and site.cost - end.cost > _STEADY * falls[-1]):
+            return None
+        falls.append(site.cost - end.cost)
+        site, powers = end, finite(np.log(end.point.x / site.point.x)) * (np.abs(ahead.x) > 0.5)
+    if not is_feasible(problem, site.point.x):
+        return None
+    growing = np.abs(site.point.x) > 100 * origin.lagrangian.units.x
+    return verdict.unbounded(problem, growing, True, -math.inf) if growing.any() else None
 
 
 def is_feasible(problem: Problem, x: np.ndarray) -> bool:
@@ -132,11 +203,22 @@ def _conflict(problem: Problem, site: Site) -> Verdict | None:
     if not model.newton(_CERTAIN * excess)[1] <= _CERTAIN * excess + 2 * FEASIBLE * np.abs(y).sum():
         return None
     rows = np.abs(y) > _CERTAIN * np.abs(y).max()
+    is_linear = problem.constraints.is_linear[rows].all()
+    # A slope that is faint in these units may still lead to a feasible point, far away.
+    if (end := site.projected(model.kkt)) and is_feasible(problem, end.point.x):
+        return verdict.no_minimum(
+            f"it breaks {problem.constraints.names(rows)}, which can be met far from here",
+            end.point._replace(multipliers=np.zeros(len(y))),
+        )
+    if not (is_linear or terms + model.bends.max() > EPSILON * excess):
+        return verdict.undecided(
+            f"it breaks {problem.constraints.names(rows)}, and no parameter has any effect there"
+        )
     bounds = (np.abs(model.pressure) > _CERTAIN * terms) & (model.primal > terms)
     what = problem.constraints.names(rows)
     what += f" within the bounds of {problem.names(bounds)}" if bounds.any() else ""
     amount = np.abs(site.breaches * site.lagrangian.units.rows).max()
-    if problem.constraints.is_linear[rows].all():
+    if is_linear:
         claim, advice = f"no point meets {what}.", "relax or remove one of them."
     else:
         claim = f"no point near this one meets {what}, and none was found from other starts."
@@ -220,7 +302,7 @@ class _Walk(NamedTuple):
 
     def _project(self, x: np.ndarray) -> np.ndarray | None:
         model = self.model
-        return model.site.lagrangian.project(x, model.kkt, model.hessian, model.sides, _STRICT)
+        return model.site.lagrangian.project(x, model.kkt, model.hessian, model.sides)
 
     def _rises_behind(self) -> bool:
         """Whether the cost rises as the parameters shrink along this line, by factors of ten."""

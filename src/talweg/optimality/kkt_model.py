@@ -12,24 +12,14 @@ import math
 import numpy as np
 
 from talweg.numerics.kkt import KKT
-from talweg.numerics.lagrangian import Lagrangian, Site, Units, start_sizes
-from talweg.numerics.problem import Point, Problem, finite
+from talweg.numerics.lagrangian import Site
+from talweg.numerics.problem import finite
 from talweg.objective import matrices
 
 FAINT = 1e-7  # of its terms, below which a slope or a multiplier may be zero
-_VANISHED = 1e-3  # of its start: the least size of a parameter
 _SHIFTS = 1e-12, *np.logspace(-8, 0.5, 18)  # of the curvature's terms
 _WEAK = 1e4  # times the least shift, below which a curvature is in doubt
 _ROUNDS = 6  # of inverse iteration; five times as many where the shift has to be large
-
-
-def site_of(problem: Problem, point: Point) -> Site:
-    assert problem.constraints
-    site, start = Lagrangian.plain(problem).site(point), np.abs(problem.start)
-    typical = max(start.max(), np.abs(point.x).max()) or 1.0
-    size = np.maximum(np.abs(point.x), _VANISHED * start_sizes(problem, point, typical))
-    terms = matrices.absolute(site.jacobian) @ size + np.abs(site.values)
-    return Lagrangian(problem, problem.constraints, Units.near(size, 1.0, terms)).site(point)
 
 
 class KKTModel:
@@ -79,7 +69,7 @@ class KKTModel:
     def factorise(self, least: float) -> bool:
         """With the smallest shift of the diagonal that makes the model convex along the rows."""
         self._unit = unit = float(max(self.terms.max(), self.bends.max(), least)) or 1.0
-        ones, least = np.ones(len(self.slope)), max(least, 1e-30 * unit)
+        ones, least = np.ones(len(self.slope)), least or 1e-30 * unit
         hessian = matrices.scaled(self.hessian, ones / unit, ones)
         for share in _SHIFTS:
             self._shift, self.is_convex = least + share * self.bends, share == _SHIFTS[0]

@@ -19,6 +19,7 @@ from talweg.objective.constraints.functions import Linear
 
 STEEPEST = 100.0  # the largest slope of the cost and of each row, in their units; the least is 1
 PUSH = 1e-2  # of a variable's size or range, by which it starts inside its bounds
+_LEVEL = 1e-6  # of a curved row's clearance, below which its slope says nothing of its unit
 _RELAXED = 1e-10  # by which the sides of inequalities are widened, so that there is an interior
 
 
@@ -50,6 +51,10 @@ def units_at(problem: Problem, x: np.ndarray, size: np.ndarray) -> Units:
     cost = max(slope.max(), min(np.abs(bend).max(), 1.0))
     rows = matrices.largest_in_rows(matrices.scaled(site.jacobian, np.ones(len(site.values)), size))
     rows = np.maximum(rows, np.minimum(np.abs(site.breaches), 1.0))
+    # At the centre of a ball the slope is zero or noise, and only the clearance tells the unit.
+    clearances = np.minimum(site.values - plain.low, plain.high - site.values)
+    is_level = (rows < _LEVEL * clearances) & (clearances < np.inf) & ~plain.constraints.is_linear
+    rows = np.where(is_level, clearances, rows)
     cost, rows = (each / np.clip(each, 1, STEEPEST) for each in (cost, rows))
     return Units.near(size, cost, rows)
 

@@ -13,7 +13,7 @@ from talweg.methods.interior_point.crossover import cross_over
 from talweg.methods.interior_point.form import PUSH, STEEPEST, Form, interior, sizes, units_at
 from talweg.methods.method import Halt, Method, Step, stuck
 from talweg.numerics.kkt import KKT
-from talweg.numerics.lagrangian import Lagrangian, Site, Units
+from talweg.numerics.lagrangian import Lagrangian, Site, Units, site_of, sizes_at
 from talweg.numerics.lifting import lifting
 from talweg.numerics.problem import Point, Problem, finite
 
@@ -31,6 +31,8 @@ _CROWD = 4  # bounds for each parameter, beyond which the first barrier is lower
 _CHANGES = 100  # of the state without a step, after which no step will come
 _HELD = 1e-9  # a smaller breach is left to the crossover
 _RESTARTS = 0.1, 2.0, -2.0  # how far from the start, in its units; the last two are opposite
+_OUTGROWN = 1e4  # the factor between sizes and their units, at which a stuck run takes new ones
+_RENEWALS = 2  # of the units
 _FLED = 1e20  # times the largest unit, beyond which a parameter is not followed
 
 
@@ -42,6 +44,11 @@ class InteriorState:
     price: float = math.inf  # of breaking a row
     short: int = 0  # successive short steps
     restarts: int = 0
+    renewals: int = 0
+
+    def start_at(self, space: _Workspace, x: np.ndarray) -> None:
+        self.main, self.restoring = _first(space, x, math.inf), None
+        self.price, self.short = math.inf, 0
 
 
 class _Workspace:
@@ -90,7 +97,8 @@ class InteriorPoint(Method[InteriorState]):
             return self.begin(lifted.problem, lifted.up(point))
         is_warm = point.multipliers is not None
         x = _usable_interior(problem, point, _WARM if is_warm else PUSH)
-        units = units_at(problem, x, sizes(problem, point))
+        size = sizes(problem, point)
+        units = units_at(problem, x, _grown(problem, point, size) if is_warm else size)
         space = _workspace(problem, units)
         return InteriorState(units, _first(space, x, math.inf, is_warm))
 
@@ -100,9 +108,29 @@ class InteriorPoint(Method[InteriorState]):
             return end if end.point is point else end._replace(point=lifted.down(end.point))
         for _ in range(_CHANGES):
             phase = _restore if state.restoring else _descend
-            if step := phase(problem, point, state, _workspace(problem, state.units)):
+            step = phase(problem, point, state, _workspace(problem, state.units))
+            if step and not (step.halt and _renew(problem, step.point, state)):
                 return step
         return stuck(point)
+
+
+def _grown(problem: Problem, point: Point, units: np.ndarray) -> np.ndarray:
+    """`units`, with the sizes at `point` in place of those that are far from them."""
+    size = sizes_at(problem, point)
+    is_far = (size > _OUTGROWN * units) | (_OUTGROWN * size < units)
+    return np.where(is_far, size, units)
+
+
+def _renew(problem: Problem, point: Point, state: InteriorState) -> bool:
+    """Begin again at `point`, if the run may be stuck only because its units have become too coarse."""
+    if state.renewals == _RENEWALS or np.abs(point.x).max() > _FLED * state.units.x.max():
+        return False
+    if not ((size := _grown(problem, point, state.units.x)) < state.units.x).any():
+        return False
+    x = _usable_interior(problem, point, _WARM * min((size / state.units.x).min(), 1))
+    state.units, state.renewals = units_at(problem, x, size), state.renewals + 1
+    state.start_at(_workspace(problem, state.units), x)
+    return True
 
 
 def _usable_interior(problem: Problem, point: Point, push: float) -> np.ndarray:
@@ -174,7 +202,7 @@ def _descend(
                 main.scale(100)
             return None
         if (barrier := main.barrier) < _LEAST_BARRIER:
-            return stuck(point)
+            return _last_step(problem, point, space)
         main.lower_barrier()
         if barrier < _CROSSOVER and (step := _cross_over(main, space, site)):
             return step
@@ -188,6 +216,15 @@ def _descend(
     else:
         _begin_restoration(state, space, iteration)
     return None
+
+
+def _last_step(problem: Problem, point: Point, space: _Workspace) -> Step:
+    """Without a crossover, as at a saddle, the widened sides are still to be taken back."""
+    site = site_of(problem, point)
+    end = site.projected(space.kkt) if site.breaches.any() else None
+    if not end or np.abs(end.x - site.x).max() > _WARM:  # rows that only touch ask for more
+        return stuck(point)
+    return Step(end.point._replace(multipliers=point.multipliers), 1.0, halt=Halt.STUCK)
 
 
 def _make_elastic(problem: Problem, state: InteriorState, site: Site) -> None:
@@ -261,6 +298,5 @@ def _start_again(
     x = interior(problem, problem.start + _RESTARTS[state.restarts - 1] * state.units.x * way)
     with problem.probing():
         if space.lagrangian.at(x / state.units.x).is_usable:
-            state.main, state.restoring = _first(space, x, math.inf), None
-            state.price, state.short = math.inf, 0
+            state.start_at(space, x)
     return None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,15 @@ from talweg.objective.programs.jacobian import Derivatives
 from talweg.trace import Untraceable, trace
 
 _AGREEMENT = 1e-9  # of a value's terms, within which a trace must equal its function
+_COMPARED = 20  # columns of a given Jacobian
+_WRONG = 1e-3  # of the largest slope in its row, by which one of them must differ
+
+
+class Mismatch(NamedTuple):
+    row: int
+    column: int
+    given: float
+    measured: float
 
 
 class Function(ABC):
@@ -40,6 +49,10 @@ class Function(ABC):
     def hessian(self, x: np.ndarray, weights: np.ndarray) -> Matrix:
         """Of weightsᵀc. It is not asked of a linear function."""
         raise NotImplementedError
+
+    def mismatch(self, x: np.ndarray, rows: np.ndarray) -> Mismatch | None:
+        """A slope that the user gave for one of the marked `rows`, if it is clearly wrong."""
+        return None
 
 
 class Linear(Function):
@@ -72,6 +85,9 @@ class Padded(Function):
     def jacobian(self, x: np.ndarray) -> Matrix:
         found = matrices.entries(self._function.jacobian(x[: self._count]))
         return matrices.from_entries(*found, (self.size, self._width))
+
+    def mismatch(self, x: np.ndarray, rows: np.ndarray) -> Mismatch | None:
+        return self._function.mismatch(x[: self._count], rows)
 
     def hessian(self, x: np.ndarray, weights: np.ndarray) -> Matrix:
         found = matrices.entries(self._function.hessian(x[: self._count], weights))
@@ -129,6 +145,27 @@ class Called(Function):
             lambda x: weights @ self.jacobian(x), x, np.eye(x.size), self._steps(x, 1 / 3), self.box
         )
         return (matrix + matrix.T) / 2
+
+    def mismatch(self, x: np.ndarray, rows: np.ndarray) -> Mismatch | None:
+        """Two steps tell the error of a difference. Any shorter one may still confirm a slope."""
+        if self.given_jacobian is None or not rows.any():
+            return None
+        columns = np.linspace(0, x.size - 1, min(x.size, _COMPARED)).astype(int)
+        steps, given = self._steps(x, 1 / 4), self.jacobian(x)
+        compared = np.where(np.isin(np.arange(x.size), columns), steps, 0)
+
+        def measured(share: float) -> np.ndarray:
+            return finite_differences.gradient(self.values, x, share * compared, self.box).T
+
+        fine, coarse = measured(1), measured(7)
+        doubts = _WRONG * np.abs(given * steps).max(axis=1) + 100 * EPSILON * np.abs(self.values(x))
+        excess = (np.abs(given - fine) - 10 * np.abs(fine - coarse)) * compared
+        is_wrong = (excess > doubts[:, None]) & rows[:, None] & (coarse != 0)
+        for share in np.logspace(-2, -12, 6) if is_wrong.any() else ():
+            is_wrong &= ~(np.abs(given - measured(share)) < _WRONG * np.abs(given))
+        for row, column in np.argwhere(is_wrong)[:1]:
+            return Mismatch(row, column, given[row, column], fine[row, column])
+        return None
 
     def _steps(self, x: np.ndarray, power: float) -> np.ndarray:
         """A parameter that started at zero has no size, and may end within rounding of zero."""

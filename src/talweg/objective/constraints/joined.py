@@ -82,6 +82,14 @@ class Constraints:
             listed[_MOST_NAMES:] = [f"{len(listed) - _MOST_NAMES:,} more"]
         return " and ".join(filter(None, [", ".join(listed[:-1]), listed[-1]]))
 
+    def mismatch(self, x: np.ndarray, rows: np.ndarray) -> tuple[str, int, float, float] | None:
+        """The name, column, given and measured slope of a wrong `jac`, among the marked rows."""
+        for member, marks, end in zip(self.members, self.split(rows), self._ends, strict=True):
+            if found := member.function.mismatch(x, marks):
+                row = np.arange(self.size) == end - len(marks) + found.row
+                return self.names(row), found.column, found.given, found.measured
+        return None
+
     def fallback_at(self, x: np.ndarray) -> Constraints | None:
         """The constraints to use instead, if a graph differs from its function at `x`."""
         for k, member in enumerate(members := list(self.members)):
