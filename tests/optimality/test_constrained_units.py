@@ -96,6 +96,18 @@ def test_a_cost_that_falls_along_a_parabola(kind):
     assert capped.status != "unbounded"
 
 
+@pytest.mark.parametrize("kind", ["eq", "ineq"])
+@pytest.mark.parametrize("gap", [1, 1e-3])
+def test_rounding_far_out_hides_no_conflict(kind, gap):
+    rows = {"type": kind, "fun": lambda w: [w[1] - w[0] - gap, w[0] - w[1]]}
+    status = tw.minimize(lambda w: -w[0], [0, 0], constraints=rows).status
+    assert status == "infeasible" or (kind == "eq" and status == "stalled")
+    rows = {"type": kind, "fun": lambda w: [w[1] - w[0] - gap, w[0] - w[1] + gap]}
+    assert tw.minimize(lambda w: -w[0], [0, 0], constraints=rows).status == "unbounded"
+    rows = {"type": kind, "fun": lambda w: [w[1] - w[0] ** 2 - gap, w[0] ** 2 - w[1]]}
+    assert tw.minimize(lambda w: -w[0], [0, 0], constraints=rows, max_iter=70).status != "unbounded"
+
+
 def test_a_true_jac_passes_where_differences_are_too_long():
     row = at_least(untraceable(lambda w: -np.log(w[0]) - 12), jac=lambda w: [-1 / w[0], 0])
     result = tw.minimize(distance, [5, 5], lower=0, constraints=row)

@@ -5,6 +5,7 @@ A multiplier y is positive where a row presses on its upper side, and negative o
 
 from __future__ import annotations
 
+import copy
 import math
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,6 +24,7 @@ from talweg.objective.programs.sparse_hessian import sparse_hessian
 
 _OTHERWISE = 1e3  # the factor by which the problem must differ from the usual size of a parameter
 _VANISHED = 1e-3  # of its start: the least size of a parameter
+_MARGIN = 1e-9  # of a row's terms: far more than their rounding
 _PROJECTIONS = 12  # Gauss-Newton steps back to the constraints
 _SLACK = 1e-13  # the breach that they may leave, for parameters within their units
 
@@ -80,6 +82,16 @@ class Site:
             x = scaled.project(self.x, kkt, like, free)
             end = None if x is None else scaled.at(x)
         return end if end and end.is_usable else None
+
+    def has_room(self, kkt: KKT) -> bool:
+        """Whether all rows can be met with a margin, so that rounding hides no conflict."""
+        scaled = copy.copy(self.lagrangian)
+        margins = _MARGIN * np.random.default_rng(0).uniform(1, 2, len(self.values))
+        margins *= self.terms > 0
+        scaled.high = scaled.high + np.where(scaled.low == scaled.high, margins, -margins)
+        scaled.low = scaled.low + margins
+        end = scaled.site(self.point).projected(kkt) if (scaled.low <= scaled.high).all() else None
+        return bool(end and np.abs(end.x - self.x).max() < 1)
 
     def slope(self, multipliers: np.ndarray, weight: float = 1.0) -> np.ndarray:
         """The gradient of weight·cost + yᵀc, without the l1 term."""
@@ -229,6 +241,12 @@ def site_of(problem: Problem, point: Point) -> Site:
     site, size = Lagrangian.plain(problem).site(point), sizes_at(problem, point)
     terms = matrices.absolute(site.jacobian) @ size + np.abs(site.values)
     return Lagrangian(problem, problem.constraints, Units.near(size, 1.0, terms)).site(point)
+
+
+def is_feasible_near_start(problem: Problem, kkt: KKT) -> bool:
+    """Whether Gauss-Newton steps from there meet all rows. Far away, rounding alone may."""
+    with problem.probing():
+        return bool(site_of(problem, problem.evaluate(problem.start)).projected(kkt))
 
 
 class _CostHessian(NamedTuple):

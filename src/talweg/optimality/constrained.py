@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from talweg.numerics.kkt import KKT
-from talweg.numerics.lagrangian import Site, site_of
+from talweg.numerics.lagrangian import Site, is_feasible_near_start, site_of
 from talweg.numerics.lifting import lifting
 from talweg.numerics.problem import Point, Problem, finite
 from talweg.numerics.tolerances import negligible
@@ -135,8 +135,9 @@ def _runaway(problem: Problem, site: Site) -> Verdict | None:
     has_fled = np.abs(x) > _FAR * (start.max() or 1.0)
     if not (has_fled.any() and site.point.value < problem.first_value):
         return None
-    end = site.projected(problem.recall(KKT) or KKT())
-    return end and _along_powers(problem, end, end.x * has_fled, negligible(problem, end.point))
+    if not (end := site.projected(problem.recall(KKT) or KKT())):
+        return None
+    return _along_powers(problem, end, end.x * has_fled, negligible(problem, end.point))
 
 
 def _along_powers(problem: Problem, site: Site, step: np.ndarray, allowed: float) -> Verdict | None:
@@ -157,7 +158,7 @@ def _along_powers(problem: Problem, site: Site, step: np.ndarray, allowed: float
             return None
         falls.append(site.cost - end.cost)
         site, powers = end, finite(np.log(end.point.x / site.point.x)) * (np.abs(ahead.x) > 0.5)
-    if not is_feasible(problem, site.point.x):
+    if not site_of(problem, site.point).has_room(kkt):
         return None
     growing = np.abs(site.point.x) > 100 * origin.lagrangian.units.x
     return verdict.unbounded(problem, growing, True, -math.inf) if growing.any() else None
@@ -336,6 +337,10 @@ class _Walk(NamedTuple):
         if not (len(gains) == len(_DISTANCES) or math.inf in gains):
             return None
         if not (gains[-1] or (problem.is_smooth and self._rises_behind())):
+            return None
+        site, kkt = self.model.site, self.model.kkt
+        is_near = np.abs(site.point.x).max() <= _FAR * (np.abs(problem.start).max() or 1.0)
+        if not (is_near or site.has_room(kkt) or is_feasible_near_start(problem, kkt)):
             return None
         settles = gains[-1] < math.inf and gains[-1] - gains[-2] <= 0.5 * (gains[-2] - gains[-3])
         limit = self.sites[-1].point.value if settles else -math.inf

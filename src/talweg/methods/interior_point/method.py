@@ -13,7 +13,14 @@ from talweg.methods.interior_point.crossover import cross_over
 from talweg.methods.interior_point.form import PUSH, STEEPEST, Form, interior, sizes, units_at
 from talweg.methods.method import Halt, Method, Step, stuck
 from talweg.numerics.kkt import KKT
-from talweg.numerics.lagrangian import Lagrangian, Site, Units, site_of, sizes_at
+from talweg.numerics.lagrangian import (
+    Lagrangian,
+    Site,
+    Units,
+    is_feasible_near_start,
+    site_of,
+    sizes_at,
+)
 from talweg.numerics.lifting import lifting
 from talweg.numerics.problem import Point, Problem, finite
 
@@ -122,7 +129,7 @@ def _grown(problem: Problem, point: Point, units: np.ndarray) -> np.ndarray:
 
 
 def _renew(problem: Problem, point: Point, state: InteriorState) -> bool:
-    """Begin again at `point`, if the run may be stuck only because its units have become too coarse."""
+    """Begin again at `point`, if the run may be stuck only because its units are too coarse."""
     if state.renewals == _RENEWALS or np.abs(point.x).max() > _FLED * state.units.x.max():
         return False
     if not ((size := _grown(problem, point, state.units.x)) < state.units.x).any():
@@ -188,7 +195,9 @@ def _descend(
     is_broken = np.abs(site.breaches[: form.own_rows]).max() > _HELD
     if np.abs(site.point.x).max() > _FLED * space.units.x.max():
         is_false = is_broken and state.price < math.inf  # a way down that only a breach allows
-        return _start_again(problem, point, state, space) if is_false else stuck(point)
+        if is_false:
+            return _start_again(problem, point, state, space)
+        return _look_for_conflict(problem, point, state, space)
     is_troubled = largest > _DEGENERATE or state.short >= _CRAWL
     if is_troubled and state.price == math.inf and not state.restarts % 2:
         _make_elastic(problem, state, site)
@@ -215,6 +224,18 @@ def _descend(
         state.main = _central(form, site, main.variables, main.barrier)
     else:
         _begin_restoration(state, space, iteration)
+    return None
+
+
+def _look_for_conflict(
+    problem: Problem, point: Point, state: InteriorState, space: _Workspace
+) -> Step | None:
+    """The run has fled to where rounding would hide one. So it is looked for from the start."""
+    if site_of(problem, point).has_room(space.kkt) or is_feasible_near_start(problem, space.kkt):
+        return stuck(point)
+    state.start_at(space, _usable_interior(problem, problem.evaluate(problem.start), PUSH))
+    _begin_restoration(state, space, space.iteration(space.form(1.0, math.inf), state.main))
+    state.price = _LAST_PRICE
     return None
 
 
