@@ -19,9 +19,8 @@ def test_the_curve_is_the_likelihood_ratio_and_the_span_its_interval():
     ratio = WAITS.mean() / x
     assert rise == pytest.approx(24 * (ratio - np.log(ratio) - 1), abs=1e-6)
     span, (low, high) = ax.patches[0], result.intervals("likelihood", method="profile")
-    assert (span.get_x(), span.get_width()) == pytest.approx(
-        (low["mean"], high["mean"] - low["mean"])
-    )
+    ends = span.get_patch_transform().transform(span.get_path().vertices)[:, 0]
+    assert (ends.min(), ends.max()) == pytest.approx((low["mean"], high["mean"]))
     assert "95% interval" in words(ax)
 
 
