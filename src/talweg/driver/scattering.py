@@ -1,5 +1,7 @@
 """Many points that fill the space of the parameters, for starts."""
 
+from __future__ import annotations
+
 import numpy as np
 
 from talweg.numerics.problem import Problem

@@ -4,6 +4,8 @@ A start can lie where the model has underflowed, as a peak at 1 does for data ne
 step can also carry a parameter to where it no longer matters.
 """
 
+from __future__ import annotations
+
 import numpy as np
 
 from talweg.driver import scattering
