@@ -18,6 +18,7 @@ from typing import ParamSpec, TypeVar
 
 import numpy as np
 
+from talweg.backends.collector import uncollected
 from talweg.graph.serialisation import Unserialisable, dumps, loads
 
 Arguments = ParamSpec("Arguments")
@@ -35,6 +36,7 @@ def on_disk(function: Callable[Arguments, Value]) -> Callable[Arguments, Value]:
     """For a pure function. A call is kept if its arguments and its result can be serialised."""
 
     @wraps(function)
+    @uncollected()
     def kept(*arguments: Arguments.args, **named: Arguments.kwargs) -> Value:
         if not (folder := _folder()) or not (environment := _environment()):
             return function(*arguments, **named)

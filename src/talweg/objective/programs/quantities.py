@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from talweg import graph
 from talweg.backends import cost_model, functions
 from talweg.backends.cache import on_disk
+from talweg.backends.collector import uncollected
 from talweg.graph import Node
 from talweg.objective.programs import hessian
 from talweg.objective.programs.formula import SCALE, Formula
@@ -130,6 +131,7 @@ def plan(formula: Formula, quantity: Quantity, rows: int, density: float, calls:
 
 
 @lru_cache(maxsize=128)
+@uncollected()
 def program(
     formula: Formula, quantity: Quantity, plan: Plan, whole: bool, guarded: bool, calls: int
 ) -> Callable[[list[Any], Any, int], list[Any]]:
