@@ -38,7 +38,7 @@ for name in names:
         for who, seconds in sorted(race.seconds.items(), key=lambda item: item[1])
     }
     ours, peers = times.pop("talweg"), ", ".join(f"{who} {time}" for who, time in times.items())
-    verdict = f"{target}x" + ", missed" * (race.ratio < target)
+    verdict = f"{target}x" + ", missed" * (not race.ratio >= target)
     print(
         f"| {name} | {ours} | {peers} | {race.ratio:.1f}x | {verdict} | {race.note} |", flush=True
     )

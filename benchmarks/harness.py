@@ -1,6 +1,7 @@
 """Times contenders side by side, and checks that their answers agree."""
 
 import compileall
+import math
 import os
 import pickle
 import statistics
@@ -35,27 +36,35 @@ class Race:
 
     @property
     def best_peer(self):
-        peers = [name for name in self.seconds if name != "talweg"]
-        return min(
-            [name for name in peers if name not in self.wrong] or peers, key=self.seconds.get
-        )
+        """The fastest with a right answer, or None."""
+        right = [name for name in self.seconds if name != "talweg" and name not in self.wrong]
+        return min(right, key=self.seconds.get, default=None)
 
     @property
     def ratio(self):
-        return self.seconds[self.best_peer] / self.seconds["talweg"]
+        return self.seconds.get(self.best_peer, math.nan) / self.seconds["talweg"]
+
+    @property
+    def outcome(self):
+        return (
+            f"{float(format(self.ratio, '.2g')):g}x {self.best_peer}"
+            if self.best_peer
+            else "no peer is right"
+        )
 
 
 def geometric_mean(races):
-    """Several named races as one, against the best peer of each."""
-    ours = statistics.geometric_mean(race.seconds["talweg"] for race in races.values())
-    theirs = statistics.geometric_mean(race.seconds[race.best_peer] for race in races.values())
-    notes = [
-        f"{name} {duration(race.seconds['talweg'])}, {race.ratio:.1f}x {race.best_peer}"
-        + " (no peer is right)" * (race.best_peer in race.wrong)
-        for name, race in races.items()
-    ]
+    """Several named races as one, against the best peer of each. Those without one are left out."""
+    held = [race for race in races.values() if race.best_peer]
+    seconds = {"talweg": statistics.geometric_mean(x.seconds["talweg"] for x in races.values())}
+    if held:
+        seconds = {
+            "talweg": statistics.geometric_mean(x.seconds["talweg"] for x in held),
+            "the best for each": statistics.geometric_mean(x.seconds[x.best_peer] for x in held),
+        }
+    notes = [f"{name} {duration(x.seconds['talweg'])}, {x.outcome}" for name, x in races.items()]
     wrong = {"talweg"} & set().union(*[race.wrong for race in races.values()])
-    return Race({"talweg": ours, "the best for each": theirs}, wrong, "; ".join(notes))
+    return Race(seconds, wrong, "; ".join(notes))
 
 
 def judged(times, answers, is_right, per=1):

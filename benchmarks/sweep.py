@@ -11,6 +11,7 @@ import sys
 import time
 import warnings
 
+from benchmarks import applied  # noqa: F401  (it registers its workloads)
 from benchmarks.harness import ROOT, Race, duration, empty_cache, prepare_bytecode
 from benchmarks.workloads import WORKLOADS
 
@@ -51,22 +52,18 @@ def races(name):
 
 def main(words):
     prepare_bytecode()
-    heads = "".join(f" {kind} | ratio | best peer |" for kind in ("cold", "cached", "warm"))
-    print(f"| work |{heads}\n" + "|---" * 10 + "|")
+    heads = "".join(f" {kind} | against the best peer |" for kind in ("cold", "cached", "warm"))
+    print(f"| work |{heads}\n" + "|---" * 7 + "|")
     ratios = []
     for name in WORKLOADS:
         if not words or any(word in name for word in words):
             found = races(name)
-            cells = [
-                f"{duration(race.seconds['talweg'])} | {race.ratio:.2g}x | {race.best_peer}"
-                + " (wrong answer)" * (race.best_peer in race.wrong)
-                for race in found
-            ]
+            cells = [f"{duration(race.seconds['talweg'])} | {race.outcome}" for race in found]
             label = name.replace("_", " ") + " (WRONG ANSWER)" * ("talweg" in found[0].wrong)
             print(f"| {label} | {' | '.join(cells)} |", flush=True)
-            ratios.append([race.ratio for race in found])
+            ratios += [[race.ratio for race in found]] if found[0].best_peer else []
     means = map(statistics.geometric_mean, zip(*ratios, strict=True))
-    print("| **geometric mean** |" + "".join(f" | **{mean:.1f}x** | |" for mean in means))
+    print("| **geometric mean** |" + "".join(f" | **{mean:.1f}x** |" for mean in means))
 
 
 if __name__ == "__main__":
