@@ -146,3 +146,15 @@ def test_what_would_be_fitted_as_something_else_is_refused(f, y, options, messag
 def test_columns_on_both_sides_are_one_curve():
     expected = optimize.curve_fit(decay, X, Y, **TIGHT)[0]
     np.testing.assert_allclose(tw.curve_fit(decay, X[:, None], Y[:, None])[0], expected, 1e-6)
+
+
+def test_two_peaks_in_a_long_spectrum_need_no_full_solver(monkeypatch):
+    def peaks(x, a, m, s, b, n, t, level):
+        return a * np.exp(-(((x - m) / s) ** 2)) + b / (1 + ((x - n) / t) ** 2) + level
+
+    x, truth = np.linspace(0, 10, 20_001), np.array([9, 3, 0.5, 5, 5, 0.4, 1])
+    y = np.random.default_rng(0).normal(peaks(x, *truth), 0.1)
+    monkeypatch.delattr("talweg.curve_fitting.quietly")
+    found, expected = (fit(peaks, x, y, 1.05 * truth) for fit in (tw.curve_fit, optimize.curve_fit))
+    assert found[0] == pytest.approx(expected[0], rel=1e-6)
+    assert found[1] == pytest.approx(expected[1], rel=1e-3, abs=1e-12)

@@ -14,7 +14,7 @@ import numpy as np
 
 from talweg.data.table import Data
 from talweg.driver.lanes.block import Block, borrowed
-from talweg.driver.lanes.jobs import Job, least_fits, padded_rows
+from talweg.driver.lanes.jobs import MOST_ELEMENTS, Job, least_fits, padded_rows
 from talweg.driver.lanes.tracing import found_rows
 from talweg.driver.lanes.turn import CLEAN, WAITING
 from talweg.numerics.cholesky import firm_inverse
@@ -25,7 +25,9 @@ from talweg.objective.choice import trace_of
 from talweg.trace import Untraceable
 from talweg.trace.fingerprint import fingerprint
 
-_MOST_PARAMETERS, _MOST_POINTS = 6, 4096
+_MOST_PARAMETERS = 8  # whose turn takes about a second to compile, once for all models
+_ROOM = 8  # a lane that runs alone has the memory of so many
+_MOST_POINTS = _ROOM * MOST_ELEMENTS
 _FEWEST_ROWS = 128  # fewer would save no time
 
 
@@ -148,4 +150,5 @@ def _job(
         return None
     bound = ones if bounded else None
     problem = Problem(TracedCost(setting, traced), ones, None, bound, bound, TOLERANCE)
-    return Job.of(problem, lambda _: {}, ()).guarded() if least_fits(problem) < math.inf else None
+    suits = least_fits(problem, rows // _ROOM) < math.inf
+    return Job.of(problem, lambda _: {}, ()).guarded() if suits else None
