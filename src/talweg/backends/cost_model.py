@@ -15,7 +15,8 @@ from talweg.graph.sparse import SparseProduct
 from talweg.graph.views import View
 
 _CALL = 2_500  # calling NumPy once
-_COMPILE, _COMPILE_NODE = 120e6, 2e6  # starting LLVM, and compiling one node
+START = 120e6  # loading LLVM, which a process does once
+_COMPILE_NODE = 2e6
 _LOOP_CALLS = 20  # of a loop in a fit
 _SMALL_MATRIX, _MATRIX_IN_LOOP = 8, 200  # rows, up to which ours is faster than LAPACK called anew
 _SPARSE = 12  # a stored entry, whose column is far from the last in memory
@@ -74,13 +75,13 @@ def worth_compiling(
 ) -> bool:
     """Whether to compile nodes whose elements are computed `repeats` times in each of `calls`.
 
-    Each call would save the work `besides` too.
+    Compiling would save the work `besides` too.
     """
     inner = list(loops.within(nodes))
     products = sum(multiplications(node) / 8 for node in nodes if node.operation is contract)
     saved = (work(nodes) - products) * repeats + _CALL * (len(nodes) + overhead)
-    saved += _CALL * sum(turns for _, turns in inner) + besides
-    return _pays(saved * calls, nodes, [node for node, _ in inner])
+    saved += _CALL * sum(turns for _, turns in inner)
+    return _pays(saved * calls + besides, nodes, [node for node, _ in inner])
 
 
 def is_long(run: Collection[Node]) -> bool:
@@ -106,7 +107,7 @@ def _pays(saved: float, outer: Collection[Node], inner: Collection[Node]) -> boo
         if not all(is_written(node, largest) for node in routines):
             return False
         size += 20 * len(routines)
-    if not saved > _COMPILE + _COMPILE_NODE * size * (1 + size / 1000):
+    if not saved > START + _COMPILE_NODE * size * (1 + size / 1000):
         return False
     from talweg.backends.native import jit
 

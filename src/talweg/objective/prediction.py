@@ -23,6 +23,7 @@ from talweg.objective.objective import setting_of
 from talweg.objective.parameters import Parameters, Path, is_branch
 from talweg.objective.programs import quantities
 from talweg.objective.programs.formula import Formula
+from talweg.objective.programs.quantities import VALUE
 from talweg.objective.traced import TracedCost
 from talweg.objective.verification import RowComparison
 from talweg.trace import Untraceable, nesting
@@ -126,7 +127,7 @@ def _traced(function: Callable[..., Any], setting: Setting, first: Sequence[Any]
     if traced.raises.inputs and comparison.raises_at(x):
         raise Untraceable("it raises an exception on some rows.")
     assert data
-    plan = quantities.plan(cost.formula, quantities.VALUE, data.rows, data.density, 1)
+    plan = quantities.plan(cost.formula, VALUE, data.rows, data.density, VALUE.rarity)
     if not plan.native:
         return [np.array(each) for each in cost.at_rows(x, outputs)]  # which may be views of rows
     fixed = [x, *cost.captured.values()]

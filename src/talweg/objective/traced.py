@@ -118,10 +118,10 @@ class TracedCost(Cost):
 
     def _plan(self, quantity: Quantity) -> tuple[Plan, int]:
         """How a quantity is run, and how often it is expected."""
-        data, calls = self.setting.data, self.setting.calls // quantity.rarity
-        if not data:
-            return Plan(False, 0), calls
-        return quantities.plan(self.formula, quantity, data.rows, data.density, calls), calls
+        data, gradients, plan = self.setting.data, self.setting.calls, Plan(False, 0)
+        if data:
+            plan = quantities.plan(self.formula, quantity, data.rows, data.density, gradients)
+        return plan, gradients // quantity.rarity
 
     def _run(self, quantity: Quantity, inputs: list[Any]) -> list[Any]:
         """The quantity by plain products, and again by guarded ones if only a derivative is NaN."""

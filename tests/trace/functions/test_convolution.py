@@ -116,7 +116,7 @@ LAYERS = {
 @pytest.mark.parametrize("layer", LAYERS.values(), ids=LAYERS)
 def test_two_layers_in_machine_code(layer, monkeypatch):
     runners, compiled = [], jit.compiled
-    monkeypatch.setattr(cost_model, "_COMPILE", -np.inf)
+    monkeypatch.setattr(cost_model, "START", -np.inf)
     monkeypatch.setattr(jit, "compiled", lambda *a: runners.append(compiled(*a)) or runners[-1])
     images, start, direction = normal(37, 9, 11), normal(2, 3, 2), normal(12).reshape(2, 3, 2)
 

@@ -90,8 +90,8 @@ def block_width(formula: Formula, directions: int, by_channels: bool) -> int:
 
 
 @lru_cache(maxsize=1024)
-def plan(formula: Formula, quantity: Quantity, rows: int, density: float, calls: int) -> Plan:
-    """How a pass over `rows` is run, if about `calls` are expected."""
+def plan(formula: Formula, quantity: Quantity, rows: int, density: float, gradients: int) -> Plan:
+    """How a pass over `rows` is run, in a run that takes about so many `gradients`."""
     spread, width, sums = max(quantity.directions, 1), formula.width, formula.x.size
     if quantity.by_channels:
         found = hessian.channels(formula, flat_cost(formula, quantity.gauss_newton))
@@ -111,8 +111,10 @@ def plan(formula: Formula, quantity: Quantity, rows: int, density: float, calls:
     for_blas = quantity.by_channels and formula.x.size > _MOST_IN_CACHE
     # NumPy scales a copy of the features, and BLAS is slow on a product that is so narrow.
     besides = rows * formula.x.size * (2 + formula.x.size / 16) if quantity.by_channels else 0
+    is_started = quantity.order == 2 and plan(formula, GRADIENT, rows, density, gradients).native
+    calls = gradients // quantity.rarity
     pays = not (formula.dense or for_blas) and cost_model.worth_compiling(
-        nodes, repeats, calls, besides=besides
+        nodes, repeats, calls, besides=besides * calls + cost_model.START * is_started
     )
     if not pays:
         # A tile has at least as much work as adding its sums, and enough rows for BLAS.
