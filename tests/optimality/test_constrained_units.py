@@ -143,3 +143,16 @@ def test_both_sides_of_a_row_with_kinks(sides, point, multiplier):
     result = tw.minimize(distance, [0, 0], constraints=row)
     assert result.converged and np.allclose(result.params, point)
     assert result.multipliers[0] == pytest.approx(multiplier, abs=1e-8)
+
+
+def test_a_chain_that_starts_straight():
+    """Its rows are dependent there. The catenary with a length of 1.2 has sinh(t) = 1.2·t."""
+    links, t = 500, 1.064868548
+    rows = [
+        {"type": "eq", "fun": lambda w: (np.diff(w, axis=0) ** 2).sum(1) - (1.2 / links) ** 2},
+        {"type": "eq", "fun": lambda w: w[[0, -1]] - np.array([[0, 0], [1, 0]])},
+    ]
+    start = np.linspace([0, 0], [1, 0], links + 1)
+    result = tw.minimize(lambda w: w[:, 1].mean(), start, constraints=rows, max_iter=200)
+    assert result.converged
+    assert result.params[:, 1].min() == pytest.approx((1 - np.cosh(t)) / (2 * t), rel=1e-4)

@@ -21,7 +21,7 @@ from talweg.numerics.tolerances import negligible
 from talweg.objective import matrices
 from talweg.objective.constraints import Constraints
 from talweg.objective.finite_differences import EPSILON
-from talweg.optimality import verdict
+from talweg.optimality import farkas, verdict
 from talweg.optimality.kkt_model import FAINT, KKTModel
 from talweg.optimality.verdict import Status, Verdict, sentences
 
@@ -214,6 +214,11 @@ def _conflict(problem: Problem, site: Site) -> Verdict | None:
     if not (is_linear or terms + model.bends.max() > EPSILON * excess):
         return verdict.undecided(
             f"it breaks {problem.constraints.names(rows)}, and no parameter has any effect there"
+        )
+    if not farkas.is_proof(model, _ROUNDED if problem.constraints.is_exact else _SLOPPY):
+        return verdict.undecided(
+            f"it breaks {problem.constraints.names(rows)}, whose slopes nearly cancel, so that a "
+            "feasible point may lie very far from here"
         )
     bounds = (np.abs(model.pressure) > _CERTAIN * terms) & (model.primal > terms)
     what = problem.constraints.names(rows)

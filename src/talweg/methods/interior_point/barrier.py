@@ -30,6 +30,7 @@ _CORRECTIONS = 4  # of second order
 _DEVIATION = 1e10  # κ_Σ: the most that a bound's multiplier may differ from μ/distance
 _ACCURACY = 1e-10  # of a step's equations
 _SHORTEST = 1e-10  # share of a step
+_CUT = 0.1  # a smaller share of a step shows that its model was wrong
 _PATIENCE = 5  # iterations: that the filter shortens before it is emptied, or idle before μ falls
 
 
@@ -84,6 +85,7 @@ class Iteration:
         self.distances = form.distances(state.variables)
         self.residuals = form.residuals(site, state.variables)
         self._slope = form.slope(site, state.multipliers)
+        self.was_cut = False  # far shorter than the bounds and the functions' domain allowed
 
     def is_solved(self) -> bool:
         """Whether the barrier problem is, well enough to lower μ."""
@@ -136,6 +138,7 @@ class Iteration:
         state.idle = state.idle + 1 if is_idle else 0
         state.is_centred = bool(state.is_centred or state.idle >= _PATIENCE)
         self._damp(share / self._within_bounds(direction))
+        self.was_cut = share < _CUT * self._within_bounds(direction) and not test.left_domain
         self._take(end, direction, share)
         return end.site, share
 
@@ -230,7 +233,7 @@ class Iteration:
     def _damp(self, share: float) -> None:
         """A step that is too long in a level direction would be cut short in all directions."""
         state = self.state
-        if share < 0.1:
+        if share < _CUT:
             state.damping = max(10 * state.damping, state.barrier)
         elif share == 1:
             state.damping = state.damping / 10 if state.damping > state.barrier else 0.0
@@ -257,6 +260,7 @@ class _Test:
 
     def __init__(self, iteration: Iteration, descent: float) -> None:
         self._iteration, self.descent, self.was_blocked = iteration, descent, False
+        self.left_domain = False
         form, state, site = iteration.form, iteration.state, iteration.site
         self.here = here = iteration.trial(site, state.variables)
         scaled = form.lagrangian
@@ -277,7 +281,8 @@ class _Test:
 
     def accepts(self, end: Trial, share: float) -> bool:
         iteration, here = self._iteration, self.here
-        if not (end.site.is_usable and end.theta <= 1e4 * iteration.state.violation):
+        self.left_domain |= not (is_usable := end.site.is_usable)
+        if not (is_usable and end.theta <= 1e4 * iteration.state.violation):
             return False
         rise, switches = end.phi - here.phi - self.noise, share > self._switch
         falls = switches and rise <= _ARMIJO * share * self.descent

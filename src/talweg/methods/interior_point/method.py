@@ -216,6 +216,8 @@ def _descend(
         if barrier < _CROSSOVER and (step := _cross_over(main, space, site)):
             return step
     if found := iteration.step():
+        if iteration.was_cut and state.price == math.inf:  # so its multipliers are not believed
+            main.multipliers = _multipliers(form, space.kkt, found[0], main.pressures)
         state.short = state.short + 1 if found[1] < 0.01 else 0
         return Step(space.point(found[0], main), found[1], math.inf)
     if iteration.holds():
