@@ -7,8 +7,8 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar, copy_context
-from functools import cache, lru_cache, partial
+from contextvars import copy_context
+from functools import cache, lru_cache
 from typing import Any, TypeVar
 
 from talweg.backends import deadline
@@ -18,7 +18,6 @@ Outcome = TypeVar("Outcome")
 
 _REST = 30
 _resting_until = 0.0  # on the monotonic clock
-_cores_freed: ContextVar[threading.Event | None] = ContextVar("cores freed", default=None)
 
 
 def usable_cores() -> int:
@@ -97,27 +96,6 @@ def each(function: Callable[[Item], Outcome], items: Sequence[Item], threads: in
     return outcomes
 
 
-def beside(first: Callable[[], Item], second: Callable[[], Outcome]) -> tuple[Item, Outcome]:
-    """Both at once. Those who have `helped` the first begin when the second has left its cores."""
-    freed = threading.Event()
-
-    def lead() -> Item:
-        _cores_freed.set(freed)
-        return first()
-
-    def follow() -> Outcome:
-        outcome = second()
-        freed.set()
-        return outcome
-
-    jobs: list[Callable[[], Any]] = [partial(copy_context().run, lead), follow]
-    try:
-        led, followed = each(lambda job: job(), jobs, 2)
-    finally:
-        freed.set()
-    return led, followed
-
-
 @contextmanager
 def helped(stint: Callable[[], object], helpers: int) -> Iterator[None]:
     """While the block runs, other threads may call `stint` again and again. None is waited for.
@@ -125,12 +103,10 @@ def helped(stint: Callable[[], object], helpers: int) -> Iterator[None]:
     A helper that loses its core midway holds up the block. So where the cores are in demand,
     all helpers rest for many times as long as one was kept waiting.
     """
-    freed, done = _cores_freed.get(), threading.Event()
+    done = threading.Event()
 
     def help_() -> None:
         global _resting_until
-        if freed:
-            freed.wait()
         while not done.wait(_resting_until - time.monotonic()):
             began, used = time.monotonic(), time.thread_time()
             stint()

@@ -12,9 +12,12 @@ from typing import Any
 
 import numpy as np
 
+from talweg.methods.deferred import Deferred
+
 
 def pack(value: object, arrays: dict[str, Any]) -> Any:
     """Describe `value` in JSON's terms, moving its arrays into `arrays`."""
+    value = value.evaluated() if isinstance(value, Deferred) else value
     if isinstance(value, np.ndarray | np.generic):
         arrays[name := str(len(arrays))] = value
         return {"array": name}

@@ -152,6 +152,7 @@ def _is_same_cost(problem: Problem, known: list[tuple[Point, float]], history: H
 
     Half the digits must agree, which leaves room for another processor's rounding.
     """
+    history = history.select(~np.isnan(history.cost))  # which were deferred
     rows = {0, len(history) // 2, len(history) - 1}
     pairs = known + [(problem.evaluate(history.params[k]), history.cost[k]) for k in rows]
     share = math.sqrt(problem.precision.value)

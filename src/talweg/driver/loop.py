@@ -15,7 +15,7 @@ from talweg.backends.deadline import OutOfTime, building, until
 from talweg.driver.search import leaves_hope, sample_to_search, search
 from talweg.driver.stopping import Alert, Monitor, spacing
 from talweg.driver.validation import Record, Validation
-from talweg.methods import Auto
+from talweg.methods import Auto, deferred
 from talweg.methods.history import Entry, History, Recorder
 from talweg.methods.method import Halt, Method, State, Step, Underway
 from talweg.numerics import work
@@ -112,10 +112,17 @@ class Run(Generic[State]):
         return self.verdict.status
 
     def history(self) -> History:
+        """Its figures are NaN at deferred points, except the last."""
+        self.settle()
         return self.recorder.history(self.entry())
 
+    def settle(self) -> None:
+        """Evaluate the point if it was deferred."""
+        self.point = deferred.evaluated(self.point)
+
     def entry(self) -> Entry:
-        point = self.point
+        if not (point := deferred.known(self.point)):
+            return self.iteration, math.nan, self.point.x, self.rate, math.nan
         slope = self.problem.slope(point)
         return self.iteration, point.value, point.x, self.rate, math.sqrt(slope.dot(slope))
 
@@ -127,6 +134,8 @@ class Run(Generic[State]):
         return self.validation.costs[self.iteration]
 
     def take(self, step: Step) -> None:
+        if deferred.is_deferred(self.point):  # the bar may have asked for it since
+            self.recorder.amend(self.entry())
         self.point, self.remark, self.underway = step.point, step.remark, step.underway
         self.alert = Alert.STUCK if step.halt is Halt.STUCK else None
         self.diverged = step.halt is Halt.DIVERGED
@@ -142,6 +151,7 @@ def descend(
 ) -> Verdict:
     """Advance `run` to its end. `watch(run, now)` is called wherever the run could be resumed."""
     verdict = _descend(run, method, terms, watch)
+    run.settle()
     run.validate(terms.validation)
     return verdict
 
@@ -152,6 +162,7 @@ def _descend(
     problem, callback, validation = run.problem, terms.callback, terms.validation
     budget = terms.budget(method, problem)
     patience = math.inf if terms.noisy else method.patience()
+    sparing = method.defers(problem)
     while True:
         run.validate(validation)
         now = time.monotonic()
@@ -165,13 +176,14 @@ def _descend(
         elif run.iteration >= budget or now >= terms.deadline:
             outcome = _out_of_budget(run, method, terms, budget)
         else:
-            outcome = _advance(run, method, terms, budget)
+            outcome = _advance(run, method, terms, budget, sparing)
+        is_due = not sparing or run.monitor.gap(run.iteration, sparing) == 1
         if isinstance(outcome, Verdict):
             return outcome
         run.take(outcome)
         if not outcome.iterations:
             continue
-        if not (outcome.halt or terms.exhaustive):
+        if is_due and not (outcome.halt or terms.exhaustive):
             run.alert = run.monitor.review(problem, run.iteration, outcome, patience)
             if run.alert is Alert.STUCK:
                 idle = run.iteration - run.monitor.progress_at
@@ -184,10 +196,12 @@ def _descend(
                 return Verdict(Status.STOPPED, f"by the callback, at iteration {run.iteration}.")
 
 
-def _advance(run: Run[State], method: Method[State], terms: Terms, budget: int) -> Step | Verdict:
-    limit = 1 if terms.callback or terms.validation else budget - run.iteration
-    if not terms.exhaustive and (gap := spacing(run.iteration + 1)) > 1:
-        limit = min(limit, gap - run.iteration % gap)
+def _advance(
+    run: Run[State], method: Method[State], terms: Terms, budget: int, sparing: bool
+) -> Step | Verdict:
+    limit = 1 if terms.callback or (terms.validation and not sparing) else budget - run.iteration
+    if not terms.exhaustive and (sparing or spacing(run.iteration + 1) > 1):
+        limit = min(limit, run.monitor.gap(run.iteration, sparing))
     try:
         with nullcontext() if terms.resumable else terms.in_time():
             step = method.advance(run.problem, run.point, run.state, limit)
@@ -278,7 +292,7 @@ def _unchecked(terms: Terms) -> Verdict:
 def _diverged(run: Run[State], terms: Terms) -> Verdict:
     # An overflow on the way down may be the cost's doing and not the rate's.
     costs = run.history().cost
-    if len(costs) > 1 and costs[-1] < costs[:-1].min():
+    if len(costs) > 1 and costs[-1] < np.nanmin(costs[:-1]):
         verdict = _check(run, terms)
         if verdict.status is Status.UNBOUNDED:
             return verdict
@@ -290,6 +304,7 @@ def _out_of_budget(run: Run[State], method: Method[State], terms: Terms, budget:
         spent, advice = f"max_time={terms.max_time:g}", "raise max_time."
     else:
         spent, advice = f"max_iter={budget}", "raise max_iter."
+    run.settle()
     if underway := run.underway:  # time ran out within an epoch, whose steps so far still count
         point = run.problem.evaluate(underway.x)
         if point.value < run.point.value:
@@ -297,7 +312,8 @@ def _out_of_budget(run: Run[State], method: Method[State], terms: Terms, budget:
     verdict = _check(run, terms, _effort(run, method))
     if verdict.status is not Status.STALLED:
         return verdict
-    if terms.noisy and (idle := run.iteration - run.monitor.progress_at) >= method.patience():
+    idle = 0 if terms.exhaustive else run.iteration - run.monitor.progress_at  # none is reviewed
+    if terms.noisy and idle >= method.patience():
         advice = method.advice(run.rate, idle, run.monitor.moving)
     advice = _risen(run) or advice
     message = sentences(f"{spent} ran out before a minimum was found.", verdict.message, advice)

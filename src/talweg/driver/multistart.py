@@ -20,6 +20,7 @@ from talweg.driver.progress import Bar
 from talweg.driver.stopping import Alert
 from talweg.driver.validation import Patience
 from talweg.methods import Auto, Newton
+from talweg.methods.deferred import completed, evaluated
 from talweg.methods.first_order.rates import Shrink
 from talweg.methods.history import History, Recorder
 from talweg.methods.method import Method
@@ -120,7 +121,10 @@ class Multistart:
         parameters, results = self.problem.cost.setting.parameters, []
         for first, *others in starts.group(self.runs) if self.count > 1 else [self.runs]:
             results.append(result := self._end(first, notes))
-            result._arrivals = [run.history().shaped(parameters) for run in others]
+            result._arrivals = [
+                completed(run.history(), run.problem, run.point).shaped(parameters)
+                for run in others
+            ]
             if isinstance(self.plan.rate, Shrink) and result.converged and first.iteration:
                 result.message += f" The learning rate found is {first.rate:g}."
         if self._patience:
@@ -136,7 +140,14 @@ class Multistart:
         costs = np.array(record.up_to(run.iteration)) if self.terms.validation else None
         parameters = run.problem.cost.setting.parameters
         result = Result(
-            parameters, run.problem, point, verdict, run.history(), notes, self.refits, costs
+            parameters,
+            run.problem,
+            evaluated(point),
+            verdict,
+            run.history(),
+            notes,
+            self.refits,
+            costs,
         )
         result._best = best
         return result

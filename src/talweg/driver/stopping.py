@@ -18,6 +18,8 @@ _FIRST_MILESTONE = 16  # iterations. At each doubling of it, a run that drifts i
 _DRIFT = 1.5  # the factor by which a parameter must have grown or shrunk since the last one
 _ROUTINE = 128  # from here on, every other milestone is checked in any case
 _PLUNGE = 1e6  # times its first size, by which a cost must fall to be checked at once
+_SPARSEST = 8  # epochs between reviews, where each takes a pass of its own
+_CLOSE = 10  # times a negligible decrease, from which those are no longer spared
 _STILL = 50  # iterations without any move, after which a run is stuck whatever its patience
 
 
@@ -42,10 +44,18 @@ class Monitor:
     refusals: int = 0  # of the check
     refused_at: int = 0
     wasted: float = 0.0  # the passes that those took
+    is_close: bool = False  # to the stopping rule, at the last review
 
     @classmethod
     def begin(cls, point: Point) -> Monitor:
         return cls(point, point.x, point.value, point.value - _PLUNGE * (point.magnitude or 1.0))
+
+    def gap(self, iteration: int, sparing: bool) -> int:
+        """The iterations up to the next review. `sparing` says that each takes a pass."""
+        every = spacing(iteration + 1)
+        if sparing and (self.refusals or not self.is_close):
+            every = max(every, min(1 << max(iteration.bit_length() - 1, 0), _SPARSEST))
+        return every - iteration % every
 
     def review(self, problem: Problem, iteration: int, step: Step, patience: float) -> Alert | None:
         """Take note of a step. It makes no difference how the steps before it were grouped."""
@@ -57,7 +67,10 @@ class Monitor:
             idle = iteration - self.progress_at
             if idle >= (patience if self.moving else min(patience, _STILL)) + self.progress_at // 2:
                 return Alert.STUCK
-        is_near = decrement is not None and math.inf > decrement <= negligible(problem, point)
+        is_near = False
+        if decrement is not None:
+            slight = negligible(problem, point)
+            is_near, self.is_close = math.inf > decrement <= slight, decrement <= _CLOSE * slight
         if not (is_near or point.value < self.floor or iteration.bit_count() == 1):
             return None
         # Refused checks are spaced out, so that they stay a tenth of any run.

@@ -85,15 +85,22 @@ class Recorder:
         if iteration % self._stride == 0:
             self._entries.append(entry)
 
+    def amend(self, entry: Entry) -> None:
+        """Give the figures of the latest iterate, if that is still at hand."""
+        if self._entries and self._entries[-1][0] == entry[0]:
+            self._entries[-1] = entry
+
     def history(self, last: Entry | None = None) -> History:
         """All that is recorded, ending in `last` if that is given."""
         self._gather()
         if len(self._blocks) > 1:
             self._blocks = [_join(*self._blocks)]
         (history,) = self._blocks
-        if last is None or history.iteration[-1] >= last[0]:
+        if last is None:
             return history
-        return _join(history, History.of(last))
+        if history.iteration[-1] >= last[0] and not np.isnan(history.cost[-1]):
+            return history
+        return _join(history.select(history.iteration < last[0]), History.of(last))
 
     def _gather(self) -> None:
         if self._entries:

@@ -79,6 +79,10 @@ class Method(ABC, Generic[State]):
         """The iterations allowed when the user names no `max_iter`."""
         return 10_000
 
+    def defers(self, problem: Problem) -> bool:
+        """Whether `advance` takes one iteration, and may defer its point if `limit` is above 1."""
+        return False
+
     def patience(self) -> float:
         """The iterations without progress, at the least, after which a run is stuck."""
         return 50

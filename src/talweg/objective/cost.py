@@ -75,7 +75,9 @@ class Setting:
 
     def length(self, gradient: np.ndarray) -> float:
         """Of a gradient, for clipping. What cannot move takes no share of it."""
-        return float(np.linalg.norm(gradient if (free := self.free) is None else gradient[free]))
+        gradient = gradient if (free := self.free) is None else gradient[free]
+        length = float(np.linalg.norm(gradient))
+        return length if length < np.inf else float(np.hypot.reduce(gradient))  # slow, but safe
 
 
 class Cost(ABC):

@@ -6,10 +6,12 @@ import importlib
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from talweg.methods.deferred import completed
 from talweg.methods.history import History
 from talweg.numerics.arguments import require_fraction, whole
 from talweg.numerics.problem import Point, Problem
@@ -26,6 +28,7 @@ from talweg.results.summary import Summary
 from talweg.trace import nesting
 
 _LARGEST_COVARIANCE = 10_000  # parameters; the matrix then takes 800 MB
+_LEFT_BEHIND = "_problem", "_refits", "_deferred"  # which hold the cost and the data
 
 
 class ConvergenceWarning(UserWarning):
@@ -61,7 +64,10 @@ class Result:
         self.notes = [*notes, *verdict.notes]
         self.iterations = int(history.iteration[-1])
         self.evaluations = math.ceil(problem.tally.passes) if problem else 0
-        self.history = history.shaped(parameters, validation)
+        if problem and np.isnan(history.cost[:-1]).any():
+            self._deferred = history, problem
+        else:
+            self.history = history.shaped(parameters, validation)
         self._validation = validation  # the cost of every iteration, which a long history thins
         self._best: int | None = None  # the iteration of `params`, if that is not the last
         self._limit = verdict.limit  # that the cost tends to, if it is unbounded
@@ -84,6 +90,12 @@ class Result:
         )
         end = Point(x, value, unknown, abs(value)), Verdict(Status.BUDGET, message)
         return cls(parameters, None, *end, History.of((0, value, x, np.nan, np.nan)), notes)
+
+    @cached_property
+    def history(self) -> History:
+        """The iterates. Epochs that the run had no need to evaluate are evaluated now."""
+        history = completed(*self._deferred, self._point)
+        return history.shaped(self._parameters, self._validation)
 
     @property
     def converged(self) -> bool:
@@ -194,7 +206,7 @@ class Result:
         return "\n".join(lines + [f"note: {note}" for note in self.notes])
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_problem": None, "_refits": None}
+        return self.__dict__ | {"history": self.history} | dict.fromkeys(_LEFT_BEHIND)
 
     def _named(self, kind: str, clusters: Any) -> str:
         if kind == "auto":

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import talweg as tw
+from talweg.driver.minimize import quietly
 from talweg.driver.options import METHODS, Continued
 from tests.regression import BEST, DATA, START, X, Y, squared
 
@@ -165,8 +166,12 @@ def test_a_continued_rule_goes_on_where_it_stopped():
     assert w == pytest.approx(plain_loop("adam", 5, 3, rate)[-1])
 
 
-def test_an_epoch_taken_ahead_on_another_thread_changes_no_bit(monkeypatch):
-    monkeypatch.setattr("talweg.methods.first_order.updater.OVERLAP_WORK", 0)
-    options = {"method": "adam", "batch_size": 2, "learning_rate": 0.05, "max_iter": 6}
-    one, two = (tw.minimize(squared, START, DATA, threads=n, **options).history for n in (1, 2))
-    assert np.array_equal(one.params, two.params) and np.array_equal(one.cost, two.cost)
+@pytest.mark.parametrize("batch", [None, 2])
+@pytest.mark.parametrize(("dtype", "slope"), [(np.float32, 1e30), (np.float64, 1e200)])
+def test_a_gradient_whose_square_overflows_is_clipped_to_length(batch, dtype, slope):
+    rows = np.tile([3 * slope, 4 * slope], (4, 1))
+    options = {"method": tw.methods.GD(clip_norm=1), "learning_rate": 1.0, "max_iter": 1, "tol": 0}
+    result = quietly(
+        lambda w, x: w @ x, np.zeros(2), rows, batch_size=batch, dtype=dtype, **options
+    )
+    assert result.params == pytest.approx(np.array([-0.6, -0.8]) * (2 if batch else 1))

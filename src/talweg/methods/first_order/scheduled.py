@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from talweg.methods.deferred import defer, evaluated
 from talweg.methods.first_order.divergence import Growth, explain
 from talweg.methods.first_order.rates import Constant, Schedule
 from talweg.methods.first_order.rules import Rule
@@ -18,6 +19,7 @@ from talweg.numerics.problem import Point, Problem
 CHEAP = 1 << 18  # operations in a step on all rows, up to which many are taken in one call
 # A swing that passes within e⁻ᵏ of the minimum by chance takes k horizons to die down as far.
 _HORIZONS = 25
+_WORTH_DEFERRING = 3e6  # work in a pass: about a millisecond
 
 
 @dataclass
@@ -26,6 +28,7 @@ class ScheduledState:
     growth: Growth
     iteration: int = 0
     stretch: float = math.inf  # the most steps in one call
+    sound: Point | None = None  # the last that was evaluated, if the run is at a deferred one
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,12 @@ class Scheduled(Method[ScheduledState]):
 
     def budget(self, problem: Problem) -> int:
         return epoch_budget(problem, self.batch)
+
+    def defers(self, problem: Problem) -> bool:
+        """Only a graph on rows at hand will give the same figures later."""
+        data = problem.cost.setting.data
+        is_kept = bool(self.batch and problem.is_exact and data and data.is_local)
+        return is_kept and problem.pass_work > _WORTH_DEFERRING
 
     def patience(self) -> float:
         """A schedule may yet lower the rate, and a swing takes its time to die down."""
@@ -67,11 +76,12 @@ class Scheduled(Method[ScheduledState]):
             x = updater.epoch(point.x, memory, self.schedule, self.shuffle)
             if x is None:
                 return updater.pause(point, memory)
-            if limit > 1:
-                reached = updater.evaluate_and_go_on(x, memory, self.schedule, self.shuffle)
-            else:
-                reached = problem.evaluate(x)
-            step = Step(reached, memory.rate)
+            sound = state.sound = state.sound or point
+            # A rate that is too high lengthens the iterate, which is then worth a look.
+            if limit > 1 and self.defers(problem) and x @ x <= 4 * (sound.x @ sound.x):
+                state.iteration += 1
+                return Step(defer(problem, x), memory.rate)
+            step = Step(problem.evaluate(x), memory.rate)
         elif state.iteration < self.by_hand or updater.work > CHEAP or problem.cost.random_at:
             rate = self.schedule(memory.count)
             memory.count += 1
@@ -79,13 +89,14 @@ class Scheduled(Method[ScheduledState]):
         elif not (step := self._stretch(updater, point, state, limit)).iterations:
             return step
 
-        reached = step.point
+        reached, sound, state.sound = step.point, state.sound or point, None
         state.iteration += step.iterations
         if not problem.usable(reached):
-            step = Step(point, step.rate, iterations=0)
+            is_sound = problem.usable(point := evaluated(point))
+            step = Step(point, step.rate, iterations=0) if is_sound else Step(sound, step.rate)
         else:
             steady = step.rate if isinstance(self.schedule, Constant) else None
-            if not state.growth.has_blown_up(updater, point, reached, steady):
+            if not state.growth.has_blown_up(updater, sound, reached, steady):
                 return step
         remark = explain(updater, state.growth.first_value, state.iteration, reached, step.rate)
         return step._replace(halt=Halt.DIVERGED, remark=remark)

@@ -3,24 +3,22 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from talweg.backends.threads import beside
 from talweg.data.shuffling import row_order
 from talweg.methods.first_order.rates import Schedule
 from talweg.methods.first_order.rules import Rule
 from talweg.methods.method import Step, Underway
 from talweg.numerics import work
-from talweg.numerics.problem import Point, Problem, Tally, shrink
+from talweg.numerics.problem import Point, Problem, shrink
 from talweg.objective import Records, Stepper
 from talweg.objective.programs.stepping import TracedStepper
 
 CALL_WORK = 3e9  # operations in one compiled call: under a second, so that Ctrl-C is heard
-OVERLAP_WORK = 3e6  # in an epoch, from which it is worth a thread
 MOST_STEPS = 1 << 20  # in one call, which takes an array of rates
 PYTHON_STEPS = 32  # in one call of a stepper that is not traced
 
@@ -113,7 +111,6 @@ class Updater:
         self._vectors = {name: each for name, each in around._asdict().items() if each is not None}
         self._steppers: dict[float, Stepper] = {}
         self._order: tuple[int, np.ndarray] | None = None
-        self._ahead: tuple[np.ndarray, Vector, Memory] | None = None
 
     def fresh(self) -> Memory:
         return Memory([np.zeros(self.problem.start.size) for _ in range(self.rule.slots)])
@@ -150,11 +147,6 @@ class Updater:
 
     def epoch(self, x: np.ndarray, memory: Memory, schedule: Schedule, shuffle: bool) -> Vector:
         """Go on through the rows. Return the iterate at their end, or None after only a part."""
-        if self._ahead and self._ahead[0] is x:
-            (_, reached, ahead), self._ahead = self._ahead, None
-            self.problem.tally.passes += (ahead.count - memory.count) / self.steps
-            vars(memory).update(vars(ahead))
-            return reached
         done = memory.batches
         number = min(self.steps - done, self.most_steps)
         number += self.steps - done - number == 1  # a stepper cannot begin with a short batch
@@ -177,23 +169,6 @@ class Updater:
         assert memory.underway is not None
         underway = Underway(memory.underway, memory.batches / self.steps)
         return Step(point, memory.rate, iterations=0, underway=underway)
-
-    def evaluate_and_go_on(
-        self, x: np.ndarray, memory: Memory, schedule: Schedule, shuffle: bool
-    ) -> Point:
-        """Evaluate `x`, and on a spare core take the next epoch, for `epoch` to hand out later."""
-        problem, cost = self.problem, self.problem.cost
-        threads = cost.setting.threads
-        if threads < 2 or not OVERLAP_WORK < self.steps * self.work <= CALL_WORK:
-            return problem.evaluate(x)
-        rest = replace(problem, cost=cost.changed(threads=threads - 1), tally=Tally())
-        ahead, passes = replace(memory), problem.tally.passes
-        reached, point = beside(
-            partial(self.epoch, x, ahead, schedule, shuffle), partial(rest.evaluate, x)
-        )
-        problem.tally.passes = passes + 1  # the epoch counts once it is handed out
-        self._ahead = x, reached, ahead
-        return point
 
     def expected(self, epoch: int) -> float:
         """The steps to expect, which decides whether they are compiled.

@@ -1,8 +1,9 @@
 """Traces an update rule into the loop over batches, so that no step returns to Python."""
 
 import math
+import operator
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -111,8 +112,7 @@ def _loop(step: _Step, lazy: bool, recorded: bool, guarded: bool) -> Loop:
             elementwise.select(free > 0, gradient, 0) if free else for_norm.get(k, gradient)
             for k, (gradient, free) in enumerate(zip(gradients, step.free, strict=True))
         ]
-        squares = [graph.sum_(elementwise.square(gradient)) for gradient in counted]
-        outputs = graph.rewrite(outputs, {_NORM: elementwise.sqrt(sum(squares[1:], squares[0]))})
+        outputs = graph.rewrite(outputs, {_NORM: _length(counted, formula.real)})
     outputs = outputs if guarded else graph.unguarded(outputs)
     return Loop(
         formula.real,
@@ -124,6 +124,20 @@ def _loop(step: _Step, lazy: bool, recorded: bool, guarded: bool) -> Loop:
         records=tuple(outputs[len(updates) :]),
         splits=True,
     )
+
+
+def _length(arrays: Sequence[Node], real: np.dtype) -> Node:
+    """Euclidean, in one pass. A second, scaled sum serves if the first overflows (Blue 1978)."""
+    limits = np.finfo(real)
+    # Whatever is below `least` cannot matter then, and its scaled square would be subnormal.
+    least, scale = 2.0 ** (limits.maxexp // 4), 2.0 ** (limits.maxexp * 5 // 8)
+    large = [elementwise.maximum(elementwise.absolute(x), least) * (1 / scale) for x in arrays]
+    plain, scaled = (
+        elementwise.sqrt(reduce(operator.add, [graph.sum_(elementwise.square(x)) for x in each]))
+        for each in (arrays, large)
+    )
+    most = float(limits.max)
+    return elementwise.select(plain < most, plain, elementwise.minimum(scale * scaled, most))
 
 
 def _by_pieces(
