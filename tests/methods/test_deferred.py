@@ -16,7 +16,7 @@ ADAM = {"method": "adam", "batch_size": 4, "learning_rate": 0.01, "max_iter": 20
 @pytest.fixture(autouse=True)
 def passes(monkeypatch):
     """The points of all passes, with every pass thought worth deferring."""
-    monkeypatch.setattr("talweg.methods.first_order.scheduled._WORTH_DEFERRING", 0)
+    monkeypatch.setattr("talweg.numerics.work._COSTLY", 0)
     points, evaluate = [], TracedCost._evaluate
     monkeypatch.setattr(TracedCost, "_evaluate", lambda *a: points.append(a[1]) or evaluate(*a))
     return points

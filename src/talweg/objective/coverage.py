@@ -14,7 +14,7 @@ import numpy as np
 
 from talweg import graph
 from talweg.data.table import Data
-from talweg.graph import Kind, Node
+from talweg.graph import Kind, Node, loops
 from talweg.graph import elementwise as e
 from talweg.graph.sparse import is_sparse
 from talweg.objective.programs.formula import Formula
@@ -282,7 +282,8 @@ class Search(Coverage):
         self.is_small = small
         self._steps = _steps(cost.formula, traced.watched, traced.results, traced.single)
         self._probes = _probes(cost.formula, traced.watched, traced.results)
-        whole = self._probes.width * cost.rows <= _SURVEYED and self._data.is_local
+        looped = sum(node.size * turns for node, turns in loops.within(cost.formula.per_row))
+        whole = (self._probes.width + looped) * cost.rows <= _SURVEYED and self._data.is_local
         count = max(_SAMPLED // self._probes.width, 1)
         self._sample = None if whole else spread_rows(self._data, count)
         self._everywhere = None if self._data.is_local else self._sample

@@ -1,6 +1,5 @@
 """Where each array of a kernel lives, and the instructions that read and write it."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +11,9 @@ from talweg.backends.native.ir import Code, Value
 from talweg.backends.native.operations import convert
 from talweg.graph import Node, Shape
 
+LINE = 64  # bytes of a cache line
+_ALIASED = 16 * LINE
+
 
 def element_type(dtype: np.dtype) -> str:
     if not dtype.isnative or (dtype.kind == "f" and dtype.itemsize not in (4, 8)):
@@ -21,15 +23,17 @@ def element_type(dtype: np.dtype) -> str:
     return f"i{8 * dtype.itemsize}"
 
 
-def strides(shape: Shape, itemsize: int, innermost: int = -1) -> list[int]:
-    """C order, but for one axis that is moved to the end."""
+def strides(shape: Shape, itemsize: int, innermost: int = -1, padded: bool = False) -> list[int]:
+    """C order, but for one axis that is moved to the end.
+
+    Addresses a large power of two apart compete for one set of the cache, unless they are `padded`.
+    """
     innermost %= max(len(shape), 1)
-    order = sorted(range(len(shape)), key=lambda axis: axis == innermost)
-    steps = {
-        axis: itemsize * math.prod(shape[later] for later in order[k + 1 :])
-        for k, axis in enumerate(order)
-    }
-    return [steps[axis] for axis in range(len(shape))]
+    steps, step = [0] * len(shape), itemsize
+    for axis in sorted(range(len(shape)), key=lambda axis: axis == innermost)[::-1]:
+        steps[axis] = step = step + (LINE if padded and not step % _ALIASED else 0)
+        step *= shape[axis]
+    return steps
 
 
 @dataclass

@@ -34,7 +34,7 @@ def write_nest(nest: Nest, machine: Machine, storage: Storage) -> None:
         node = task.node
         if node in nest.stored and node not in storage and (node.size > 1 or deposits(node)):
             along = [k for k, position in enumerate(task.target) if tiling.axis in position]
-            innermost = along[0] if along and node.detail is not C_ORDER else -1
+            innermost = None if node.detail is C_ORDER else along[0] if along else -1
             storage.allocate(node, innermost, zeroed=adds_into_zeros(node))
     storage.code.settle()
     kept = [axis for axis in range(len(nest.domain)) if axis not in nest.reduced]

@@ -6,6 +6,7 @@ from typing import Any
 from talweg.backends.loop import ROW_COUNT, Loop, live
 from talweg.backends.native.ir import Value
 from talweg.backends.native.memory import (
+    LINE,
     Buffer,
     Computed,
     Point,
@@ -19,7 +20,6 @@ from talweg.backends.native.operations import convert
 from talweg.backends.native.storage import Storage
 from talweg.graph import Kind
 
-_LINE = 64  # bytes of a cache line
 _AHEAD = 8  # shuffled rows are fetched at least this many rows before their turn
 _SPREAD = 32  # from this batch size on, loads prefetch the shuffled row that is so far ahead
 _MOST_STREAMED = 1 << 16  # bytes of a tile; larger ones would push themselves out of the cache
@@ -106,8 +106,8 @@ def _fetch_bytes(pointer: Value, size: Value | int) -> None:
         return []
 
     if isinstance(size, Value):
-        code.loop(0, code.intrinsic("smin", size, _MOST_FETCHED) + (_LINE - 1), _LINE, fetch)
+        code.loop(0, code.intrinsic("smin", size, _MOST_FETCHED) + (LINE - 1), LINE, fetch)
         return
     size = min(size, _MOST_FETCHED)
-    for at in {*range(0, size, _LINE), size - 1 if size > 8 else 0}:
+    for at in {*range(0, size, LINE), size - 1 if size > 8 else 0}:
         code.prefetch(pointer.offset(at))

@@ -6,7 +6,7 @@ import numpy as np
 
 from talweg.backends.native.arguments import BOARD
 from talweg.backends.native.ir import Value
-from talweg.backends.native.memory import Buffer, element_type, strides
+from talweg.backends.native.memory import LINE, Buffer, element_type, strides
 from talweg.backends.native.splitting import Splitter
 from talweg.graph import Kind, Node, constant
 
@@ -32,20 +32,24 @@ class Storage(dict[Node, Any]):
     def element(self, kind: Kind) -> str:
         return "i1" if kind is Kind.BOOL else element_type(kind.dtype(self.real))
 
-    def buffer(
-        self, node: Node, pointer: Value, fixed: bool = False, innermost: int = -1
-    ) -> Buffer:
+    def buffer(self, node: Node, pointer: Value, fixed: bool = False) -> Buffer:
         dtype = node.kind.dtype(self.real)
-        steps = strides(node.shape, dtype.itemsize, innermost)
-        return Buffer(pointer, steps, dtype, self.element(node.kind), fixed)
+        return Buffer(
+            pointer, strides(node.shape, dtype.itemsize), dtype, self.element(node.kind), fixed
+        )
 
-    def allocate(self, node: Node, innermost: int = -1, zeroed: bool = False) -> Buffer:
-        """Scratch memory for `node`, contiguous along the axis `innermost`."""
-        size = self._taken[node] = -(-node.size * node.kind.dtype(self.real).itemsize // 64) * 64
+    def allocate(self, node: Node, innermost: int | None = -1, zeroed: bool = False) -> Buffer:
+        """Scratch memory for `node`, contiguous along the axis `innermost`, or else in C order."""
+        dtype, padded = node.kind.dtype(self.real), innermost is not None
+        steps = strides(node.shape, dtype.itemsize, -1 if innermost is None else innermost, padded)
+        end = dtype.itemsize + sum(
+            (n - 1) * step for n, step in zip(node.shape, steps, strict=True)
+        )
+        size = self._taken[node] = -(-end // LINE) * LINE
         if not self._spare.get(size):
             self._spare[size] = [self._scratch.offset(self._outermost.scratch_size)]
             self._outermost.scratch_size += size
-        buffer = self[node] = self.buffer(node, self._spare[size].pop(), innermost=innermost)
+        buffer = self[node] = Buffer(self._spare[size].pop(), steps, dtype, self.element(node.kind))
         if zeroed:
             self.code.zero(buffer.pointer, size)
         return buffer

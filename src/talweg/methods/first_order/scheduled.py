@@ -14,12 +14,12 @@ from talweg.methods.first_order.rules import Rule
 from talweg.methods.first_order.updater import Memory, Preconditioner, Updater, epoch_budget
 from talweg.methods.history import History, stride
 from talweg.methods.method import Halt, Method, Step
+from talweg.numerics import work
 from talweg.numerics.problem import Point, Problem
 
 CHEAP = 1 << 18  # operations in a step on all rows, up to which many are taken in one call
 # A swing that passes within e⁻ᵏ of the minimum by chance takes k horizons to die down as far.
 _HORIZONS = 25
-_WORTH_DEFERRING = 3e6  # work in a pass: about a millisecond
 
 
 @dataclass
@@ -49,7 +49,7 @@ class Scheduled(Method[ScheduledState]):
         """Only a graph on rows at hand will give the same figures later."""
         data = problem.cost.setting.data
         is_kept = bool(self.batch and problem.is_exact and data and data.is_local)
-        return is_kept and problem.pass_work > _WORTH_DEFERRING
+        return is_kept and work.is_costly(problem)
 
     def patience(self) -> float:
         """A schedule may yet lower the rate, and a swing takes its time to die down."""
@@ -77,8 +77,7 @@ class Scheduled(Method[ScheduledState]):
             if x is None:
                 return updater.pause(point, memory)
             sound = state.sound = state.sound or point
-            # A rate that is too high lengthens the iterate, which is then worth a look.
-            if limit > 1 and self.defers(problem) and x @ x <= 4 * (sound.x @ sound.x):
+            if limit > 1 and self.defers(problem) and self._seems_stable(sound.x, x):
                 state.iteration += 1
                 return Step(defer(problem, x), memory.rate)
             step = Step(problem.evaluate(x), memory.rate)
@@ -100,6 +99,12 @@ class Scheduled(Method[ScheduledState]):
                 return step
         remark = explain(updater, state.growth.first_value, state.iteration, reached, step.rate)
         return step._replace(halt=Halt.DIVERGED, remark=remark)
+
+    def _seems_stable(self, before: np.ndarray, x: np.ndarray) -> bool:
+        """A rate that is too high lengthens the iterate, unless the rule's steps are bounded."""
+        if self.rule.stability() is None or self.rule.clip_norm:
+            return math.isfinite(x @ x)
+        return bool(x @ x <= 4 * (before @ before))
 
     def _updater(self, problem: Problem) -> Updater:
         return problem.recall(Updater) or problem.keep(
