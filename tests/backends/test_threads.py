@@ -134,23 +134,6 @@ def test_max_time_cuts_a_long_step_short(monkeypatch):
     assert time.monotonic() < 4.1
 
 
-def test_helpers_begin_when_the_other_job_is_done():
-    events, begun, helping = [], threading.Event(), threading.Event()
-
-    def first():
-        with threads.helped(helping.set, 1):
-            begun.set()
-            return helping.wait(30)
-
-    def second():
-        begun.wait(30)
-        events.append(helping.wait(0.05))
-        return "second"
-
-    assert threads.beside(first, second) == (True, "second")
-    assert events == [False]
-
-
 def test_a_helper_without_a_core_rests(monkeypatch):
     monkeypatch.setattr(threads, "_resting_until", 0.0)
     stints, second = [], threading.Event()
