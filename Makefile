@@ -1,7 +1,7 @@
 # Every target sets up the environment that it needs. Only Python and make are required.
 PYTHON ?= python3
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint docs benchmark
 
 demo: .venv/has-plot
 	.venv/bin/talweg fit examples/penguins.csv --target body_mass_g
@@ -14,6 +14,9 @@ lint: .venv/has-test .venv/has-lint
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
 	.venv/bin/lint-imports
+
+docs: .venv/has-docs
+	.venv/bin/mkdocs build
 
 benchmark: .venv/has-benchmark
 	.venv/bin/python -m benchmarks $(ROWS)

@@ -1,7 +1,9 @@
 """The manual's code, the examples, the picture script and the docstrings' examples all run."""
 
+import contextlib
 import doctest
 import importlib
+import io
 import itertools
 import linecache
 import re
@@ -11,9 +13,11 @@ import shutil
 from pathlib import Path
 
 import matplotlib
+import numpy as np
 import pytest
 from matplotlib import pyplot
 
+import talweg as tw
 from talweg.cli import main
 
 ROOT = Path(__file__).parents[1]
@@ -21,6 +25,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 DOCUMENTED = [path for path in sorted(ROOT.glob("src/**/*.py")) if b">>> " in path.read_bytes()]
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+ASSUMED = {"np": np, "tw": tw}  # by the examples in docstrings
 
 pytestmark = pytest.mark.filterwarnings("ignore::talweg.ConvergenceWarning")
 
@@ -41,26 +46,37 @@ def folder(tmp_path, monkeypatch):
 
 
 def run_page(page):
+    """Run a page's blocks in order. A `text` block right after one is what that must print."""
     text, namespace = page.read_text(encoding="utf-8"), {"__name__": "__main__"}
     for match in FENCE.finditer(text):
         language, code = match.groups()
         line = text.count("\n", 0, match.start(2))
-        if language == "sh":
-            run_commands(code)
-        elif language == "python" and ">>> " in code:
-            test = doctest.DocTestParser().get_doctest(code, {}, page.name, str(page), line)
-            test.globs, complaints = namespace, []
-            doctest.DocTestRunner(optionflags=FLAGS).run(test, None, complaints.append, False)
-            assert not complaints, "".join(complaints)
-        elif language == "python":
-            source, cell = "\n" * line + code, f"<{page.name} at line {line}>"
-            linecache.cache[cell] = (
-                len(source),
-                None,
-                source.splitlines(True),
-                cell,
-            )  # as a notebook
-            exec(compile(source, cell, "exec"), namespace)
+        with contextlib.redirect_stdout(io.StringIO()) as printed:
+            if language == "sh":
+                run_commands(code)
+            elif language == "python" and ">>> " in code:
+                run_session(code, namespace, str(page), line)
+            elif language == "python":
+                run_cell("\n" * line + code, namespace, f"<{page.name} at line {line}>")
+            else:
+                assert language in ("console", "math", "text"), f"Line {line} is never run."
+        shown = FENCE.match(text, match.end() + 2)
+        if shown and shown[1] == "text":
+            same = doctest.OutputChecker().check_output(shown[2], printed.getvalue(), FLAGS)
+            assert same, f"Line {line} prints:\n{printed.getvalue()}"
+
+
+def run_cell(source, namespace, cell):
+    """As a notebook does, so that the source of loops can be found."""
+    linecache.cache[cell] = len(source), None, source.splitlines(True), cell
+    exec(compile(source, cell, "exec"), namespace)
+
+
+def run_session(text, namespace, place, line=0):
+    test = doctest.DocTestParser().get_doctest(text, {}, place, place, line)
+    test.globs, complaints = namespace, []
+    doctest.DocTestRunner(optionflags=FLAGS).run(test, None, complaints.append, False)
+    assert not complaints, "".join(complaints)
 
 
 def run_commands(code):
@@ -78,7 +94,15 @@ def test_a_page_runs(page):
 
 
 @pytest.mark.parametrize(
-    "block", ["python\n>>> 1 + 1\n3", "python\nassert 1 == 2", "sh\ntalweg minimize 'w +'"]
+    "block",
+    [
+        "python\n>>> 1 + 1\n3",
+        "python\nassert 1 == 2",
+        "python\nprint(1)\n```\n\n```text\n2",
+        "py\nprint(1)",
+        "sh\ntalweg minimize 'w +'",
+        "sh\ntalweg minimize 'w^2'\n```\n\n```text\n...diverged...",
+    ],
 )
 def test_a_wrong_page_fails(block):
     page = Path("page.md")
@@ -106,7 +130,7 @@ def test_links_lead_somewhere(page):
 def test_docstrings(source):
     parts = source.relative_to(ROOT / "src").with_suffix("").parts
     module = importlib.import_module(".".join(parts).removesuffix(".__init__"))
-    failed, attempted = doctest.testmod(module, optionflags=FLAGS)
+    failed, attempted = doctest.testmod(module, optionflags=FLAGS, extraglobs=ASSUMED)
     assert attempted and not failed
 
 

@@ -33,6 +33,9 @@ def each(values: Any) -> Any:
 
     It may wrap the start, an array of data, `sample_weight`, `l1`, `l2` or a bound, or one value
     within a dict of those. The fits of a dict are along the first axis of each of its arrays.
+
+    >>> tw.minimize_each(lambda w, y: (w - y) ** 2, 0.0, tw.each([[1, 3], [5, 9]])).params
+    array([2., 7.])
     """
     if isinstance(values, list | tuple) and values and all(isinstance(v, Mapping) for v in values):
         if any(value.keys() != values[0].keys() for value in values):

@@ -82,8 +82,10 @@ def minimize(
         data: An array, or a tuple of arrays with equal row counts. It is never modified.
         sample_weight: The rows' weights aₘ.
         reduction: "mean" (D = Σaₘ) or "sum" (D = 1).
-        l1, l2: Shaped like `start`. A number stands for a branch, and a dict may leave keys out.
-        lower, upper: Bounds, given like `l1`. Equal bounds fix a parameter.
+        l1: Shaped like `start`. A number stands for a branch, and a dict may leave keys out.
+        l2: Given like `l1`.
+        lower: Lower bounds, given like `l1`.
+        upper: Upper bounds. Equal bounds fix a parameter.
         fixed: Names, as `summary()` prints them, or dict keys. These stay at their start.
         constraints: One or several, in SciPy's forms: `{"type": "eq" or "ineq", "fun": f}`,
             `LinearConstraint` or `NonlinearConstraint`. Functions get `w` in its own form.

@@ -42,7 +42,11 @@ class AutoState:
 
 @dataclass(frozen=True)
 class Auto(Method[AutoState]):
-    """Newton's method for few parameters, L-BFGS for many, and a sample first for many rows."""
+    """Newton's method for few parameters, L-BFGS for many, and a sample first for many rows.
+
+    >>> tw.minimize(np.cosh, 1.0, method=tw.methods.Auto()).converged
+    True
+    """
 
     takes_shortcuts = True
 

@@ -58,7 +58,12 @@ class LBFGSState:
 
 @dataclass(frozen=True)
 class LBFGS(Method[LBFGSState]):
-    """Quasi-Newton steps from the last `memory` moves and the changes of gradient along them."""
+    """Quasi-Newton steps from the last `memory` moves and the changes of gradient along them.
+
+    >>> method = tw.methods.LBFGS(memory=5)
+    >>> tw.minimize(lambda w: np.cosh(w - [1, 2]).sum(), [0, 0], method=method).params.round(3)
+    array([1., 2.])
+    """
 
     memory: int = 10
     takes_shortcuts = True

@@ -16,7 +16,19 @@ State = TypeVar("State")
 
 
 class Halt(enum.Enum):
-    """Why a method cannot go on."""
+    """Why a method cannot go on.
+
+    >>> class Stuck(tw.methods.Method):
+    ...     may_jump = False
+    ...
+    ...     def begin(self, problem, point):
+    ...         return None
+    ...
+    ...     def advance(self, problem, point, state, limit):
+    ...         return tw.methods.Step(point, halt=tw.methods.Halt.STUCK, iterations=0)
+    >>> print(tw.minimize(lambda w: w**2, 5.0, method=Stuck()).status)
+    stalled
+    """
 
     STUCK = enum.auto()  # the run ends, unless the check finds a lower point to go on from
     DIVERGED = enum.auto()
@@ -30,7 +42,12 @@ class Underway(NamedTuple):
 
 
 class Step(NamedTuple):
-    """Where a method got to. With `iterations=0` it stays at the same point, to halt or pause."""
+    """Where a method got to. With `iterations=0` it stays at the same point, to halt or pause.
+
+    >>> point = tw.methods.Point(np.ones(1), value=1.0, gradient=np.ones(1), magnitude=1.0)
+    >>> tw.methods.Step(point, rate=0.1).iterations
+    1
+    """
 
     point: Point
     rate: float = 1.0  # the learning rate, or the share of a full step that was taken
@@ -61,6 +78,15 @@ class Method(ABC, Generic[State]):
     The object holds settings only. All that it remembers between steps is in its state: a
     dataclass of numbers, arrays and other such dataclasses, with type annotations. A run that is
     resumed from a copy of its state and its point must go on with the same bits.
+
+    >>> class Descent(tw.methods.Method):
+    ...     def begin(self, problem, point):
+    ...         return None
+    ...
+    ...     def advance(self, problem, point, state, limit):
+    ...         return tw.methods.Step(problem.evaluate(point.x - 0.1 * point.gradient), 0.1)
+    >>> tw.minimize(lambda w: w**2, 5.0, method=Descent(), max_iter=2).history.params
+    array([5. , 4. , 3.2])
     """
 
     is_first_order: ClassVar[bool] = False  # so that its end is gradual, and checks must be cheap

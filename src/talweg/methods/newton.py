@@ -57,7 +57,11 @@ class NewtonState:
 
 @dataclass(frozen=True)
 class Newton(Method[NewtonState]):
-    """Steps to the lowest point of the local quadratic model, as far as that model holds."""
+    """Steps to the lowest point of the local quadratic model, as far as that model holds.
+
+    >>> print(tw.minimize(lambda w: (w - 3) ** 2, 2.0, method=tw.methods.Newton()).params.round(6))
+    3.0
+    """
 
     takes_shortcuts = True
 

@@ -26,7 +26,11 @@ _REMEMBERED = 1 << 14  # elements in the points that a check keeps, beside the l
 
 
 class Point(NamedTuple):
-    """An evaluated iterate. Its arrays are never changed in place."""
+    """An evaluated iterate. Its arrays are never changed in place.
+
+    >>> tw.methods.Point(np.ones(1), value=np.inf, gradient=np.ones(1), magnitude=1.0).finite
+    False
+    """
 
     x: np.ndarray
     value: float  # J, with the l1 term
@@ -67,6 +71,10 @@ class Problem:
     `l1` is None when there is no such term. `lower` and `upper` are both None, or both arrays
     with infinities where a side is open. `start` lies within them. Methods and the check run
     with NumPy's floating-point warnings off.
+
+    >>> problem = tw.methods.Problem(tw.compile(lambda w: w @ w, [0, 0]).cost, np.zeros(2))
+    >>> problem.evaluate(np.array([1.0, 2.0])).gradient
+    array([2., 4.])
     """
 
     cost: Cost

@@ -15,7 +15,12 @@ _LARGEST_HESSIAN = 20_000  # parameters; the matrix then takes 3.2 GB
 
 
 class Objective:
-    """J(w) = Σₘ aₘ·cost(w, rowₘ) / D + l1·Σ|w| + ½·l2·Σw², for `w` shaped like the start."""
+    """What `compile` returns: the objective J of `minimize`, for `w` shaped like the start.
+
+    >>> objective = tw.compile(lambda w, x: (w - x) ** 2, 0.0, data=[1, 3], l2=1)
+    >>> objective.value(2.0)
+    3.0
+    """
 
     def __init__(self, cost: Cost, l1: np.ndarray | None) -> None:
         self.cost = cost  # all of J but the l1 term
@@ -24,7 +29,11 @@ class Objective:
 
     @property
     def differentiation(self) -> str:
-        """How derivatives are found: "exact", "finite differences" or "user"."""
+        """How derivatives are found: "exact", "finite differences" or "user".
+
+        >>> tw.compile(np.cosh, 1.0).differentiation
+        'exact'
+        """
         return self.cost.differentiation
 
     def _complete(self, value: float, x: np.ndarray) -> float:
@@ -33,11 +42,20 @@ class Objective:
         return value if self.l1 is None else value + float(self.l1 @ abs(x))
 
     def value(self, w: Any) -> float:
+        """J, with its penalties.
+
+        >>> tw.compile(lambda w: w**2, 5.0, l1=1).value(3.0)
+        12.0
+        """
         x = self.parameters.flatten(w)
         return self._complete(self.cost.value(x), x)
 
     def value_and_gradient(self, w: Any) -> tuple[float, Any]:
-        """J, and its gradient in the form of `w`. At zero, the slope of |w| counts as zero."""
+        """J, and its gradient in the form of `w`. At zero, the slope of |w| counts as zero.
+
+        >>> tw.compile(lambda w: w @ w, [0, 0]).value_and_gradient([1, 2])
+        (5.0, array([2., 4.]))
+        """
         x = self.parameters.flatten(w)
         value, gradient, *_ = self.cost.evaluate(x)
         if self.l1 is not None:
@@ -45,7 +63,12 @@ class Objective:
         return self._complete(value, x), self.parameters.unflatten(gradient)
 
     def hessian(self, w: Any) -> np.ndarray:
-        """The matrix of second derivatives, with the parameters flattened in the start's order."""
+        """The matrix of second derivatives, with the parameters flattened in the start's order.
+
+        >>> tw.compile(lambda w: w[0] * w[1], [0, 0]).hessian([1, 2])
+        array([[0., 1.],
+               [1., 0.]])
+        """
         x, size = self.parameters.flatten(w), self.parameters.size
         if size > _LARGEST_HESSIAN:
             raise ValueError(
@@ -132,7 +155,7 @@ def compile(
 
     It keeps the values that `cost` captures as they are now, and borrows `data` without a copy.
 
-    >>> compile(lambda w: w**2, 5.0).value_and_gradient(3.0)
+    >>> tw.compile(lambda w: w**2, 5.0).value_and_gradient(3.0)
     (9.0, np.float64(6.0))
     """
     return build(

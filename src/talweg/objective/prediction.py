@@ -39,7 +39,7 @@ def apply(
     The function is traced and checked like a cost, and compiled if there are enough rows. If it
     returns tuples or dicts, the arrays come in those. `dropout` is off.
 
-    >>> apply(lambda w, x: w["a"] * x + w["b"], {"a": 2, "b": 1}, [0, 1, 2])
+    >>> tw.apply(lambda w, x: w["a"] * x + w["b"], {"a": 2, "b": 1}, [0, 1, 2])
     array([1., 3., 5.])
     """
     if not callable(function):

@@ -12,7 +12,11 @@ from talweg.numerics.problem import Point, Problem
 
 
 class Status(enum.StrEnum):
-    """How a run ended."""
+    """How a run ended. Each status equals its name in lower case.
+
+    >>> tw.minimize(np.cosh, 1.0).status == tw.Status.CONVERGED == "converged"
+    True
+    """
 
     CONVERGED = "converged"
     BUDGET = "budget"

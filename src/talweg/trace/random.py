@@ -31,7 +31,7 @@ def dropout(x: Any, rate: float) -> Any:
     That holds inside a step of an update rule, with a new mask for every row and step. In reported
     costs, the check, `apply` and a plain call, this is `x` itself (Srivastava et al. 2014).
 
-    >>> dropout(3.0, 0.5)
+    >>> tw.dropout(3.0, 0.5)
     3.0
     """
     recording = active.get(None)
