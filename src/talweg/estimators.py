@@ -96,6 +96,8 @@ class _Estimator(BaseEstimator):
 
     def _checked(self, X: Any, *y: Any, reset: bool, **options: Any) -> Any:
         """The rows in memory as numbers, and y if that is given."""
+        if not self._encoding and _are_plain(X, *y):
+            return validate_data(self, X, *y, reset=reset, skip_check_array=True)
         if not self._encoding:
             return validate_data(self, X, *y, accept_sparse="csr", reset=reset, **options)
         validate_data(self, X, *y, reset=reset, skip_check_array=True)
@@ -354,6 +356,19 @@ class Classifier(ClassifierMixin, _Estimator):
         self._learn(X, codes, weight, len(classes), once)
         self.classes_ = classes
         return self
+
+
+def _are_plain(X: Any, *y: Any) -> bool:
+    """Whether scikit-learn's checks, which can outlast a fit, would leave these as they are."""
+    if not all(type(each) is np.ndarray and each.size for each in (X, *y)) or X.ndim != 2:
+        return False
+    for each in y:
+        if each.shape != X.shape[:1] or each.dtype.kind not in "biuf" or not each.flags.forc:
+            return False
+    if X.dtype != np.float64 or not X.flags.forc:
+        return False
+    with np.errstate(all="ignore"):
+        return all(np.isfinite(each.sum()) for each in (X, *y))
 
 
 def _offset(given: Any, shape: tuple[int, ...]) -> np.ndarray:

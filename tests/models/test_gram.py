@@ -7,6 +7,7 @@ import pytest
 import statsmodels.api as sm
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.linear_model import LogisticRegression
 
 from talweg.estimators import Classifier, Regressor
 
@@ -85,3 +86,26 @@ def test_its_result_has_profiles():
     low, high = Regressor().fit(x, y).result_.intervals("least_squares", method="profile")
     expected = sm.OLS(y, sm.add_constant(x)).fit().conf_int()[1:]
     assert np.c_[low["weights"], high["weights"]] == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize("rows", [300, 9000])
+@pytest.mark.parametrize("l2", [0, 0.01])
+def test_softmax_agrees_with_scikit_learn(rows, l2):
+    random = np.random.RandomState(0)
+    x, weight = random.randn(rows, 3) * [1, 30, 1] + [0, 200, 0], random.rand(rows)
+    y = np.argmax(x[:, :1] * [0, 1, -1, 2] + random.gumbel(size=(rows, 4)), axis=1)
+    model = Classifier(l2=l2).fit(x, y, weight)
+    strength = 1 / (l2 * weight.sum()) if l2 else np.inf
+    peer = LogisticRegression(C=strength, solver="newton-cholesky", tol=1e-12).fit(x, y, weight)
+    assert "Newton step" in model.result_.message
+    assert model.predict_proba(x) == pytest.approx(peer.predict_proba(x), abs=1e-5)
+    usual = Classifier(l2=l2, tol=1e-13).fit(x, y, weight)
+    assert model.intercept_ == pytest.approx(usual.intercept_, abs=1e-4)
+    assert model.result_.cost == pytest.approx(usual.result_.cost, rel=1e-9)
+
+
+@pytest.mark.parametrize("rows", [90, 9000])
+def test_a_class_that_can_be_separated_has_no_minimum(rows):
+    x = np.linspace(-1, 1, rows)[:, None]
+    with pytest.warns(UserWarning, match="unbounded"):
+        Classifier(l2=0).fit(x, np.where(x[:, 0] > 0.5, 2, np.arange(rows) % 2))
