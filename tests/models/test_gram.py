@@ -109,3 +109,15 @@ def test_a_class_that_can_be_separated_has_no_minimum(rows):
     x = np.linspace(-1, 1, rows)[:, None]
     with pytest.warns(UserWarning, match="unbounded"):
         Classifier(l2=0).fit(x, np.where(x[:, 0] > 0.5, 2, np.arange(rows) % 2))
+
+
+def test_a_sample_that_misleads_gives_way_to_all_rows():
+    random = np.random.default_rng(0)
+    x = random.standard_t(3, (20_000, 8))
+    y = random.poisson(np.exp(2 * np.tanh(x[:, 0])))
+    model, peer = (
+        Regressor("poisson").fit(x, y),
+        sm.Poisson(y, sm.add_constant(x)).fit(disp=0, method="bfgs", gtol=1e-9),
+    )
+    assert "Newton step" in model.result_.message
+    assert model.coef_ == pytest.approx(peer.params[1:], abs=1e-6)
