@@ -6,6 +6,7 @@ of the second, it shows of the first.
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -13,13 +14,13 @@ import numpy as np
 
 from talweg import graph
 from talweg.graph import Node
-from talweg.graph.sparse import is_sparse
 from talweg.numerics.problem import Point, Problem
-from talweg.objective import Parameters, TracedCost
+from talweg.objective import Cost, Data, Parameters, TracedCost
 from talweg.objective.constraints import Constraint, Constraints
 from talweg.objective.constraints.functions import Function, Graph, Padded
 from talweg.objective.programs.sparse_hessian import all_rows, whole_cost
 from talweg.objective.rewrites.epigraphs import Epigraph, epigraph
+from talweg.objective.rewrites.padding import padded_cost
 
 _SCALE = graph.leaf("scale of the rows")
 _MOST_ELEMENTS = 2_000_000  # of the data, whose rows all become constraints
@@ -36,8 +37,8 @@ class _Part(NamedTuple):
 
 class _Extended(Parameters):
     def __init__(self, start: np.ndarray, own: Parameters) -> None:
-        super().__init__(start)
         self._own = own
+        super().__init__(start)
 
     def name(self, position: int) -> str:
         return self._own.name(position) if position < self._own.size else "a kink"
@@ -92,14 +93,17 @@ class Lifting:
         setting = replace(
             setting,
             parameters=parameters,
-            data=None,
-            scale=1.0,
             l2=padded(setting.l2, 0),
             lower=lower,
             upper=upper,
         )
-        output, _, fixed = (outputs.get(None) or _plain(whole, both)).definition
-        cost = TracedCost.of_graph(setting, graph.reshape(output, ()), fixed)
+        cost: Cost
+        if None in outputs:
+            output, _, fixed = outputs[None].definition
+            setting = replace(setting, data=None, scale=1.0)
+            cost = TracedCost.of_graph(setting, graph.reshape(output, ()), fixed)
+        else:
+            cost = padded_cost(whole.cost, setting)
         self.problem = replace(
             whole, cost=cost, start=start, l1=padded(whole.l1, 0), lower=lower, upper=upper
         )
@@ -144,7 +148,7 @@ class _Known(NamedTuple):
 
 
 def lifting(problem: Problem) -> Lifting | None:
-    """None if it has no kinks that can be taken out. The cost must be traced, on dense rows."""
+    """None if it has no kinks that can be taken out."""
     if not (known := problem.recall(_Known)):
         parts = _parts(problem)
         known = problem.keep(_Known(Lifting(problem, parts) if parts else None))
@@ -155,13 +159,8 @@ def lifting(problem: Problem) -> Lifting | None:
 
 def _parts(problem: Problem) -> dict[int | None, _Part]:
     assert problem.constraints
-    cost, data = problem.cost, problem.cost.setting.data
-    if not isinstance(cost, TracedCost) or any(map(is_sparse, cost.formula.data)):
-        return {}
-    if data and not (data.is_local and sum(each.size for each in data.tables) <= _MOST_ELEMENTS):
-        return {}
     graphs: dict[int | None, tuple[str, Node, Node, dict[Node, Any], np.ndarray]] = {}
-    if not problem.is_smooth:
+    if not problem.is_smooth and (cost := _on_dense_rows(problem.cost)):
         graphs[None] = "the cost", *_cost_graph(cost), np.ones(1)
     for k, (name, function, lower, upper, _) in enumerate(problem.constraints.members):
         if isinstance(function, Graph) and not function.is_linear:
@@ -179,10 +178,20 @@ def _cost_graph(cost: TracedCost) -> tuple[Node, Node, dict[Node, Any]]:
     return _flat([_SCALE * whole_cost(cost.formula, False, cost.rows)]), cost.formula.x, fixed
 
 
-def _plain(whole: Problem, both: Node) -> Graph:
-    assert isinstance(whole.cost, TracedCost)
-    output, x, fixed = _cost_graph(whole.cost)
-    return Graph(graph.rewrite([output], {x: graph.slice_(both, (range(x.size),))})[0], both, fixed)
+def _on_dense_rows(cost: Cost) -> TracedCost | None:
+    """The same on a dense copy of the rows that count, in this process. None if they are many."""
+    if not isinstance(cost, TracedCost):
+        return None
+    if not (data := cost.setting.data):
+        return cost
+    if sum(math.prod(table.shape) for table in data.tables) > _MOST_ELEMENTS:
+        return None
+    live = data.take(slice(None) if data.weights is None else np.flatnonzero(data.weights))
+    tables = (t if isinstance(t, np.ndarray) else t.toarray().astype(float) for t in live.tables)
+    dense = Data(tuple(tables), live.weights)
+    leaves = dict(zip(data.leaves(), dense.leaves(), strict=True))
+    (node,) = graph.rewrite([cost.formula.cost], leaves)
+    return TracedCost.of_graph(replace(cost.setting, data=dense), node, cost.captured)
 
 
 def _flat(nodes: list[Node]) -> Node:
