@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from talweg.data.missing import unmasked
+from talweg.data.validation import computed
 from talweg.driver.lanes.curves import fit_in_a_lane
 from talweg.driver.minimize import quietly
 from talweg.numerics.arguments import whole
@@ -78,7 +79,7 @@ def curve_fit(
     start, lower, upper = _start_and_bounds(f, p0, bounds)
     if method == "lm" and lower is not None:
         raise ValueError('As in SciPy, method="lm" takes no bounds. Leave method out.')
-    x, y, sigma = _observations(xdata, ydata, sigma, check_finite, nan_policy)
+    x, y, sigma = _observations(computed(xdata), ydata, sigma, check_finite, nan_policy)
     residuals = _residuals(f, x, y, sigma)
     budget = next((kwargs[name] for name in _BUDGETS if kwargs.get(name)), None)
     budget = None if budget is None else whole("maxfev", budget, 1)

@@ -136,7 +136,7 @@ def test_a_result_pickles_without_its_cost_and_data():
     assert len(stored) < 5000 and loaded.params == pytest.approx(BEST)
     assert (loaded.standard_errors() == errors).all() and loaded.summary() == result.summary()
     assert "std. error" not in loaded.summary("likelihood")
-    with pytest.raises(ValueError, match="before saving"):
+    with pytest.raises(ValueError, match="pickled or copied"):
         loaded.standard_errors("likelihood")
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from talweg.data.validation import as_table, common_rows, in_memory, is_lazy, named_tables
+from talweg.data.validation import as_table, common_rows, computed, in_memory, is_lazy, named_tables
 from talweg.graph.pairs import paired
 
 
@@ -150,7 +150,7 @@ class Stack:
         columns = dict(enumerate(self.columns.values()))
         if not self.groups:
             return {
-                k: _fits_last(_computed(c.values[fits]))
+                k: _fits_last(computed(c.values[fits]))
                 for k, c in columns.items()
                 if isinstance(c, Each)
             }
@@ -158,7 +158,7 @@ class Stack:
         places = first + np.arange(rows)
         picked = self.groups.order[np.minimum(places, stop - 1)]
         own = {
-            k: _fits_last(_computed(table[picked.ravel()]).reshape(*picked.shape, *table.shape[1:]))
+            k: _fits_last(computed(table[picked.ravel()]).reshape(*picked.shape, *table.shape[1:]))
             for k, table in columns.items()
         }
         if self.is_padded:
@@ -193,9 +193,9 @@ class Stack:
         """One fit's `data` and `sample_weight`, after a `change` of those that are its own."""
         if self.groups:
             rows = self.groups.rows(fit)
-            own = {name: change(_computed(table[rows])) for name, table in self.columns.items()}
+            own = {name: change(computed(table[rows])) for name, table in self.columns.items()}
         else:
-            own = map_each(lambda values: change(_computed(values[fit])), self.columns)
+            own = map_each(lambda values: change(computed(values[fit])), self.columns)
         weights = own.pop("sample_weight", None)
         return {"data": own.get("data", tuple(own.values()) or None), "sample_weight": weights}
 
@@ -203,10 +203,6 @@ class Stack:
 def _fits_last(values: np.ndarray) -> np.ndarray:
     pairs = paired(values)
     return pairs.transpose(*range(2, pairs.ndim), 1, 0)
-
-
-def _computed(table: Any) -> Any:
-    return table.compute() if is_lazy(table) else table
 
 
 def _indexable(item: Any, name: str) -> Any:

@@ -26,9 +26,13 @@ def is_lazy(item: Any) -> bool:
     return hasattr(item, "__dask_graph__")
 
 
+def computed(value: Any) -> Any:
+    return value.compute() if is_lazy(value) else value
+
+
 def in_memory(value: Any, what: str) -> Any:
     """`value`, computed if it is Dask's. A masked element is an error."""
-    return unmasked(value.compute() if is_lazy(value) else value, what)
+    return unmasked(computed(value), what)
 
 
 def named_tables(data: Any) -> dict[str, Any]:

@@ -20,6 +20,7 @@ from talweg.objective.verified import VerifiedCost, beside
 from talweg.trace import Trace, Untraceable
 from talweg.trace.chance import Chance
 from talweg.trace.random import untraced_dropout
+from talweg.trace.recording import RandomDraw
 
 _SEED = graph.leaf("seed", (), Kind.INTEGER)
 _REPORTED = -1  # the step whose draws all reported costs share
@@ -99,8 +100,18 @@ def is_noisy(function: Callable[..., Any], setting: Setting) -> bool:
         return False
     cost, x = called(setting, function), beside(setting.parameters.start, setting)
     cost = cost.subset(spread_rows(setting.data, _REPEATS)) if setting.data else cost
-    first = cost.value(x)
-    return not all(np.array_equal(cost.value(x), first, equal_nan=True) for _ in range(_REPEATS))
+    return _varies(lambda: cost.value(x))
+
+
+def _varies(call: Callable[[], Any]) -> bool:
+    first = call()
+    return not all(np.array_equal(call(), first, equal_nan=True) for _ in range(_REPEATS))
+
+
+def refuse_draws(name: str, reason: Untraceable, call: Callable[[], Any]) -> None:
+    """Before differences of another function than the cost, which did not trace for a `reason`."""
+    if isinstance(reason, RandomDraw) and _varies(call):
+        raise ValueError(f"Differences of {name} would be noise: {reason}")
 
 
 def untraceable(reason: object) -> ValueError:

@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 
+from talweg.data.validation import computed
 from talweg.plot import style
 
 _SIDE, _MOST_DOTS, _MOST_CLASSES = 300, 5000, 20
@@ -22,7 +23,10 @@ def boundary(
     `model` is an estimator, or a function from rows to their classes or to a score for each of
     the sorted classes. `columns` are positions or a frame's names. Others stay at their medians.
     """
-    if np.ndim(x) != 2 or hasattr(x, "tocsr") or np.shape(y) != np.shape(x)[:1] or not len(x):
+    x, y = computed(x), computed(y)
+    if hasattr(x, "tocsr"):
+        raise ValueError("A boundary needs a dense table x, and this is sparse. Give x.toarray().")
+    if np.ndim(x) != 2 or np.shape(y) != np.shape(x)[:1] or not len(x):
         raise ValueError(
             "A boundary needs a dense table x and a class in y for each row, "
             f"but their shapes are {np.shape(x)} and {np.shape(y)}."

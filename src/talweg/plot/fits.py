@@ -9,8 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, LogNorm
 from matplotlib.dates import ConciseDateFormatter, date2num
 
+from talweg.data.validation import computed
 from talweg.numerics.arguments import require_fraction
 from talweg.plot import style
+from talweg.plot.section import only
 from talweg.results.derived import derived
 from talweg.results.result import Result
 
@@ -41,9 +43,10 @@ def fitted(
     any other its `residuals`. With a `result`, the function is `model(params, x)`. Its curve, and
     that of a linear estimator, has a pointwise confidence band at `level`, unless that is None.
     """
+    x, y = computed(x), computed(y)
     predict, target = getattr(model, "predict", model), getattr(y, "name", None)
-    if result:
-        predict = partial(model, result.params)
+    if result is not None:
+        predict = partial(model, only(result).params)
     if hasattr(model, "classes_"):
         return confusion(y, predict(x), ax, target=target or "class")
     target, is_more = target or "y", np.size(y) > len(y) or getattr(model, "_encoding", None)

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 
 from talweg.numerics.arguments import require_fraction
 from talweg.plot import style
+from talweg.plot.section import only
 from talweg.results import intervals
 from talweg.results.result import Result
 from talweg.results.summary import rounded
@@ -30,12 +31,14 @@ def profile(
     it is 1 at one standard error on the parabola that a Wald interval assumes, which is dashed.
     """
     require_fraction("level", level)
-    lead, covariance = _position(result, parameter), result._covariance(kind, clusters)
+    lead, covariance = _position(only(result), parameter), result._covariance(kind, clusters)
     name, estimate = result._parameters.name(lead), result._point.x[lead]
     with np.errstate(all="ignore"):
         minimum, refits = result._refittable()
         if not (profiler := intervals.profiler(minimum, refits, covariance, lead)):
-            raise ValueError(f"{name} has no profile. {' '.join(covariance.notes)}".strip())
+            is_fixed = np.equal(*minimum.problem.box)[lead]
+            reasons = ["It is fixed."] if is_fixed else covariance.notes
+            raise ValueError(" ".join([f"{name} has no profile.", *reasons]))
         found, notes = intervals.by_profile(minimum, refits, covariance, level, [lead])
         ends, reach = found[:, lead], covariance.reach(level)
         spans = np.where(np.isfinite(ends), _BEYOND * abs(ends - estimate), np.nan)

@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 
 from talweg.plot import style
 from talweg.plot.landscapes import common_view, contour, curve
-from talweg.plot.section import Runs, labelled, moved_most
+from talweg.plot.section import Runs, labelled, moved_most, only
 from talweg.results.result import Result
 
 _QUANTITIES = {"cost": "cost", "gradient_norm": "gradient norm", "learning_rate": "learning rate"}
@@ -24,9 +24,7 @@ def result(result: Result, ax: Any = None, **options: Any) -> Any:
     One parameter gives a `curve`, and two a `contour`. More give the `history` and a map over
     the two that moved most, as an array of axes. If `ax` is a single one, it gets the map.
     """
-    if not isinstance(result, Result):
-        raise TypeError("This takes one result of talweg.minimize. For several, use compare.")
-    size = result._parameters.size
+    size = only(result)._parameters.size
     mapped = "parameters" in options or (result._problem is not None and size <= _LARGEST_MAPPED)
     chosen = options.pop("parameters") if "parameters" in options else moved_most(result)
     if "parameter" in options or (mapped and len(chosen) == 1):

@@ -138,6 +138,8 @@ class Section:
             self._offset = true.value - estimate.value
             self._tilt = np.nan_to_num((true.gradient - estimate.gradient)[self._positions])
             self.remarks.append(f"cost estimated from {rows:,} of {cost.rows:,} rows")
+        elif cost.setting.data and not cost.setting.data.is_local:
+            self._cost = cost.subset(slice(None))  # or each value would be a round on the cluster
         work = width * self._cost.rows + _PASS if cost.rows else width
         count = int(np.clip(_WORK / work, fewest, most))
         if not formula:  # Nothing tells what one call takes.
@@ -181,6 +183,15 @@ class Section:
         """Evenly spaced values of one parameter, within its bounds."""
         low, high = np.clip([low, high], self.lower[axis], self.upper[axis])
         return np.linspace(low, high, count)
+
+
+def only(result: Any) -> Result:
+    if not isinstance(result, Result):
+        raise TypeError(
+            f"This takes one result of talweg.minimize, not {result!r:.80}. For several, use "
+            "compare, or choose one by its position."
+        )
+    return result
 
 
 def labelled(results: Runs) -> dict[str, Result]:

@@ -31,6 +31,8 @@ def new_figure(width: float = 6.4, height: float = 4.4) -> Figure:
 def prepared(ax: Axes | None) -> Axes:
     """`ax`, or the axes of a new figure, with a light frame."""
     ax = new_figure().add_subplot() if ax is None else ax
+    if not isinstance(ax, Axes):
+        raise TypeError(f"ax must be Matplotlib's axes, not {ax!r:.80}. Give options by name.")
     ax.spines[["top", "right"]].set_visible(False)
     ax.tick_params(labelsize="small")
     return ax

@@ -31,6 +31,8 @@ def sweep(
     A rate diverges if its run says so, or ends above its start. The default `rates` cover the
     four decades below the first that does. `options` are those of `talweg.minimize`.
     """
+    if options.get("checkpoint") is not None:
+        raise ValueError("A checkpoint holds one run, so sweep takes none.")
     options = {"tol": 0, "progress": False, "max_iter": max_iter} | options
 
     @cache

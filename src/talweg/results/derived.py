@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from talweg.backends.interpreter import evaluate
 from talweg.data.validation import numbers
 from talweg.graph import elementwise
 from talweg.objective import Parameters
+from talweg.objective.stochastic import refuse_draws
 from talweg.results.covariance import Covariance
 from talweg.trace import Untraceable, nesting, trace
 
@@ -35,9 +36,11 @@ def derived(
 
     found, values = function(parameters.unflatten(x.copy())), called(x)
     with np.errstate(all="ignore"):
-        jacobian = None
-        with contextlib.suppress(Untraceable):
+        try:
             jacobian = _traced(flat, parameters, x, values)
+        except Untraceable as reason:
+            refuse_draws("the derived quantity", reason, partial(called, x))
+            jacobian = None
         if jacobian is None:
             jacobian = _differences(called, x, covariance)
         errors = np.where(np.isfinite(values), covariance.errors_of(jacobian), np.nan)

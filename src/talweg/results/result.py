@@ -221,7 +221,7 @@ class Result:
         if self._problem is None:
             raise ValueError(
                 "This result was pickled or copied, so it no longer has the cost and the data. "
-                "Call standard_errors or intervals before saving it."
+                "Only the standard errors that were asked for before that are kept."
             )
         return Minimum(self._problem, self._point)
 

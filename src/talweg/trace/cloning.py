@@ -88,7 +88,8 @@ class Cloner:
         if kind is types.FunctionType:
             if value is dropout:
                 return value
-            return libraries.foreign(value) if _is_from_library(value) else self.clone(value)
+            is_foreign = _is_from_library(value) or libraries.is_front(value)
+            return libraries.foreign(value) if is_foreign else self.clone(value)
         if kind is types.ModuleType:
             return libraries.foreign(value) if is_library(value.__name__) else Proxy(value, self)
         if kind is list:
@@ -133,6 +134,8 @@ class Cloner:
         if issubclass(kind, StandIn) or issubclass(owner, enum.Enum | BaseException):
             return value
         if kind is types.SimpleNamespace or not is_library(owner.__module__):
+            return Proxy(value, self)
+        if hasattr(kind, "__dask_graph__"):  # which would put stand-ins into its tasks
             return Proxy(value, self)
         if hasattr(kind, "__next__") and not isinstance(value, io.IOBase):
             return Advancing(value)

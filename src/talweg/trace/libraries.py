@@ -20,7 +20,7 @@ from talweg.trace.functions.distributions import DISTRIBUTIONS, distribution_rul
 from talweg.trace.functions.reductions import rounding_of_sum
 from talweg.trace.loops import containers, lifting
 from talweg.trace.random import Seeded, check_outside_turns, draw, seeded_draw
-from talweg.trace.recording import USE_NUMPY, Untraceable, active, refuse
+from talweg.trace.recording import USE_NUMPY, RandomDraw, Untraceable, active, refuse
 from talweg.trace.rules import RULES, Rule, find, is_symbolic, lift
 from talweg.trace.solvers import front
 from talweg.trace.splines import Piecewise, cubic_spline, is_piecewise
@@ -38,6 +38,7 @@ _OUTPUT = {
 }
 _DISTRIBUTION_WORK = 200  # calls of NumPy, in the time that scipy.stats takes for one
 _GENERATORS = ("Generator", "RandomState", "Random")
+_FITS = ("minimize", "minimize_each", "least_squares", "curve_fit")
 _SEEDED = ("default_rng", "SeedSequence", "PCG64", "MT19937", *_GENERATORS)
 
 
@@ -180,6 +181,11 @@ def _override(real: Any) -> Callable[..., Any] | None:
     return None
 
 
+def is_front(function: types.FunctionType) -> bool:
+    """Whether it is one of talweg's own that a cost may call, but a trace must not enter."""
+    return _package(function) == "talweg" and _override(function) is not None
+
+
 def _written_in_python(function: Any) -> types.FunctionType | None:
     """Many NumPy functions are a few lines over others, and then trace like the user's own."""
     function = getattr(function, "_implementation", function)  # `__wrapped__` may be a stub
@@ -206,7 +212,7 @@ def _note_generator() -> None:
 def _refuse_randomness() -> None:
     advice = "Draw once, outside the cost, or train with a NumPy Generator that is made outside it"
     _note_generator()
-    refuse("a random draw differs from call to call", advice)
+    refuse("a random draw differs from call to call", advice, kind=RandomDraw)
 
 
 class Randomness(StandIn):
@@ -333,6 +339,31 @@ def _apply_along_axis(function: Any, axis: int, array: Any, *arguments: Any, **o
     return results.transpose(*range(axis), *inner, *range(axis, len(outer)))
 
 
+def _apply_to_rows(function: Any, params: Any, data: Any, *, threads: Any = None) -> Any:
+    """`talweg.apply`, in which dropout is off."""
+    given = data if isinstance(data, tuple) else (data,)
+    if any(hasattr(unwrap(each), "tocsr") for each in given):
+        refuse("apply takes sparse rows inside a cost", "Give them to minimize as data=")
+    tables = [call(np.asarray, each) for each in given]
+    recording, rows = active.get(), len(tables[0])
+    chance, recording.chance = recording.chance, None
+
+    def at(k: Any) -> Any:
+        result = function(params, *[table[k] for table in tables])
+        if isinstance(result, tuple | dict):
+            refuse("apply returns several arrays inside a cost", "Call it once for each")
+        return result
+
+    try:
+        return call(np.array, lifting.each(at, rows, function, (params,)))
+    finally:
+        recording.chance = chance
+
+
+def _refuse_fit(*arguments: Any, **options: Any) -> None:
+    refuse("a fit inside a cost does not trace", "Find the root of its slope, as with fsolve")
+
+
 def _einsum(*arguments: Any, **options: Any) -> Any:
     """Of one operand, with nothing to sum, NumPy gives a view."""
     result, source = call(np.einsum, *arguments, **options), arguments[-1]
@@ -374,6 +405,8 @@ def _fsum(items: Any) -> Any:
 # Functions that take or give more than arrays, or whose results must be repeatable.
 OVERRIDES: dict[tuple[str, str], Callable[..., Any]] = {
     **front.OVERRIDES,
+    **{("talweg", name): _refuse_fit for name in _FITS},
+    ("talweg", "apply"): _apply_to_rows,
     ("numpy", "concatenate"): containers.concatenate,
     ("numpy", "hstack"): containers.hstack,
     ("numpy", "vectorize"): _vectorize,

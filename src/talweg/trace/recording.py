@@ -40,6 +40,10 @@ class Untraceable(Exception):
     work = 0.0  # of one call, as far as it was followed; see `Recording.work`
 
 
+class RandomDraw(Untraceable):
+    """The function draws from a generator that outlives the call."""
+
+
 class Watch(NamedTuple):
     """A value on which the graph may part from the function, where `path` is taken.
 
@@ -89,9 +93,11 @@ def refusal(cause: str, advice: str, place: str = "") -> Untraceable:
     return Untraceable(f"{place or here()}: {cause}. {advice}.")
 
 
-def refuse(cause: str, advice: str, place: str = "") -> NoReturn:
+def refuse(
+    cause: str, advice: str, place: str = "", kind: type[Untraceable] = Untraceable
+) -> NoReturn:
     """Give up on this trace, even if the user's code catches the exception."""
-    error = refusal(cause, advice, place)
+    error = kind(*refusal(cause, advice, place).args)
     recording = active.get(None)
     if recording and not recording.failure:
         recording.failure = error

@@ -1,6 +1,7 @@
 """Reads constraints in SciPy's forms: dicts, `LinearConstraint` and `NonlinearConstraint`."""
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from talweg.objective.constraints.joined import Constraint, Constraints
 from talweg.objective.extent import Box, box_of
 from talweg.objective.fallback import warn
 from talweg.objective.parameters import Parameters
+from talweg.objective.stochastic import refuse_draws
 from talweg.trace import Untraceable
 
 MOST_CONSTRAINTS = 10_000  # each is traced apart; one may have any number of rows
@@ -79,6 +81,7 @@ def _traced(called: Called, lower: Any, upper: Any) -> Constraint:
     try:
         return plain._replace(function=Traced(called))
     except Untraceable as reason:
+        refuse_draws(called.name, reason, partial(called.values, called.parameters.start))
         return plain.untraced(called, reason)
 
 
