@@ -14,6 +14,7 @@ import numpy as np
 
 from talweg.backends.interpreter import Interpreter
 from talweg.graph import Kind, Node, contract, full, leaf, rewrite, walk
+from talweg.graph.sparse import take_rows
 
 RATE = leaf("rate of the step")
 ROW_COUNT = leaf("live rows of the tile")
@@ -103,7 +104,7 @@ class Loop:
             window = slice(base, base + tile)
             chosen = window if span.order is None else span.order[window]
             rows = [
-                rows_last(table[chosen], node.kind.dtype(self.real), multiplied)
+                rows_last(take_rows(table, chosen), node.kind.dtype(self.real), multiplied)
                 for table, node, multiplied in zip(
                     tables, self.rows, self.only_multiplied, strict=True
                 )

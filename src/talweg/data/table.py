@@ -12,7 +12,7 @@ from talweg.backends.loop import Loop, Span
 from talweg.backends.threads import each
 from talweg.graph import Kind, Node, leaf
 from talweg.graph.pairs import pair_leaf, paired
-from talweg.graph.sparse import sparse_leaf
+from talweg.graph.sparse import sparse_leaf, take_rows
 
 _SCAN = 1 << 20  # elements looked through for NaN at a time
 
@@ -66,7 +66,7 @@ class Data:
     def take(self, rows: np.ndarray | slice) -> "Data":
         """These rows: views for a slice, copies for an array of positions."""
         weights = None if self.weights is None else self.weights[rows]
-        return Data(tuple(_take(table, rows) for table in self.tables), weights)
+        return Data(tuple(take_rows(table, rows) for table in self.tables), weights)
 
     def numbered(self) -> "Data":
         """With the rows' numbers as a last table."""
@@ -147,7 +147,7 @@ def _gaps(table: Any, weights: np.ndarray | None, threads: int) -> Gaps:
     length = max(1, _SCAN * table.shape[0] // table.size)
 
     def scan(start: int) -> tuple[int, Gaps]:
-        piece = _take(table, slice(start, start + length))
+        piece = take_rows(table, slice(start, start + length))
         part = piece if (dense := isinstance(piece, np.ndarray)) else piece.data
         if (lowest := part.min(initial=0)) == lowest:
             return start, Gaps(0, 0)
@@ -164,15 +164,3 @@ def _gaps(table: Any, weights: np.ndarray | None, threads: int) -> Gaps:
 def merged_gaps(parts: Iterable[tuple[int, Gaps]]) -> Gaps:
     found = [(start + gaps.first, gaps.rows) for start, gaps in parts if gaps.rows]
     return Gaps(sum(rows for _, rows in found), found[0][0] if found else 0)
-
-
-def _take(table: Any, rows: np.ndarray | slice) -> Any:
-    """`table[rows]`. SciPy would copy a run of sparse rows, entry by entry."""
-    if isinstance(table, np.ndarray) or not isinstance(rows, slice) or rows.step:
-        return table[rows]
-    start, stop, _ = rows.indices(table.shape[0])
-    starts = table.indptr[start : max(start, stop) + 1]
-    view = type(table)((len(starts) - 1, table.shape[1]), dtype=table.dtype)
-    view.data, view.indices = (each[starts[0] : starts[-1]] for each in (table.data, table.indices))
-    view.indptr = starts - starts[0]
-    return view

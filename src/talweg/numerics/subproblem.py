@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from talweg.numerics import work
 from talweg.numerics.problem import Point, Problem
 from talweg.objective import TracedCost
 from talweg.objective.rewrites.narrowing import NarrowCost, can_narrow, rounded_up
 
 _WIDE = 500  # parameters
-_NARROW = 1 / 3  # of them, at the most
+_NARROW = 1 / 2  # of them, at the most
+_FIRM = 0.95  # of l1: a slope below it cannot free a parameter over a step that is negligible
 
 
 def is_wide(problem: Problem) -> bool:
@@ -35,10 +37,27 @@ def urges(problem: Problem, point: Point) -> np.ndarray:
     return np.where((point.x == 0) & (problem.l1 > 0), np.abs(pull) / problem.l1, np.inf)
 
 
+def most_urgent(urges: np.ndarray, count: int) -> np.ndarray | None:
+    """The places of the `count` or more greatest urges. None unless those are few."""
+    if (count := rounded_up(count)) > _NARROW * len(urges):
+        return None
+    return np.sort(np.argpartition(-urges, count)[:count])
+
+
+def covers(chosen: np.ndarray, marked: np.ndarray) -> bool:
+    return np.count_nonzero(marked[chosen]) == np.count_nonzero(marked)
+
+
 class Subproblem:
+    """`problem` is `whole` in the parameters at the sorted places `chosen`."""
+
     def __init__(self, whole: Problem, chosen: np.ndarray) -> None:
         assert isinstance(whole.cost, TracedCost)
-        self.whole, self.chosen, self.cost = whole, chosen, NarrowCost(whole.cost, chosen)
+        self._size, self.chosen, self.cost = (
+            whole.start.size,
+            chosen,
+            NarrowCost(whole.cost, chosen),
+        )
         vectors = {name: getattr(whole, name) for name in ("start", "l1", "lower", "upper")}
         parts: dict[str, Any] = {
             name: each if each is None else each[chosen] for name, each in vectors.items()
@@ -47,17 +66,26 @@ class Subproblem:
         self.problem.share *= min(self.problem.pass_work / whole.pass_work, 1)
 
     @classmethod
-    def of(cls, whole: Problem, urges: np.ndarray, count: int) -> Subproblem | None:
-        """In the `count` or more parameters with the greatest urges. None unless those are few."""
-        if (count := rounded_up(count)) > _NARROW * len(urges):
-            return None
-        return cls(whole, np.sort(np.argpartition(-urges, count)[:count]))
+    def of(cls, whole: Problem, chosen: np.ndarray) -> Subproblem:
+        """The last one is kept, since to cut out the columns takes longer than a pass."""
+        last = whole.recall(cls)
+        return last if last and last.chosen is chosen else whole.keep(cls(whole, chosen))
+
+    @classmethod
+    def around(cls, whole: Problem, point: Point) -> Subproblem | None:
+        """Without the parameters that l1 holds firmly at zero, if that leaves few."""
+        pulls, last = urges(whole, point), whole.recall(cls)
+        is_loose = ~(pulls < _FIRM)
+        if last and work.is_costly(whole) and covers(last.chosen, is_loose):
+            return last
+        chosen = most_urgent(pulls, int(np.count_nonzero(is_loose)))
+        return None if chosen is None else cls.of(whole, chosen)
 
     def cut(self, point: Point) -> Point:
         return point._replace(x=point.x[self.chosen], gradient=point.gradient[self.chosen])
 
     def spread(self, values: np.ndarray) -> np.ndarray:
         """With zeros for the other parameters."""
-        vector = np.zeros(self.whole.start.size, values.dtype)
+        vector = np.zeros(self._size, values.dtype)
         vector[self.chosen] = values
         return vector

@@ -12,6 +12,7 @@ from talweg.graph import contract, dependents, walk
 from talweg.numerics.problem import Point, Problem
 from talweg.objective import TracedCost
 from talweg.objective.programs.formula import sparse_products
+from talweg.objective.rewrites.narrowing import NarrowCost
 
 UNNOTICED = 3e8  # about a tenth of a second
 FEW = 100  # parameters, up to which a Hessian is always affordable
@@ -22,6 +23,7 @@ FACTORISATION = 1.5  # for each of its multiplications
 
 _FEW_PASSES = 4
 _PROFILES, _PRODUCTS = 300, 1000  # the passes that each may need, where a verdict is in sight
+_BRIEF = 200  # columns of a Hessian, which take as long as the 30 products of a short check
 _ITERATION = 3e5  # of Python, in an iteration of any method
 _METRIC = 1 << 26  # rows × parameters², in measuring a preconditioner
 _COSTLY = 3e6  # in a pass, from which passes are most of a run
@@ -105,7 +107,8 @@ def affords_matrix(problem: Problem) -> bool:
     if size <= FEW or size > 5 * FEW or not problem.is_exact:
         return size <= FEW
     dense_rows = each >= problem.cost.rows * size > 0
-    return dense_rows or each * size <= UNNOTICED
+    is_brief = isinstance(problem.cost, NarrowCost)  # the whole run takes only a few passes
+    return dense_rows or each * size <= (_BRIEF * iteration(problem) if is_brief else UNNOTICED)
 
 
 def affords_mixing(problem: Problem, batch: int) -> bool:

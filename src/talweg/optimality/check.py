@@ -21,7 +21,7 @@ from talweg.methods.smoothing import Certificate, kinks
 from talweg.numerics import work
 from talweg.numerics.curvature import Curvature
 from talweg.numerics.problem import OutOfPasses, Point, Problem
-from talweg.numerics.subproblem import Subproblem, is_wide, urges
+from talweg.numerics.subproblem import Subproblem, is_wide
 from talweg.numerics.tolerances import TOLERANCE, VISIBLE, measured, negligible, rounding
 from talweg.objective.black_box import UserCost
 from talweg.objective.rewrites.structure import has_treads
@@ -38,7 +38,6 @@ from talweg.optimality.verdict import Status, Verdict
 from talweg.optimality.vicinity import Vicinity
 
 _SLIDING = 1 / 6  # of a Hessian's price, that steps downhill may take in the hope of sparing it
-_FIRM = 0.95  # of l1: a slope below it cannot free a parameter over a step that is negligible
 _POLISH = 15  # Newton steps from a point that meets only a loose tolerance
 
 
@@ -139,8 +138,7 @@ def _wrong_gradient(problem: Problem, point: Point) -> Verdict | None:
 
 def _on_few(problem: Problem, point: Point, effort: Effort) -> Verdict | None:
     """The verdict without the parameters that l1 holds firmly at zero, if that leaves few."""
-    pulls = urges(problem, point)
-    if not (part := Subproblem.of(problem, pulls, int(np.count_nonzero(~(pulls < _FIRM))))):
+    if not (part := Subproblem.around(problem, point)):
         return None
     with part.problem.remembering():
         found = _judge(part.problem, part.cut(point), effort)

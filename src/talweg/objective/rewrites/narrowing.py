@@ -16,6 +16,7 @@ from talweg import graph
 from talweg.backends.interpreter import evaluate
 from talweg.data.table import Data
 from talweg.graph import Kind, Node
+from talweg.graph.sparse import take_columns
 from talweg.objective.cost import Setting
 from talweg.objective.parameters import Parameters
 from talweg.objective.programs.formula import Formula
@@ -94,7 +95,7 @@ class NarrowCost(TracedCost):
         arrays = dict(zip(formula.data, old.data.tables, strict=True)) if old.data else {}
         arrays |= whole.captured
         columns = {matrix: _columns(each, maps, count) for matrix, each in products.items()}
-        arrays |= {matrix: _taken(arrays[matrix], kept) for matrix, kept in columns.items()}
+        arrays |= {matrix: take_columns(arrays[matrix], kept) for matrix, kept in columns.items()}
         data = old.data and Data(tuple(arrays[leaf] for leaf in formula.data), old.data.weights)
         self.setting = _setting(old, chosen, data)
         self.notes, self._checks, self.results = (), (), ()
@@ -155,10 +156,6 @@ def rounded_up(count: int) -> int:
     """To a power of two, or one and a half times one."""
     step = 1 << max(count.bit_length() - 2, 1)
     return max(-(-count // step), 1) * step
-
-
-def _taken(matrix: Any, columns: np.ndarray) -> Any:
-    return matrix.take(columns, -1) if isinstance(matrix, np.ndarray) else matrix[:, columns]
 
 
 def _squares(matrix: Any) -> np.ndarray:
