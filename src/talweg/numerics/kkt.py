@@ -35,7 +35,7 @@ class KKT:
         """Whether the curvature is positive along the rows: whether each row, and nothing else,
         gives a negative eigenvalue (Gould 1985)."""
         rows, size = jacobian.shape
-        stiffness = np.abs(hessian.diagonal()) + primal
+        stiffness = np.abs(matrices.on_diagonal(hessian)) + primal
         soft = stiffness[(stiffness > 0) & (stiffness < 1)]
         columns = 1 / np.sqrt(np.maximum(stiffness, soft.mean() if len(soft) else 1.0))
         lengths = matrices.largest_in_rows(matrices.scaled(jacobian, np.ones(rows), columns))

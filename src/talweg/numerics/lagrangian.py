@@ -231,7 +231,8 @@ def sizes_at(problem: Problem, point: Point) -> np.ndarray:
 
 def _spans(problem: Problem, point: Point) -> np.ndarray:
     """How far each parameter must move to change the cost by its own size. NaN if that is zero."""
-    size, bends = point.magnitude or math.nan, np.abs(_hessian(problem, point.x).diagonal())
+    size = point.magnitude or math.nan
+    bends = np.abs(matrices.on_diagonal(_hessian(problem, point.x)))
     return np.fmin(size / np.abs(point.gradient), np.sqrt(size / bends))
 
 

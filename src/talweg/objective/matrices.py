@@ -4,19 +4,29 @@ A sparse one is a SciPy `coo_array`. Its zeros stay stored, and entries at one p
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
 
-Matrix: TypeAlias = Any  # either kind has `shape`, `T`, `@` and `diagonal`
+Matrix: TypeAlias = Any  # either kind has `shape`, `T` and `@`
 
 
 def from_entries(
     values: np.ndarray, rows: np.ndarray, columns: np.ndarray, shape: tuple[int, ...]
 ) -> Matrix:
+    """The indices are trusted, since SciPy's check of them takes longer than most of their uses."""
+    matrix = with_values(_empty(shape), values)
+    matrix.coords = rows.astype(np.intp, copy=False), columns.astype(np.intp, copy=False)
+    matrix.has_canonical_format = False
+    return matrix
+
+
+@lru_cache(maxsize=64)
+def _empty(shape: tuple[int, ...]) -> Matrix:
     from scipy.sparse import coo_array
 
-    return coo_array((values, (rows, columns)), shape)
+    return coo_array(shape)
 
 
 def entries(matrix: Matrix) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -96,6 +106,14 @@ def added(parts: Sequence[Matrix]) -> Matrix:
 def diagonal(values: np.ndarray) -> Matrix:
     places = np.arange(len(values))
     return from_entries(values, places, places, (len(values), len(values)))
+
+
+def on_diagonal(matrix: Matrix) -> np.ndarray:
+    """`matrix.diagonal()`, for which SciPy would sort the entries."""
+    if is_dense(matrix):
+        return matrix.diagonal()
+    values = np.where(matrix.row == matrix.col, matrix.data, 0.0)
+    return np.bincount(matrix.row, values, matrix.shape[0]).astype(float, copy=False)
 
 
 def _joined(parts: Sequence[Matrix], tops: Sequence[int], shape: tuple[int, ...]) -> Matrix:

@@ -46,7 +46,7 @@ def units_at(problem: Problem, x: np.ndarray, size: np.ndarray) -> Units:
     """Those in which the slopes at `x` lie between 1 and 100. Curvature stands in for a slope."""
     plain = Lagrangian.plain(problem)
     site, size = plain.at(x), size * (plain.lower < plain.upper)
-    bend = matrices.scaled(plain.hessian(x, 0 * site.values), size, size).diagonal()
+    bend = matrices.on_diagonal(plain.hessian(x, 0 * site.values)) * size * size
     slope = np.abs(np.nan_to_num(site.gradient * size, posinf=0, neginf=0)) + plain.l1 * size
     cost = max(slope.max(), min(np.abs(bend).max(), 1.0))
     rows = matrices.largest_in_rows(matrices.scaled(site.jacobian, np.ones(len(site.values)), size))
