@@ -27,9 +27,18 @@ def laps(count):
     return np.array(guess), i, j, measured
 
 
-def poses_with_talweg(count):
-    import talweg as tw
+def load_talweg():
+    """With the libraries that it loads for sparse problems: cold times leave imports out."""
+    import qdldl  # noqa: F401
+    import scipy.sparse  # noqa: F401
 
+    import talweg
+
+    return talweg
+
+
+def poses_with_talweg(count):
+    tw = load_talweg()
     guess, i, j, measured = laps(count)
 
     def cost(w):
@@ -67,8 +76,7 @@ def control(position, speed, force, xp):
 
 
 def control_with_talweg(steps):
-    import talweg as tw
-
+    tw = load_talweg()
     start = dict.fromkeys(["position", "speed", "force"], np.zeros(steps))
     dynamics = {"type": "eq", "fun": lambda w: control(**w, xp=np)[1]}
     limits = {"lower": {"force": -0.75, "position": -0.25}, "upper": {"force": 1.0}}
