@@ -32,6 +32,20 @@ def test_a_pose_graph_takes_few_steps():
     assert result.cost == pytest.approx(3 * len(i) - guess[1:].size, rel=0.2)
 
 
+def test_a_whole_step_may_raise_the_cost_on_the_way(monkeypatch):
+    """With this drift, steps that must each lower the cost take eight iterations."""
+    monkeypatch.setattr(structured, "SIGMA", np.array([0.05, 0.05, 0.02]))
+    guess, i, j, measured = structured.laps(3001)
+
+    def cost(w):
+        errors = structured.relative(np.vstack([guess[0], w]), i, j) - measured
+        return np.sum((errors / structured.SIGMA) ** 2)
+
+    result = tw.minimize(cost, guess[1:], method="newton")
+    assert result.converged and result.iterations <= 6
+    assert (np.diff(result.history.cost) <= 1e-9).all()
+
+
 def test_a_stiff_smoother():
     result = tw.minimize(lambda w: np.sum((w - Y) ** 2) + 1e8 * np.sum(np.diff(w, 2) ** 2), 0 * Y)
     matrix = sparse.eye_array(N) + 1e8 * steps(2).T @ steps(2)

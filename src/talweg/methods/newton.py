@@ -47,6 +47,7 @@ class NewtonState:
     lingering: int = 0
     convex: bool = True  # whether the last Hessian was
     sparse: bool = False  # whether its Hessians are
+    watches: bool = True  # until two whole steps have once done worse than a short one
 
     def has_collapsed(self, point: Point) -> bool:
         """Whether the trust region has shrunk to a thousandth of the parameters' own length."""
@@ -82,6 +83,11 @@ class Newton(Method[NewtonState]):
             state.gauss_newton, state.radius, state.scale = False, None, None
             return self.advance(problem, point, state, limit)
 
+        if state.sparse and state.gauss_newton and search.refusals and state.watches:
+            if end := _watchdog(site, search.end):
+                state.radius = max(float(search.radius), curvature.length(end.x - point.x))
+                return Step(end, 1.0, math.inf)
+            state.watches = False
         trial, reached, is_exact = search.trial, search.end, not state.gauss_newton
         state.radius = float(search.radius)
         state.gauss_newton &= falls_quickly(point, reached)
@@ -165,6 +171,25 @@ def _search(site: Site, radius: float) -> Search:
         is_new = search.x is not search.end.x
         search = review(site, search, site.problem.evaluate(search.x) if is_new else search.end)
     return search
+
+
+def _watchdog(site: Site, rival: Point) -> Point | None:
+    """The end of two whole Gauss-Newton steps, if below `rival` (Chamberlain and others 1982).
+
+    The first may set the shape of a long chain right and yet raise the cost. The second mends that.
+    """
+    problem = site.problem
+    with problem.probing():
+        middle = problem.evaluate(site.model.end(site.model.step().step))
+        if not problem.usable(middle):
+            return None
+        model = Model(problem, middle, sparse.Sparse(problem, middle, True))
+        end = problem.evaluate(model.end(model.step().step))
+    return (
+        end
+        if end.value < rival.value and problem.usable(end) and not site.crosses_pole(end)
+        else None
+    )
 
 
 def _polish(

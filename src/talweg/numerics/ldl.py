@@ -68,9 +68,21 @@ class SparseLDL:
     def solve(self, right: np.ndarray) -> np.ndarray:
         return self._solver.solve(right)
 
+    def multiplications(self) -> float:
+        """In the last factorisation, with ten for each entry that is written or read."""
+        counts = np.diff(self._solver.factors()[0].indptr).astype(float)
+        return float(counts.dot(counts) / 2 + 10 * (counts.sum() + 2 * self._upper.nnz))
+
     def times(self, vector: np.ndarray) -> np.ndarray:
         twice = self._upper.data.take(self._on_diagonal) * vector
         return self._upper @ vector + self._lower @ vector - twice
+
+
+def band_multiplications(rows: np.ndarray, columns: np.ndarray, size: int) -> float:
+    """The most that these entries of an upper triangle take in their own order: Σ width²/2."""
+    widths = np.zeros(size, rows.dtype)
+    np.maximum.at(widths, columns, columns - rows)
+    return float(np.square(widths, dtype=float).sum() / 2)
 
 
 def multiplications(pattern: Any) -> float:

@@ -9,7 +9,7 @@ import numpy as np
 
 from talweg.numerics import work
 from talweg.numerics.curvature import Curvature, Direction, Inertia, Scaling, Trial, stand_in_scale
-from talweg.numerics.ldl import SparseLDL, multiplications
+from talweg.numerics.ldl import SparseLDL, band_multiplications, multiplications
 from talweg.numerics.problem import Point, Problem, finite
 from talweg.objective import matrices
 from talweg.objective.matrices import Matrix
@@ -18,6 +18,7 @@ from talweg.objective.programs.sparse_hessian import SparseHessian, sparse_hessi
 _WEAK, _NULL = 1e-3, 1e-3  # as for a dense matrix
 _TRACE = 1e-3  # of a step: less of it along level directions does no harm
 _COMPILED = 4  # times its count of work, that a pass over rows is faster than NumPy's gathers
+_TRIAL = 100  # iterations of L-BFGS, that a factorisation may take at worst to tell its price
 _SHORTEST = 0.01  # share of Newton's step, below which it is damped instead
 _GROWTH = 8.0  # of the shift until the matrix is positive definite; its cube while that is tiny
 _DAMPINGS, _SLACK = 12, 1.2  # that are tried, until a step is within this many times the radius
@@ -38,20 +39,27 @@ def price(problem: Problem, iterations: float) -> float:
 class _Factors:
     """What all Hessians of a problem share: their pattern, its ordering, and the last factors."""
 
-    def __init__(self, hessian: SparseHessian) -> None:
+    def __init__(self, hessian: SparseHessian, affordable: float) -> None:
+        """A factorisation that is sure to be `affordable` is tried, and its work is counted."""
         self.hessian, self.owner = hessian, object()
         _, rows, columns = matrices.entries(pattern := hessian.pattern)
         self.upper, every = np.flatnonzero(rows <= columns), np.arange(pattern.shape[0])
         self.rows, self.columns = rows[self.upper], columns[self.upper]
-        self.work = work.FACTORISATION * multiplications(pattern)
         self.ldl = SparseLDL(
             np.append(self.rows, every), np.append(self.columns, every), len(every)
         )
+        if band_multiplications(self.rows, self.columns, len(every)) <= affordable:
+            self.ldl.factorise(np.append(np.zeros(len(self.upper)), np.ones(len(every))))
+            self.work = work.FACTORISATION * self.ldl.multiplications()
+        else:
+            self.work = work.FACTORISATION * multiplications(pattern)
 
 
 def _factors(problem: Problem, hessian: SparseHessian) -> _Factors:
     known = problem.recall(_Factors)
-    return known if known and known.hessian is hessian else problem.keep(_Factors(hessian))
+    if known and known.hessian is hessian:
+        return known
+    return problem.keep(_Factors(hessian, _TRIAL * work.iteration(problem)))
 
 
 class Sparse(Curvature):
@@ -194,7 +202,7 @@ class Sparse(Curvature):
 
 def _equilibrated(problem: Problem, point: Point, matrix: Matrix) -> tuple[np.ndarray, np.ndarray]:
     """Scales that leave no entry of `matrix` much above one, and which of its rows are zero."""
-    scale = np.sqrt(np.abs(matrix.diagonal()))
+    scale = np.sqrt(np.abs(matrices.on_diagonal(matrix)))
     if scale.all() and np.abs(matrices.scaled(matrix, 1 / scale, 1 / scale).data).max() < 2:
         return scale, np.zeros(len(scale), bool)
     inert = matrices.largest_in_rows(matrix) == 0

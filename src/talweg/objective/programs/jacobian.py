@@ -24,6 +24,7 @@ _MOST_KEPT = 5_000_000  # entries, in an analysis that is kept for the next fit
 _SMALL = 10_000  # elements, up to which a matrix is dense whatever its zeros
 _LARGEST_BLOCK = 1 << 22  # elements in all arrays of a product with several directions
 _CALLS = 20
+_GATHERING = _CALLS // 4  # what those count for where gathers leave machine code a quarter to gain
 _FLOAT = np.dtype(float)
 
 Finish = Callable[[Node], Node] | None
@@ -31,16 +32,22 @@ Finish = Callable[[Node], Node] | None
 
 @lru_cache(maxsize=256)
 def _program(
-    inputs: tuple[Node, ...], output: Node, real: np.dtype, guarded: bool
+    inputs: tuple[Node, ...], output: Node, real: np.dtype, guarded: bool, calls: int = _CALLS
 ) -> Callable[..., list[Any]]:
-    return function(inputs, [output], real, _CALLS, guarded)
+    return function(inputs, [output], real, calls, guarded)
 
 
-def _run(inputs: tuple[Node, ...], output: Node, real: np.dtype, values: Sequence[Any]) -> Any:
+def _run(
+    inputs: tuple[Node, ...],
+    output: Node,
+    real: np.dtype,
+    values: Sequence[Any],
+    calls: int = _CALLS,
+) -> Any:
     """By plain products, and again by guarded ones if that gives NaN."""
-    (result,) = _program(inputs, output, real, False)(*values)
+    (result,) = _program(inputs, output, real, False, calls)(*values)
     if math.isnan(result.max(initial=0)):
-        (result,) = _program(inputs, output, real, True)(*values)
+        (result,) = _program(inputs, output, real, True, calls)(*values)
     return np.array(result, float)
 
 
@@ -124,7 +131,7 @@ class SparseJacobian:
 
     def __call__(self, *varying: np.ndarray) -> Matrix:
         values = [*(each.astype(self._real, copy=False)[()] for each in varying), *self._settled]
-        found = _run(self._plan.inputs, self._plan.values, self._real, values)
+        found = _run(self._plan.inputs, self._plan.values, self._real, values, _GATHERING)
         return matrices.with_values(self.pattern, found)
 
 
