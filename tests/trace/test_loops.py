@@ -41,7 +41,7 @@ def assert_agrees(cost, data=None, calls=0):
 
 @pytest.mark.parametrize("name", COSTS)
 def test_each_style_is_lifted_and_right(name, monkeypatch):
-    monkeypatch.setattr(recording, "_GLANCE", 0)  # the lightest of these are sooner unrolled
+    monkeypatch.setattr(recording, "_FAST_PATH", 0)  # the lightest of these are sooner unrolled
     traced = trace(COSTS[name], W)
     assert traced.has_lifted and size(traced) < 200
     assert_agrees(COSTS[name])

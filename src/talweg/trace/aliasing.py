@@ -21,8 +21,12 @@ def shared(
 ) -> Any:
     """`result`, or a storage for it that follows `source`. `rest` are the other arguments."""
     name, storage = getattr(real, "__name__", ""), source._storage
-    viewing = rule and (rule.form == "view" or name in _VIEWING or options.get("copy") is False)
-    viewing = viewing or (name == "diag" and type(result) is Node and result.ndim == 1)
+    if name == "diag":
+        viewing = type(result) is Node and result.ndim == 1
+    elif rule:
+        viewing = rule.form == "view" or name in _VIEWING or options.get("copy") is False
+    else:
+        viewing = False
 
     def follow(part: Any, position: int | None) -> Any:
         def derive(parent: Storage) -> Any:
@@ -35,12 +39,8 @@ def shared(
                 return part
             return View(part, storage, derive) if viewing else Alias(part, [storage])
         whole = storage.outline()
-        if (
-            viewing
-            and type(part) is type(whole) is Node
-            and whole.shape
-            and part.kind is whole.kind
-        ):
+        are_nodes = type(part) is type(whole) is Node
+        if viewing and are_nodes and whole.shape and part.kind is whole.kind:
             return Alias(part, [storage]) if source._labels else View(part, storage, derive)
         return part
 

@@ -18,7 +18,7 @@ from talweg.trace.calls import Method, compute
 from talweg.trace.control_flow import exceptions
 from talweg.trace.conversions import PLAIN, Convertible, flavour_of, holds_symbolic, unwrap
 from talweg.trace.flavours import BOXED, EITHER, MATRIX, NARROW, PANDAS, PYTHON, Flavour
-from talweg.trace.recording import active, is_sparse, refusal, refuse
+from talweg.trace.recording import active, is_sparse, refusal, refuse, refuse_function
 from talweg.trace.rules import RULES, Complex, Rule, Selection, find, is_symbolic, lift
 from talweg.trace.storage import Alias, Storage, View
 
@@ -28,11 +28,11 @@ _CHANGING_METHODS = {"put", "partition", "resize", "insert", "pop", "update"}
 
 
 def wrap(value: Any, flavour: Flavour | None = None, labels: frames.Labels = ()) -> Any:
-    """`flavour` and `labels` are those of a computed value."""
+    """The inverse of `unwrap`. `flavour` and `labels` are those of a computed value."""
     kind = type(value)
     if kind is Node or kind is Selection or kind is Complex:
         array = Array(Storage(value), flavour, labels)
-        if flavour is PYTHON and active.get().habits.tests_identity and array.dtype == bool:
+        if flavour is PYTHON and active.get().features.tests_identity and array.dtype == bool:
             return bool(array)
         return array
     if kind in PLAIN or kind is Array:
@@ -53,7 +53,7 @@ def apply(real: Callable[..., Any], rule: Rule | None, /, *arguments: Any, **opt
     """Call a library's function on the user's behalf."""
     recording = active.get()
     recording.spend()
-    if recording.turns.depth:
+    if recording.turns.depth:  # `Each` is of `loops.columns`, which imports this module
         arguments = tuple(x.operand() if type(x).__name__ == "Each" else x for x in arguments)
     if type(real) is np.ufunc and len(arguments) == real.nin + 1:
         arguments, options["out"] = arguments[:-1], arguments[-1]
@@ -65,8 +65,7 @@ def apply(real: Callable[..., Any], rule: Rule | None, /, *arguments: Any, **opt
         options = {name: unwrap(each) for name, each in options.items()}
         symbolic = symbolic or is_symbolic([*options.values()])
     if rule is None and holds_symbolic([values, options]):
-        name = getattr(real, "__name__", type(real).__name__)
-        refuse(f"talweg cannot differentiate {name}", "Write it with other NumPy functions")
+        refuse_function(getattr(real, "__name__", type(real).__name__))
     source = arguments[0] if arguments else None
     flavour, labels = None, ()
     try:
@@ -83,11 +82,13 @@ def apply(real: Callable[..., Any], rule: Rule | None, /, *arguments: Any, **opt
         raise
     if type(source) is Array and not (labels or (rule and rule.form == "elementwise")):
         converted = symbolic and (flavour in NARROW) != (source._flavour in NARROW)
-        result = result if converted else shared(real, rule, source, result, values[1:], options)
+        if not converted:
+            result = shared(real, rule, source, result, values[1:], options)
     return wrap(result, flavour, labels)
 
 
 def _changes(real: Any, rule: Rule | None, target: Any, options: Any) -> bool:
+    """Whether the call writes into `target`, its first argument."""
     if rule:
         return rule.form == "in place" or bool(options.get("inplace"))
     names = _CHANGING_METHODS if type(real) is Method else _CHANGING
@@ -114,12 +115,14 @@ def _apply_in_place(
         refuse("an array that the trace did not create is changed in place", "Copy it first")
     if rule:
         return target._storage.set(rule(*values, **options))
-    returned = real(changed := values[0].copy(), *values[1:], **options)
+    changed = values[0].copy()
+    returned = real(changed, *values[1:], **options)
     target._storage.set(changed)
     return wrap(returned)
 
 
 def call(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    """`apply`, with the function's own rule."""
     return apply(function, find(function), *arguments, **options)
 
 
@@ -191,7 +194,7 @@ def _unmodelled(what: str, real: Callable[..., Any]) -> Callable[..., Any]:
 
     def operate(*operands: Any) -> Any:
         if holds_symbolic(operands):
-            refuse(f"talweg cannot differentiate {what}", "Write it with other NumPy functions")
+            refuse_function(what)
         return wrap(real(*unwrap(operands)))
 
     return operate
@@ -202,6 +205,8 @@ def _unary(real: Callable[[Any], Any], name: str) -> Callable[["Array"], Any]:
 
 
 class Array(Convertible):
+    """Stands for a number, an array, a matrix or a pandas object, as its flavour says."""
+
     __slots__ = ()
     __hash__ = Convertible.__hash__
     __array_priority__ = __pandas_priority__ = 5000
@@ -340,8 +345,9 @@ class Array(Convertible):
         """A label or a column, or None for a rule. What the real type has and no rule gives is
         refused, since an `AttributeError` might be caught."""
         if self._flavour is PANDAS and type(self._storage.outline()) is Node:
-            if name in ("index", "columns")[: len(self._axes)]:
-                return self._axes[name == "columns"]
+            axes = dict(zip(("index", "columns"), self._axes, strict=False))
+            if name in axes:
+                return axes[name]
             if not rules and name in self._axes[-1]:
                 return self[name]
         if self._flavour is PANDAS:
@@ -349,7 +355,7 @@ class Array(Convertible):
         elif not hasattr(self._example(), name):
             raise AttributeError(f"{type(self._example()).__name__!r} has no attribute {name!r}")
         elif not rules:
-            refuse(f"talweg cannot differentiate .{name}", "Write it with other NumPy functions")
+            refuse_function(f".{name}")
         return None
 
 

@@ -24,7 +24,7 @@ from talweg.trace.flavours import (
     Flavour,
 )
 from talweg.trace.recording import active, is_sparse, refuse
-from talweg.trace.rules import Complex, Rule, Selection, lift
+from talweg.trace.rules import Complex, Rule, Selection, lift, unmasked
 
 _COUNTING = (operator.add, operator.sub, operator.mul, operator.neg, operator.pos, abs)
 _LOG_OF_LEAST = math.log(math.ulp(0.0))
@@ -46,6 +46,7 @@ class Method:
 
 
 def _is_operator(real: Any) -> bool:
+    """Whether the user wrote `a + b`, say, and not `np.add(a, b)`."""
     return real is abs or getattr(real, "__module__", None) == "_operator"
 
 
@@ -72,7 +73,7 @@ def compute(
         if type(result) is Node:
             exceptions.follow_python(real, values, result, python is not EITHER)
         return result, python or PYTHON, ()
-    if recording.habits.catches:
+    if recording.features.catches:
         recording.check_floating_errors(result)
     if not is_operator:
         family = _family(real)
@@ -104,10 +105,11 @@ def _watch_tails(method: Any, result: Node) -> None:
 
 
 def _flavoured(real: Any, arguments: Any, given: list[Any], options: Any, result: Any) -> Flavoured:
+    """`result`, as the type that NumPy or pandas gives for arguments of the `given` flavours."""
     recording, name = active.get(), getattr(real, "__name__", "")
     if name in _GIVING_PYTHON:
         return result, PYTHON, ()
-    node = result.values if type(result) is Selection else result
+    node = unmasked(result)
     if type(node) is Complex and (recording.narrow or recording.single):
         flavour = _precision(real, name, arguments, options, given, node)
         return _narrowed(node, flavour, arguments[0]), flavour, ()
@@ -126,16 +128,18 @@ def _flavoured(real: Any, arguments: Any, given: list[Any], options: Any, result
 
 
 def _narrowed(result: Any, flavour: Flavour | None, first: Any) -> Any:
-    if not flavour or (
-        flavour_of(first) is flavour and precision.only_moves(result, unwrap(first))
-    ):
+    """`result` rounded, unless it only rearranges a `first` argument that is so already."""
+    if not flavour:
+        return result
+    if flavour_of(first) is flavour and precision.only_moves(result, unwrap(first)):
         return result
     return precision.rounded(result, flavour)
 
 
 def _are_whole(values: list[Any]) -> bool:
     for each in values:
-        if each.kind is Kind.REAL if type(each) is Node else type(each) is not int:
+        is_whole = each.kind is not Kind.REAL if type(each) is Node else type(each) is int
+        if not is_whole:
             return False
     return True
 
@@ -159,7 +163,8 @@ def _as_python_counts(real: Any, values: list[Any], flavour: Flavour) -> list[An
 def _labels(real: Any, name: str, arguments: Any, options: Any, node: Node) -> frames.Labels:
     ufunc = type(real) is np.ufunc or _is_operator(real)
     if type(real) is Method:
-        name, ufunc = ("matmul", False) if name == "dot" else (name, name in frames.ELEMENTWISE)
+        ufunc = name in frames.ELEMENTWISE
+        name = "matmul" if name == "dot" else name
     axis = options.get("axis", arguments[1] if len(arguments) > 1 else 0)
     operands = [labels_of(each) for each in arguments]
     labels = frames.labels_of_result(name, ufunc, operands, axis, node.shape)
@@ -174,10 +179,7 @@ def _precision(
     """The narrow type of a result, as NumPy itself finds it for examples of the arguments."""
     if name not in _CONVERSIONS and not isinstance(real, type) and "dtype" not in options:
         listed = any(type(each) in (list, tuple) for each in arguments[:1])
-        wide = any(
-            flavour is None and (is_array(each) or isinstance(each, np.generic)) and _is_wide(each)
-            for each, flavour in zip(arguments, given, strict=True)
-        )
+        wide = any(map(_is_wide, arguments))
         if wide or not (listed or any(each in NARROW for each in given)):
             return None
     if not precision.is_fixed(result):
@@ -189,6 +191,9 @@ def _precision(
         return None
 
 
-def _is_wide(array: Any) -> bool:
-    dtype = getattr(array, "dtype", None)
+def _is_wide(value: Any) -> bool:
+    """Whether it makes NumPy compute in double precision, as a Python number does not."""
+    if flavour_of(value) or not (is_array(value) or isinstance(value, np.generic)):
+        return False
+    dtype = getattr(value, "dtype", None)
     return dtype == np.float64 or dtype == np.complex128

@@ -26,14 +26,14 @@ from talweg.trace.control_flow.blocks import KEYED, MERGED
 from talweg.trace.control_flow.bytecode import reads_attribute
 from talweg.trace.control_flow.merging import merged
 from talweg.trace.conversions import PLAIN, StandIn, unwrap
+from talweg.trace.keyed import Table, keyed
 from talweg.trace.loops import lifting
+from talweg.trace.overrides import vectorize
 from talweg.trace.random import dropout
 from talweg.trace.recording import Recording, active, is_library, refuse
 from talweg.trace.text import placeholder
 
-_BUILTINS = (
-    vars(builtins) | python.OVERRIDES | {MERGED: merged, KEYED: python.keyed} | lifting.BUILTINS
-)
+_BUILTINS = vars(builtins) | python.OVERRIDES | {MERGED: merged, KEYED: keyed} | lifting.BUILTINS
 
 
 def _range(*ends: Any) -> range:
@@ -41,7 +41,7 @@ def _range(*ends: Any) -> range:
     return turns
 
 
-_GLANCING = _BUILTINS | {"range": libraries.Function(range, behaviour=_range)}
+_FAST_PATH_BUILTINS = _BUILTINS | {"range": libraries.Function(range, behaviour=_range)}
 _MAPPINGS = (dict, collections.OrderedDict, collections.defaultdict, collections.Counter)
 _CONTAINERS = (list, set, collections.deque, *_MAPPINGS)
 _BUILT_IN_METHODS = (types.BuiltinFunctionType, types.MethodWrapperType)
@@ -70,8 +70,9 @@ class Cloner:
         if known := self._made.get(id(value)):
             return known[1]
         made = self._keep(value, self._make(value, kind))
-        for snapshot in () if is_new else self._recording.snapshots:
-            snapshot.add([made])
+        if not is_new:
+            for snapshot in self._recording.snapshots:
+                snapshot.add([made])
         return made
 
     def load(self, names: dict[str, Any], name: str, value: Any) -> Any:
@@ -93,7 +94,7 @@ class Cloner:
         if kind is types.ModuleType:
             return libraries.foreign(value) if is_library(value.__name__) else Proxy(value, self)
         if kind is list:
-            made = self._keep(value, python.Table())
+            made = self._keep(value, Table())
             made.extend(map(self.stand_in, value))
             return made
         if kind in _MAPPINGS:
@@ -117,10 +118,9 @@ class Cloner:
             function, arguments, options = self.stand_in((value.func, value.args, value.keywords))
             return kind(function, *arguments, **options)
         if kind is np.vectorize:
-            vectorize = libraries.OVERRIDES["numpy", "vectorize"]
             return vectorize(self.stand_in(value.pyfunc), value.otypes, value.excluded)
         if kind.__name__ in ("CPUDispatcher", "_lru_cache_wrapper") or hasattr(kind, "_meter"):
-            return self.stand_in(value.__wrapped__)  # Numba's, functools' and a front's
+            return self.stand_in(value.__wrapped__)  # of Numba, of functools, or a count of calls
         if kind is set:
             return value.copy()
         if kind is collections.deque:
@@ -162,9 +162,8 @@ class Cloner:
             except ValueError:  # not assigned yet
                 continue
             for_super = isinstance(contents, type) and "__class__" in code.co_freevars
-            self._made[id(cell)][1].cell_contents = (
-                contents if for_super else self.stand_in(contents)
-            )
+            new_cell = self._made[id(cell)][1]
+            new_cell.cell_contents = contents if for_super else self.stand_in(contents)
         if function.__defaults__ or function.__kwdefaults__ or function.__dict__:
             parts = function.__defaults__, function.__kwdefaults__, function.__dict__
             clone.__defaults__, clone.__kwdefaults__, clone.__dict__ = self.stand_in(parts)
@@ -203,7 +202,7 @@ class Namespace(dict[str, Any]):
 
     def __init__(self, real: dict[str, Any], cloner: Cloner) -> None:
         self._real, self._cloner = real, cloner
-        builtin = _GLANCING if cloner._recording.glances else _BUILTINS
+        builtin = _FAST_PATH_BUILTINS if cloner._recording.is_fast_path else _BUILTINS
         self["__builtins__"], self["__name__"] = builtin, real.get("__name__")
         self["__package__"] = real.get("__package__")
 
@@ -217,7 +216,7 @@ class Proxy(StandIn):
     __slots__ = ("_changed", "_cloner", "_real")
 
     def __init__(self, real: Any, cloner: Cloner) -> None:
-        for name, value in zip(Proxy.__slots__, (False, cloner, real), strict=True):
+        for name, value in {"_changed": False, "_cloner": cloner, "_real": real}.items():
             object.__setattr__(self, name, value)
 
     @property  # type: ignore[misc]
@@ -320,14 +319,8 @@ def _forward(name: str, binary: bool) -> Any:
 
 
 _ARITHMETIC = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul"]
-for _name in [
-    *_ARITHMETIC,
-    *[side + each for each in _ARITHMETIC for side in "ri"],
-    "lt",
-    "le",
-    "gt",
-    "ge",
-]:
+_REFLECTED_AND_IN_PLACE = [side + name for name in _ARITHMETIC for side in "ri"]
+for _name in [*_ARITHMETIC, *_REFLECTED_AND_IN_PLACE, "lt", "le", "gt", "ge"]:
     setattr(Proxy, f"__{_name}__", _forward(f"__{_name}__", binary=True))
 _PROTOCOLS = "getitem setitem delitem len contains enter exit neg abs fspath"
 for _name in _PROTOCOLS.split():

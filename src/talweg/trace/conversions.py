@@ -13,7 +13,7 @@ from talweg.graph.elementwise import cast, logical_not
 from talweg.trace import flavours, frames
 from talweg.trace.flavours import BOXED, EITHER, MATRIX, PANDAS, PYTHON, SINGLE, Flavour
 from talweg.trace.recording import active, refuse
-from talweg.trace.rules import Complex, Selection, is_symbolic
+from talweg.trace.rules import Complex, is_symbolic, unmasked
 from talweg.trace.storage import Storage
 from talweg.trace.text import placeholder
 
@@ -24,6 +24,8 @@ _KEEP = "Keep to NumPy, math and scipy.special, and to arrays that the cost crea
 
 
 class Convertible:
+    """The part of an `Array` that turns it into something else. It makes no calls."""
+
     __slots__ = ("_axes", "_flavour", "_storage")
 
     def __init__(
@@ -43,7 +45,7 @@ class Convertible:
         value = self._storage.outline()
         if not is_symbolic(value):
             return value.known if type(value) is frames.Frame else self._storage.get()
-        one, shape = self.dtype.type(1), (value.values if type(value) is Selection else value).shape
+        one, shape = self.dtype.type(1), unmasked(value).shape
         if self._flavour is PYTHON or self._flavour is EITHER:
             return one.item()
         array = np.broadcast_to(one, shape) if shape or self._flavour is BOXED else one
@@ -57,8 +59,7 @@ class Convertible:
 
     @property
     def dtype(self) -> np.dtype:
-        value = self._storage.outline()
-        value = value.values if type(value) is Selection else value
+        value = unmasked(self._storage.outline())
         if type(value) is Complex:
             return np.dtype(np.complex64 if self._flavour is SINGLE else complex)
         if not isinstance(value, Node):
@@ -147,13 +148,17 @@ def holds_symbolic(value: Any) -> bool:
     """Like `is_symbolic`, for anything that a library might be given and keep."""
     if is_array(value):
         return is_symbolic(value._storage.outline())
-    if type(value).__name__ == "Stacked":
+    if type(value).__name__ == "Stacked":  # of `loops.lists`, which imports this module
         return holds_symbolic(vars(value))
     if issubclass(type(value), dict):
         return any(map(holds_symbolic, value.values()))
     if issubclass(type(value), list | tuple):
         return any(map(holds_symbolic, value))
     return is_symbolic(value)
+
+
+def is_computed_array(value: Any) -> bool:
+    return is_array(value) and is_symbolic(value._storage.outline())
 
 
 def is_array(value: Any) -> bool:

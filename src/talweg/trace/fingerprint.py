@@ -1,12 +1,13 @@
 """Tells that a function would be traced as before, without tracing it."""
 
-import dis
 import types
 from collections.abc import Hashable
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
+
+from talweg.trace.control_flow.bytecode import has_instruction, within
 
 _MOST_BYTES = 1 << 15  # of an array, which are compared in less time than a trace takes
 _DEEPEST = 8  # functions that call each other
@@ -83,8 +84,8 @@ def _is_pure(name: str) -> bool:
 @lru_cache(maxsize=256)
 def _names(code: types.CodeType) -> tuple[str, ...]:
     """All that may be globals. Code that imports, reads or looks names up could reach anything."""
-    inner = [_names(each) for each in code.co_consts if isinstance(each, types.CodeType)]
-    opcodes = {dis.opname[byte] for byte in code.co_code[::2]}
-    if "IMPORT_NAME" in opcodes or _OUTWARD.intersection(code.co_names):
+    codes = within(code)
+    names = dict.fromkeys(name for each in codes for name in each.co_names)
+    if _OUTWARD.intersection(names) or any(has_instruction(each, "IMPORT_NAME") for each in codes):
         raise _Changeable
-    return tuple(dict.fromkeys(sum(inner, code.co_names)))
+    return tuple(names)

@@ -44,11 +44,9 @@ def of_known(value: Any) -> Flavour | None:
         return of_dtype(value.dtype)
     if kind.__name__.endswith("_matrix") and is_sparse(value):
         return MATRIX
-    return (
-        _BY_NAME.get(kind.__name__)
-        if kind.__module__[:6] in ("pandas", "numpy", "talweg")
-        else None
-    )
+    if kind.__name__ in _BY_NAME and kind.__module__.startswith(("pandas", "numpy", "talweg")):
+        return _BY_NAME[kind.__name__]
+    return None
 
 
 def of_operation(operands: list[Flavour | None]) -> Flavour | None:

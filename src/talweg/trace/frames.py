@@ -78,13 +78,18 @@ def method_options(name: str, arguments: tuple[Any, ...], options: dict[str, Any
     spread = {"ddof": 1} if name in ("std", "var") else {}
     options = {key: each for key, each in options.items() if (key, each) != ("skipna", True)}
     if isinstance(axis := options.get("axis"), str):
-        options["axis"] = int(axis == "columns")
+        options["axis"] = 1 if axis == "columns" else 0
     return ({} if arguments else {"axis": 0}) | spread | options
 
 
 def align(first: Any, second: Any) -> None:
     if first is not second and not first.equals(second):
         refuse("pandas objects with different labels are combined", "Give them one index first")
+
+
+def _align_last_axes(first: Labels, second: Labels) -> None:
+    for pair in zip(reversed(first), reversed(second), strict=False):
+        align(*pair)
 
 
 def labels_of_result(
@@ -110,8 +115,7 @@ def labels_of_result(
     if not (ufunc or name in _KEEPING) or len(shape) != len(own):
         return ()
     for labels in operands:
-        for pair in zip(labels[::-1], own[::-1], strict=False):
-            align(*pair)
+        _align_last_axes(labels, own)
     return own
 
 
@@ -142,7 +146,8 @@ def read(value: Any, labels: Labels, indexer: str, key: Any) -> tuple[Any, Label
         key = key[0]
     if _is_mask(key):
         return indexing.read(lift(value), key), labels
-    if type(key) is not Node or key.shape or not key.kind or (len(labels) > 1 and not indexer):
+    is_number = type(key) is Node and not key.shape and key.kind is not Kind.BOOL
+    if not is_number or (len(labels) > 1 and not indexer):
         refuse("this computed key into a pandas object does not trace", _USE_ARRAYS)
     position = key if indexer in ("iloc", "iat") else _position(labels[0], key)
     return indexing.read(lift(value), position), labels[1:]
@@ -171,6 +176,5 @@ def written_key(labels: Labels, indexer: str, key: Any, value: Any, its_labels: 
         places, target = _places(labels, indexer, key)
     except KeyError:
         refuse("a label is added to a computed series or frame", _USE_ARRAYS)
-    for pair in zip(target[::-1], its_labels[::-1], strict=False):
-        align(*pair)
+    _align_last_axes(target, its_labels)
     return np.unravel_index(places, tuple(map(len, labels)))

@@ -1,4 +1,8 @@
-"""NumPy's indexing on nodes: reading `x[key]`, and the array that `x[key] = value` leaves."""
+"""NumPy's indexing on nodes: reading `x[key]`, and the array that `x[key] = value` leaves.
+
+A key of known integers and slices is a *window*, and becomes a slice of the graph. Arrays of
+indices become a gather, and a computed mask a `Selection`.
+"""
 
 import functools
 import math
@@ -14,13 +18,28 @@ from talweg.graph.views import Window
 from talweg.trace.loops import ragged
 from talweg.trace.loops.writes import Write, row_of
 from talweg.trace.recording import IndexCheck, active, refuse
-from talweg.trace.rules import Selection, is_symbolic, lift, table
+from talweg.trace.rules import Selection, is_symbolic, lift, refuse_selection, rows_at, table
 
 element = functools.lru_cache(maxsize=1024)(graph.slice_)
 
 
 def is_integer(part: Any) -> bool:
     return type(part) is int or isinstance(part, np.integer)
+
+
+def as_tuple(key: Any) -> tuple[Any, ...]:
+    return key if type(key) is tuple else (key,)
+
+
+def is_basic(key: Any) -> bool:
+    """Whether it is NumPy's basic indexing, which gives a view."""
+    return all(map(_is_basic_part, as_tuple(key)))
+
+
+def _is_basic_part(part: Any) -> bool:
+    if type(part) is Node:
+        return part.kind is Kind.INTEGER and not part.shape
+    return part is None or part is ... or type(part) is slice or is_integer(part)
 
 
 def _within(index: int, length: int) -> int:
@@ -33,7 +52,7 @@ def window(key: Any, shape: Shape) -> Window | None:
     """The window that a key of known integers and slices picks, or None for any other key."""
     if type(key) is int and len(shape) == 1:
         return (_within(key, shape[0]),)
-    parts = key if type(key) is tuple else (key,)
+    parts = as_tuple(key)
     if not all(is_integer(part) or type(part) is slice or part is ... for part in parts):
         return None
     if is_symbolic(parts):
@@ -65,7 +84,7 @@ def _spelled_out(parts: Any, shape: Shape) -> list[Any]:
 
 def _parts(key: Any) -> list[Any]:
     """Each part of the key as a slice, None, an ellipsis, an array or a node."""
-    return [_part(part) for part in (key if type(key) is tuple else (key,))]
+    return [_part(part) for part in as_tuple(key)]
 
 
 def _part(part: Any) -> Any:
@@ -106,9 +125,13 @@ def _computed_mask(parts: list[Any], shape: Shape) -> Node | None:
         return None
     if not all(type(part) is slice and part == slice(None) for part in rest):
         return None
+    _check_mask(mask, shape)
+    return mask
+
+
+def _check_mask(mask: Node | np.ndarray, shape: Shape) -> None:
     if mask.shape != shape[: mask.ndim]:
         raise IndexError(f"a mask of shape {mask.shape} does not fit an array of shape {shape}")
-    return mask
 
 
 def _first_step(x: Node, key: Any) -> tuple[int, Any, tuple[Any, ...]] | None:
@@ -116,16 +139,11 @@ def _first_step(x: Node, key: Any) -> tuple[int, Any, tuple[Any, ...]] | None:
 
     That is one with a computed slice, or inside a lifted loop one with a computed position.
     """
-    parts = key if type(key) is tuple else (key,)
+    parts = as_tuple(key)
     places = [k for k, part in enumerate(parts) if type(part) is slice and is_symbolic(part)]
     if not places and active.get().turns.depth:
         places = [k for k, part in enumerate(parts) if type(part) is Node]
-        basic = (
-            is_integer(part) or type(part) in (slice, Node) or part is ... or part is None
-            for part in parts
-        )
-        numbers = (parts[k].kind is Kind.INTEGER and not parts[k].shape for k in places)
-        if not (all(basic) and all(numbers)) or (places[1:] and active.get().turns.is_fixed(x)):
+        if not is_basic(parts) or (len(places) > 1 and active.get().turns.is_constant(x)):
             return None
     if not places:
         return None
@@ -134,29 +152,30 @@ def _first_step(x: Node, key: Any) -> tuple[int, Any, tuple[Any, ...]] | None:
     axis = x.ndim - 1 - taken[1] if any(each is ... for each in before) else taken[0]
     if sum(taken) >= x.ndim:
         raise IndexError(f"too many indices for an array of shape {x.shape}")
-    return axis, part, (*before, *[slice(None)] * (type(part) is slice), *after)
+    kept = (slice(None),) if type(part) is slice else ()
+    return axis, part, (*before, *kept, *after)
+
+
+def _is_mask_within(key: Any, x: Selection) -> bool:
+    """As in `x[x > 0]`."""
+    return type(key) is Selection and key.mask is x.mask and key.values.kind is Kind.BOOL
 
 
 def read_selection(x: Selection, key: Any) -> Node | Selection:
     """Its first axis can be indexed only if its elements come first."""
-    first, *rest = key if type(key) is tuple else (key,)
+    first, *rest = as_tuple(key)
     if type(first) is slice and not is_symbolic(first) and first == slice(None):
         return Selection(lift(read(x.values, key)), x.mask)
-    if (
-        type(first) is Selection
-        and first.mask is x.mask
-        and first.values.kind is Kind.BOOL
-        and not rest
-    ):
+    if _is_mask_within(first, x) and not rest:
         return Selection(x.values, x.mask & first.values)
     x = ragged.compacted(x) if active.get().turns.depth else x
     length = ragged.length_of(x)
     if length and type(first) is slice:
-        picked = ragged.sliced(x.values, first, length)
-        return (read if type(picked) is Node else read_selection)(picked, (slice(None), *rest))  # type: ignore[arg-type]
+        picked, key = ragged.sliced(x.values, first, length), (slice(None), *rest)
+        return read(picked, key) if isinstance(picked, Node) else read_selection(picked, key)
     if length and (is_integer(first) or (type(first) is Node and first.kind is Kind.INTEGER)):
         return read(x.values, (ragged.wrapped(first, length), *rest))
-    return lift(x)
+    return refuse_selection()
 
 
 def read(x: Node, key: Any) -> Node | Selection:
@@ -176,7 +195,11 @@ def read(x: Node, key: Any) -> Node | Selection:
     if mask := _computed_mask(parts, x.shape):
         values = graph.reshape(x, (mask.size, *x.shape[mask.ndim :]))
         return ragged.selected(values, graph.reshape(mask, (mask.size,)))
-    # First the slices and new axes, then one gather along the axes that arrays index.
+    return _read_advanced(x, parts)
+
+
+def _read_advanced(x: Node, parts: list[Any]) -> Node:
+    """First the slices and new axes, then one gather along the axes that arrays index."""
     spans: list[range] = []
     shape: list[int] = []
     indices: dict[int, Any] = {}
@@ -208,8 +231,7 @@ def _integer_parts(part: Any, shape: Shape) -> tuple[Any, ...]:
         return (part,)
     if type(part) is Node:
         refuse("a computed mask is combined with other indices", "Index in two steps")
-    if part.shape != shape[: part.ndim]:
-        raise IndexError(f"a mask of shape {part.shape} does not fit an array of shape {shape}")
+    _check_mask(part, shape)
     return part.nonzero()
 
 
@@ -230,9 +252,7 @@ def take_known(x: Node, index: np.ndarray) -> Node:
     if not (flat.size and step and (np.diff(flat) == step).all()):
         return graph.gather(x, table(index))
     span = range(int(flat[0]), int(flat[-1]) + (1 if step > 0 else -1), step)
-    return graph.reshape(
-        graph.slice_(x, (span, *map(range, x.shape[1:]))), index.shape + x.shape[1:]
-    )
+    return graph.reshape(rows_at(x, span), index.shape + x.shape[1:])
 
 
 def positions(shape: Shape) -> np.ndarray:
@@ -272,18 +292,23 @@ def write(x: Node, key: Any, value: Any) -> Node:
     if step := _first_step(x, key):
         return _write_stepwise(x, value, *step)
     if mask := _computed_mask(_parts(key), x.shape):
-        rest = x.shape[mask.ndim :]
-        if (
-            type(value) in (Node, Selection)
-            and mask.ndim == 1
-            and (whole := ragged.spread(value, mask))
-        ):
-            value = whole
-        elif type(value) is Selection and value.mask is graph.reshape(mask, (mask.size,)):
-            value = graph.reshape(value.values, x.shape)
-        else:
-            value = fitted(lift(value), rest, x.kind)
-        return select(graph.reshape(mask, mask.shape + (1,) * len(rest)), cast(value, x.kind), x)
+        return _write_masked(x, mask, value)
+    return _write_gathered(x, key, value)
+
+
+def _write_masked(x: Node, mask: Node, value: Any) -> Node:
+    rest = x.shape[mask.ndim :]
+    may_be_selected = type(value) in (Node, Selection) and mask.ndim == 1
+    if may_be_selected and (whole := ragged.spread(value, mask)):
+        value = whole
+    elif type(value) is Selection and value.mask is graph.reshape(mask, (mask.size,)):
+        value = graph.reshape(value.values, x.shape)
+    else:
+        value = fitted(lift(value), rest, x.kind)
+    return select(graph.reshape(mask, mask.shape + (1,) * len(rest)), cast(value, x.kind), x)
+
+
+def _write_gathered(x: Node, key: Any, value: Any) -> Node:
     places = lift(read(graph.constant(positions(x.shape)), key))
     value = fitted(lift(value), places.shape, x.kind)
     flat, everywhere = graph.reshape(x, (x.size,)), graph.constant(np.arange(x.size))
@@ -295,11 +320,11 @@ def write(x: Node, key: Any, value: Any) -> Node:
 
 
 def write_selection(x: Selection, key: Any, value: Any) -> Selection:
-    first, *rest = key if type(key) is tuple else (key,)
-    if type(first) is Selection and first.mask is x.mask and first.values.kind is Kind.BOOL:
+    first, *rest = as_tuple(key)
+    if _is_mask_within(first, x):
         return Selection(write(x.values, first.values, value), x.mask)
     if not (length := ragged.length_of(x)) or not (is_integer(first) or type(first) is Node):
-        lift(x)
+        refuse_selection()
     return Selection(write(x.values, (ragged.wrapped(first, length), *rest), value), x.mask)
 
 
@@ -312,11 +337,9 @@ def _write_stepwise(x: Node, value: Any, axis: int, part: Any, rest: tuple[Any, 
     index, count = ragged.span(part, x.shape[axis], x.shape[axis])
     old = graph.gather(front, index)
     if count and type(value) is Selection and not axis:
-        value = (
-            value.values
-            if value.mask is getattr(ragged.padded(old, count), "mask", None)
-            else value
-        )
+        target = ragged.padded(old, count)
+        if type(target) is Selection and target.mask is value.mask:
+            value = value.values
     new = graph.move_axis(write(graph.move_axis(old, 0, axis), rest, value), axis, 0)
     return graph.move_axis(ragged.replaced(front, index, new, count), 0, axis)
 

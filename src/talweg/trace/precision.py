@@ -21,11 +21,11 @@ def is_fixed(node: Node | Complex) -> bool:
     """Whether it does not depend on the parameters."""
     if isinstance(node, Complex):
         return all(map(is_fixed, node))
-    moving = active.get().moving
-    for each in graph.walk([node], stop=moving):
-        if each not in moving:
-            moving[each] = any(moving[source] for source in each.inputs)
-    return not moving[node]
+    varying = active.get().varying
+    for each in graph.walk([node], stop=varying):
+        if each not in varying:
+            varying[each] = any(varying[source] for source in each.inputs)
+    return not varying[node]
 
 
 def rounded(value: Any, flavour: Flavour) -> Any:

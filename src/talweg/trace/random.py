@@ -1,4 +1,9 @@
-"""The methods of NumPy's generators as functions of a key, and dropout."""
+"""Stand-ins for random generators, and dropout.
+
+A generator that the function seeds gives constants. The draws of one that outlives the call are
+functions of a key, or else are replayed; see `Chance`. `_METHODS` builds each of NumPy's methods
+from the few standard draws of a `_Source`.
+"""
 
 import contextvars
 import functools
@@ -16,8 +21,10 @@ from talweg.graph.random import random_bits, random_fraction
 from talweg.trace.array import apply, call, wrap
 from talweg.trace.chance import Chance
 from talweg.trace.conversions import StandIn, holds_symbolic, is_array, unwrap
+from talweg.trace.functions.ordering import count_before
+from talweg.trace.indexing import positions
 from talweg.trace.loops import draws
-from talweg.trace.recording import active, here, refuse
+from talweg.trace.recording import RandomDraw, active, here, refuse
 from talweg.trace.rules import lift, table
 
 _MOST_TRIALS = 10_000  # of a binomial, which draws each
@@ -53,7 +60,7 @@ def dropout(x: Any, rate: float) -> Any:
     return call(np.multiply, x, kept * (1 / (1 - rate)))
 
 
-def check_outside_turns() -> None:
+def _check_outside_turns() -> None:
     if active.get().turns.depth:
         refuse("a random generator is used in this way in every turn", "Do that before the loop")
 
@@ -65,7 +72,7 @@ def _known_draw(method: Any, /, *arguments: Any, **options: Any) -> Any:
     return draws.put_off(method, *unwrap(arguments), **options)
 
 
-def seeded_draw(method: Any, /, *arguments: Any, **options: Any) -> Any:
+def _seeded_draw(method: Any, /, *arguments: Any, **options: Any) -> Any:
     """Stands for a method of a generator that the function has seeded, and so gives constants."""
     if method.__name__ == "shuffle":
         return _shuffle(method.__self__, *arguments, **options)
@@ -77,7 +84,7 @@ def seeded_draw(method: Any, /, *arguments: Any, **options: Any) -> Any:
 
 
 def _shuffle(generator: Any, x: Any, axis: int = 0) -> None:
-    check_outside_turns()
+    _check_outside_turns()
     if is_array(x):
         x[...] = call(np.take, x, generator.permutation(x.shape[axis]), axis)
     else:
@@ -93,7 +100,7 @@ class Seeded(StandIn):
     @property
     def _real(self) -> Any:
         if self._depth != active.get().turns.depth:
-            check_outside_turns()
+            _check_outside_turns()
         return self._generator
 
     def __getattr__(self, name: str) -> Any:
@@ -101,10 +108,55 @@ class Seeded(StandIn):
             raise AttributeError(name)
         if self._depth or name == "seed" or not callable(getattr(self._generator, name)):
             return getattr(self._real, name)
-        return functools.partial(seeded_draw, getattr(self._generator, name))
+        return functools.partial(_seeded_draw, getattr(self._generator, name))
 
 
-def draw(chance: Chance, method: Any, arguments: Any, options: Any) -> Any:
+def note_generator() -> None:
+    if chance := active.get().chance:
+        chance.has_generator = True
+
+
+def refuse_randomness() -> None:
+    advice = "Draw once, outside the cost, or train with a NumPy Generator that is made outside it"
+    note_generator()
+    refuse("a random draw differs from call to call", advice, kind=RandomDraw)
+
+
+class Randomness(StandIn):
+    """A generator that outlives the call, or a method of one. A seeded one draws constants."""
+
+    def __init__(self, real: Any) -> None:
+        self._real = real
+
+    def __getattr__(self, name: str) -> "Randomness":
+        return Randomness(getattr(self._real, name))
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        recording, generator = active.get(), self._real.__self__
+        seeds = self._real.__name__ == "seed"
+        by_numpy = isinstance(generator, np.random.Generator | np.random.RandomState)
+        if id(generator) not in recording.seeded:
+            if recording.chance and by_numpy and not seeds:
+                return _draw(recording.chance, self._real, arguments, options)
+            if not (seeds and arguments):
+                refuse_randomness()
+            recording.seeded.add(id(generator))
+        if by_numpy and not seeds:
+            return _seeded_draw(self._real, *arguments, **options)
+        _check_outside_turns()
+        return apply(self._real, None, *arguments, **options)
+
+
+def seed(seed: int) -> None:
+    """Stands for `np.random.seed`."""
+    if seed is None:
+        refuse_randomness()
+    _check_outside_turns()
+    active.get().seeded.add(id(np.random.rand.__self__))  # type: ignore[attr-defined]
+    np.random.seed(unwrap(seed))
+
+
+def _draw(chance: Chance, method: Any, arguments: Any, options: Any) -> Any:
     """Stands for a call of a generator's `method`."""
     recording, name = active.get(), method.__name__
     recording.spend()
@@ -114,7 +166,7 @@ def draw(chance: Chance, method: Any, arguments: Any, options: Any) -> Any:
         refuse(f"{name} is no draw that talweg makes", f"Build it from {', '.join(_METHODS)}")
     generator = None if chance.key else chance.copy_of(method.__self__, recording.cloner)
     if recording.blocks:  # where a draw is made once for each path
-        check_outside_turns()
+        _check_outside_turns()
         chance.is_replayed = False
     if generator and not holds_symbolic([arguments, options]):
         return _known_draw(getattr(generator, name), *arguments, **options)
@@ -127,10 +179,8 @@ def _node(value: Any) -> Node:
 
 def _shape(size: Any, *parameters: Any) -> Shape:
     if size is None:
-        values = map(unwrap, parameters)
-        return np.broadcast_shapes(
-            *[(lift(v) if holds_symbolic(v) else np.asarray(v)).shape for v in values]
-        )
+        arrays = [lift(x) if holds_symbolic(x) else np.asarray(x) for x in map(unwrap, parameters)]
+        return np.broadcast_shapes(*[array.shape for array in arrays])
     size = unwrap(size)
     return tuple(map(operator.index, size if np.iterable(size) else [size]))
 
@@ -147,12 +197,12 @@ class _Source:
         if not chance:
             refuse("this draw depends on computed values", "Shift and scale a standard draw")
         if not chance.key:  # it cannot be compared with the function, as a lifted loop must be
-            check_outside_turns()
+            _check_outside_turns()
         recording.drawn, chance.is_replayed = recording.drawn + 1, False
         key = random_bits(chance.key or graph.constant(0), recording.drawn)
         for level in recording.turns.levels:
             key = random_bits(key, level.counter)
-        return key, table(np.arange(math.prod(shape)).reshape(shape))
+        return key, table(positions(shape))
 
     def fraction(self, shape: Shape) -> Node:
         key, counters = self._stream(shape)
@@ -216,10 +266,11 @@ def _integers(
     dtype: Any = int,
     endpoint: bool = False,
 ) -> Any:
-    low, high = (
-        call(np.asarray, each, dtype=int) for each in ((0, low) if high is None else (low, high))
-    )
-    drawn = low + source.below(high - low + bool(endpoint), _shape(size, low, high))
+    if high is None:
+        low, high = 0, low
+    low, high = call(np.asarray, low, dtype=int), call(np.asarray, high, dtype=int)
+    count = high - low + 1 if endpoint else high - low
+    drawn = low + source.below(count, _shape(size, low, high))
     return drawn > 0 if np.dtype(unwrap(dtype)).kind == "b" else drawn
 
 
@@ -243,7 +294,8 @@ def _choice(
     axis: int = 0,
     shuffle: bool = True,
 ) -> Any:
-    is_count = not (lengths := _shape(None, a))
+    lengths = _shape(None, a)
+    is_count = not lengths
     count, shape = operator.index(a) if is_count else lengths[axis], _shape(size)
     if not replace:  # the first to finish a race, at speeds p (Efraimidis and Spirakis 2006)
         times = wrap(-e.log(source.fraction((count,)))) / (1.0 if p is None else p)
@@ -252,17 +304,9 @@ def _choice(
         index = source.below(count, shape)
     else:
         sums = call(np.cumsum, p)
-        index = wrap(_search(_node(sums / sums[-1]), _node(source.standard("uniform", shape))))
+        shares, fractions = _node(sums / sums[-1]), _node(source.standard("uniform", shape))
+        index = wrap(count_before(shares, fractions, e.less_equal))
     return index if is_count else call(np.take, a, index, axis=axis)
-
-
-def _search(sums: Node, fractions: Node) -> Node:
-    """How many of `sums` each fraction has reached, by bisection. Indices stop at the last, 1."""
-    found = graph.full(fractions.shape, 0, Kind.INTEGER)
-    for level in reversed(range((sums.size - 1).bit_length())):
-        further = found + (1 << level)
-        found = e.select(graph.gather(sums, further - 1) <= fractions, further, found)
-    return found
 
 
 def _permutation(source: _Source, x: Any, axis: int = 0) -> Any:

@@ -1,4 +1,4 @@
-"""What one trace has seen so far: captured values, the path taken, index checks and notes."""
+"""The state of the trace that is `active`, and how a stand-in ends it with `refuse`."""
 
 import contextvars
 import functools
@@ -26,9 +26,9 @@ _LIBRARIES = sys.stdlib_module_names | {
 }  # fmt: skip
 
 SHORT = 16  # turns, up to which a loop is unrolled unless they are heavy
-_GLANCE = 500  # operations
+_FAST_PATH = 500  # operations, up to which unrolling is quicker than rewriting the source
 ELEMENTS_PER_CALL = 500  # that NumPy goes through in the time of a call on numbers
-EVERY = -1
+EVERY = -1  # see `Watch`
 USE_NUMPY = "Write this step with NumPy functions on arrays"
 
 number = functools.lru_cache(maxsize=256, typed=True)(constant)
@@ -104,7 +104,12 @@ def refuse(
     raise error
 
 
+def refuse_function(name: str) -> NoReturn:
+    refuse(f"talweg cannot differentiate {name}", "Write it with other NumPy functions")
+
+
 def explained(error: Exception) -> Untraceable:
+    """The refusal for an exception that a stand-in did not expect."""
     place = locate(reversed(list(traceback.walk_tb(error.__traceback__))))
     if "match pattern" in str(error):
         return refusal("a class pattern in `match` does not trace", "Use isinstance", place)
@@ -112,85 +117,107 @@ def explained(error: Exception) -> Untraceable:
 
 
 class Recording:
+    """One attempt at a trace, in which the function runs once for each path."""
+
     def __init__(self, budget: int, blocks: bool, unlifted: set[object] | None = None) -> None:
+        # The problem.
+        self.size = 0  # of the parameters
+        self.has_rows = False  # whether the function has further arguments
+        self.terminals = sys.stdout, sys.stderr  # before the function can redirect them
+        self.chance: Chance | None = None
+
+        # How this attempt goes about it.
         self.budget = budget  # of operations, over all paths
         self.blocks = blocks  # whether functions are cut into blocks
         self.most_paths = 256 if blocks else 16
-        self.captured: dict[Node, np.ndarray] = {}
         self.lifts = unlifted is not None  # whether long loops become loops of the graph
         self.unlifted = set(unlifted or ())  # all but these
-        self.has_lifted = False
-        self.glances = False  # whether it runs the code as it is, and gives up on a long loop
-        self.has_loops = False
-        self._ample = budget - _GLANCE  # the budget that a glance must leave
-        self.turns = Turns(self.captured)
-        self.snapshots: list[Any] = []  # of the loops that are being lifted
-        self.obstacle = ""  # why the last loop that was tried could not be
-        self.accuracy = 0.0  # the loosest tolerance of the solvers that the function calls
-        self.stepped_at = ""  # a loop or a solver whose steps may add up to a slope
-        self.seams: set[Node] = set()  # steps inside a rule, across which its value is continuous
-        self.size = 0  # of the parameters
-        self.has_rows = False  # whether the function has further arguments
-        self.checks: dict[IndexCheck, None] = {}
-        self.notes: dict[Hashable, str] = {}
-        self.path: dict[Node, bool] = {}  # the outcome of each condition in this run
-        self.met: dict[Node, bool] = {}  # and of those that it has reached
-        self.branch = ""  # where one of them is, for messages
-        self.raises = number(False)  # true on the paths where the function raises
-        self.raised: list[Exception] = []  # by `raise_if`, as the function itself would
-        self.codes: list[CodeType] = []  # the user's, to tell a literal from a variable
+        self.is_fast_path = False  # whether it runs the code as it is, and gives up on a long loop
+        self._fast_path_ends = budget - _FAST_PATH
+
+        # What decides the next attempt, if this one fails.
         self.failure: Untraceable | None = None
-        self.retry = False  # whether a failure might be mended by cutting into blocks
-        self.single = False  # whether the function computes in float32
-        self.narrow = False  # whether it has met a value that is narrower than float64
-        self.moving: dict[Node, bool] = {}  # whether a node depends on the parameters, if asked
-        self.habits = bytecode.Habits()
-        self.watched: dict[Watch, None] = {}
-        self.results: dict[Node, None] = {}  # the values that the function itself holds
-        self.work = 0.0  # of this run's calls, counted in NumPy calls on numbers
-        self.inexact: dict[Node, Untraceable] = {}  # values that the result must not depend on
-        self.underived: dict[Node, Untraceable] = {}  # and those that it may only test
-        self.leaked: dict[Node, Untraceable] = {}  # the leaves of turns, which it must not hold
-        self.terminals = sys.stdout, sys.stderr  # before the function can redirect them
-        self.mixed_types: set[type] = set()  # of numbers that are floats on other paths
-        self.extended: list[Node] = []  # leaves that are long doubles in the function
-        self.cloner: Any = None  # of this run
-        self.chance: Chance | None = None
-        self.drawn = 0  # random draws on the path so far, each of which has its own stream
+        self.retry = False  # whether cutting into blocks might mend it
+        self.has_loops = False
+        self.has_lifted = False
+        self.obstacle = ""  # why the last loop that was tried could not be lifted
+        self.branch = ""  # the place of one of many conditions, for messages
+
+        # The user's code and values.
+        self.codes: list[CodeType] = []
+        self.features = bytecode.Features()
+        self.captured: dict[Node, np.ndarray] = {}
         self.seeded: set[int] = set()  # the ids of the random generators that the function seeds
-        self.position = 0  # how many values this run has computed and captured
         self._by_identity: dict[int, tuple[Any, Node]] = {}
         self._by_position: dict[int, list[Node]] = {}
+
+        # This run.
+        self.cloner: Any = None
+        self.path: dict[Node, bool] = {}  # the outcome of each condition
+        self.reached: dict[Node, bool] = {}  # those of them that it has come to
+        self.position = 0  # how many values it has captured
+        self.drawn = 0  # its random draws so far, each of which has its own stream
+        self.work = 0.0  # of its calls, counted in NumPy calls on numbers
+        self.turns = Turns(self.captured)
+        self.snapshots: list[Any] = []  # of the loops that are being lifted
+
+        # Types that the graph does not have.
+        self.single = False  # whether the function computes in float32
+        self.narrow = False  # whether it has met a value that is narrower than float64
+        self.varying: dict[Node, bool] = {}  # whether a node depends on the parameters, if asked
+        self.mixed_types: set[type] = set()  # of numbers that are floats on other paths
+        self.extended: list[Node] = []  # leaves that are long doubles in the function
+
+        # What the `Trace` reports, and describes.
+        self.raises = number(False)
+        self.raised: list[Exception] = []  # by `raise_if`, as the function itself would
+        self.checks: dict[IndexCheck, None] = {}
+        self.notes: dict[Hashable, str] = {}
+        self.watched: dict[Watch, None] = {}
+        self.results: dict[Node, None] = {}
+        self.accuracy = 0.0
+        self.stepped_at = ""
+        self.seams: set[Node] = set()  # steps inside a rule, across which its value is continuous
+
+        # Nodes that are refused only if the result depends on them.
+        self.inexact: dict[Node, Untraceable] = {}
+        self.leaked: dict[Node, Untraceable] = {}  # the leaves of a loop's body
+        self.nondifferentiable: dict[Node, Untraceable] = {}  # which it may still test
 
     def admit(self, function: FunctionType) -> CodeType:
         """The code for the clone of a function."""
         code = function.__code__
-        if any(habits := bytecode.habits(code)):
-            self.habits |= habits
+        if any(features := bytecode.features(code)):
+            self.features |= features
         module = function.__globals__.get("__name__") or ""
-        lifts = self.lifts and not is_library(module) and not module.startswith("talweg.")
-        self.has_loops |= lifts and has_loops(code)
-        lifts &= not self.glances
-        self.codes.append(rewritten(code, code.co_filename, self.blocks, lifts))
-        if lifts and self.codes[-1] is code and has_loops(code):
+        is_users = not is_library(module) and not module.startswith("talweg.")
+        loops = self.lifts and is_users and has_loops(code)
+        self.has_loops |= loops
+        lifts = loops and not self.is_fast_path
+        new = rewritten(code, code.co_filename, self.blocks, lifts)
+        if lifts and new is code:
             self.obstacle = f"the source of {code.co_name}, which is missing or has been edited"
-        return self.codes[-1]
+        self.codes.append(new)
+        return new
 
     def note_turns(self, count: float) -> None:
-        """Rewriting a function's source takes longer than unrolling a few short loops."""
-        if count > SHORT and self.glances and self.has_loops:
+        """Leave the fast path if a loop of so many turns might be worth lifting."""
+        if count > SHORT and self.is_fast_path and self.has_loops:
             refuse("a loop may be long", "Lift it")
 
     def spend(self, operations: int = 1) -> None:
         self.budget -= operations
-        if self.budget < self._ample:
+        if self.budget < self._fast_path_ends:
             self.note_turns(math.inf)
-        if self.budget < 0 and len(self.path) > 8:
+        if self.budget >= 0:
+            return
+        if len(self.path) > 8:
             refuse("the conditions make too many paths", "Choose with np.where", self.branch)
-        if self.budget < 0 and self.obstacle:
-            refuse("this loop is too long to unroll", f"It would compile but for {self.obstacle}")
-        if self.budget < 0:
-            refuse("this loop is too long to unroll", "Use whole arrays, or pass the rows as data=")
+        advice = self._advice("Use whole arrays, or pass the rows as data=")
+        refuse("this loop is too long to unroll", advice)
+
+    def _advice(self, usual: str) -> str:
+        return f"It would compile but for {self.obstacle}" if self.obstacle else usual
 
     def decide(self, condition: Node) -> bool:
         """The outcome of an `if` in this run. New conditions are first taken to hold."""
@@ -199,28 +226,31 @@ class Recording:
         if (values := self.turns.known(condition)) is not None and values.min() == values.max():
             return bool(values.min())
         if len(self.path) >= self.most_paths and condition not in self.path:
-            advice = "Give the loop a fixed length, and choose with np.where"
-            advice = f"It would compile but for {self.obstacle}" if self.obstacle else advice
+            advice = self._advice("Give the loop a fixed length, and choose with np.where")
             refuse("a loop tests a computed value on every turn", advice)
         if len(self.path) == 3:  # fewer conditions cannot make too many paths
             self.branch, self.retry = here(), True
         if condition not in self.path:
             self.watch(condition, 2)
-        return self.met.setdefault(condition, self.path.setdefault(condition, True))
+        return self.reached.setdefault(condition, self.path.setdefault(condition, True))
 
     def watch(self, node: Node, outcomes: int = 0) -> None:
+        """Have the function compared with its graph on the rows where `node` is unusual."""
         self.watched[Watch(node, tuple(self.path.items()), outcomes)] = None
 
     def exclude(self, condition: Node) -> None:
         """Where `condition` holds on this path the graph is NaN, and the function is asked."""
         self.raises |= self.on_path(condition)
 
+    def note_steps(self) -> None:
+        self.stepped_at = self.stepped_at or here()
+
     def note_result(self, node: Node) -> None:
         self.results[node] = None
         self.work += 1 + node.size / ELEMENTS_PER_CALL
 
     def _guarding_frames(self) -> Iterator[FrameType]:
-        for frame, _ in traceback.walk_stack(sys._getframe(1)) if self.habits.catches else ():
+        for frame, _ in traceback.walk_stack(sys._getframe(1)):
             module = frame.f_globals.get("__name__")
             if module == "talweg.trace.tracing":
                 return
@@ -229,7 +259,7 @@ class Recording:
 
     def is_guarded(self) -> bool:
         """Whether the user's code may catch an exception that is raised now."""
-        return self.habits.catches and any(self._guarding_frames())
+        return self.features.catches and any(self._guarding_frames())
 
     def raise_if(self, condition: Node, kind: type[Exception]) -> None:
         """Follow a handler of an exception that the function raises if any `condition` holds."""
@@ -254,7 +284,7 @@ class Recording:
 
     def on_path(self, condition: Node) -> Node:
         """`condition`, where the path of this run is the one taken."""
-        for each, outcome in self.met.items():
+        for each, outcome in self.reached.items():
             condition = condition & (each if outcome else ~each)
         return condition
 
@@ -285,7 +315,7 @@ class Recording:
         """Whether it is e, or a 0 or ±1 that the source spells out."""
         if value not in (0, 1, -1):
             return value == math.e
-        return type(value) is not float or any(_holds(code, value) for code in self.codes)
+        return type(value) is not float or any(_has_literal(code, value) for code in self.codes)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -293,10 +323,8 @@ def _leaf(order: int, shape: tuple[int, ...], dtype: np.dtype) -> Node:
     return leaf(("captured", order), shape, Kind.of(dtype))
 
 
-def _holds(code: CodeType, value: float) -> bool:
-    return any(
-        each is value or (type(each) is CodeType and _holds(each, value)) for each in code.co_consts
-    )
+def _has_literal(code: CodeType, value: float) -> bool:
+    return any(literal is value for each in bytecode.within(code) for literal in each.co_consts)
 
 
 def _same(a: np.ndarray, b: np.ndarray) -> bool:

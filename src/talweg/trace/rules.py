@@ -9,11 +9,13 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, NoReturn, TypeAlias, TypeVar
 
 import numpy as np
 
-from talweg.graph import Node, constant, slice_, stack
+from talweg.graph import Node, constant, reshape, slice_, stack
+from talweg.graph.elementwise import select
+from talweg.trace.control_flow.uses import parameters
 from talweg.trace.recording import active, here, number, refuse
 
 Exponent: TypeAlias = Node  # small ones become constants, and so products
@@ -27,6 +29,16 @@ class Selection(NamedTuple):
     values: Node
     mask: Node  # over the first axis of `values`
 
+    def filled(self, filler: Node | float) -> Node:
+        """`values`, with `filler` in the rows that are left out."""
+        mask = reshape(self.mask, self.mask.shape + (1,) * (self.values.ndim - 1))
+        return select(mask, self.values, filler)
+
+
+def unmasked(value: Any) -> Any:
+    """All the values of a selection. Anything else is itself."""
+    return value.values if type(value) is Selection else value
+
 
 class Complex(NamedTuple):
     """The two parts have one shape."""
@@ -39,6 +51,9 @@ class Complex(NamedTuple):
         return self.real.shape
 
 
+_COMPLEX = {Complex, complex, np.complex64, np.complex128}
+
+
 def is_complex(value: Any) -> bool:
     kind = type(value)
     if kind is np.ndarray:
@@ -46,10 +61,8 @@ def is_complex(value: Any) -> bool:
     return any(map(is_complex, value)) if kind in (list, tuple) else kind in _COMPLEX
 
 
-_COMPLEX = {Complex, complex, np.complex64, np.complex128}
-
-
 def is_symbolic(value: Any) -> bool:
+    """Whether an unwrapped value depends on the function's arguments."""
     kind = type(value)
     if kind is Node or kind is Selection or kind is Complex:
         return True
@@ -58,12 +71,16 @@ def is_symbolic(value: Any) -> bool:
     return (kind is list or kind is tuple) and any(map(is_symbolic, value))
 
 
+def refuse_selection() -> NoReturn:
+    refuse("the length of a selection by a computed mask is unknown", "Use np.where")
+
+
 def lift(value: Any) -> Node:
     """The node for a number, an array, or nested lists of those and of nodes."""
     if type(value) is Node:
         return value
     if type(value) is Selection:
-        refuse("the length of a selection by a computed mask is unknown", "Use np.where")
+        refuse_selection()
     if type(value) is Complex:
         refuse("this step does not trace on complex numbers", "Take .real and .imag first")
     if not is_symbolic(value):
@@ -74,12 +91,17 @@ def lift(value: Any) -> Node:
     return stack(parts)
 
 
+def rows_at(x: Node, place: int | range) -> Node:
+    """`x[place]`."""
+    return slice_(x, (place, *map(range, x.shape[1:])))
+
+
 def rows(value: Any) -> list[Node]:
     if type(value) in (list, tuple):
         return [lift(part) for part in value]
     node = lift(value)
     active.get().spend(node.shape[0])
-    return [slice_(node, (k, *map(range, node.shape[1:]))) for k in range(node.shape[0])]
+    return [rows_at(node, k) for k in range(node.shape[0])]
 
 
 def _exponent(value: Any) -> Node:
@@ -104,7 +126,9 @@ _CONVERTERS: dict[str, Callable[[Any], Any]] = {
 
 
 class Rule:
-    """`form` is "elementwise", "view" (the result aliases the first argument), "in place" (the
+    """A function on nodes, which converts its arguments as its annotations say.
+
+    `form` is "elementwise", "view" (the result aliases the first argument), "in place" (the
     result replaces the first argument) or "".
     """
 
@@ -118,12 +142,12 @@ class Rule:
         code = getattr(self.function, "__code__", None)
         if code is None:
             return [lift], {}
-        count, named = code.co_argcount, code.co_argcount + code.co_kwonlyargcount
-        starred = bool(code.co_flags & inspect.CO_VARARGS)
-        names = code.co_varnames[: named + starred + bool(code.co_flags & inspect.CO_VARKEYWORDS)]
-        hints = self.function.__annotations__
+        names, hints = parameters(code), self.function.__annotations__
         by_name = {name: _CONVERTERS.get(hints.get(name, "Node"), _known) for name in names}
-        return [by_name[name] for name in names[:count] + names[named : named + starred]], by_name
+        positional = [*names[: code.co_argcount]]
+        if code.co_flags & inspect.CO_VARARGS:
+            positional.append(names[code.co_argcount + code.co_kwonlyargcount])
+        return [by_name[name] for name in positional], by_name
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         if options:  # NumPy's own code passes a marker for an option that was left out
@@ -151,9 +175,9 @@ class Rule:
 
         def whole(each: Any) -> Any:
             if type(each) is Selection and each.mask is first.mask:
-                return each.values if each.values.ndim == first.values.ndim else lift(each)
+                return each.values if each.values.ndim == first.values.ndim else refuse_selection()
             if each is not None and lift(each).ndim >= first.values.ndim:
-                lift(first)
+                refuse_selection()
             return each
 
         options = {name: whole(each) for name, each in options.items()}

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from talweg import graph
-from talweg.graph import Node, constant, reshape
+from talweg.graph import Node, reshape
 from talweg.graph import elementwise as e
 from talweg.trace.array import apply
 from talweg.trace.conversions import StandIn, holds_symbolic, unwrap
-from talweg.trace.functions.arithmetic import clip, isclose, real
-from talweg.trace.functions.ordering import count_before
+from talweg.trace.functions.arithmetic import isclose, real
+from talweg.trace.functions.ordering import piece_of
 from talweg.trace.functions.products import tensordot
 from talweg.trace.functions.reductions import all_, part
 from talweg.trace.recording import active, refuse
@@ -68,7 +68,7 @@ def _at(x: Node, curves: Any, extrapolate: bool | str, values: Node | None, axis
         x = first + e.remainder(x - first, last - first)
     elif not extrapolate:
         x = e.select((x >= first) & (x <= last), x, math.nan)
-    piece = clip(count_before(knots, x, e.less_equal) - 1, constant(0), constant(knots.size - 2))
+    piece = piece_of(knots, x)
     offset = reshape(x - graph.gather(knots, piece), x.shape + (1,) * (coefficients.ndim - 2))
     terms = [graph.gather(part(coefficients, k), piece) for k in range(len(curves.c))]
     value = functools.reduce(lambda value, term: value * offset + term, terms)

@@ -1,7 +1,7 @@
 """Rewrites that keep a formula's meaning, but not its overflow, cancellation or false kinks."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from talweg.graph import Node, Operation, contract, rewrite, sum_, uniform, walk
 from talweg.graph import elementwise as e
@@ -43,7 +43,9 @@ def _inside(node: Node | None, operation: e.Elementwise) -> Node | None:
 def _beside(node: Node, number: float) -> Node | None:
     """The other operand, if one of two is `number`."""
     a, b = node.inputs
-    return b if uniform(a) == number else a if uniform(b) == number else None
+    if uniform(a) == number:
+        return b
+    return a if uniform(b) == number else None
 
 
 def _exponent_of_one_plus(node: Node) -> Node | None:
@@ -51,36 +53,60 @@ def _exponent_of_one_plus(node: Node) -> Node | None:
 
 
 def _stable(node: Node) -> Node:
-    operation, (x, *rest) = node.operation, node.inputs or (node,)
-    new = None
-    if operation is e.log:
-        if z := _exponent_of_one_plus(x):
-            new = e.softplus(z)
-        elif z := _inside(x, e.sigmoid):
-            new = -e.softplus(-z)
-        else:
-            new = _inside(x, e.exp)
-    elif operation is e.log1p:
-        if z := _inside(x, e.exp):
-            new = e.softplus(z)
-        elif z := _inside(-x, e.sigmoid):
-            new = -e.softplus(z)
-    elif operation is e.divide and (z := _exponent_of_one_plus(rest[0])):
-        new = e.sigmoid(z) if _inside(x, e.exp) is z else x * e.sigmoid(-z)
-    elif operation is e.subtract and uniform(x) == 1 and (z := _inside(rest[0], e.sigmoid)):
-        new = e.sigmoid(-z)
-    elif operation is e.subtract and uniform(x) == 1 and (z := _inside(rest[0], e.exp)):
-        new = e.plus_zero(-e.expm1(z))
-    elif operation is e.subtract and uniform(rest[0]) == 1 and (z := _inside(x, e.exp)):
-        new = e.plus_zero(e.expm1(z))
-    elif operation is e.square:
-        if z := _inside(x, e.absolute):
-            new = e.square(z)
-        elif x.operation is e.hypot:
-            new = e.add(*[_stable(e.square(side)) for side in x.inputs])
-        elif (z := _inside(x, e.sqrt)) and _is_sum_of_squares(z):
-            new = z
+    rule = _RULES.get(node.operation)
+    new = rule(*node.inputs) if rule else None
     return new if new and new.shape == node.shape else node
+
+
+def _log(x: Node) -> Node | None:
+    if z := _exponent_of_one_plus(x):
+        return e.softplus(z)
+    if z := _inside(x, e.sigmoid):
+        return -e.softplus(-z)
+    return _inside(x, e.exp)
+
+
+def _log1p(x: Node) -> Node | None:
+    if z := _inside(x, e.exp):
+        return e.softplus(z)
+    if z := _inside(-x, e.sigmoid):
+        return -e.softplus(z)
+    return None
+
+
+def _divide(a: Node, b: Node) -> Node | None:
+    if z := _exponent_of_one_plus(b):
+        return e.sigmoid(z) if _inside(a, e.exp) is z else a * e.sigmoid(-z)
+    return None
+
+
+def _subtract(a: Node, b: Node) -> Node | None:
+    if uniform(a) == 1 and (z := _inside(b, e.sigmoid)):
+        return e.sigmoid(-z)
+    if uniform(a) == 1 and (z := _inside(b, e.exp)):
+        return e.plus_zero(-e.expm1(z))
+    if uniform(b) == 1 and (z := _inside(a, e.exp)):
+        return e.plus_zero(e.expm1(z))
+    return None
+
+
+def _square(x: Node) -> Node | None:
+    if z := _inside(x, e.absolute):
+        return e.square(z)
+    if x.operation is e.hypot:
+        return e.add(*[_stable(e.square(side)) for side in x.inputs])
+    if (z := _inside(x, e.sqrt)) and _is_sum_of_squares(z):
+        return z
+    return None
+
+
+_RULES: dict[Operation, Callable[..., Node | None]] = {
+    e.log: _log,
+    e.log1p: _log1p,
+    e.divide: _divide,
+    e.subtract: _subtract,
+    e.square: _square,
+}
 
 
 def _is_sum_of_squares(node: Node) -> bool:
@@ -109,8 +135,10 @@ def _sides(order: list[Node]) -> dict[Node, Node]:
         if node.operation in (e.exp, e.softplus, e.sigmoid)
         and (z := _inside(_unsigned(node.inputs[0]), e.absolute))
     }
+    if not decaying:
+        return {}
     sides = {}
-    for node in order if decaying else ():
+    for node in order:
         tests = node.operation in (e.less, e.less_equal)
         if (tests or node.operation in (e.maximum, e.minimum)) and (z := _beside(node, 0)):
             if tests and z in decaying:  # the user's own choice of side
@@ -127,5 +155,5 @@ def _one_sided(node: Node, sides: dict[Node, Node]) -> Node:
     if x and _unsigned(x) in sides:
         z = _unsigned(x)
         kept_if_positive = (x is z) == (node.operation is e.maximum)
-        return e.select(sides[z], *((x, 0) if kept_if_positive else (0, x)))
+        return e.select(sides[z], x, 0) if kept_if_positive else e.select(sides[z], 0, x)
     return node

@@ -6,7 +6,7 @@ safe, and so are the values that the graph has captured.
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -54,14 +54,8 @@ class Storage:
         self.version += 1
 
     def read(self, key: Any) -> Any:
-        if self._pending and (place := indexing.window(key, self._value.shape)) is not None:
-            pairs = list(zip(place, next(iter(self._pending)), strict=True))
-            if all(type(part) is int or type(fixed) is range for part, fixed in pairs):
-                slot = tuple(part if type(fixed) is int else fixed for part, fixed in pairs)
-                if slot not in self._pending:
-                    return indexing.element(self._value, place)
-                inner = tuple(part for part, fixed in pairs if type(fixed) is range)
-                return indexing.element(self._pending[slot], inner)
+        if self._pending and (found := self._read_pending(key)):
+            return found
         value = self.get()
         if type(value) is Complex:
             return Complex(*[lift(indexing.read(part, key)) for part in value])
@@ -70,6 +64,19 @@ class Storage:
         if is_symbolic(value) or is_symbolic(key):
             return indexing.read(lift(value), key)
         return value[key]
+
+    def _read_pending(self, key: Any) -> Node | None:
+        """Without assembling the whole, if the key fixes every axis that the pending writes do."""
+        if (place := indexing.window(key, self._value.shape)) is None:
+            return None
+        pairs = list(zip(place, next(iter(self._pending)), strict=True))
+        if not all(type(part) is int or type(written) is range for part, written in pairs):
+            return None
+        slot = tuple(part if type(written) is int else written for part, written in pairs)
+        if slot not in self._pending:
+            return indexing.element(self._value, place)
+        inner = tuple(part for part, written in pairs if type(written) is range)
+        return indexing.element(self._pending[slot], inner)
 
     def write(self, key: Any, value: Any) -> None:
         old = self._value
@@ -87,8 +94,8 @@ class Storage:
         if place is None or not _fixes_axes(place, old.shape):
             _charge(old)
             return self.set(indexing.write(self.get(), key, value))
-        if self._pending and [*map(type, place)] != [*map(type, next(iter(self._pending)))]:
-            self.get()
+        if self._pending and _pattern(place) != _pattern(next(iter(self._pending))):
+            self.get()  # which assembles the earlier writes
         self._pending[place] = indexing.fitted(lift(value), indexing.window_shape(place), old.kind)
         self.version += 1
         return None
@@ -118,7 +125,7 @@ class Storage:
         if self._value is other._value and self._pending == other._pending:
             return self
         base, sides = self.as_node(), (self._pending, other._pending)
-        patterns = {tuple(map(type, next(iter(each)))) for each in sides if each}
+        patterns = {_pattern(next(iter(each))) for each in sides if each}
         if base is not other.as_node() or len(patterns) > 1:
             return Storage(select(condition, self.get(), other.get()))
         result = Storage(base)
@@ -145,7 +152,13 @@ def _charge(whole: Any) -> None:
     active.get().spend(min(math.prod(whole.shape) // 1000, 100))
 
 
+def _pattern(place: Window) -> tuple[type, ...]:
+    """Which axes a window fixes."""
+    return tuple(map(type, place))
+
+
 def _fixes_axes(place: Window, shape: graph.Shape) -> bool:
+    """Whether it takes one position along some axes, and all of the others."""
     return all(type(part) is int or part == range(n) for part, n in zip(place, shape, strict=True))
 
 
@@ -232,11 +245,15 @@ class Alias(Storage):
 
     def get(self) -> Any:
         if any(root.get() is not seen for root, seen in self._sources):
-            self.set(None)
+            _refuse_change()
         return self._value
 
     def set(self, value: Any) -> None:
-        refuse("an array changes while another may share its elements", _COPY)
+        _refuse_change()
 
     def write(self, key: Any, value: Any) -> None:
-        self.set(value)
+        _refuse_change()
+
+
+def _refuse_change() -> NoReturn:
+    refuse("an array changes while another may share its elements", _COPY)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from talweg.graph import Kind, Node, reshape, sum_
+from talweg.graph import Node, reshape, sum_
 from talweg.trace import frames, indexing, precision
 from talweg.trace.conversions import Convertible, Flavoured, holds_symbolic, labels_of, unwrap
 from talweg.trace.flavours import BOXED, MATRIX, NARROW, PANDAS, of_dtype
@@ -17,7 +17,8 @@ def read(array: Convertible, key: Any, indexer: str) -> Flavoured:
     storage, flavour = array._storage, array._flavour
     if flavour is PANDAS:
         return _read_labelled(array, key, indexer)
-    result = storage.read(key := unwrap(key))
+    key = unwrap(key)
+    result = storage.read(key)
     if type(result) is Node:
         active.get().note_result(result)
     elif type(result) is Selection:
@@ -27,18 +28,9 @@ def read(array: Convertible, key: Any, indexer: str) -> Flavoured:
         return reshape(result, (result.size, 1) if column else (1, result.size)), MATRIX, ()
     if flavour is BOXED or (flavour is MATRIX and not np.ndim(result)):
         flavour = None
-    if type(result) in (Node, np.ndarray) and result.shape and _is_basic(key):
+    if type(result) in (Node, np.ndarray) and result.shape and indexing.is_basic(key):
         return View(result, storage, lambda parent: parent.read(key), key), flavour, ()
     return result, flavour, ()
-
-
-def _is_basic(key: Any) -> bool:
-    """Whether NumPy gives a view for this key."""
-    if type(key) is tuple:
-        return all(part is None or _is_basic(part) for part in key)
-    if type(key) is Node:
-        return key.kind is Kind.INTEGER and not key.shape
-    return key is ... or type(key) is slice or indexing.is_integer(key)
 
 
 def _read_labelled(array: Convertible, key: Any, indexer: str) -> Flavoured:
@@ -69,7 +61,8 @@ def write(array: Convertible, key: Any, value: Any, indexer: str) -> None:
     elif indexer:
         if holds_symbolic([key, value]) or type(old) is frames.Frame:
             refuse(f"a computed value is stored through .{indexer}", "Use a NumPy array")
-        getattr(new := old.copy(), indexer)[unwrap(key)] = unwrap(value)
+        new = old.copy()
+        getattr(new, indexer)[unwrap(key)] = unwrap(value)
         return storage.set(new)
     elif labels and holds_symbolic(value):
         frames.align(array._labels[0], labels[0])

@@ -105,7 +105,7 @@ class _Flow:
         self._seen.add((code, name))
         codes = [code]
         if name in code.co_cellvars + code.co_freevars:
-            codes = [*uses.sharing(dict.fromkeys(active.get().codes), name)]
+            codes = uses.sharing(dict.fromkeys(active.get().codes), name)
             if not any(name in each.co_cellvars for each in codes):  # it outlives the call
                 return False
         return all(
@@ -115,8 +115,8 @@ class _Flow:
         )
 
     def _argument(self, callee: Any) -> bool:
-        owner, bound = None, type(callee) is MethodType
-        if bound:
+        owner, is_method = None, type(callee) is MethodType
+        if is_method:
             owner, callee = callee.__self__, callee.__func__
         if callee is Log.append:
             owner.takes_text = True  # type: ignore[union-attr]
@@ -125,10 +125,11 @@ class _Flow:
         if type(callee) is not FunctionType or type(callee.__globals__) is dict:  # not a clone
             return False
         code = callee.__code__
-        parameters = uses.parameters(code)
-        own = dict.fromkeys(code.co_varnames) | dict.fromkeys(parameters[:bound], owner)
+        parameters, own = uses.parameters(code), dict.fromkeys(code.co_varnames)
+        if is_method and parameters:
+            own[parameters[0]], parameters = owner, parameters[1:]
         names = collections.ChainMap(own, callee.__globals__, self._frames[0].f_builtins)
-        return all(self._variable(code, name, names, None) for name in parameters[bound:])
+        return all(self._variable(code, name, names, None) for name in parameters)
 
     def _caught(self, depth: int) -> bool:
         frame = self._frames[depth]

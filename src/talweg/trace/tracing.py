@@ -1,4 +1,8 @@
-"""Runs a function on symbolic arguments and collects its graph."""
+"""Runs a function on symbolic arguments and collects its graph.
+
+The first attempt runs the code as it is. Where that fails for a reason that can be mended, the next
+lifts long loops, leaves some of them unrolled, or cuts the code into blocks.
+"""
 
 import contextlib
 import dataclasses
@@ -65,25 +69,22 @@ def trace(
     parameters = nesting.leaves(arguments[:1])
     dtypes = dtypes or {}
     narrow = {n: each for n, dtype in dtypes.items() if (each := flavours.of_dtype(dtype))}
-
-    def attempt(recording: Recording) -> Trace:
-        recording.moving, recording.narrow = dict.fromkeys(parameters, True), bool(narrow)
-        recording.extended = [node for node, dtype in dtypes.items() if dtype.char in "gG"]
-        recording.chance, recording.size, recording.has_rows = chance, size, len(arguments) > 1
-        return _record(recording, function, arguments, narrow)
-
     # Finite differences cost a call for each parameter, so more parameters justify a longer trace.
     size = sum(node.size for node in parameters)
-    budget, blocks = min(12_000 + 200 * size, 25_000), False
+    budget = min(12_000 + 200 * size, 25_000)
+    blocks, is_fast_path = False, lifts
     unlifted: set[object] = set()
-    glances = lifts
     while True:
         recording = Recording(budget, blocks, unlifted if lifts else None)
-        recording.glances, glances = glances, False
+        recording.is_fast_path, recording.chance = is_fast_path, chance
+        recording.size, recording.has_rows = size, len(arguments) > 1
+        recording.varying, recording.narrow = dict.fromkeys(parameters, True), bool(narrow)
+        recording.extended = [node for node, dtype in dtypes.items() if dtype.char in "gG"]
         try:
-            return attempt(recording)
+            return _record(recording, function, arguments, narrow)
         except Untraceable as error:
-            if recording.unlifted != unlifted or (recording.glances and recording.has_loops):
+            is_fast_path = False
+            if recording.unlifted != unlifted or (recording.is_fast_path and recording.has_loops):
                 unlifted = recording.unlifted
             elif recording.retry and not blocks:
                 budget, blocks = max(recording.budget, 0) + 10_000, True
@@ -105,7 +106,7 @@ def _record(
         recording.cloner, recording.work = Cloner(recording), 0.0
         cost = recording.cloner.stand_in(function)
         result = cost(*nesting.mapped(argument, arguments))
-        if result is None:
+        if result is None:  # like an unassigned variable, a fault of the function's on this path
             raise UnboundLocalError("the function returns None")
         return [lift(unwrap(part)) for part in (result if type(result) is tuple else [result])]
 
@@ -113,7 +114,7 @@ def _record(
     try:
         with np.errstate(all="ignore"):  # as whenever the function is called
             outputs = outputs_of(run)
-        failure = recording.failure or _guess_in(recording, outputs)
+        failure = recording.failure or _unmodelled_in(recording, outputs)
     except Exception as error:
         failure = recording.failure or explained(error)
     finally:
@@ -122,8 +123,9 @@ def _record(
     if failure:
         failure.work = recording.work
         raise failure from None
+    stable = stabilised(outputs)
     return Trace(
-        outputs=(stable := stabilised(outputs)),
+        outputs=stable,
         captured=recording.captured,
         checks=tuple(recording.checks),
         notes=tuple(recording.notes.values()),
@@ -152,17 +154,19 @@ def _tested_rewrites(literal: tuple[Node, ...], stable: tuple[Node, ...]) -> lis
     return [Watch(a - b, ()) for a, b in zip(literal, stable, strict=True)]
 
 
-def _guess_in(recording: Recording, outputs: tuple[Node, ...]) -> Untraceable | None:
+def _unmodelled_in(recording: Recording, outputs: tuple[Node, ...]) -> Untraceable | None:
     """What is not modelled exactly is harmless only if the result does not depend on it."""
-    if recording.underived:
+    if recording.nondifferentiable:
         tests = {node for node in walk(outputs) if node.kind is not Kind.REAL}
-        if found := next(filter(None, map(recording.underived.get, walk(outputs, tests))), None):
-            return found
-    if not (guesses := recording.inexact | recording.leaked) and not recording.extended:
+        for node in walk(outputs, stop=tests):
+            if node in recording.nondifferentiable:
+                return recording.nondifferentiable[node]
+    refusals = recording.inexact | recording.leaked
+    if not refusals and not recording.extended:
         return None
     order = walk(outputs)
     steps = (node for node in dependents(order, recording.extended) if node.inputs)
     if any(node.kind is not Kind.REAL or node.operation in (e.floor, e.rint) for node in steps):
         cause = "a long double is compared or rounded, and the trace has only float64"
         return refusal(cause, "Convert it with .astype(float)", "the cost")
-    return next(filter(None, map(guesses.get, order)), None)
+    return next((refusals[node] for node in order if node in refusals), None)

@@ -27,7 +27,7 @@ Path = dict[Node, bool]  # the outcome of each condition
 class _Tracing:
     def __init__(self) -> None:
         self.path: Path | None = None
-        self.known: dict[tuple[Any, ...], Any] = {}  # each path repeats much of the one before
+        self.cache: dict[tuple[Any, ...], Any] = {}  # each path repeats much of the one before
         self.choices: dict[Node, dict[Node, Node]] = {}  # each value that a node takes, and where
 
 
@@ -78,41 +78,40 @@ def _merged(masks: Sequence[Node], values: Sequence[Any]) -> Any:
     if isinstance(first, tuple):
         parts = [_merged(masks, part) for part in zip(*values, strict=True)]
         return getattr(first, "_make", tuple)(parts)
+    return _elementwise(functools.partial(_chosen, masks), *values)
 
+
+def _chosen(masks: Sequence[Node], *nodes: Node) -> Node:
     choices = _active.get().choices
-
-    def choose(*nodes: Node) -> Node:
-        sides: dict[Node, list[Node]] = {}
-        for mask, node in zip(masks, nodes, strict=True):
-            sides.setdefault(node, []).append(mask)
-        chosen = {node: _known(_either, *each) for node, each in sides.items()}
-        # A choice among choices of the same few values is one choice, whose masks others share.
-        flat: dict[Node, list[Node]] = {}
-        for node, mask in chosen.items():
-            for value, inner in choices.get(node, {node: None}).items():
-                flat.setdefault(value, []).append(mask & inner if inner else mask)
-        if len(flat) <= len(chosen):
-            chosen = {node: _known(_either, *each) for node, each in flat.items()}
-        result, *others = sorted(chosen, key=lambda node: -len(sides.get(node, ())))
-        for node in others:
-            mask, is_flag = chosen[node], node.kind is result.kind is Kind.BOOL
-            result = (mask & node) | (~mask & result) if is_flag else e.select(mask, node, result)
-        if others:
-            choices[result] = chosen
-        return result
-
-    return _elementwise(choose, *values)
+    sides: dict[Node, list[Node]] = {}
+    for mask, node in zip(masks, nodes, strict=True):
+        sides.setdefault(node, []).append(mask)
+    chosen = {node: _cached(_either, *each) for node, each in sides.items()}
+    # A choice among choices of the same few values is one choice, whose masks others share.
+    flat: dict[Node, list[Node]] = {}
+    for node, mask in chosen.items():
+        for value, inner in choices.get(node, {node: None}).items():
+            flat.setdefault(value, []).append(mask & inner if inner else mask)
+    if len(flat) <= len(chosen):
+        chosen = {node: _cached(_either, *each) for node, each in flat.items()}
+    result, *others = sorted(chosen, key=lambda node: -len(sides.get(node, ())))
+    for node in others:
+        mask, is_flag = chosen[node], node.kind is result.kind is Kind.BOOL
+        result = (mask & node) | (~mask & result) if is_flag else e.select(mask, node, result)
+    if others:
+        choices[result] = chosen
+    return result
 
 
 def _either(*masks: Node) -> Node:
     return functools.reduce(operator.or_, masks)
 
 
-def _known(function: Callable[..., Any], *nodes: Any) -> Any:
-    known, key = _active.get().known, (function, *nodes)
-    if key not in known:
-        known[key] = function(*nodes)
-    return known[key]
+def _cached(function: Callable[..., Any], *nodes: Any) -> Any:
+    cache, key = _active.get().cache, (function, *nodes)
+    if key not in cache:
+        cache[key] = function(*nodes)
+    return cache[key]
 
 
 def _number(value: Any, kind: type) -> Node:
@@ -126,16 +125,16 @@ def nodes_of(value: Any) -> np.ndarray:
     if isinstance(value, list):
         return np.array([nodes_of(each)[()] for each in value], object)
     array = np.asarray(value)
-    nodes = [_known(_number, each, type(each)) for each in array.ravel().tolist()]
+    nodes = [_cached(_number, each, type(each)) for each in array.ravel().tolist()]
     return np.array(nodes, object).reshape(array.shape)
 
 
 def _elementwise(function: Callable[..., Node], *operands: Any) -> Unrolled:
     arrays = [*map(nodes_of, operands)]
     if not any(array.shape for array in arrays):
-        return Unrolled(_known(function, *[array[()] for array in arrays]))
+        return Unrolled(_cached(function, *[array[()] for array in arrays]))
     each = np.broadcast(*arrays)
-    return Unrolled(np.array([_known(function, *nodes) for nodes in each]).reshape(each.shape))
+    return Unrolled(np.array([_cached(function, *nodes) for nodes in each]).reshape(each.shape))
 
 
 def _divide(a: Node, b: Node) -> Node:

@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 from talweg.trace.functions.distributions import DISTRIBUTIONS
-from talweg.trace.libraries import OVERRIDES
+from talweg.trace.overrides import OVERRIDES
 from talweg.trace.rules import RULES
 from talweg.trace.solvers import front
 from tests.trace.checking import assert_traces

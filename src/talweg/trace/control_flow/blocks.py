@@ -10,10 +10,11 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 MERGED, KEYED = "_talweg_merged", "_talweg_keyed"
+SUMS = {"sum", "fsum"}
 SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 # These mean something else in a nested function.
-BOUND_TO_SCOPE = (
+_BOUND_TO_SCOPE = (
     ast.Yield, ast.YieldFrom, ast.NamedExpr, ast.Match, ast.ClassDef, ast.AsyncFunctionDef,
 )  # fmt: skip
 
@@ -31,7 +32,26 @@ def _has(nodes: list[ast.stmt], *kinds: type, closed: tuple[type, ...] = SCOPES)
     return any(isinstance(node, kinds) for node in within(nodes, closed))
 
 
-def _leaves(nodes: list[ast.stmt], *jumps: type) -> bool:
+def load(name: str) -> ast.Name:
+    return ast.Name(name, ast.Load())
+
+
+def lambda_(body: ast.expr, *names: str) -> ast.Lambda:
+    return ast.Lambda(ast.arguments([], [*map(ast.arg, names)], None, [], [], None, []), body)
+
+
+def callee(node: ast.AST) -> str | None:
+    """The last name of the function, if `node` is a call."""
+    function = node.func if isinstance(node, ast.Call) else None
+    return getattr(function, "id", None) or getattr(function, "attr", None)
+
+
+def can_nest(node: ast.AST) -> bool:
+    """Whether an expression means the same inside a lambda."""
+    return not any(isinstance(each, _BOUND_TO_SCOPE) for each in ast.walk(node))
+
+
+def _jumps_out(nodes: list[ast.stmt], *jumps: type) -> bool:
     """Whether a `return`, or one of the `jumps` of an enclosing loop, leaves these statements."""
     return _has(nodes, ast.Return) or _has(nodes, *jumps, closed=(*SCOPES, ast.For, ast.While))
 
@@ -50,17 +70,18 @@ def assigned(body: list[ast.stmt]) -> set[str]:
 
 def _is_bound_to_scope(body: list[ast.stmt]) -> bool:
     """An assignment expression is like any other, unless it reaches out of a comprehension."""
-    others = [kind for kind in BOUND_TO_SCOPE if kind is not ast.NamedExpr]
+    others = [kind for kind in _BOUND_TO_SCOPE if kind is not ast.NamedExpr]
     comprehensions: Any = [x for x in within(body) if isinstance(x, _COMPREHENSIONS)]
     return _has(body, *others) or _has(comprehensions, ast.NamedExpr)
 
 
 def _spell_out_super(function: ast.FunctionDef) -> None:
     """Without arguments, `super` would take those of the nested function."""
-    for first in [*function.args.posonlyargs, *function.args.args][:1]:
-        for call in within(function.body):
-            if isinstance(call, ast.Call) and getattr(call.func, "id", "") == "super":
-                call.args = call.args or [ast.Name(x, ast.Load()) for x in ("__class__", first.arg)]
+    if not (arguments := [*function.args.posonlyargs, *function.args.args]):
+        return
+    for call in within(function.body):
+        if isinstance(call, ast.Call) and getattr(call.func, "id", "") == "super":
+            call.args = call.args or [load("__class__"), load(arguments[0].arg)]
 
 
 def nested_function(
@@ -126,8 +147,7 @@ class Cutter(ast.NodeTransformer):
         )
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
-        name = getattr(node.func, "id", None) or getattr(node.func, "attr", None)
-        terms = node.args[0] if name in ("sum", "fsum") and len(node.args) == 1 else None
+        terms = node.args[0] if callee(node) in SUMS and len(node.args) == 1 else None
         if self.cuts and isinstance(terms, ast.ListComp | ast.GeneratorExp):
             self.zero_what_is_left_out(terms)
         return self.generic_visit(node)
@@ -140,7 +160,7 @@ class Cutter(ast.NodeTransformer):
 
     def visit_If(self, node: ast.If | ast.Try) -> ast.AST | list[ast.stmt]:
         self.generic_visit(node)
-        stays = self._can_cut([node]) and not _leaves([node], ast.Break, ast.Continue)
+        stays = self._can_cut([node]) and not _jumps_out([node], ast.Break, ast.Continue)
         return _block([node]) if stays else node
 
     visit_Try = visit_If
@@ -148,7 +168,11 @@ class Cutter(ast.NodeTransformer):
     def visit_For(self, node: ast.For) -> ast.AST:
         self.generic_visit(node)
         body = node.body
-        if self._can_cut(body) and _leaves(body, ast.Continue) and not _leaves(body, ast.Break):
+        if (
+            self._can_cut(body)
+            and _jumps_out(body, ast.Continue)
+            and not _jumps_out(body, ast.Break)
+        ):
             once = ast.For(ast.Name("_talweg_once", ast.Store()), ast.Constant("1"), node.body, [])
             node.body = _block([ast.copy_location(once, node)])  # where `continue` ends the block
         return node
@@ -156,18 +180,17 @@ class Cutter(ast.NodeTransformer):
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
         self.generic_visit(node)
         if self.cuts and not isinstance(node.ctx, ast.Del):
-            node.value = ast.Call(ast.Name(KEYED, ast.Load()), [node.value], [])
+            node.value = ast.Call(load(KEYED), [node.value], [])
         return node
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         self.generic_visit(node)
         if self.cuts and isinstance(node.ops[-1], ast.In | ast.NotIn):
-            node.comparators[-1] = ast.Call(ast.Name(KEYED, ast.Load()), node.comparators[-1:], [])
+            node.comparators[-1] = ast.Call(load(KEYED), node.comparators[-1:], [])
         return node
 
     def visit_IfExp(self, node: ast.IfExp) -> ast.AST:
         self.generic_visit(node)
-        if not self.cuts or any(isinstance(each, BOUND_TO_SCOPE) for each in ast.walk(node)):
+        if not (self.cuts and can_nest(node)):
             return node
-        block = ast.Lambda(ast.arguments([], [], None, [], [], None, []), node)
-        return ast.copy_location(ast.Call(ast.Name(MERGED, ast.Load()), [block], []), node)
+        return ast.copy_location(ast.Call(load(MERGED), [lambda_(node)], []), node)

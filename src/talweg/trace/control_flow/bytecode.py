@@ -9,30 +9,45 @@ from typing import NamedTuple
 _PASSING_ON = {"errstate", "catch_warnings"}  # context managers that swallow no exception
 
 
-class Habits(NamedTuple):
+class Features(NamedTuple):
     """Of a function, and of those that are defined in it."""
 
     catches: bool = False
     tests_identity: bool = False  # `is True` or `is False`
     compares_objects: bool = False  # `is` between two variables
 
-    def __or__(self, other: "Habits") -> "Habits":
-        return Habits(*map(max, self, other))
+    def __or__(self, other: "Features") -> "Features":
+        return Features(*map(max, self, other))
 
 
 @functools.lru_cache(maxsize=1024)
-def habits(code: CodeType) -> Habits:
-    steps = dis.get_instructions(code) if dis.opmap["IS_OP"] in code.co_code[::2] else ()
-    tested = [before for before, each in itertools.pairwise(steps) if each.opname == "IS_OP"]
+def features(code: CodeType) -> Features:
+    return functools.reduce(Features.__or__, map(_own_features, within(code)))
+
+
+def _own_features(code: CodeType) -> Features:
+    steps = dis.get_instructions(code) if has_instruction(code, "IS_OP") else ()
+    operands = [before for before, each in itertools.pairwise(steps) if each.opname == "IS_OP"]
+    literals = [each.argrepr for each in operands if "CONST" in each.opname]
     calls_is = not {"is_", "is_not"}.isdisjoint(code.co_names)  # from `operator`
-    own = Habits(
-        bool(_guarded(code)),
-        calls_is
-        or any("CONST" in each.opname and each.argrepr in ("True", "False") for each in tested),
-        calls_is or any("CONST" not in each.opname for each in tested),
+    return Features(
+        catches=bool(_guarded(code)),
+        tests_identity=calls_is or "True" in literals or "False" in literals,
+        compares_objects=calls_is or len(literals) < len(operands),
     )
-    nested = [habits(each) for each in code.co_consts if type(each) is CodeType]
-    return functools.reduce(Habits.__or__, nested, own)
+
+
+def within(code: CodeType) -> list[CodeType]:
+    """A function's code, and that of all that are defined in it."""
+    found = [code]
+    for each in code.co_consts:
+        if type(each) is CodeType:
+            found += within(each)
+    return found
+
+
+def has_instruction(code: CodeType, name: str) -> bool:
+    return dis.opmap[name] in code.co_code[::2]
 
 
 @functools.lru_cache(maxsize=1024)
@@ -58,4 +73,5 @@ def is_guarded(frame: FrameType) -> bool:
 
 
 def reads_attribute(frame: FrameType) -> bool:
+    """Whether the instruction that the frame is running does so."""
     return frame.f_code.co_code[frame.f_lasti] == dis.opmap["LOAD_ATTR"]

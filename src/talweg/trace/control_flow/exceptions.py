@@ -95,6 +95,7 @@ def _failures(real: Any, operands: list[Any], value: Node) -> list[tuple[Node, t
 
 
 def follow_library(name: str, operands: list[Any], result: Any) -> None:
+    """A function of NumPy, SciPy or scikit-learn, or a distribution, by its name."""
     recording = active.get()
     if name in _NEED_ELEMENTS and type(operands[0]) is Selection:
         empty = ~graph.max_(operands[0].mask)

@@ -44,7 +44,8 @@ def _merge_states(condition: Node, yes: list[Any], no: list[Any]) -> list[Any]:
     for k, state in enumerate(states):
         if type(state) is Array and state is not yes[k] and state is not no[k] and state.shape:
             sources = [side[k]._storage for side in (yes, no) if _has_other_name(side, k)]
-            state._storage = Alias(state._storage.get(), sources) if sources else state._storage
+            if sources:
+                state._storage = Alias(state._storage.get(), sources)
     return states
 
 
@@ -62,9 +63,8 @@ def _merge(condition: Node, yes: Any, no: Any) -> Any:
     if type(yes) is type(no) is Storage:
         return yes.merged(condition, no)
     if type(yes) is type(no) in (list, tuple, deque):
-        return type(yes)(
-            [a if a is b else _merge(condition, a, b) for a, b in zip(yes, no, strict=True)]
-        )
+        pairs = zip(yes, no, strict=True)
+        return type(yes)([a if a is b else _merge(condition, a, b) for a, b in pairs])
     if type(yes) is type(no) is set:
         if yes != no:
             raise ValueError("the paths leave different sets")
@@ -73,12 +73,15 @@ def _merge(condition: Node, yes: Any, no: Any) -> Any:
         return {key: _merge(condition, yes[key], no[key]) for key in yes}
     if type(yes) is type(no) is types.FunctionType and yes.__code__ is no.__code__:
         return yes  # defined anew on each path, over the same variables
+    return _merge_arrays(condition, yes, no)
+
+
+def _merge_arrays(condition: Node, yes: Any, no: Any) -> Array:
     a, b = lift(unwrap(yes)), lift(unwrap(no))
     if a.shape != b.shape:
         raise ValueError("the paths leave arrays of different shapes")
-    if Kind.BOOL in (a.kind, b.kind) and (
-        a.kind is not b.kind or active.get().habits.tests_identity
-    ):
+    tests_identity = active.get().features.tests_identity
+    if Kind.BOOL in (a.kind, b.kind) and (a.kind is not b.kind or tests_identity):
         raise ValueError("the paths leave a boolean that must stay what it is")
     if labels_of(yes) or labels_of(no):
         for pair in zip(labels_of(yes), labels_of(no), strict=True):

@@ -13,7 +13,7 @@ def explore(run: Callable[[], Any], merge: Callable[[Node, Any, Any], Any]) -> A
     """What `run` returns, merged over all its paths by `merge(condition, yes, no)`."""
     recording = active.get()
     outer, position, count = recording.path, recording.position, 0
-    met = recording.met
+    reached = recording.reached
     drawn = [recording.drawn]  # Paths share the draws before they part, and none with what follows.
 
     def follow(forced: dict[Node, bool]) -> Any:
@@ -26,7 +26,7 @@ def explore(run: Callable[[], Any], merge: Callable[[Node, Any, Any], Any]) -> A
                 recording.branch,
             )
         recording.path, recording.position = dict(forced), position
-        recording.met, recording.drawn = dict(met), drawn[0]
+        recording.reached, recording.drawn = dict(reached), drawn[0]
         result = run()
         drawn.append(recording.drawn)
         taken = list(recording.path.items())
@@ -38,7 +38,12 @@ def explore(run: Callable[[], Any], merge: Callable[[Node, Any, Any], Any]) -> A
     try:
         return follow(outer)
     finally:
-        recording.path, recording.met, recording.drawn = outer, met, max(drawn)
+        recording.path, recording.reached, recording.drawn = outer, reached, max(drawn)
+
+
+def select_defined(condition: Node, yes: Node | None, no: Node | None) -> Any:
+    """A merge in which a path that has no value takes the other's."""
+    return select(condition, yes, no) if yes and no else yes or no
 
 
 class _Raised(NamedTuple):

@@ -10,10 +10,10 @@ import dis
 import functools
 import linecache
 import sys
-from collections.abc import Iterator
 from types import CodeType
 
 from talweg.trace.control_flow.blocks import Cutter
+from talweg.trace.control_flow.bytecode import within
 from talweg.trace.loops.syntax import Lifter
 
 _JUMPS_BACK = {code for name, code in dis.opmap.items() if "BACKWARD" in name}
@@ -22,13 +22,12 @@ _JUMPS_BACK = {code for name, code in dis.opmap.items() if "BACKWARD" in name}
 @functools.lru_cache(maxsize=256)
 def rewritten(code: CodeType, file: str, blocks: bool, loops: bool) -> CodeType:
     """`code` as it is, unless there is work to do and a source that compiles to just it."""
-    loops = loops and has_loops(code)
     if not (blocks or loops):
         return code
     flags = code.co_flags & __future__.annotations.compiler_flag
 
-    def compiled(body: list[ast.stmt]) -> Iterator[CodeType]:
-        return _nested(compile(ast.Module(body, []), file, "exec", flags, dont_inherit=True))
+    def compiled(body: list[ast.stmt]) -> list[CodeType]:
+        return within(compile(ast.Module(body, []), file, "exec", flags, dont_inherit=True))
 
     try:
         imports, statement = _statement(_text(file), code.co_firstlineno)
@@ -47,7 +46,7 @@ def rewritten(code: CodeType, file: str, blocks: bool, loops: bool) -> CodeType:
 def has_loops(code: CodeType) -> bool:
     return any(
         "map" in each.co_names or not _JUMPS_BACK.isdisjoint(each.co_code[::2])
-        for each in (code, *_nested(code))
+        for each in within(code)
     )
 
 
@@ -79,13 +78,6 @@ def _outline(text: str) -> tuple[list[ast.stmt], list[int]]:
         and getattr(node, "module", "") != "__future__"
     ]
     return imports, [each.end_lineno or 0 for each in body]
-
-
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    for each in code.co_consts:
-        if type(each) is CodeType:
-            yield each
-            yield from _nested(each)
 
 
 def _signature(code: CodeType) -> tuple[object, ...]:

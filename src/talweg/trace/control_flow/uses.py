@@ -14,6 +14,8 @@ from collections.abc import Iterable, Iterator
 from types import CodeType
 from typing import Any
 
+from talweg.trace.control_flow.bytecode import within
+
 TEXT, CALLED = object(), object()  # in a dotted name: a literal string, and a pair of parentheses
 _ATTRIBUTES = ("LOAD_ATTR", "LOAD_METHOD")
 _IDLE = ("PUSH_NULL", "PRECALL", "KW_NAMES", "EXTENDED_ARG", "NOP", "NOT_TAKEN")
@@ -106,10 +108,8 @@ def _callee(steps: list[dis.Instruction], call: int) -> tuple[Any, ...]:
     parts = [s for s in steps[:call] if (at := _span(s)) and at[0] == begin and at[1] < end]
     if not parts or any(not each.opname.startswith((*_ATTRIBUTES, "CALL")) for each in parts[1:]):
         return ()
-    head, attributes = (
-        parts[0],
-        [s.argval if s.opname in _ATTRIBUTES else CALLED for s in parts[1:]],
-    )
+    head = parts[0]
+    attributes = [each.argval if each.opname in _ATTRIBUTES else CALLED for each in parts[1:]]
     if head.opname == "LOAD_CONST" and type(head.argval) is str:
         return TEXT, *attributes
     named = head.opname.startswith(("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_FAST"))
@@ -123,7 +123,7 @@ def readers(code: CodeType, name: str) -> list[int]:
         for each, after in itertools.pairwise(_steps(code))
         if ("LOAD_FAST" in each.opname or each.opname == "LOAD_DEREF")
         and not _builds_closure(code, each, name)
-        and name in _names(each)[each.opname.startswith("STORE") :]
+        and name in _names(each)[each.opname.count("STORE") :]  # one step may store, then load
         and not after.opname.startswith(("TO_BOOL", "POP_JUMP"))
     ]
 
@@ -133,12 +133,10 @@ def _builds_closure(code: CodeType, step: dis.Instruction, name: str) -> bool:
     return "FAST" in step.opname and name in code.co_cellvars + code.co_freevars
 
 
-def sharing(codes: Iterable[CodeType], name: str) -> Iterator[CodeType]:
+def sharing(codes: Iterable[CodeType], name: str) -> list[CodeType]:
     """Those of these functions, and of the ones defined in them, that have a cell of this name."""
-    for code in codes:
-        if name in code.co_cellvars + code.co_freevars:
-            yield code
-        yield from sharing([each for each in code.co_consts if type(each) is CodeType], name)
+    every = [each for code in codes for each in within(code)]
+    return [code for code in every if name in code.co_cellvars + code.co_freevars]
 
 
 def parameters(code: CodeType) -> tuple[str, ...]:

@@ -1,8 +1,7 @@
-"""Norms, distances, solutions and determinants."""
+"""Norms, distances, linear systems, determinants, eigenvalues and covariances."""
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -146,8 +145,9 @@ def _shortest_solution(a: Node, b: Node | None, cut: float) -> tuple[Node, Node]
 @rule("lstsq", "numpy.linalg")
 def _lstsq(a: Node, b: Node, rcond: float | None = None) -> tuple[Node, Node, Node, None]:
     height, width = a.shape
-    cut = _EPSILON * max(a.shape) if rcond is None else rcond if rcond > 0 else _EPSILON / 2
-    solution, rank = _shortest_solution(a, b, cut)
+    if rcond is None:
+        rcond = _EPSILON * max(a.shape)
+    solution, rank = _shortest_solution(a, b, rcond if rcond > 0 else _EPSILON / 2)
     squares = e.select(rank < width, math.nan, sum_(e.square(matmul(a, solution) - b), 0))
     return solution, flat(squares) if height > width else graph.full((0,), 0), rank, None
 
@@ -196,8 +196,8 @@ def _solve_triangular(
 @rule("cho_solve", "scipy.linalg")
 def _cho_solve(c_and_lower: Any, b: Node, *, check_finite: bool = True) -> Node:
     factor, lower = lift(c_and_lower[0]), c_and_lower[1]
-    half = _solve_triangular(factor, b, int(not lower), lower)
-    return _solve_triangular(factor, half, int(lower), lower)
+    first, second = ("N", "T") if lower else ("T", "N")
+    return _solve_triangular(factor, _solve_triangular(factor, b, first, lower), second, lower)
 
 
 @rule("slogdet", "numpy.linalg")
@@ -223,7 +223,9 @@ def _det(a: Node) -> Node:
 
 
 def _by_minors(matrix: list[list[Node]]) -> Node:
-    total = constant(float(not matrix))
+    if not matrix:
+        return constant(1.0)
+    total = constant(0.0)
     for k, row in enumerate(matrix):
         total += (-1) ** k * row[0] * _by_minors([x[1:] for x in matrix[:k] + matrix[k + 1 :]])
     return total
@@ -252,7 +254,7 @@ def _matrix_power(a: Node, n: int) -> Node:
     if n == 1:
         return a
     half = _matrix_power(a, n // 2)
-    return functools.reduce(matmul, [half, half] + [a] * (n % 2))
+    return matmul(matmul(half, half), a) if n % 2 else matmul(half, half)
 
 
 def _symmetric(a: Node, lower: bool) -> Node:
@@ -279,7 +281,7 @@ def _eigvals(a: Node, name: str = "eigvals") -> Complex:
         cause, advice = f"talweg cannot differentiate {name}", "Use it only in a condition"
         if recording.turns.depth:
             refuse(cause, "Test the matrix outside the loop")
-        recording.underived[parts] = refusal(cause, advice)
+        recording.nondifferentiable[parts] = refusal(cause, advice)
     return Complex(part(parts, 0, -2), part(parts, 1, -2))
 
 
@@ -341,14 +343,16 @@ def _expm(A: Node) -> Node:
 def _cov(
     m: Node, y: Node | None = None, rowvar: bool = True, bias: bool = False, ddof: int | None = None
 ) -> Node:
-    parts = [
-        reshape(x, (1, x.size)) if x.ndim < 2 else x if rowvar else _transposed(x)
-        for x in (m, y)
-        if x
-    ]
-    x = graph.concatenate(parts)
+    def variables(x: Node) -> Node:
+        if x.ndim < 2:
+            return reshape(x, (1, x.size))
+        return x if rowvar else _transposed(x)
+
+    if ddof is None:
+        ddof = 0 if bias else 1
+    x = graph.concatenate([variables(x) for x in (m, y) if x])
     x = x - mean(x, 1, keepdims=True)
-    result = matmul(x, _transposed(x)) / max(x.shape[1] - (not bias if ddof is None else ddof), 0)
+    result = matmul(x, _transposed(x)) / max(x.shape[1] - ddof, 0)
     return result if result.size > 1 else reshape(result, ())
 
 

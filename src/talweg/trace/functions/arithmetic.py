@@ -72,9 +72,7 @@ def _multiply(a: Node, b: Node) -> Node:
 def power(x: Node, y: Exponent) -> Node:
     if uniform(x) == math.e:
         return e.exp(y)
-    if REAL in (x.kind, y.kind):
-        return e.power(x, y)
-    if (exponent := uniform(y)) is not None and exponent > 0:
+    if REAL not in (x.kind, y.kind) and (exponent := uniform(y)) is not None and exponent > 0:
         return functools.reduce(_multiply, [x] * exponent)
     return e.power(x, y)
 
@@ -138,7 +136,7 @@ def _round(a: Node, decimals: int = 0) -> Node:
         return a
     unit = 10.0 ** abs(decimals)
     rounded = e.rint(a / unit) * unit if decimals < 0 else e.rint(a * unit) / unit
-    return e.cast(rounded, a.kind or REAL)
+    return e.cast(rounded, INTEGER if a.kind is INTEGER else REAL)
 
 
 @rule("nan_to_num", form="elementwise")
@@ -265,7 +263,7 @@ def on_numbers(function: Callable[..., Node], kind: Kind | None = None) -> Calla
     return converted
 
 
-def count(logarithm: Node) -> Node:
+def whole_from_logarithm(logarithm: Node) -> Node:
     """A whole number from its logarithm. From e³⁶ on, every float is whole."""
     return e.select(logarithm < 36, e.rint(e.exp(logarithm)), e.exp(logarithm))
 
@@ -273,7 +271,7 @@ def count(logarithm: Node) -> Node:
 def _log_of_count(x: Node) -> Node:
     """Python's counts never overflow, so the logarithm of a factorial is finite."""
     logarithm = x.inputs[0].inputs[:1] if x.operation is e.select else ()
-    return logarithm[0] if logarithm and x is count(logarithm[0]) else e.log(x)
+    return logarithm[0] if logarithm and x is whole_from_logarithm(logarithm[0]) else e.log(x)
 
 
 def _math_log(x: Node, base: Node | None = None) -> Node:

@@ -79,13 +79,28 @@ def _convolution(
     if mode == "full" and a.size < b.size and border == _ZEROS:
         a, b = b, a
     # A kernel's NaN or infinity meets the padding's zeros, and transforms spread those of both.
-    for x in [a, b] if method != "direct" else [] if mode == "valid" else [b]:
-        active.get().watch(graph.max_(~e.isfinite(x)), 2)
+    if method != "direct":
+        _watch_finite(a)
+    if method != "direct" or mode != "valid":
+        _watch_finite(b)
     if mode == "valid":
-        return _valid(*((a, flip(b)) if a.size >= b.size else (b, flip(a))), method)
-    after = [{"full": m - 1, "same": (m - 1 + late) // 2}[mode] for m in b.shape]
-    widths = [(k if mode == "full" else m - 1 - k, k) for m, k in zip(b.shape, after, strict=True)]
+        return _valid(a, flip(b), method) if a.size >= b.size else _valid(b, flip(a), method)
+    widths = [_padding(mode, length, late) for length in b.shape]
     return _valid(pad(a, widths, *border), flip(b), method)
+
+
+def _watch_finite(x: Node) -> None:
+    active.get().watch(graph.max_(~e.isfinite(x)), 2)
+
+
+def _padding(mode: str, length: int, late: bool) -> tuple[int, int]:
+    """Before and after an axis, for a kernel of this length."""
+    if mode == "full":
+        return length - 1, length - 1
+    if mode != "same":
+        raise ValueError(f"the mode {mode!r} does not trace")
+    after = length // 2 if late else (length - 1) // 2
+    return length - 1 - after, after
 
 
 @rule("convolve")

@@ -28,13 +28,7 @@ from talweg.trace.functions.algebra import cholesky, inverse
 from talweg.trace.functions.products import matmul
 from talweg.trace.functions.reductions import all_, sum_
 from talweg.trace.functions.shapes import swapaxes
-from talweg.trace.functions.special import (
-    betaln,
-    is_whole,
-    log_i0,
-    xlog1py,
-    xlogy,
-)
+from talweg.trace.functions.special import betaln, is_whole, log_i0, xlog1py, xlogy
 from talweg.trace.rules import Rule
 
 Formula = Callable[..., Node]
@@ -42,9 +36,8 @@ _LOG_ROOT_TAU = 0.5 * math.log(math.tau)
 
 
 def _positive(*shapes: Node) -> Node:
-    return functools.reduce(
-        e.logical_and, [(x > 0) & (x < math.inf) for x in shapes], constant(True)
-    )
+    tests = [(x > 0) & (x < math.inf) for x in shapes]
+    return functools.reduce(e.logical_and, tests, constant(True))
 
 
 class Power(NamedTuple):
@@ -115,7 +108,8 @@ def _extreme_value(x: Node, c: Node) -> Node:
 
 def _multivariate_normal(x: Node, mean: Node | None = None, cov: Node | None = None) -> Node:
     cov = cov or constant(1.0)
-    size = mean.size if mean else cov.shape[0] if cov.ndim == 2 else 1
+    size = cov.shape[0] if cov.ndim == 2 else 1
+    size = mean.size if mean else size
     identity = constant(np.eye(size, dtype=bool))
     factor = cholesky(cov if cov.ndim == 2 else e.select(identity, cov, 0))
     x = reshape(x, (x.size, 1)) if size == 1 and x.ndim < 2 else x
@@ -271,7 +265,8 @@ def _univariate(
         inside &= is_whole(x)
     if inside is not constant(True) and x.kind is Kind.REAL:
         valid &= e.equal(x, x)
-    value, powers = formula(x, *shapes), family.powers(x, *shapes) if method.endswith("pmf") else []
+    value = formula(x, *shapes)
+    powers = family.powers(x, *shapes) if method.endswith("pmf") else []
     value -= e.log(scale) if method.endswith("pdf") else 0
     outside = 0.0 if method.endswith("sf") else -math.inf
     if method.startswith("log"):

@@ -102,15 +102,16 @@ def _arange(start: Node, stop: Node | None = None, step: int = 1, dtype: type | 
     start, stop = (start, stop) if stop else (constant(0), start)
     if start.kind is not Kind.INTEGER or stop.kind is not Kind.INTEGER:
         refuse("np.arange has a computed length", "Use np.linspace")
-    count = e.maximum(-e.floor_divide(start - stop, operator.index(step)), 0)
-    return ragged.of_length(
-        count, lambda most: array(start + step * constant(np.arange(most)), dtype)
-    )
+
+    def of_length(most: int) -> Node:
+        return array(start + step * constant(np.arange(most)), dtype)
+
+    return ragged.of_length(ragged.range_length(start, stop, operator.index(step)), of_length)
 
 
 def _filled_with(number: int) -> Callable[..., Any]:
     def filled(shape: Any, dtype: type = float) -> Any:
-        """Likewise."""
+        """In a lifted loop, whose turns decide its length."""
         length, *rest = shape if type(shape) in (tuple, list) else [shape]
         if is_symbolic(rest):
             refuse("a shape is a computed value", "Make it a fixed one")

@@ -27,9 +27,8 @@ def _lfilter(
 
     b, a = normalised(b), normalised(a)
     state, sample = graph.leaf("state of a filter", (order, *rest)), graph.leaf("sample", rest)
-    first = graph.broadcast(
-        graph.move_axis(real(zi), axis, 0) if zi else constant(0.0), state.shape
-    )
+    first = graph.move_axis(real(zi), axis, 0) if zi else constant(0.0)
+    first = graph.broadcast(first, state.shape)
     if not order:
         output, last = part(b, 0) * signal, first
     else:
@@ -50,6 +49,5 @@ def _lyapunov(a: Node, q: Node, method: str | None = None) -> Node:
     if (n := a.shape[0]) > _LARGEST_LYAPUNOV:
         raise ValueError(f"solve_discrete_lyapunov traces for up to {_LARGEST_LYAPUNOV} rows")
     products = reshape(reshape(a, (n, 1, n, 1)) * reshape(a, (1, n, 1, n)), (n * n, n * n))
-    return reshape(
-        routines.solve(constant(np.eye(n * n)) - products, reshape(q, (n * n, 1))), (n, n)
-    )
+    elements = routines.solve(constant(np.eye(n * n)) - products, reshape(q, (n * n, 1)))
+    return reshape(elements, (n, n))

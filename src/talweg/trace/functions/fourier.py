@@ -40,8 +40,8 @@ def transform(
     """
     if half and not inverse and is_complex(a):
         raise TypeError("this transform takes real numbers")
-    order = -1 if inverse else 1
-    z = graph.stack(pair(a)[::order])
+    x, y = pair(a)
+    z = graph.stack([y, x] if inverse else [x, y])
     axes = range(-(z.ndim - 1 if s is None else len(s)), 0) if axes is None else axes
     axes = [axis + 1 for axis in normalize_axis_tuple(axes, z.ndim - 1)]
     lengths = [z.shape[axis] for axis in axes] if s is None else [*map(int, s)]
@@ -50,7 +50,8 @@ def transform(
     if min(lengths) < 1:
         raise ValueError("the length of a transform must be positive")
     kept = lengths[-1] // 2 + 1
-    for axis, length in [*zip(axes, lengths, strict=True)][::-order]:
+    steps = list(zip(axes, lengths, strict=True))
+    for axis, length in steps if inverse else reversed(steps):
         halved = half and axis == axes[-1]
         if halved and inverse:  # each frequency stands for its mirror image too, if it has one
             counts = np.where(2 * np.arange(kept) % length, 2.0, 1.0)
@@ -58,7 +59,8 @@ def transform(
         z = _transform(_resized(z, axis, length), axis)
         z = _resized(z, axis, kept) if halved and not inverse else z
     power = 1 - _FORWARD_POWERS[norm] if inverse else _FORWARD_POWERS[norm]
-    result = Complex(*[part(z, k) * math.prod(lengths) ** -power for k in (0, 1)[::order]])
+    x, y = (part(z, k) * math.prod(lengths) ** -power for k in (0, 1))
+    result = Complex(y, x) if inverse else Complex(x, y)
     return result.real if half and inverse else result
 
 

@@ -11,7 +11,7 @@ from talweg import graph
 from talweg.graph import Kind, Node, constant, reshape, routines
 from talweg.graph import elementwise as e
 from talweg.graph.elementwise import isnan
-from talweg.trace.functions.arithmetic import real
+from talweg.trace.functions.arithmetic import clip, real
 from talweg.trace.functions.reductions import (
     SHORT,
     Axis,
@@ -135,6 +135,11 @@ def count_before(a: Node, v: Node, before: Callable[[Node, Node], Node]) -> Node
         trial = count + 2**bit
         count = e.select((trial <= length) & before(graph.gather(a, trial - 1), v), trial, count)
     return count
+
+
+def piece_of(knots: Node, x: Node) -> Node:
+    """The interval between the sorted knots that holds each x, or else the nearest."""
+    return clip(count_before(knots, x, e.less_equal) - 1, constant(0), constant(knots.size - 2))
 
 
 @rule("searchsorted")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+from collections.abc import Sequence
 from string import ascii_letters
 from typing import Any
 
@@ -15,7 +16,7 @@ from talweg.graph import elementwise as e
 from talweg.trace import indexing
 from talweg.trace.functions.reductions import flat, part, sum_
 from talweg.trace.recording import is_sparse
-from talweg.trace.rules import RULES, Selection, lift, rule
+from talweg.trace.rules import RULES, Selection, lift, refuse_selection, rule
 
 
 @functools.lru_cache(maxsize=256)
@@ -48,7 +49,9 @@ def _sparse_product(matrix: Any, x: Node) -> Node:
 def matmul(a: Any, b: Any) -> Any:
     if type(a) is Selection:
         if a.values.ndim == 1:
-            return sum_(RULES["multiply"]["numpy"](a, b if type(b) is Selection else lift(a)))
+            if type(b) is not Selection:
+                refuse_selection()
+            return sum_(RULES["multiply"]["numpy"](a, b))
         return Selection(matmul(a.values, b), a.mask)
     if type(a) is not Node and is_sparse(a):
         return _sparse_product(a, lift(b))
@@ -59,8 +62,9 @@ def matmul(a: Any, b: Any) -> Any:
         batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
         a, b = (graph.broadcast(x, batch + x.shape[-2:]) for x in (a, b))
     stack = ascii_letters[3 : 1 + max(a.ndim, b.ndim)]
-    left, right = (stack + "ab")[-a.ndim :], (stack + "bc")[-b.ndim :] if b.ndim > 1 else "b"
-    return contract(a, b, left, right, stack + "a" * (a.ndim > 1) + "c" * (b.ndim > 1))
+    row, column = "a" if a.ndim > 1 else "", "c" if b.ndim > 1 else ""
+    left, right = (stack + "ab")[-a.ndim :], (stack + "b" + column)[-max(b.ndim, 1) :]
+    return contract(a, b, left, right, stack + row + column)
 
 
 @rule("dot")
@@ -123,18 +127,25 @@ def _cross(a: Node, b: Node) -> Node:
     return part(a, after, -1) * part(b, before, -1) - part(a, before, -1) * part(b, after, -1)
 
 
-@rule("einsum")
-def _einsum(subscripts: str, *operands: Node, optimize: bool = False) -> Node:
+def _spelled_out(subscripts: str, operands: Sequence[Node]) -> tuple[list[tuple[str, Node]], str]:
+    """Each operand with a letter for each of its axes, and the letters of the result."""
     inputs, arrow, result = subscripts.replace(" ", "").partition("->")
-    terms = list(zip(inputs.split(","), operands, strict=True))
-    unused = "".join(k for k in ascii_letters if k not in subscripts)
-    batch = unused[: max([x.ndim - len(own) + 3 for own, x in terms if "..." in own], default=0)]
     if not arrow:
         result = "..." + "".join(sorted(k for k in inputs if k.isalpha() and inputs.count(k) == 1))
-    result = result.replace("...", batch)
+    terms = list(zip(inputs.split(","), operands, strict=True))
+    unnamed = [x.ndim - len(own.replace("...", "")) if "..." in own else 0 for own, x in terms]
+    batch = "".join(k for k in ascii_letters if k not in subscripts)[: max(unnamed)]
     terms = [
-        (own.replace("...", batch[len(batch) - x.ndim + len(own) - 3 :]), x) for own, x in terms
+        (own.replace("...", batch[len(batch) - count :]), x)
+        for (own, x), count in zip(terms, unnamed, strict=True)
     ]
+    return terms, result.replace("...", batch)
+
+
+@rule("einsum")
+def _einsum(subscripts: str, *operands: Node, optimize: bool = False) -> Node:
+    """From left to right, summing over each letter as soon as no later operand has it."""
+    terms, result = _spelled_out(subscripts, operands)
     lengths = {k: n for own, x in terms for k, n in zip(own, x.shape, strict=True) if n != 1}
     labels, product = "", graph.constant(True)
     for position, (own, x) in enumerate(terms):

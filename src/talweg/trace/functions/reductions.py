@@ -1,4 +1,4 @@
-"""Sums, moments, extremes and running totals."""
+"""Sums, moments, extremes and running totals, and the helpers for axes that other rules share."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from talweg.graph import elementwise as e
 from talweg.graph.elementwise import isnan
 from talweg.trace.functions.arithmetic import astype, isclose, logaddexp, maximum, minimum, truth
 from talweg.trace.indexing import read
-from talweg.trace.rules import Selection, define, lift, rule
+from talweg.trace.rules import Selection, define, lift, rule, unmasked
 
 Axis: TypeAlias = int | tuple[int, ...] | None
 SHORT = 16  # along an axis of up to this length, compositions beat the interpreted routines
@@ -25,6 +25,11 @@ SHORT = 16  # along an axis of up to this length, compositions beat the interpre
 
 def flat(x: Node) -> Node:
     return reshape(x, (x.size,))
+
+
+def part(x: Node, key: Any, axis: int = 0) -> Node:
+    """`x[key]`, along an axis."""
+    return lift(read(x, (*[slice(None)] * (axis % x.ndim), key)))
 
 
 def axes_of(x: Node, axis: Axis) -> tuple[int, ...]:
@@ -41,8 +46,7 @@ def reduce(
 ) -> Node:
     """Reduce an array or a selection. The elements that are left out count as `neutral`."""
     if type(a) is Selection and not where:
-        mask = reshape(a.mask, a.mask.shape + (1,) * (a.values.ndim - 1))
-        x = e.select(mask, a.values, neutral)
+        x = a.filled(neutral)
         if 0 not in axes_of(x, axis):
             return Selection(reduce(operation, x, axis, keepdims), a.mask)  # type: ignore[return-value]
     else:
@@ -61,7 +65,7 @@ def with_axes_kept(result: Node, x: Node, axes: tuple[int, ...]) -> Node:
 def _count(a: Any, axis: Axis, keepdims: bool = False, where: Node | None = None) -> Any:
     if where:
         return sum_(graph.broadcast(where, lift(a).shape), axis, keepdims=keepdims)
-    x = a.values if type(a) is Selection else a
+    x = unmasked(a)
     axes = axes_of(x, axis)
     if type(a) is Selection and 0 in axes:
         return graph.sum_(a.mask) * math.prod(x.shape[k] for k in axes[1:])
@@ -158,7 +162,7 @@ def _extreme(over_axes: Callable[..., Node], pairwise: Any, worst: float) -> Cal
     ) -> Node:
         if not initial:
             return reduce(over_axes, a, axis, keepdims, worst, where)
-        initial = e.cast(initial, (a.values if type(a) is Selection else lift(a)).kind)
+        initial = e.cast(initial, lift(unmasked(a)).kind)
         return pairwise(reduce(over_axes, a, axis, keepdims, initial, where), initial)
 
     return extreme
@@ -209,10 +213,6 @@ def _allclose(
     return all_(isclose(a, b, rtol, atol, equal_nan))
 
 
-def part(x: Node, key: Any, axis: int = 0) -> Node:
-    return lift(read(x, (*[slice(None)] * (axis % x.ndim), key)))
-
-
 def _product(x: Node, axes: tuple[int, ...]) -> Node:
     """By halving: no division, so a zero factor has the right derivatives."""
     x = e.cast(x, max(x.kind, Kind.INTEGER))
@@ -254,7 +254,7 @@ def cumsum(a: Any, axis: int | None = None) -> Any:
         return _scan(e.add, x) if x.shape[0] <= SHORT else routines.cumsum(x)
 
     if type(a) is Selection and a.values.ndim == 1:
-        return Selection(cumsum(e.select(a.mask, a.values, 0), axis), a.mask)
+        return Selection(cumsum(a.filled(0), axis), a.mask)
     a = lift(a)
     return e.cast(along(running, a, axis), max(a.kind, Kind.INTEGER))
 
@@ -287,9 +287,7 @@ def _define_ufunc_methods(name: str, operation: Any, reduction: Callable[..., No
 @rule("logsumexp", "scipy.special")
 def logsumexp(a: Any, axis: Axis = None, b: Node | None = None, keepdims: bool = False) -> Node:
     if type(a) is Selection and axis is None:
-        a = e.select(
-            reshape(a.mask, a.mask.shape + (1,) * (a.values.ndim - 1)), a.values, -math.inf
-        )
+        a = a.filled(-math.inf)
     a = lift(a)
     shift = shift_of(a if b is None else e.select(e.equal(b, 0), -math.inf, a), axis)
     terms = e.exp(a - shift) if b is None else e.absorb(b, e.exp(a - shift))

@@ -9,8 +9,8 @@ import numpy as np
 from talweg import graph
 from talweg.graph import Kind, Node, reshape
 from talweg.graph import elementwise as e
-from talweg.trace.functions.arithmetic import clip, real
-from talweg.trace.functions.ordering import count_before, require_order
+from talweg.trace.functions.arithmetic import real
+from talweg.trace.functions.ordering import piece_of, require_order
 from talweg.trace.functions.reductions import cumsum, flat, part, sum_
 from talweg.trace.functions.shapes import concatenate
 from talweg.trace.recording import active
@@ -37,7 +37,9 @@ def _diff(
 def _strips(y: Node, x: Node | None, dx: Node | None, axis: int) -> Node:
     """The areas of the trapezoids, along the last axis."""
     y = graph.move_axis(y, axis, -1)
-    widths = _diff(graph.move_axis(x, axis if x.ndim > 1 else 0, -1)) if x else dx or 1.0
+    widths = dx or 1.0
+    if x:
+        widths = _diff(graph.move_axis(x, axis, -1) if x.ndim > 1 else x)
     return widths * (part(y, _LATER, -1) + part(y, _EARLIER, -1)) / 2
 
 
@@ -78,9 +80,7 @@ def _interp(
 ) -> Node:
     require_order(xp)
     xp, fp = real(xp), real(fp)
-    below = clip(
-        count_before(xp, x, e.less_equal) - 1, graph.constant(0), graph.constant(xp.size - 2)
-    )
+    below = piece_of(xp, x)
     jumps = e.equal(_diff(xp), 0)
     starts = e.select(jumps, part(fp, _LATER), part(fp, _EARLIER))
     slopes = e.select(jumps, 0.0, _diff(fp) / _diff(xp))

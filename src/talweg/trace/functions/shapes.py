@@ -15,7 +15,7 @@ from talweg.graph import elementwise as e
 from talweg.trace import indexing
 from talweg.trace.functions.arithmetic import astype
 from talweg.trace.functions.reductions import Axis, axes_of, flat, part
-from talweg.trace.rules import Selection, define, is_symbolic, lift, rows, rule, table
+from talweg.trace.rules import Selection, define, is_symbolic, lift, rows, rows_at, rule, table
 
 
 def _hollow(x: Node) -> np.ndarray:
@@ -86,7 +86,9 @@ def _transpose(a: Node, axes: Shape | None = None) -> Node:
 
 @rule("transpose", "method", form="view")
 def _transpose_method(a: Node, *axes: int) -> Node:
-    return _transpose(a, axes[0] if len(axes) == 1 and not np.isscalar(axes[0]) else axes or None)  # type: ignore[arg-type]
+    if len(axes) == 1 and not np.isscalar(axes[0]):
+        return _transpose(a, axes[0])  # type: ignore[arg-type]
+    return _transpose(a, axes or None)
 
 
 @rule("swapaxes", form="view")
@@ -121,9 +123,8 @@ def _meshgrid(*xi: Node, indexing: str = "xy") -> tuple[Node, ...]:
 @rule("flip", form="view")
 def flip(m: Node, axis: Axis = None) -> Node:
     axes = axes_of(m, axis)
-    return graph.slice_(
-        m, tuple(range(n)[:: -1 if k in axes else 1] for k, n in enumerate(m.shape))
-    )
+    window = [range(n)[::-1] if k in axes else range(n) for k, n in enumerate(m.shape)]
+    return graph.slice_(m, tuple(window))
 
 
 def _reshaping(function: Callable[..., np.ndarray]) -> Callable[..., Node]:
@@ -181,14 +182,13 @@ def _joined(
     if type(arrays) is not Node or not arrays.size:
         parts = [*map(shaped, rows(arrays))]
         return concatenate(parts, axis(parts[0]))
-    first = shaped(graph.slice_(arrays, (0, *map(range, arrays.shape[1:]))))
+    first = shaped(rows_at(arrays, 0))
     if (place := axis(first)) is None:
         return flat(arrays)
     (place,), count = axes_of(first, place), arrays.shape[0]
     parts_last = graph.move_axis(reshape(arrays, (count, *first.shape)), 0, place)
-    return reshape(
-        parts_last, tuple(n * count if k == place else n for k, n in enumerate(first.shape))
-    )
+    shape = tuple(n * count if k == place else n for k, n in enumerate(first.shape))
+    return reshape(parts_last, shape)
 
 
 @rule("concatenate")
@@ -198,7 +198,7 @@ def _concatenate(arrays: Any, axis: int | None = 0) -> Node:
 
 @rule("hstack")
 def _hstack(tup: Any) -> Node:
-    return _joined(tup, _at_least_1d, lambda first: int(first.ndim > 1))
+    return _joined(tup, _at_least_1d, lambda first: 1 if first.ndim > 1 else 0)
 
 
 @rule("vstack")
@@ -222,9 +222,8 @@ def _append(arr: Node, values: Node, axis: int | None = None) -> Node:
 
 @rule("insert")
 def _insert(arr: Node, obj: int, values: Node, axis: int | None = None) -> Node:
-    places = np.insert(
-        indexing.positions(arr.shape), obj, indexing.positions(values.shape) + arr.size, axis
-    )
+    old, new = indexing.positions(arr.shape), indexing.positions(values.shape) + arr.size
+    places = np.insert(old, obj, new, axis)
     return indexing.pick(concatenate([arr, e.cast(values, arr.kind)], None), places)
 
 
@@ -304,5 +303,4 @@ define("attribute", "flat", flat)
 define("attribute", "ndim", lambda a: a.ndim)
 define("numpy", "ndim", lambda a: a.ndim)
 define("numpy", "shape", lambda a: a.shape)
-define("numpy", "isscalar", lambda a: not a.shape)
 define("numpy", "iscomplexobj", lambda a: False)

@@ -11,7 +11,7 @@ from talweg.graph import Kind, Node, broadcast, constant, reshape, special
 from talweg.graph import elementwise as e
 from talweg.graph.elementwise import isnan
 from talweg.graph.special import log_rising
-from talweg.trace.functions.arithmetic import count, on_numbers, primitive
+from talweg.trace.functions.arithmetic import on_numbers, primitive, whole_from_logarithm
 from talweg.trace.functions.reductions import Axis, max_, shift_of, sum_
 from talweg.trace.rules import define, rule
 
@@ -80,7 +80,11 @@ def _binom(n: Node, k: Node) -> Node:
 
 
 def _from_logarithm(logarithm: Node, *operands: Node) -> Node:
-    return e.exp(logarithm) if any(x.kind is Kind.REAL for x in operands) else count(logarithm)
+    return (
+        e.exp(logarithm)
+        if any(x.kind is Kind.REAL for x in operands)
+        else whole_from_logarithm(logarithm)
+    )
 
 
 def _factorial(n: Node, exact: bool = False) -> Node:
@@ -92,12 +96,12 @@ def _comb(N: Node, k: Node, *, exact: bool = False) -> Node:
 
 
 def _math_factorial(n: Node) -> Node:
-    return count(e.select(n < 0, math.nan, e.gammaln(n + 1)))
+    return whole_from_logarithm(e.select(n < 0, math.nan, e.gammaln(n + 1)))
 
 
 def _math_comb(n: Node, k: Node) -> Node:
     logarithm = e.select(k > n, -math.inf, log_choose(n, k))
-    return count(e.select((n < 0) | (k < 0), math.nan, logarithm))
+    return whole_from_logarithm(e.select((n < 0) | (k < 0), math.nan, logarithm))
 
 
 def _huber(delta: Node, r: Node) -> Node:

@@ -1,4 +1,8 @@
-"""Makes a loop of the graph from one traced turn."""
+"""Makes a loop of the graph from one traced turn.
+
+That is a `scan` if its length is known, after `lags` has taken arrays out of its state, and what
+the counter alone decides has become its items. Otherwise it is a `while`.
+"""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -19,7 +23,7 @@ from talweg.trace.precision import is_fixed
 from talweg.trace.recording import active, number, refuse
 from talweg.trace.rules import lift
 
-MOST_TURNS = 100_000  # of a `while`, after which its results are NaN
+_MOST_TURNS = 100_000  # of a `while`, after which its results are NaN
 _MOST_COUNTED = 1_000_000  # of one whose length is known
 _FEW_DIRECTIONS = 16  # in forward mode, up to which a loop that breaks is not run to its end
 _LARGEST_HESSIAN = 1 << 24  # elements in the second tangents of a `while`
@@ -27,43 +31,42 @@ _MOST_CARRIED = 1 << 27  # elements of the state, over all turns
 _LARGEST_TABLE = 1 << 22
 
 
-def _fixed_states(turn: Turn, updates: dict[Node, Node]) -> dict[Node, Node]:
+def _constant_states(turn: Turn, updates: dict[Node, Node]) -> dict[Node, Node]:
     """The updates of the numbers in the state that depend on no parameter and no row."""
     turns = active.get().turns
-    fixed = {x: y for x, y in updates.items() if not x.shape and turns.is_fixed(turn.initial[x])}
-    while moving := [x for x, y in fixed.items() if not turns.is_fixed(y, {turn.counter, *fixed})]:
-        fixed = {x: y for x, y in fixed.items() if x not in moving}
-    return fixed
+    constant = {
+        x: y for x, y in updates.items() if not x.shape and turns.is_constant(turn.initial[x])
+    }
+    while moving := [
+        x for x, y in constant.items() if not turns.is_constant(y, {turn.counter, *constant})
+    ]:
+        constant = {x: y for x, y in constant.items() if x not in moving}
+    return constant
 
 
 def tabulate(turn: Turn, count: int) -> None:
     """Make known the whole numbers that only count, such as a list's length."""
-    fixed, turns = _fixed_states(turn, turn.updates), active.get().turns
-    if wanted := [
-        x
-        for x in fixed
-        if x.kind is not Kind.REAL and x not in turn.unread and x is not turn.failures
-    ]:
-        items = {turn.counter: lift(np.arange(count))}
-        records = _scan(count, {x: turn.initial[x] for x in fixed}, fixed, items, wanted).records
-        for leaf, values in zip(wanted, turns.values(records), strict=True):
-            turns.tables[leaf] = graph.gather(lift(np.array(values)), turn.counter)
+    constant, turns = _constant_states(turn, turn.updates), active.get().turns
+    whole = [x for x in constant if x.kind is not Kind.REAL]
+    wanted = [x for x in whole if x not in turn.unread and x is not turn.failures]
+    if not wanted:
+        return
+    initial, items = {x: turn.initial[x] for x in constant}, {turn.counter: lift(np.arange(count))}
+    records = _scan(count, initial, constant, items, wanted).records
+    for leaf, values in zip(wanted, turns.values(records), strict=True):
+        turns.tables[leaf] = graph.gather(lift(np.array(values)), turn.counter)
 
 
 def count_turns(turn: Turn) -> int | None:
     """Those of a `while` whose test depends on no parameter and no row."""
     assert turn.exit and turn.ends
-    ends, *updates = graph.rewrite(
-        [turn.ends, *turn.updates.values()], {turn.exit: number(GOES_ON)}
-    )
-    fixed, turns = (
-        _fixed_states(turn, dict(zip(turn.updates, updates, strict=True))),
-        active.get().turns,
-    )
-    if not ends.inputs or not turns.is_fixed(ends, {turn.counter, *fixed}):
+    turns, going_on = active.get().turns, {turn.exit: number(GOES_ON)}
+    ends, *updates = graph.rewrite([turn.ends, *turn.updates.values()], going_on)
+    constant = _constant_states(turn, dict(zip(turn.updates, updates, strict=True)))
+    if not ends.inputs or not turns.is_constant(ends, {turn.counter, *constant}):
         return None
-    initial = {x: turn.initial[x] for x in fixed}
-    finals = _until(initial, fixed, turn.counter, ends, _MOST_COUNTED, number(True))
+    initial = {x: turn.initial[x] for x in constant}
+    finals = _until(initial, constant, turn.counter, ends, _MOST_COUNTED, number(True))
     count = int(turns.values([finals[turn.counter]])[0])
     return count - 1 if count < _MOST_COUNTED else None
 
@@ -76,11 +79,11 @@ def _until(
     most: int,
     begins: Node,
 ) -> dict[Node, Node]:
+    """The state after the turn that `ends` the loop, or after the `most` turns."""
     going = graph.leaf(("going", counter.detail), (), Kind.BOOL)
-    first = initial | {counter: number(0), going: begins}
-    return loops.while_(
-        first, updates | {counter: counter + 1, going: ~ends & (counter + 1 < most)}
-    )
+    initial = initial | {counter: number(0), going: begins}
+    updates = updates | {counter: counter + 1, going: ~ends & (counter + 1 < most)}
+    return loops.while_(initial, updates)
 
 
 def finals_of(turn: Turn, count: int | None) -> dict[Node, Node]:
@@ -95,16 +98,13 @@ def finals_of(turn: Turn, count: int | None) -> dict[Node, Node]:
     arrays = [x for x in updates if x.shape and x not in turn.unread]
     for state in arrays:  # the list grows, since the rows of an array are arrays too
         rest = {x: y for x, y in updates.items() if x is not state}
-        found = lags.reduced(
-            state, initial[state], updates[state], [*rest.values(), *records], turn.counter
-        )
-        if found:
+        others = [*rest.values(), *records]
+        if found := lags.reduced(state, initial[state], updates[state], others, turn.counter):
             updates = dict(zip(rest, found.others, strict=False)) | found.updates
             initial = {x: initial[x] for x in rest} | found.initial
+            own = slice(len(records), len(records) + len(found.records))
             records = found.others[len(rest) :] + found.records
-            reductions.append(
-                (state, found.final, slice(len(records) - len(found.records), len(records)))
-            )
+            reductions.append((state, found.final, own))
             arrays += [x for x in found.updates if x.shape]
     if count * sum(x.size for x in updates if x not in turn.unread) > _MOST_CARRIED:
         refuse("a loop changes a large array in every turn", "Use whole arrays, or a smaller state")
@@ -114,7 +114,9 @@ def finals_of(turn: Turn, count: int | None) -> dict[Node, Node]:
     kept = [x for x in updates if x in turn.unread and x in leaves_of(updates[x])]
     main = {x: y for x, y in updates.items() if x not in kept}
     finals, stacked = _scan(count, {x: initial[x] for x in main}, main, items, records)
-    finals = (_scan(count, initial, updates, items, []).finals if kept else {}) | finals
+    if kept:
+        finals = _scan(count, initial, updates, items, []).finals | finals
+    finals = dict(finals)  # since the loop's own is cached
     for state, final, span in reversed(reductions):
         finals[state] = final(finals, stacked[span])
     return finals
@@ -124,28 +126,18 @@ def _as_while(turn: Turn, count: int | None) -> dict[Node, Node] | None:
     """A loop that ends when it breaks. One of known length may be better run to its end."""
     assert turn.exit
     recording = active.get()
-    updates = graph.rewrite([*turn.updates.values()], {turn.exit: number(GOES_ON)})
-    ends = ~e.equal(updates[[*turn.updates].index(turn.exit)], GOES_ON)
-    finals = _until(
-        turn.initial,
-        dict(zip(turn.updates, updates, strict=True)),
-        turn.counter,
-        ends,
-        count or MOST_TURNS,
-        recording.on_path(number(True)),
-    )
-    moving = sum(
-        x.size for x in finals[turn.exit].inputs if x.kind is Kind.REAL and not is_fixed(x)
-    )
-    directions = min(moving, recording.size)
+    nodes = graph.rewrite([*turn.updates.values()], {turn.exit: number(GOES_ON)})
+    updates = dict(zip(turn.updates, nodes, strict=True))
+    ends, begins = ~e.equal(updates[turn.exit], GOES_ON), recording.on_path(number(True))
+    finals = _until(turn.initial, updates, turn.counter, ends, count or _MOST_TURNS, begins)
+    reals = [x for x in finals[turn.exit].inputs if x.kind is Kind.REAL]
+    directions = min(sum(x.size for x in reals if not is_fixed(x)), recording.size)
     if count:
-        writes = any(as_write(node) for node in graph.walk(updates))
+        writes = any(as_write(node) for node in graph.walk(nodes))
         return None if writes or directions > _FEW_DIRECTIONS else finals
     if directions**2 * sum(x.size for x in turn.updates) > _LARGEST_HESSIAN:
-        refuse(
-            f"a while loop depends on {directions:,} parameters",
-            "Loop at most a fixed number of times",
-        )
+        cause = f"a while loop depends on {directions:,} parameters"
+        refuse(cause, "Loop at most a fixed number of times")
     endless = e.equal(finals[turn.exit], GOES_ON)
     return {
         x: e.select(endless, np.nan, y) if y.kind is Kind.REAL else y for x, y in finals.items()
@@ -167,18 +159,25 @@ def _with_items(
     def by_turn(node: Node) -> np.ndarray | None:
         if node in carried or node.kind is Kind.REAL or node.size * count > _LARGEST_TABLE:
             return None
-        values = turns.known(node) if turns.is_fixed(node, [turn.counter]) else None
+        values = turns.known(node) if turns.is_constant(node, [turn.counter]) else None
         return None if values is None else np.moveaxis(values.reshape(*node.shape, count), -1, 0)
+
+    def as_rows(node: Node) -> Node | None:
+        """For `table[index]`, with one table for all turns and a known index."""
+        if node.operation is not graph.gather or len(node.inputs) != 2:
+            return None
+        table, index = node.inputs
+        if index.shape or table in counted or table in carried:
+            return None
+        if (places := by_turn(index)) is None:
+            return None
+        return indexing.take_known(table, places.clip(0, table.shape[0] - 1))
 
     for node in reversed(order):
         if node not in wanted or node not in counted:
             continue
-        table, index, *rest = (*node.inputs, node, node)[: max(len(node.inputs), 2)]
-        is_row = node.operation is graph.gather and not (
-            rest or index.shape or table in counted or table in carried
-        )
-        if is_row and (places := by_turn(index)) is not None:
-            items[node] = indexing.take_known(table, places.clip(0, table.shape[0] - 1))
+        if rows := as_rows(node):
+            items[node] = rows
         elif (values := by_turn(node)) is not None:
             items[node] = lift(np.ascontiguousarray(values))
         else:
@@ -189,9 +188,8 @@ def _with_items(
 
 
 def _scan(count: int, initial: Any, updates: Any, items: Any, records: Sequence[Node]) -> Any:
-    return _cached_scan(
-        count, *[tuple(each.items()) for each in (initial, updates, items)], tuple(records)
-    )
+    frozen = [tuple(each.items()) for each in (initial, updates, items)]
+    return _cached_scan(count, *frozen, tuple(records))
 
 
 @lru_cache(maxsize=128)

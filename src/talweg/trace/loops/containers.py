@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -45,11 +45,9 @@ class Numbered(StandIn):
     @staticmethod
     def of(table: dict[Any, Any], entries: Sequence[_Entry]) -> "Numbered | None":
         old = Stacked.of([*table.values()], [entry.value for entry in entries])
-        whole = all(isinstance(key, int | np.integer) for key in table)
-        reals = all(
-            lift(unwrap(entry.value)).kind is Kind.REAL for entry in entries if old is not None
-        )
-        if old is None or not whole or not reals:
+        if old is None or any(lift(unwrap(x.value)).kind is not Kind.REAL for x in entries):
+            return None
+        if not all(isinstance(key, int | np.integer) for key in table):
             return None
         keys = np.concatenate([np.array([*table], int), *[x.keys.ravel() for x in entries]])
         least, length = int(keys.min()), int(np.ptp(keys)) + 1
@@ -61,12 +59,12 @@ class Numbered(StandIn):
         return Numbered(Stacked(rows, length, old.flavour, old.form), least)
 
     def _position(self, key: Any) -> Any:
-        recording, position = active.get(), key - self._least
-        known = (
-            recording.turns.known(unwrap(position), guess=True) if holds_symbolic(key) else position
-        )
+        recording = active.get()
+        known = position = key - self._least
+        if holds_symbolic(key):
+            known = recording.turns.known(unwrap(position), guess=True)
         if known is None or np.min(known) < 0 or recording.is_guarded():
-            self.__getattr__("a key that it may lack")
+            self._refuse()
         return position
 
     def __getitem__(self, key: Any) -> Any:
@@ -77,12 +75,15 @@ class Numbered(StandIn):
     def __setitem__(self, key: Any, value: Any) -> None:
         self._values[self._position(key)] = value
 
-    def __getattr__(self, name: Any = "") -> Any:
-        if str(name).startswith("__"):
-            raise AttributeError(name)
+    def _refuse(self, *arguments: Any) -> NoReturn:
         refuse("a dict that a long loop fills can only be read by key", "Use a list or an array")
 
-    __iter__ = __len__ = __contains__ = __eq__ = __getattr__
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        self._refuse()
+
+    __iter__ = __len__ = __contains__ = __eq__ = _refuse
     __hash__ = None  # type: ignore[assignment]
 
 
@@ -98,16 +99,17 @@ class Pieces(StandIn):
         shapes = {x.values.shape if type(x) is Selection else None for x in parts}
         if items or len(parts) < len(later) or len(shapes) != 1 or not (shape := shapes.pop()):
             return None
-        padded, lengths = (
-            Stacked(wrap(np.zeros((0, *x), bool)), 0, None, None) for x in (shape, ())
-        )
-        for each in (padded, lengths):
-            each.reserve(len(later) * turns)
-        return Pieces(padded, lengths)
+
+        def empty(row: graph.Shape) -> Stacked:
+            stacked = Stacked(wrap(np.zeros((0, *row), bool)), 0, None, None)
+            stacked.reserve(len(later) * turns)
+            return stacked
+
+        return Pieces(empty(shape), empty(()))
 
     def append(self, item: Any) -> None:
         if type(piece := unwrap(item)) is not Selection:
-            self.__getattr__("append")
+            self._refuse("append")
         piece = ragged.compacted(piece)
         self._padded.append(wrap(piece.values))
         self._lengths.append(wrap(ragged.length_of(piece)))
@@ -131,7 +133,8 @@ class Pieces(StandIn):
         return len(self._counts())
 
     def __getitem__(self, key: Any) -> Any:
-        return self._padded[(k := operator.index(key))][: self._counts()[k]]
+        position = operator.index(key)
+        return self._padded[position][: self._counts()[position]]
 
     def __iter__(self) -> Iterator[Any]:
         return map(self.__getitem__, range(len(self)))
@@ -143,7 +146,10 @@ class Pieces(StandIn):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        refuse(f"{name} does not trace on a list of unequal pieces", "Concatenate them first")
+        self._refuse(name)
+
+    def _refuse(self, use: str) -> NoReturn:
+        refuse(f"{use} does not trace on a list of unequal pieces", "Concatenate them first")
 
 
 def concatenate(arrays: Any, axis: int | None = 0, *arguments: Any, **options: Any) -> Any:

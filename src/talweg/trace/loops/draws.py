@@ -5,6 +5,7 @@ are made in the function's own order, to fill those tables.
 """
 
 import copy
+import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
@@ -35,12 +36,10 @@ def levels(is_regular: bool = True) -> list[Level]:
     found = recording.turns.levels
     if len(found) < recording.turns.depth:
         refuse("a solver's function makes a random draw", "Draw before the solver is called")
-    if (
-        found
-        and is_regular
-        and (len(recording.met) > found[0].met or not all(x.turns for x in found))
-    ):
-        refuse("only some turns make a random draw", "Draw for all turns before the loop")
+    if found and is_regular:
+        is_conditional = len(recording.reached) > found[0].reached
+        if is_conditional or not all(level.turns for level in found):
+            refuse("only some turns make a random draw", "Draw for all turns before the loop")
     return found
 
 
@@ -52,9 +51,8 @@ def put_off(method: Any, /, *arguments: Any, **options: Any) -> Any:
     if dtype.kind not in "bif" or math.prod(shape) > _LARGEST:
         refuse(f"{method.__name__} does not trace in a long loop", "Draw before the loop")
     table = graph.leaf(("drawn", recording.drawn), shape, Kind.of(dtype))
-    recording.turns.draws[recording.drawn] = Draw(
-        lambda: method(*arguments, **options), table, around
-    )
+    make = functools.partial(method, *arguments, **options)
+    recording.turns.draws[recording.drawn] = Draw(make, table, around)
     recording.drawn += 1
     return wrap(graph.gather(table, *[x.counter for x in around]), flavours.of_known(example))
 
@@ -74,6 +72,8 @@ def filled(nodes: list[Node]) -> list[Node]:
 def _in_order(draws: Sequence[Draw], depth: int) -> list[Draw]:
     order: list[Draw] = []
     for inner, run in itertools.groupby(draws, lambda draw: draw.levels[depth : depth + 1]):
-        own = [*run]
-        order += _in_order(own, depth + 1) * (inner[0].turns or 0) if inner else own
+        if inner:
+            order += _in_order([*run], depth + 1) * (inner[0].turns or 0)
+        else:
+            order += run
     return order

@@ -58,11 +58,9 @@ def form_of(value: Any) -> Form | None:
     if type(held) is Selection:
         own = [(name, active.get().turns.depth) for name in ("counter", "state")]
         varies = any(x.detail[:2] in own for x in leaves_of(held.mask))
-        return (
-            None
-            if varies
-            else Number(held.values.shape, held.values.kind, value._flavour, held.mask)
-        )
+        if varies:
+            return None
+        return Number(held.values.shape, held.values.kind, value._flavour, held.mask)
     if type(held) is Node or (type(held) is np.ndarray and is_number(held.dtype.type)):
         return Number(held.shape, Kind.of(value.dtype), value._flavour)
     return None
@@ -75,7 +73,9 @@ def joined(a: Form | None, b: Form | None) -> Form | None:
         flavour = flavours.of_choice([a.flavour, b.flavour])
         fits = alike and (a.shape, a.mask) == (b.shape, b.mask)
         return a._replace(kind=max(a.kind, b.kind), flavour=flavour) if fits else None
-    if type(a) is Nest and type(b) is Nest and (*a[:2], len(a.parts)) == (*b[:2], len(b.parts)):
+    if type(a) is Nest and type(b) is Nest:
+        if (a.container, a.keys, len(a.parts)) != (b.container, b.keys, len(b.parts)):
+            return None
         parts: Any = tuple(map(joined, a.parts, b.parts))
         return None if None in parts else a._replace(parts=parts)
     return None
@@ -103,7 +103,9 @@ def built(form: Form, values: Iterator[Any]) -> Any:
         if form.flavour in (PYTHON, EITHER):
             return value.item()
         narrow = flavours.SCALARS.get(form.flavour)
-        return wrap(np.array(value, narrow) if form.shape else narrow(value) if narrow else value)
+        if form.shape:
+            return wrap(np.array(value, narrow))
+        return narrow(value) if narrow else wrap(value)
     parts = [built(part, values) for part in form.parts]
     if form.container is Complex:
         return wrap(Complex(*map(lift, unwrap(parts))))

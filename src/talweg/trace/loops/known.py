@@ -22,7 +22,7 @@ class Level(NamedTuple):
     counter: Node
     turns: int | None
     drawn: int  # random draws before it
-    met: int  # conditions on the path to it
+    reached: int  # conditions on the path to it
 
 
 class Turns:
@@ -34,18 +34,19 @@ class Turns:
         self.draws: dict[int, Any] = {}  # that wait for the outermost loop's end, by their number
         self.counts: dict[Node, int] = {}  # by counter, of the loops whose length is known
         self.tables: dict[Node, Node] = {}  # the states that are functions of their counter
-        self.guesses: dict[Node, Node] = {}  # the first values of states that may prove to be
+        self.guesses: dict[Node, Node] = {}  # the first values of states that may join `tables`
         self.has_guessed = False
         self.wanted: dict[int, Any] = {}  # lists that need arrays, with what a turn adds to each
         self.memory: dict[Any, Any] = {}  # of what is slow to find again, for the outermost loop
         self._captured = captured
 
-    def is_fixed(self, node: Node, also: Any = frozenset()) -> bool:
-        """Whether only captured values, and `also` some leaves, lie under `node`."""
+    def is_constant(self, node: Node, also: Any = frozenset()) -> bool:
+        """Whether it depends on no parameter and no row: only on captured values, and `also` on
+        some leaves."""
         return all(each in self._captured or each in also for each in leaves_of(node))
 
     def values(self, nodes: Sequence[Node], given: Mapping[Node, Any] | None = None) -> list[Any]:
-        """Those of fixed nodes."""
+        """Those of constant nodes."""
         leaves, run = _program(tuple(nodes))
         found = {**(given or {})}
         for leaf in leaves:
@@ -62,7 +63,7 @@ class Turns:
         if guess and not leaves_of(node).isdisjoint(self.guesses):
             (node,), self.has_guessed = graph.rewrite([node], self.guesses), True
         counts = {x: count for x, count in self.counts.items() if x in leaves_of(node)}
-        if not self.is_fixed(node, counts) or node.size * prod(counts.values()) > _LARGEST:
+        if not self.is_constant(node, counts) or node.size * prod(counts.values()) > _LARGEST:
             return None
         given = {_every(x, count): np.arange(count) for x, count in counts.items()}
         (values,) = self.values([_on_grid(node, tuple(counts.items()))], given)

@@ -6,7 +6,6 @@ a shift register, and records what it writes. The array is put together afterwar
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +17,7 @@ from talweg.trace import indexing
 from talweg.trace.loops.known import leaves_of
 from talweg.trace.loops.writes import Write, as_write, row_of, without
 from talweg.trace.recording import active
-from talweg.trace.rules import lift
+from talweg.trace.rules import lift, rows_at
 
 _IN_REGISTERS = 8  # rows, up to which each is a state of its own
 
@@ -70,27 +69,23 @@ class _Accesses:
             raise _Unknown
 
     def _is_version(self, node: Node) -> bool:
-        write = as_write(node)
-        chooses = node.operation is e.select and not node.inputs[0].shape
-        if (
-            write.base in self._versions
-            if write
-            else chooses and self._versions.issuperset(node.inputs[1:])
-        ):
+        if write := as_write(node):
+            sources = [write.base]
+        elif node.operation is e.select and not node.inputs[0].shape:
+            sources = [*node.inputs[1:]]
+        else:
+            sources = [node]
+        if self._versions.issuperset(sources):
             self._versions.add(node)
         return node in self._versions
 
     def _without_reads(self, node: Node) -> Node:
         if self._is_version(node):
             return node
-        if node.operation is graph.gather:
-            table, index, *rest = node.inputs
+        if node.operation is graph.gather and len(node.inputs) == 2:
+            table, index = node.inputs
             for version in (table, *table.inputs[:1]):
-                if (
-                    version in self._versions
-                    and table is graph.move_axis(version, self._axis, 0)
-                    and not rest
-                ):
+                if version in self._versions and table is graph.move_axis(version, self._axis, 0):
                     return self._read(version, index)
         elif node.operation is graph.slice_ and node.inputs[0] in self._versions:
             place, window = node.detail[self._axis], without(node.detail, self._axis)
@@ -148,22 +143,21 @@ class _Accesses:
             meeting = [x for x in rows if self._meet(index, x).any()]
             if len(meeting) > 1 or (meeting and not self._meet(index, meeting[0]).all()):
                 raise _Unknown
-            fills[hole] = (
-                graph.broadcast(rows[meeting[0]], hole.shape)
-                if meeting
-                else row_of(first, axis, index)
-            )
+            if meeting:
+                fills[hole] = graph.broadcast(rows[meeting[0]], hole.shape)
+            else:
+                fills[hole] = row_of(first, axis, index)
         new = graph.rewrite(self._rows + self._others, fills)
 
         def final(finals: Mapping[Node, Node], records: Sequence[Node]) -> Node:
-            return reduce(
-                lambda x, index: Write(x, axis, index, finals[rows[index]]).node(), rows, first
-            )
+            array = first
+            for index, row in rows.items():
+                array = Write(array, axis, index, finals[row]).node()
+            return array
 
         initial = {row: row_of(first, axis, index) for index, row in rows.items()}
-        return Reduced(
-            new[len(rows) :], initial, dict(zip(rows.values(), new, strict=False)), [], final
-        )
+        updates = dict(zip(rows.values(), new, strict=False))
+        return Reduced(new[len(rows) :], initial, updates, [], final)
 
     def _by_turn(self, index: Node) -> np.ndarray:
         """The positions, with the turns first."""
@@ -212,9 +206,8 @@ class _Sources(NamedTuple):
         before = np.searchsorted(keys[order], read * count + turns) - 1
         event = order[before]
         found = (before >= 0) & (written.ravel()[event] == read)
-        return _Sources(
-            read, np.where(found, event % width, -1), np.where(found, turns - event // width, 0)
-        )
+        write, lag = np.where(found, event % width, -1), np.where(found, turns - event // width, 0)
+        return _Sources(read, write, lag)
 
 
 class _Registers:
@@ -225,23 +218,21 @@ class _Registers:
         self._starts = np.cumsum([0, *depths])
         size, row = sum(depths), first.shape[1:]
         self._filled = np.full(size, -1)  # the row of the array that each slot begins with
-        shapes = [row] * size if size <= _IN_REGISTERS else [(size, *row)]
-        self._states = [graph.leaf((name, k), shape, first.kind) for k, shape in enumerate(shapes)]
         self._is_split = size <= _IN_REGISTERS
+        shapes = [row] * size if self._is_split else [(size, *row)]
+        self._states = [graph.leaf((name, k), shape, first.kind) for k, shape in enumerate(shapes)]
 
     def _slots(self, slots: np.ndarray) -> Node:
         if not self._is_split:
             return indexing.take_known(self._states[0], slots)
         parts = [self._states[k] for k in slots.ravel()]
-        return graph.reshape(
-            graph.stack(parts) if parts[1:] else parts[0], slots.shape + parts[0].shape
-        )
+        stacked = graph.stack(parts) if len(parts) > 1 else parts[0]
+        return graph.reshape(stacked, slots.shape + parts[0].shape)
 
     def read(self, sources: _Sources, index: Node, counter: Node) -> Node:
         found, row = sources.write >= 0, self._first.shape[1:]
-        old = graph.gather(
-            self._first, graph.reshape(index, (index.size,)) if index.shape else index
-        )
+        positions = graph.reshape(index, (index.size,)) if index.shape else index
+        old = graph.gather(self._first, positions)
         if not found.any():
             return old
         slots = np.where(found, self._starts[sources.write] + sources.lag - 1, -1)
@@ -251,10 +242,8 @@ class _Registers:
             if self._fill(sources, usual):
                 return recent
         else:
-            table = lift(slots.reshape(-1, *shape))
-            recent = graph.gather(
-                self._slots(np.arange(len(self._filled))), graph.gather(table, counter)
-            )
+            own = graph.gather(lift(slots.reshape(-1, *shape)), counter)
+            recent = graph.gather(self._slots(np.arange(len(self._filled))), own)
         table = lift(found.reshape(-1, *shape, *[1] * len(row)))
         return e.select(graph.gather(table, counter), recent, old)
 
@@ -263,11 +252,8 @@ class _Registers:
         turn, element = np.nonzero(sources.write < 0)
         if (turn >= sources.lag.max(axis=0)[element]).any():
             return False
-        places, rows, filled = (
-            slots[element] - turn,
-            sources.position[turn, element],
-            self._filled.copy(),
-        )
+        places, rows = slots[element] - turn, sources.position[turn, element]
+        filled = self._filled.copy()
         filled[places] = rows
         if (filled[places] != rows).any() or ((self._filled >= 0) & (filled != self._filled)).any():
             return False
@@ -288,11 +274,11 @@ class _Registers:
             if depth and self._is_split:
                 parts += [row, *self._states[start : start + depth - 1]]
             elif depth:
-                older = (range(start, start + depth - 1), *map(range, row.shape))
-                parts += [graph.reshape(row, (1, *row.shape)), graph.slice_(self._states[0], older)]
-        return dict(
-            zip(self._states, parts if self._is_split else [graph.concatenate(parts)], strict=True)
-        )
+                older = rows_at(self._states[0], range(start, start + depth - 1))
+                parts += [graph.reshape(row, (1, *row.shape)), older]
+        if self._is_split:
+            return dict(zip(self._states, parts, strict=True))
+        return {self._states[0]: graph.concatenate(parts)}
 
 
 def _filled(first: Node, positions: np.ndarray, rows: Node) -> Node:
@@ -302,6 +288,6 @@ def _filled(first: Node, positions: np.ndarray, rows: Node) -> Node:
     low, high = int(positions.min()), int(positions.max()) + 1
     block = indexing.take_known(rows, np.maximum(source[low:high], 0))
     if (gaps := source[low:high] < 0).any():
-        old = graph.slice_(first, (range(low, high), *map(range, first.shape[1:])))
+        old = rows_at(first, range(low, high))
         block = e.select(lift(gaps.reshape(-1, *[1] * (first.ndim - 1))), old, block)
     return indexing.write(first, slice(low, high), block)

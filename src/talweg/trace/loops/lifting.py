@@ -15,18 +15,20 @@ from talweg.trace.loops.lists import Lost, Stacked
 from talweg.trace.loops.scope import scope
 from talweg.trace.loops.slots import Irregular
 from talweg.trace.loops.turn import Grows, Plan, Tracer, Turn
-from talweg.trace.recording import SHORT, active, explained, here, number, refusal
+from talweg.trace.nesting import children
+from talweg.trace.recording import SHORT, active, explained, number, refusal
 
 _HEAVY = 1000  # operations that the rest of a loop would take to unroll
 _TRIES = (0, 1, 2, 4, 8, 16, 32)  # the numbers of first turns that may differ from the rest
 _MOST_RESTARTS = 5
+_FAILS = -1  # a way out of a loop, besides those of `syntax`
 
 
 class Loop:
     """Iterates over the turns that are not lifted, and then tells how the lifted ones ended."""
 
-    def __init__(self, turn: Any, plain: tuple[int, ...] = (), roots: Any = ()) -> None:
-        self._turn, self._plain, self._roots = turn, plain, [turn, *roots]
+    def __init__(self, turn: Any, invariant: tuple[int, ...] = (), roots: Any = ()) -> None:
+        self._turn, self._invariant, self._roots = turn, invariant, [turn, *roots]
         code = self._roots[-1].__code__
         self._name = code.co_filename, code.co_firstlineno, code.co_name
         self._ways: dict[int, Any] = {syntax.GOES_ON: True}
@@ -35,9 +37,12 @@ class Loop:
         return bool(self._ways.get(code, False))
 
     def over(self, source: Any) -> Iterator[Any]:
-        items, budget, rest = items_of(source), active.get().budget, None
-        for done in _TRIES if items else ():
-            assert items
+        """A `for` loop. Where it cannot be lifted, some turns are run, and it is tried again."""
+        if not (items := items_of(source)):
+            yield from source
+            return
+        budget, rest = active.get().budget, None
+        for done in _TRIES:
             if self.lifts(items, done, (budget - active.get().budget) / max(done, 1)):
                 return
             rest = rest or iter(source)
@@ -64,17 +69,16 @@ class Loop:
             self._name,
             count,
             test,
-            self._plain if count else (),
+            self._invariant if count else (),
         )
         return self._lift(plan, is_needed=is_heavy or items.length is not None)
 
     def as_long_as(self, test: Callable[[], Any]) -> Iterator[None]:
+        """The same for a `while` loop."""
         done, budget = 0, active.get().budget
         while True:
             if done in _TRIES:
-                plan = Plan(
-                    self._turn, [test, *self._roots], self._name, None, lambda _: test(), ()
-                )
+                plan = Plan(self._turn, [test, *self._roots], self._name, None, lambda _: test())
                 if self._lift(plan, is_needed=budget - active.get().budget > _HEAVY // 4):
                     return
             if not test():
@@ -102,10 +106,9 @@ class Loop:
         return True
 
 
-_FAILS = -1
-
-
 class _Lifting:
+    """One try at lifting a loop. It raises `Irregular`, or refuses, if that cannot be done."""
+
     def __init__(self, plan: Plan, original: Snapshot) -> None:
         self._plan, self._original, self._recording = plan, original, active.get()
         self._outer = dict(self._recording.turns.tables), dict(self._recording.turns.guesses)
@@ -118,12 +121,13 @@ class _Lifting:
         plan, turns = self._plan, self._recording.turns
         turn = self._trace()
         finals = closing.finals_of(turn, plan.count)
-        if not is_needed and all(map(turns.is_fixed, finals.values())):
+        if not is_needed and all(map(turns.is_constant, finals.values())):
             raise Irregular  # it has no part in the graph, and Python runs it as it is written
         finals = dict(zip(finals, draws.filled([*finals.values()]), strict=True))
         kept = {x for x in turn.unread if x in leaves_of(turn.updates[x])}
-        fixed = [x for x in turn.updates if x not in kept and turns.is_fixed(finals[x])]
-        values = finals | dict(zip(fixed, turns.values([finals[x] for x in fixed]), strict=True))
+        constant = [x for x in turn.updates if x not in kept and turns.is_constant(finals[x])]
+        known = turns.values([finals[x] for x in constant])
+        values = finals | dict(zip(constant, known, strict=True))
         self._snapshot.restore()
         for slot in turn.slots:
             slot.set([values[x] for x in slot.leaves], plan.name, slot.last_form)
@@ -135,7 +139,7 @@ class _Lifting:
         leak = refusal("a value of one turn outlives its loop", "Keep it in a variable")
         self._recording.leaked |= dict.fromkeys([turn.counter, *turn.updates], leak)
         if turn.tests_its_state():
-            self._recording.stepped_at = self._recording.stepped_at or here()
+            self._recording.note_steps()
         self._recording.work *= plan.count or SHORT
         return self._ways(turn, finals, values)
 
@@ -147,9 +151,11 @@ class _Lifting:
             ways[_FAILS] = finals[turn.failures] > 0
             for count in turn.counts.values():  # the turns went on after that return
                 ways[_FAILS] &= e.equal(finals[count], 0)
-        code = finals[turn.exit] if turn.exit else None
-        ways[syntax.GOES_ON] = code <= syntax.ENDS if code else True
-        return {each: e.equal(code, each) for each in turn.codes if code} | ways
+        if not turn.exit:
+            return ways | {syntax.GOES_ON: True}
+        code = finals[turn.exit]
+        ways[syntax.GOES_ON] = code <= syntax.ENDS
+        return {each: e.equal(code, each) for each in turn.codes} | ways
 
     def _trace(self) -> Turn:
         plan, turns = self._plan, self._recording.turns
@@ -199,12 +205,8 @@ class _Lifting:
 
     def _lose(self, stacked: Stacked, turn: Turn) -> None:
         """A list that grows without bound has no array, so no turn may read it."""
-        own = [
-            x
-            for slot in turn.slots
-            if slot.place is vars(stacked) and slot.key == "rows"
-            for x in slot.leaves
-        ]
+        slots = [slot for slot in turn.slots if slot.place is vars(stacked) and slot.key == "rows"]
+        own = [leaf for slot in slots for leaf in slot.leaves]
         if any(x not in own and not leaves_of(y).isdisjoint(own) for x, y in turn.updates.items()):
             raise Irregular
         _replace(self._snapshot, {id(stacked): Lost(self._plan.name)})
@@ -215,15 +217,18 @@ def _replace(snapshot: Snapshot, new: dict[int, Any]) -> None:
     for place, state in zip(snapshot.places, snapshot.states, strict=True):
         if type(place) is types.CellType and id(state) in new:
             place.cell_contents = new[id(state)]
-        elif isinstance(place, dict | list) and not new.keys().isdisjoint(
-            map(id, state.values() if isinstance(state, dict) else state)
-        ):
-            for key, value in state.items() if isinstance(state, dict) else enumerate(state):
+        elif isinstance(place, dict | list):
+            values = state.values() if isinstance(state, dict) else state
+            if new.keys().isdisjoint(map(id, values)):
+                continue
+            for key, value in children(state):
                 if id(value) in new:
                     place[key] = new[id(value)]
 
 
 class _Iterated(Loop):
+    """What the rewritten statement runs over. `how` is `over` or `as_long_as`."""
+
     def __init__(self, how: Callable[..., Iterator[Any]], source: Any, *rest: Any) -> None:
         super().__init__(*rest)
         self._turns = how(self, source)
@@ -260,8 +265,11 @@ def collected(
 
 def each(function: Callable[[Any], Any], count: int, *roots: Any) -> Any:
     """`[function(k) for k in range(count)]`, for the functions of NumPy that are such a loop."""
-    element, whole = lambda k: [function(k)], lambda items: [*map(function, items)]
-    return collected(range(count), element, whole, False, roots)
+
+    def whole(items: range) -> list[Any]:
+        return [*map(function, items)]
+
+    return collected(range(count), lambda k: [function(k)], whole, False, roots)
 
 
 BUILTINS = {

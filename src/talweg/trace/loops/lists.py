@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -20,6 +20,8 @@ from talweg.trace.rules import Complex, Selection, lift
 from talweg.trace.storage import Alias
 
 _WIDEST = 64  # numbers in a tuple that is one element
+_ARITHMETIC = ["add", "sub", "mul", "truediv", "pow", "matmul"]
+OPERATORS = [*_ARITHMETIC, *["r" + x for x in _ARITHMETIC], "lt", "le", "gt", "ge", "neg", "abs"]
 
 
 def is_number(kind: type) -> bool:
@@ -34,14 +36,12 @@ def _outline(items: Sequence[Any]) -> tuple[graph.Shape, Flavour | None, type | 
         even = 0 < width <= _WIDEST and all(len(item) == width for item in items)
         inner = even and _outline([part for item in items for part in item])
         return ((width, *inner[0]), inner[1], form) if inner and not inner[2] else None
-    arrays = (
-        [item for item in items if type(item) is Array]
-        if examples.pop(Array, None) is not None
-        else []
-    )
-    if not all(map(is_number, examples)) or any(
-        type(x._storage.outline()) in (Selection, Complex) for x in arrays
-    ):
+    arrays = []
+    if examples.pop(Array, None) is not None:
+        arrays = [item for item in items if type(item) is Array]
+    if not all(map(is_number, examples)):
+        return None
+    if any(type(x._storage.outline()) in (Selection, Complex) for x in arrays):
         return None
     shapes = {x.shape for x in arrays} | ({()} if examples else set())
     found = [*map(flavour_of, [*examples.values(), *arrays])]
@@ -54,9 +54,11 @@ def want(container: Any, *added: Any) -> bool:
     """Ask the loop that is being lifted for an array with room, if it has the list from outside."""
     recording = active.get()
     place = vars(container) if type(container) is Stacked else container
-    if found := bool(recording.turns.depth) and place in recording.snapshots[-1]:
-        recording.turns.wanted.setdefault(id(container), (container, []))[1].extend(added)
-    return found
+    if not recording.turns.depth or place not in recording.snapshots[-1]:
+        return False
+    _, earlier = recording.turns.wanted.setdefault(id(container), (container, []))
+    earlier.extend(added)
+    return True
 
 
 class Stacked(StandIn):
@@ -134,13 +136,12 @@ class Stacked(StandIn):
 
     def __setitem__(self, key: Any, item: Any) -> None:
         if type(key) is slice:
-            self.__getattr__("a slice's assignment")
+            self._refuse("a slice's assignment")
         self._put(self._position(key), item)
 
     def append(self, item: Any) -> None:
-        if (
-            type(self.length) is int and self.length >= len(self.rows)
-        ) or not active.get().turns.depth:
+        is_full = type(self.length) is int and self.length >= len(self.rows)
+        if is_full or not active.get().turns.depth:
             want(self, item)
             self.reserve(1)
         self._put(unwrap(self.length), item)
@@ -179,10 +180,13 @@ class Stacked(StandIn):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name in ("rows", "length"):
             raise AttributeError(name)
-        refuse(f"{name} does not trace on a list that a long loop fills", "Make it an array first")
+        self._refuse(name)
+
+    def _refuse(self, use: str) -> NoReturn:
+        refuse(f"{use} does not trace on a list that a long loop fills", "Make it an array first")
 
     def __eq__(self, other: object) -> bool:
-        return self.__getattr__("a comparison")
+        self._refuse("a comparison")
 
     __hash__ = None  # type: ignore[assignment]
 
@@ -212,12 +216,10 @@ class Lost(StandIn):
 
     def __getattr__(self, *arguments: Any) -> Any:
         active.get().unlifted.add(vars(self)["_loop"])
-        refuse(
-            "a long loop passes on something other than numbers and arrays", "Keep it in an array"
-        )
+        cause = "a long loop passes on something other than numbers and arrays"
+        refuse(cause, "Keep it in an array")
 
 
-_OPERATORS = ["add", "sub", "mul", "truediv", "pow", "matmul"]
-_USES = "bool call eq ne lt le gt ge hash iter len getitem setitem contains index float str format"
-for _name in [*_USES.split(), "neg", "abs", *_OPERATORS, *["r" + each for each in _OPERATORS]]:
+_USES = "bool call eq ne hash iter len getitem setitem contains index float str format"
+for _name in [*_USES.split(), *OPERATORS]:
     setattr(Lost, f"__{_name}__", Lost.__getattr__)

@@ -68,6 +68,10 @@ def sliced(x: Node, part: slice, length: Node | int) -> Node | Selection:
     return values if count is None else padded(values, count)
 
 
+def range_length(start: Node, stop: Node, step: int) -> Node:
+    return e.maximum(-e.floor_divide(start - stop, step), 0)
+
+
 def span(part: slice, length: Node | int, most: int) -> tuple[Node, Node | None]:
     """The positions in a slice, and how many of them count unless all do."""
     if type(part.step) is Node:
@@ -82,11 +86,9 @@ def span(part: slice, length: Node | int, most: int) -> tuple[Node, Node | None]
             raise TypeError("slice indices must be integers")
         return e.minimum(e.maximum(wrapped(bound, size), low), high)
 
-    start, stop = (
-        end(part.start, low if step > 0 else high),
-        end(part.stop, high if step > 0 else low),
-    )
-    count = e.maximum(-e.floor_divide(start - stop, step), 0)
+    first, last = (low, high) if step > 0 else (high, low)
+    start, stop = end(part.start, first), end(part.stop, last)
+    count = range_length(start, stop, step)
     known = active.get().turns.known(count, guess=True)
     width = -(-most // abs(step)) if known is None else max(int(known.max()), 1)
     is_even = known is not None and known.min() == width
@@ -95,16 +97,13 @@ def span(part: slice, length: Node | int, most: int) -> tuple[Node, Node | None]
 
 def replaced(x: Node, index: Node, rows: Node, count: Node | None) -> Node:
     """`x` with the first `count` of `rows`, or all, at positions that differ."""
-    counts = (
-        graph.constant(np.arange(index.size)) < count
-        if count
-        else graph.full(index.shape, 1, Kind.BOOL)
-    )
-    rest = (1,) * (x.ndim - 1)
-    hits = graph.scatter(e.cast(counts, Kind.REAL), index, x.shape[:1]) > 0
-    rows = e.select(graph.reshape(counts, (index.size, *rest)), e.cast(rows, Kind.REAL), 0)
+    used = graph.full(index.shape, 1, Kind.BOOL)
+    if count:
+        used = graph.constant(np.arange(index.size)) < count
+    hits = graph.scatter(e.cast(used, Kind.REAL), index, x.shape[:1]) > 0
+    rows = Selection(e.cast(rows, Kind.REAL), used).filled(0)
     new = e.cast(graph.scatter(rows, index, x.shape), x.kind)
-    return e.select(graph.reshape(hits, (x.shape[0], *rest)), new, x)
+    return Selection(new, hits).filled(x)
 
 
 def selected(x: Node, mask: Node) -> Node | Selection:
@@ -123,8 +122,7 @@ def spread(values: Node | Selection, mask: Node) -> Node | None:
     if type(values) is Selection:
         if type(own) is not Selection or own.mask is not values.mask:
             return None
-        rest = (1,) * (values.values.ndim - 1)
-        values = e.select(graph.reshape(own.mask, (index.size, *rest)), values.values, 0)
+        values = values.filled(0)
     elif type(own) is Selection or lift(values).shape[:1] != index.shape:
         return None
     assert type(values) is Node

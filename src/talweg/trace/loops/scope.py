@@ -9,6 +9,8 @@ from talweg.graph import Node
 from talweg.trace.control_flow.snapshot import Snapshot
 from talweg.trace.recording import active, number
 
+_OWN = ("raises", "checks", "watched", "results", "work")  # of a recording, which start afresh
+
 
 @contextmanager
 def scope(roots: Iterable[Any]) -> Iterator[Snapshot]:
@@ -16,10 +18,7 @@ def scope(roots: Iterable[Any]) -> Iterator[Snapshot]:
     change through `roots` and the captured objects, which is put back if it fails."""
     recording = active.get()
     turns, watching, inexact = recording.turns, len(recording.snapshots), len(recording.inexact)
-    saved = {
-        name: getattr(recording, name)
-        for name in ("raises", "checks", "watched", "results", "work")
-    }
+    saved = {name: getattr(recording, name) for name in _OWN}
     outer = {name: dict(getattr(turns, name)) for name in ("counts", "tables", "guesses", "wanted")}
     has_guessed, recording.raises, recording.work = turns.has_guessed, number(False), 0.0
     recording.checks, recording.watched, recording.results = {}, {}, {}

@@ -56,6 +56,8 @@ def _differs(a: Any, b: Any) -> bool:
 
 @dataclass
 class Slot:
+    """A variable, an array, or one `key` of a list or a dict."""
+
     place: Any
     key: Any
     first: Any  # its value before the loop
@@ -67,13 +69,11 @@ class Slot:
     def get(self) -> Any:
         if type(self.place) is Storage:
             return Array(self.place)
-        return (
-            save(self.place)
-            if type(self.place) is types.CellType
-            else self.place.get(self.key, UNBOUND)
-            if isinstance(self.place, dict)
-            else self.place[self.key]
-        )
+        if type(self.place) is types.CellType:
+            return save(self.place)
+        if isinstance(self.place, dict):
+            return self.place.get(self.key, UNBOUND)
+        return self.place[self.key]
 
     def set(self, values: Sequence[Any], loop: object, form: Form | None = None) -> Any:
         value = built(form or self.form, iter(values)) if self.form else Lost(loop)
@@ -89,7 +89,7 @@ class Slot:
     @property
     def leaves(self) -> list[Node]:
         parts = numbers(self.form) if self.form else []
-        return [graph.leaf((*self.name, k), *part[:2]) for k, part in enumerate(parts)]
+        return [graph.leaf((*self.name, k), part.shape, part.kind) for k, part in enumerate(parts)]
 
     def initial(self) -> list[Node]:
         leaves = self.leaves
@@ -118,7 +118,8 @@ class Slot:
             raise Irregular
         if not (old and self.form) or not (self.is_stale or self.first is UNBOUND):
             return old != self.form
-        return [x[:2] for x in numbers(old)] != [x[:2] for x in numbers(self.form)]
+        before, after = ([(x.shape, x.kind) for x in numbers(form)] for form in (old, self.form))
+        return before != after
 
 
 def root_of(value: Any) -> Storage | None:

@@ -16,44 +16,32 @@ import copy
 from typing import Any
 
 from talweg.trace.control_flow.blocks import (
-    BOUND_TO_SCOPE,
     SCOPES,
+    SUMS,
     Cutter,
     assigned,
+    callee,
+    can_nest,
+    lambda_,
+    load,
     nested_function,
-    within,
 )
 
-FOR, WHILE, COLLECTED, ITERABLE, LISTED = (
-    f"_talweg_{x}" for x in ("for", "while", "collected", "iterable", "listed")
-)
+FOR, WHILE, COLLECTED = "_talweg_for", "_talweg_while", "_talweg_collected"
+ITERABLE, LISTED = "_talweg_iterable", "_talweg_listed"
 GOES_ON, ENDS, BREAKS, FIRST_RETURN = range(4)  # what a turn does
 
 _WRAPPING = {"range", "zip", "enumerate", "reversed", "map"}
 FINITE = {"itertuples", "iterrows", "product", "combinations", "pairwise", "ndindex"}
-_SUMS = {"sum", "fsum"}
-_EXHAUSTING = {*_SUMS, "max", "min", "any", "all", "list", "fromiter"}
+_EXHAUSTING = {*SUMS, "max", "min", "any", "all", "list", "fromiter"}
 
 
-def _name(name: str) -> ast.Name:
-    return ast.Name(name, ast.Load())
-
-
-def _lambda(body: ast.expr, *names: str) -> ast.Lambda:
-    return ast.Lambda(ast.arguments([], [*map(ast.arg, names)], None, [], [], None, []), body)
-
-
-def _callee(node: ast.AST) -> str | None:
-    function = node.func if isinstance(node, ast.Call) else None
-    return getattr(function, "id", None) or getattr(function, "attr", None)
-
-
-def _opened(node: Any) -> ast.expr:
+def _deferred(node: Any) -> ast.expr:
     """An iterable whose `zip`, `enumerate` and their like can be seen into."""
-    if _callee(node) not in _WRAPPING | FINITE:
+    if callee(node) not in _WRAPPING | FINITE:
         return node
-    arguments = [ast.Constant(_callee(node)), node.func, *map(_opened, node.args)]
-    return ast.copy_location(ast.Call(_name(ITERABLE), arguments, node.keywords), node)
+    arguments = [ast.Constant(callee(node)), node.func, *map(_deferred, node.args)]
+    return ast.copy_location(ast.Call(load(ITERABLE), arguments, node.keywords), node)
 
 
 class _Exits(ast.NodeTransformer):
@@ -92,71 +80,60 @@ class Lifter(Cutter):
         return holder.body
 
     def visit_For(self, node: ast.For | ast.While) -> Any:
-        if self.globals is None or (isinstance(node, ast.While) and not _is_plain(node.test)):
+        if self.globals is None or (isinstance(node, ast.While) and not can_nest(node.test)):
             return self.generic_visit(node)
-        is_for = isinstance(node, ast.For)
-        taking = (
-            [ast.Assign([node.target], _name("_talweg_item"))] if isinstance(node, ast.For) else []
-        )
-        exits, own = _Exits(), assigned([node])
-        body = self._in_turn([*[ast.copy_location(x, node) for x in taking], *node.body])
-        body = [*map(exits.visit, body), ast.Return(ast.Constant(GOES_ON))]
+        exits, own = _Exits(), assigned([node]) | self.variables
+        body = node.body
+        if isinstance(node, ast.For):
+            body = [ast.copy_location(ast.Assign([node.target], load("_talweg_item")), node), *body]
+        body = [*map(exits.visit, self._in_turn(body)), ast.Return(ast.Constant(GOES_ON))]
         turn = nested_function("_talweg_turn", body, node, "_talweg_item", self.globals)
         # A value that no turn can change needs no state from the turn that returns it.
-        own |= self.variables
-        plain = [
-            FIRST_RETURN + k
-            for k, value in enumerate(exits.values)
-            if not any(
-                getattr(each, "id", None) in own for each in within([value] if value else [], ())
-            )
-        ]
+        invariant: Any = tuple(
+            FIRST_RETURN + k for k, value in enumerate(exits.values) if not _reads(value, own)
+        )
         if isinstance(node, ast.For):
-            node.iter = _opened(node.iter)
+            node.iter = _deferred(node.iter)
             super().visit_For(node)
-            source = node.iter
+            maker, source = FOR, node.iter
         else:
             self.generic_visit(node)
-            source = _lambda(node.test)
+            maker, source = WHILE, lambda_(node.test)
         name = f"_talweg_loop_{node.lineno}_{node.col_offset}"
-        arguments = [source, _name("_talweg_turn"), ast.Constant(tuple(plain))]  # type: ignore[arg-type]
-        start = ast.Assign(
-            [ast.Name(name, ast.Store())], ast.Call(_name(FOR if is_for else WHILE), arguments, [])
-        )
+        call = ast.Call(load(maker), [source, load("_talweg_turn"), ast.Constant(invariant)], [])
+        start = ast.Assign([ast.Name(name, ast.Store())], call)
 
         def after(code: int, statements: list[ast.stmt]) -> ast.stmt:
-            left_by = ast.Attribute(_name(name), "left_by", ast.Load())
+            left_by = ast.Attribute(load(name), "left_by", ast.Load())
             return ast.If(ast.Call(left_by, [ast.Constant(code)], []), statements, [])
 
         ending = [after(FIRST_RETURN + k, [ast.Return(x)]) for k, x in enumerate(exits.values)]
         ending += [after(GOES_ON, node.orelse)] if node.orelse else []
         target = getattr(node, "target", ast.Name("_talweg_once", ast.Store()))
-        loop = ast.For(target, _name(name), node.body, ending)
+        loop = ast.For(target, load(name), node.body, ending)
         return [*turn, ast.copy_location(start, node), ast.copy_location(loop, node)]
 
     visit_While = visit_For
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
-        terms = node.args[0] if node.args and _callee(node) in _EXHAUSTING else None
+        terms = node.args[0] if node.args and callee(node) in _EXHAUSTING else None
         if isinstance(terms, ast.Call) and getattr(terms.func, "id", "") == "map":
             terms = _as_generator(terms)
-        if not isinstance(terms, ast.ListComp | ast.GeneratorExp) or not _is_plain(terms):
+        if not isinstance(terms, ast.ListComp | ast.GeneratorExp) or not can_nest(terms):
             return super().visit_Call(node)
-        adds = _callee(node) in _SUMS and len(node.args) == 1 and not node.keywords
+        adds = callee(node) in SUMS and len(node.args) == 1 and not node.keywords
         element = _as_sum(terms, node) if adds else _of_item(terms)
         if adds and self.cuts:
             self.zero_what_is_left_out(terms)
         node.args[0] = ast.Constant(None)
         self.generic_visit(node)
         node.args[0] = self._collected(terms, element, adds)
-        if _callee(node) == "list" and len(node.args) == 1 and not node.keywords:
-            node.func, node.args = _name(LISTED), [node.func, *node.args]
+        if callee(node) == "list" and len(node.args) == 1 and not node.keywords:
+            node.func, node.args = load(LISTED), [node.func, *node.args]
         return node
 
     def visit_ListComp(self, node: ast.ListComp) -> ast.AST:
-        return (
-            self._collected(node, _of_item(node)) if _is_plain(node) else self.generic_visit(node)
-        )
+        return self._collected(node, _of_item(node)) if can_nest(node) else self.generic_visit(node)
 
     def _collected(
         self, node: ast.ListComp | ast.GeneratorExp, element: ast.ListComp, adds: bool = False
@@ -166,29 +143,25 @@ class Lifter(Cutter):
         self.generic_visit(element)
         self.cuts = outer
         first = node.generators[0]
-        items, first.iter = self.visit(_opened(first.iter)), _name("_talweg_items")
-        whole = _lambda(self.generic_visit(node), "_talweg_items")  # type: ignore[arg-type]
-        call = ast.Call(
-            _name(COLLECTED),
-            [items, _lambda(element, "_talweg_item"), whole, ast.Constant(adds)],
-            [],
-        )
-        return ast.copy_location(call, node)
+        items, first.iter = self.visit(_deferred(first.iter)), load("_talweg_items")
+        whole = lambda_(self.generic_visit(node), "_talweg_items")  # type: ignore[arg-type]
+        arguments = [items, lambda_(element, "_talweg_item"), whole, ast.Constant(adds)]
+        return ast.copy_location(ast.Call(load(COLLECTED), arguments, []), node)
 
 
-def _is_plain(node: ast.AST) -> bool:
-    return not any(isinstance(each, BOUND_TO_SCOPE) for each in ast.walk(node))
+def _reads(value: ast.expr | None, names: set[str]) -> bool:
+    return value is not None and any(getattr(x, "id", None) in names for x in ast.walk(value))
 
 
 def _as_generator(source: ast.expr) -> ast.GeneratorExp:
     loop = ast.comprehension(ast.Name("_talweg_each", ast.Store()), source, [], 0)
-    return ast.copy_location(ast.GeneratorExp(_name("_talweg_each"), [loop]), source)
+    return ast.copy_location(ast.GeneratorExp(load("_talweg_each"), [loop]), source)
 
 
 def _of_item(node: ast.ListComp | ast.GeneratorExp) -> ast.ListComp:
     """A copy of a comprehension that runs over one item."""
     node = copy.deepcopy(node)
-    node.generators[0].iter = ast.Tuple([_name("_talweg_item")], ast.Load())
+    node.generators[0].iter = ast.Tuple([load("_talweg_item")], ast.Load())
     return ast.copy_location(ast.ListComp(node.elt, node.generators), node)
 
 

@@ -14,7 +14,7 @@ from talweg import graph
 from talweg.graph import Kind, Node
 from talweg.graph import elementwise as e
 from talweg.trace.array import Array, wrap
-from talweg.trace.control_flow.paths import explore, is_raised_on_purpose
+from talweg.trace.control_flow.paths import explore, is_raised_on_purpose, select_defined
 from talweg.trace.control_flow.snapshot import UNBOUND, Snapshot
 from talweg.trace.flavours import PYTHON
 from talweg.trace.loops.forms import Form, form_of, nodes_of
@@ -37,7 +37,7 @@ class Plan:
     name: object  # the same in every trace
     count: int | None  # the most turns, if that is known
     test: Callable[[Any], Any] | None = None  # whether the turn for a counter takes place
-    plain: tuple[int, ...] = ()  # the returns whose values need no variable
+    invariant: tuple[int, ...] = ()  # the returns whose values need no variable
 
 
 class _Path(NamedTuple):
@@ -65,7 +65,7 @@ class Turn:
     exit: Node | None = None  # the code of the turn that ended the loop, or GOES_ON
     codes: set[int] = field(default_factory=set)  # of the returns that end it
     ends: Node | None = None  # whether this turn's test fails
-    counts: dict[int, Node] = field(default_factory=dict)  # of each plain return
+    counts: dict[int, Node] = field(default_factory=dict)  # of each invariant return
     failures: Node | None = None  # the count of exceptions
     unread: set[Node] = field(default_factory=set)  # leaves that no turn reads
 
@@ -84,13 +84,14 @@ class Grows(Exception):
 
 
 class Tracer:
+    """Runs a turn on all its paths, again and again, with a leaf for each slot found so far."""
+
     def __init__(self, plan: Plan, snapshot: Snapshot) -> None:
         self._plan, self._snapshot, self._recording = plan, snapshot, active.get()
         self._depth, self._position = self._recording.turns.depth, self._recording.position
         self.counter = graph.leaf(("counter", self._depth), (), Kind.INTEGER)
-        self._level = Level(
-            self.counter, plan.count, self._recording.drawn, len(self._recording.met)
-        )
+        drawn, reached = self._recording.drawn, len(self._recording.reached)
+        self._level = Level(self.counter, plan.count, drawn, reached)
         self._exit = graph.leaf(("exit", self._depth), (), Kind.INTEGER)
         self._slots: dict[Any, Slot] = {}
         self._stops, self._guesses = False, True
@@ -104,11 +105,8 @@ class Tracer:
     def trace(self) -> Turn:
         recording = self._recording
         for _ in range(_MOST_RUNS):
-            recording.position, recording.raises, recording.checks = (
-                self._position,
-                number(False),
-                {},
-            )
+            recording.position = self._position
+            recording.raises, recording.checks = number(False), {}
             recording.turns.has_guessed, recording.work = False, 0.0
             self._paths: list[_Path] = []
             self._found: dict[Any, Slot] = {}
@@ -141,11 +139,11 @@ class Tracer:
         self._snapshot.restore()
         given = {key: slot.set(slot.leaves, self._plan.name) for key, slot in self._slots.items()}
         code, values = self._run(), {}
-        if code not in (_RAISES, *self._plan.plain):
+        if code not in (_RAISES, *self._plan.invariant):
             for place, key, old in changes(self._snapshot):
                 if key is ...:
-                    added = max(place[len(old) :], self._grown.get(id(place), ((), []))[1], key=len)
-                    self._grown[id(place)] = place, added
+                    _, on_other_paths = self._grown.get(id(place), (place, []))
+                    self._grown[id(place)] = place, max(place[len(old) :], on_other_paths, key=len)
                 elif (id(place), key) not in self._slots:
                     self._found.setdefault((id(place), key), Slot(place, key, old, ()))
             for key, slot in (self._slots | self._found).items():
@@ -163,17 +161,14 @@ class Tracer:
         plan, recording, counter = self._plan, self._recording, wrap(self.counter, PYTHON)
         if self._stops and not recording.decide(e.equal(self._exit, GOES_ON)):
             return _SKIPPED
-        before = len(recording.met)
+        before = len(recording.reached)
         try:
             if plan.test and not plan.test(counter):
                 return ENDS if plan.count is None else _SKIPPED
             return plan.run(counter)
         except Exception as error:
-            if (
-                len(recording.met) == before
-                or recording.is_guarded()
-                or not is_raised_on_purpose(error)
-            ):
+            is_conditional = len(recording.reached) != before
+            if not is_conditional or recording.is_guarded() or not is_raised_on_purpose(error):
                 raise
             recording.exclude(number(True))
             return _RAISES
@@ -189,9 +184,8 @@ class Tracer:
 
     def _widen(self) -> bool:
         """Whether the turn must be traced again."""
-        stops = any(
-            path.code not in (GOES_ON, _SKIPPED, _RAISES, *self._plan.plain) for path in self._paths
-        )
+        going_on = (GOES_ON, _SKIPPED, _RAISES, *self._plan.invariant)
+        stops = any(path.code not in going_on for path in self._paths)
         again = bool(self._found) or (stops and not self._stops)
         self._stops |= stops or self._plan.count is None
         self._snapshot.restore()  # for the slots' first values
@@ -201,7 +195,7 @@ class Tracer:
         for key, slot in self._slots.items():
             left = [path.values[key][0] for path in self._paths if key in path.values]
             again |= slot.widen(left or [slot.form])
-            self._recording.moving |= dict.fromkeys(slot.leaves, True)
+            self._recording.varying |= dict.fromkeys(slot.leaves, True)
             pairs = zip(slot.leaves, slot.initial(), strict=True)
             if self._guesses:
                 whole = {x: y for x, y in pairs if x.kind is Kind.INTEGER and not x.shape}
@@ -216,31 +210,30 @@ class Tracer:
             turn.initial[state], turn.updates[state] = number(0), state + condition
             return state
 
+        def ends_with(code: int) -> Node:
+            return _merged(tree, lambda path: number(path.code == code))
+
+        def exit_after(path: _Path) -> Node:
+            if path.code == _SKIPPED:
+                return self._exit
+            return number(ENDS if path.code == _RAISES else path.code)
+
+        codes = {path.code for path in self._paths}
         for key, slot in self._slots.items():
             for k, (leaf, first) in enumerate(zip(slot.leaves, slot.initial(), strict=True)):
                 update = _merged(tree, partial(_Path.node, key=key, position=k))
                 turn.initial[leaf], turn.updates[leaf] = first, e.cast(update or leaf, leaf.kind)
-        for code in {path.code for path in self._paths}.intersection(self._plan.plain):
-            turn.counts[code] = count(code, _merged(tree, lambda path: number(path.code == code)))  # noqa: B023
+        for code in codes.intersection(self._plan.invariant):
+            turn.counts[code] = count(code, ends_with(code))
         if graph.uniform(failure := failed()) is not False:
             turn.failures = count("failures", failure)
         if self._stops:
             turn.exit, turn.initial[self._exit] = self._exit, number(GOES_ON)
-            turn.updates[self._exit] = _merged(
-                tree,
-                lambda path: (
-                    self._exit
-                    if path.code == _SKIPPED
-                    else number(ENDS if path.code == _RAISES else path.code)
-                ),
-            )
-            turn.codes = {x.code for x in self._paths if x.code >= FIRST_RETURN}.difference(
-                turn.counts
-            )
-            turn.ends = _merged(tree, lambda path: number(path.code == ENDS))
-        read = frozenset().union(
-            *[leaves_of(x) for leaf, y in turn.updates.items() for x in _sources(y, leaf)]
-        )
+            turn.updates[self._exit] = _merged(tree, exit_after)
+            turn.codes = {code for code in codes if code >= FIRST_RETURN} - turn.counts.keys()
+            turn.ends = ends_with(ENDS)
+        sources = [x for leaf, update in turn.updates.items() for x in _sources(update, leaf)]
+        read = frozenset().union(*map(leaves_of, sources))
         turn.unread = {leaf for slot in turn.slots for leaf in slot.leaves if leaf not in read}
         if any(slot.is_stale and not turn.unread.issuperset(slot.leaves) for slot in turn.slots):
             raise Irregular
@@ -253,8 +246,7 @@ def _merged(tree: Any, value: Callable[[_Path], Node | None]) -> Any:
     """A value over all paths. One on which it is None takes that of another."""
     if type(tree) is _Path:
         return value(tree)
-    yes, no = _merged(tree.yes, value), _merged(tree.no, value)
-    return e.select(tree.condition, yes, no) if yes and no else yes or no
+    return select_defined(tree.condition, _merged(tree.yes, value), _merged(tree.no, value))
 
 
 def _sources(update: Node, leaf: Node) -> Iterable[Node]:

@@ -1,6 +1,6 @@
 """Traces the function that a solver is given, once for all the points at which it is called."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,20 +10,26 @@ from talweg.backends.interpreter import evaluate
 from talweg.graph import Kind, Node, Shape
 from talweg.graph import elementwise as e
 from talweg.trace.array import wrap
-from talweg.trace.control_flow.paths import explore, is_raised_on_purpose
+from talweg.trace.control_flow.paths import explore, is_raised_on_purpose, select_defined
 from talweg.trace.conversions import unwrap
 from talweg.trace.flavours import EITHER
-from talweg.trace.loops.known import leaves_of
 from talweg.trace.loops.scope import failed, scope
 from talweg.trace.precision import is_fixed
-from talweg.trace.recording import active, here, number, refusal
+from talweg.trace.recording import active, number, refusal
 from talweg.trace.rules import lift
 
 _STEPS = (e.less, e.less_equal, e.floor, e.rint, e.sign, e.floor_divide, e.remainder)
 _SIZES = (1, 1e-3, 10, 1e3, -10)  # of the values at which two sides of a step are compared
 
 
+def zeros(leaves: Iterable[Node]) -> dict[Node, Node]:
+    """A first state for a solver's loop."""
+    return {leaf: graph.full(leaf.shape, 0, leaf.kind) for leaf in leaves}
+
+
 class Callback(NamedTuple):
+    """A function as a graph: its `value`, with `leaves` for its arguments."""
+
     leaves: tuple[Node, ...]
     value: Node
 
@@ -43,8 +49,8 @@ class Callback(NamedTuple):
         like = like if isinstance(like, Node) else graph.constant(like)
         return graph.leaf((name, self.leaves[0].detail), like.shape, like.kind)
 
-    def is_fixed(self) -> bool:
-        return active.get().turns.is_fixed(self.value, self.leaves)
+    def is_constant(self) -> bool:
+        return active.get().turns.is_constant(self.value, self.leaves)
 
     def jumps(self, moving: Sequence[Node]) -> bool:
         """Whether it may jump at a place that depends on the parameters, given the leaves that do.
@@ -59,7 +65,7 @@ class Callback(NamedTuple):
         moves = graph.dependents(order, [*moving, *outside])
         steps = {x for x in inside & moves if x.operation in _STEPS} - recording.seams
         if steps or any(x.kind is not Kind.REAL or x.operation.is_joint for x in inside & moves):
-            recording.stepped_at = recording.stepped_at or here()
+            recording.note_steps()
         for node in (node for node in order if not steps.isdisjoint(node.inputs)):
             if node.operation is e.logical_not:
                 steps.add(node)
@@ -78,23 +84,25 @@ def _is_continuous(choice: Node) -> bool:
     a, b = (test.inputs[0] if test.operation is e.logical_not else test).inputs
     if a.kind is not Kind.REAL:
         return False
-    random, turns = np.random.default_rng(0), active.get().turns
+    random = np.random.default_rng(0)
     for old, new in ((a, b), (b, a)):
         if old.size >= new.size and old.operation is not graph.constant:
             sides = graph.rewrite([yes, no], {old: graph.broadcast(new, old.shape)})
-            leaves = [
-                x for x in graph.walk(sides) if x in leaves_of(sides[0]) | leaves_of(sides[1])
-            ]
-            fixed = {x: turns.values([x])[0] for x in leaves if turns.is_fixed(x)}
-            trials = (
-                evaluate(
-                    sides, {x: size * random.uniform(0.2, 0.9, x.shape) for x in leaves} | fixed
-                )
-                for size in _SIZES
-            )
-            if all(np.allclose(p, q, rtol=1e-12, atol=0, equal_nan=True) for p, q in trials):
+            if _agree(sides, random):
                 return True
     return False
+
+
+def _agree(sides: list[Node], random: "np.random.Generator") -> bool:
+    turns = active.get().turns
+    leaves = [x for x in graph.walk(sides) if x.operation is graph.leaf]
+    captured = {x: turns.values([x])[0] for x in leaves if turns.is_constant(x)}
+    for size in _SIZES:
+        trial = {x: size * random.uniform(0.2, 0.9, x.shape) for x in leaves}
+        first, second = evaluate(sides, trial | captured)
+        if not np.allclose(first, second, rtol=1e-12, atol=0, equal_nan=True):
+            return False
+    return True
 
 
 def traced(function: Callable[..., Any], *shapes: Shape, roots: Sequence[Any]) -> Callback:
@@ -102,30 +110,26 @@ def traced(function: Callable[..., Any], *shapes: Shape, roots: Sequence[Any]) -
     recording = active.get()
     name = "argument", recording.turns.depth
     leaves = tuple(graph.leaf((name, k), shape) for k, shape in enumerate(shapes))
-    recording.moving |= dict.fromkeys(leaves, True)
+    recording.varying |= dict.fromkeys(leaves, True)
     with scope(roots) as before:
 
         def run() -> Node | None:
             before.restore()
-            decided = len(recording.met)
+            decided = len(recording.reached)
             try:
                 result = function(*[wrap(x, None if x.shape else EITHER) for x in leaves])
             except Exception as error:
-                if len(recording.met) == decided or not is_raised_on_purpose(error):
+                if len(recording.reached) == decided or not is_raised_on_purpose(error):
                     raise
                 recording.exclude(number(True))
                 return None
             return e.cast(_joined(unwrap(result)), Kind.REAL)
 
-        value = explore(
-            run, lambda test, yes, no: e.select(test, yes, no) if yes and no else yes or no
-        )
+        value = explore(run, select_defined)
         value = e.select(failed(), np.nan, value)
         before.restore()
-    leak = refusal(
-        "a value from inside a solver's function is used outside it", "Return it instead"
-    )
-    recording.leaked |= dict.fromkeys(leaves, leak)
+    cause = "a value from inside a solver's function is used outside it"
+    recording.leaked |= dict.fromkeys(leaves, refusal(cause, "Return it instead"))
     return Callback(leaves, value)
 
 

@@ -36,7 +36,7 @@ _WORK = 300  # calls of the user's function, in one of SciPy's solver
 OVERRIDES: dict[tuple[str, str], Callable[..., Any]] = {}
 
 
-class _Fixed(Exception):
+class _Constant(Exception):
     """Nothing in the call depends on the parameters or a row, so SciPy itself can make it."""
 
 
@@ -50,6 +50,9 @@ def _is_on(option: Any) -> bool:
 
 
 def _solver(module: str, names: str, ignored: str = "") -> Callable[[Any], Any]:
+    """Register a behaviour, which gets the options that it names. Any other is refused, unless it
+    is `ignored` or switched off."""
+
     def register(behaviour: Callable[..., Any]) -> Any:
         def called(name: str, /, *arguments: Any, **options: Any) -> Any:
             recording, real = active.get(), getattr(importlib.import_module(module), name)
@@ -59,7 +62,7 @@ def _solver(module: str, names: str, ignored: str = "") -> Callable[[Any], Any]:
             earlier, budget = recording.failure, recording.budget
             try:
                 result = behaviour(**own)
-            except _Fixed:
+            except _Constant:
                 recording.failure, recording.budget = earlier, 10**9
                 result, recording.budget = apply(real, None, *arguments, **options), budget
                 return result
@@ -68,9 +71,8 @@ def _solver(module: str, names: str, ignored: str = "") -> Callable[[Any], Any]:
             recording.work += _WORK * (budget - recording.budget)
             return result
 
-        OVERRIDES.update(
-            {(module, name): functools.partial(called, name) for name in names.split()}
-        )
+        for name in names.split():
+            OVERRIDES[module, name] = functools.partial(called, name)
         return behaviour
 
     return register
@@ -93,8 +95,8 @@ def _callback(function: Any, args: Any, given: list[Any], *shapes: Shape) -> Cal
     """Its value has the shape of its last argument."""
     args = args if isinstance(args, tuple) else (args,)
     found = traced(lambda *values: function(*values, *args), *shapes, roots=[function, args])
-    if found.is_fixed() and not holds_symbolic(given):
-        raise _Fixed
+    if found.is_constant() and not holds_symbolic(given):
+        raise _Constant
     return Callback(found.leaves, graph.reshape(found.value, shapes[-1]))
 
 
@@ -129,7 +131,8 @@ def _integrator(
     problem = ode.Problem(slope, relative, absolute, _number(longest), stiff)
 
     def solve(times: Node) -> Node:
-        _check_jumps(name, slope, [*slope.leaves[is_fixed(times) :]])
+        time, state = slope.leaves
+        _check_jumps(name, slope, [state] if is_fixed(times) else [time, state])
         return _continuous(ode.solution(problem, first, times))
 
     return solve
@@ -151,7 +154,10 @@ def _odeint(
     hmax: Any = 0.0,
     tfirst: bool = False,
 ) -> Any:
-    first, swapped = _vector(y0), lambda t, y, *rest: func(y, t, *rest)
+    def swapped(t: Any, y: Any, *rest: Any) -> Any:
+        return func(y, t, *rest)
+
+    first = _vector(y0)
     slope = _callback(func if tfirst else swapped, args, [y0, t], (), first.shape)
     rtol, atol = (_USUAL if each is None else each for each in (rtol, atol))
     return wrap(_integrator("odeint", slope, first, rtol, atol, hmax or math.inf, True)(_vector(t)))
@@ -171,9 +177,8 @@ def _solve_ivp(
     max_step: Any = math.inf,
 ) -> Any:
     first, (start, stop) = _vector(y0), map(_number, t_span)
-    slope = _callback(
-        fun, () if args is None else tuple(args), [y0, t_span, t_eval], (), first.shape
-    )
+    args = () if args is None else tuple(args)
+    slope = _callback(fun, args, [y0, t_span, t_eval], (), first.shape)
     method = getattr(unwrap(method), "__name__", method)
     if method not in _EXPLICIT + _IMPLICIT:
         refuse(f"solve_ivp does not trace with the method {method}", "Use one of SciPy's own")
@@ -186,33 +191,33 @@ def _solve_ivp(
     def dense(t: Any) -> Any:
         times = _vector(t)
         order = routines.argsort(e.absolute(times - start))
-        states = indexing.read(
-            at(graph.gather(times, order)), (slice(None), routines.argsort(order))
-        )
+        in_order = at(graph.gather(times, order))
+        states = indexing.read(in_order, (slice(None), routines.argsort(order)))
         return wrap(graph.reshape(lift(states), first.shape + _real(t).shape))
 
     y = at(graph.reshape(stop, (1,)) if t_eval is None else _vector(t_eval))
-    success = wrap(~graph.max_(e.isnan(y)), PYTHON)
-    found = _Result(
-        "solve_ivp",
-        success=success,
-        status=success - 1,
-        message="<traced>",
-        sol=dense if dense_output else None,
-    )
+    success = _success(y)
+    status = success - 1  # SciPy's is 0, or −1 after a failure
     if t_eval is None:
-        return found.also(y=_LastOnly(wrap(y)), t=_LastOnly(wrap(graph.reshape(stop, (1,)))))
-    return found.also(y=wrap(y), t=call(np.array, t_eval, float))
+        states, times = _LastOnly(wrap(y)), _LastOnly(wrap(graph.reshape(stop, (1,))))
+    else:
+        states, times = wrap(y), call(np.array, t_eval, float)
+    sol = dense if dense_output else None
+    return _Result(
+        "solve_ivp", y=states, t=times, sol=sol, success=success, status=status, message="<traced>"
+    )
+
+
+def _success(solution: Node) -> Any:
+    return wrap(~graph.max_(e.isnan(solution)), PYTHON)
 
 
 class _Result:
+    """SciPy's result, with the fields that a trace has."""
+
     def __init__(self, solver: str, **fields: Any) -> None:
         self._solver = solver
-        self.also(**fields)
-
-    def also(self, **fields: Any) -> "_Result":
         vars(self).update(fields)
-        return self
 
     def __getitem__(self, name: str) -> Any:
         return getattr(self, name)
@@ -230,7 +235,7 @@ class _LastOnly:
         self._last = last
 
     def __getitem__(self, key: Any) -> Any:
-        parts = key if type(key) is tuple else (key,)
+        parts = indexing.as_tuple(key)
         if len(parts) < self._last.ndim:
             return _LastOnly(self._last[key])
         if type(parts[-1]) is not int or parts[-1] != -1:
@@ -310,7 +315,7 @@ def _newton(
     start = _real(x0)
     function = _callback(func, args, [x0], start.shape)
     _tolerated(tol, rtol)
-    return wrap(_root(_from_start(function, start, False), RuntimeError))
+    return wrap(_root(_from_start(function, start, is_system=False), RuntimeError))
 
 
 @_solver("scipy.optimize", "root_scalar", "method fprime2 x1 maxiter options")
@@ -335,7 +340,8 @@ def _fsolve(func: Any, x0: Any, args: Any = (), fprime: Any = None, xtol: float 
     start = _vector(x0)
     function = _callback(func, args, [x0], start.shape)
     _tolerated(xtol)
-    active.get().watch(root := _from_start(function, start, True))
+    root = _from_start(function, start, is_system=True)
+    active.get().watch(root)
     return wrap(_continuous(root))
 
 
@@ -345,6 +351,4 @@ def _root_of_system(
 ) -> Any:
     function = (lambda *values: fun(*values)[0]) if jac is True else fun
     x = _fsolve(function, x0, args, xtol=tol or (_USUAL if method in ("hybr", "lm") else 1e-5))
-    return _Result(
-        "root", x=x, success=wrap(~graph.max_(e.isnan(unwrap(x))), PYTHON), message="<traced>"
-    )
+    return _Result("root", x=x, success=_success(unwrap(x)), message="<traced>")

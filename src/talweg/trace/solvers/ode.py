@@ -21,7 +21,7 @@ from talweg import graph
 from talweg.graph import Kind, Labels, Node, constant, loops, routines
 from talweg.graph import elementwise as e
 from talweg.graph.tangents import tangent_error
-from talweg.trace.solvers.callback import Callback
+from talweg.trace.solvers.callback import Callback, zeros
 
 _SUBSTEPS = np.array([[2, 4, 6, 8, 10, 12, 14, 16], [2, 3, 4, 6, 8, 12, 16, 24]])  # of each rule
 _COLUMNS = 8  # results in a step, at most
@@ -58,12 +58,8 @@ def solution(problem: Problem, first: Node, times: Node) -> Node:
     count, leaf = times.size - 1, problem.slope.leaf
     if not count:
         return graph.reshape(first, (1, first.size))
-    y, size, start, stop = (
-        leaf("y", first),
-        leaf("size", 0.0),
-        leaf("start", 0.0),
-        leaf("stop", 0.0),
-    )
+    y, size = leaf("y", first), leaf("size", 0.0)
+    start, stop = leaf("start", 0.0), leaf("stop", 0.0)
     new, following = _interval(problem, y, size, start, stop)
     ends = {
         start: graph.slice_(times, (range(count),)),
@@ -155,7 +151,7 @@ def _step(problem: Problem, t: Node, y: Node, step: Node) -> tuple[Node, ...]:
         column: column + 1,
         going: unsettled & hopeful,
     }
-    initial = {x: graph.full(x.shape, 0, x.kind) for x in updates} | {going: constant(True)}
+    initial = zeros(updates) | {going: constant(True)}
     finals = loops.while_(initial, updates)
     return finals[change], finals[error], finals[roughness], finals[column], stiff
 
@@ -170,7 +166,8 @@ def _substeps(
         for name in ("total", "last")
     )
     state = [x + total for x, total in zip(_parts(y), totals, strict=True)]
-    slopes = _parts(slope(t + (k + stiff) * h, _whole(state, y)))
+    ahead = k + stiff  # the substeps up to the time at which f is taken: one more if stiff
+    slopes = _parts(slope(t + ahead * h, _whole(state, y)))
     us = [h * f - e.select(stiff, 0.0, last) for f, last in zip(slopes, lasts, strict=True)]
     if jacobian:
         us = _times(_inverse(slope, h, jacobian, stiff), us)
@@ -178,8 +175,8 @@ def _substeps(
     for total, last, u in zip(totals, lasts, us, strict=True):
         updates[last] = e.select(~stiff & (k > 0) & (k < substeps), last + 2 * u, u)
         updates[total] = total + updates[last]
-    updates |= {k: k + 1, going: k + stiff < substeps}
-    initial = {x: graph.full(x.shape, 0, x.kind) for x in updates} | {going: constant(True)}
+    updates |= {k: k + 1, going: ahead < substeps}
+    initial = zeros(updates) | {going: constant(True)}
     finals = loops.while_(initial, updates)
     return _whole([finals[total] for total in totals], y)
 
@@ -189,9 +186,8 @@ def _inverse(slope: Callback, h: Node, jacobian: Node, stiff: Node) -> Node:
     identity = constant(np.eye(jacobian.shape[0]))
     matrix, inverts = slope.leaf("inverse", identity), slope.leaf("inverting", False)
     inverse = routines.inverse(matrix - e.held(h) * jacobian)
-    return loops.while_({matrix: identity, inverts: stiff}, {matrix: inverse, inverts: ~inverts})[
-        matrix
-    ]
+    finals = loops.while_({matrix: identity, inverts: stiff}, {matrix: inverse, inverts: ~inverts})
+    return finals[matrix]
 
 
 def _parts(x: Node) -> list[Node]:

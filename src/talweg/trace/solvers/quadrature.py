@@ -11,7 +11,7 @@ import numpy as np
 from talweg import graph
 from talweg.graph import Node, constant, loops, routines
 from talweg.graph import elementwise as e
-from talweg.trace.solvers.callback import Callback
+from talweg.trace.solvers.callback import Callback, zeros
 
 _COARSE, _FINE = 11, 22  # points; one is in the middle, where a narrow peak often is
 _TOLERANCE = e.maximum(1e-12, e.roundoff(8))  # of ∫|f|, for the coarse rule in one panel
@@ -36,10 +36,8 @@ def integral(function: Callback, start: Node, stop: Node, is_infinite: bool) -> 
     if is_infinite:
         x, stretch = start + stop * s / r, stop / e.square(r)
     else:
-        x, stretch = (
-            e.select(s < r, start + (stop - start) * s, stop - (stop - start) * r),
-            stop - start,
-        )
+        stretch = stop - start
+        x = e.select(s < r, start + stretch * s, stop - stretch * r)
     (values,) = graph.batch([graph.reshape(function.value, ())], {function.leaves[0]: x}, x.size)
     at_end = (e.equal(x, start) | e.equal(x, stop)) & ~e.isfinite(values)
     terms = e.select(at_end, 0.0, values * (6 * width * stretch * u * rest))
@@ -59,10 +57,7 @@ def integral(function: Callback, start: Node, stop: Node, is_infinite: bool) -> 
         count: count + 1,
         going: (position < 1) & (count < _MOST_PANELS) & (is_finite | (width > _NARROWEST)),
     }
-    initial = {x: graph.full((), 0, x.kind) for x in updates} | {
-        width: constant(1.0),
-        going: constant(True),
-    }
+    initial = zeros(updates) | {width: constant(1.0), going: constant(True)}
     finals = loops.while_(initial, updates)
     return e.select(finals[left] < 1, np.nan, finals[total])
 

@@ -12,7 +12,7 @@ import numpy as np
 from talweg import graph
 from talweg.graph import Node, constant, loops, routines
 from talweg.graph import elementwise as e
-from talweg.trace.solvers.callback import Callback
+from talweg.trace.solvers.callback import Callback, zeros
 
 # Relative steps, from which the last two reach the rounding error. Without a bracket to shrink,
 # they get no smaller than that error times the equations' condition number.
@@ -98,9 +98,8 @@ def from_start(function: Callback, start: Node, is_system: bool) -> tuple[Node, 
     norm = graph.sum_(e.square(value)) if is_system else e.absolute(value)
     is_stuck = (halvings >= _MOST_HALVINGS) & e.isfinite(norm)
     better, whole = ((norm < size) | is_stuck) & ~found, _newton(function, trial, is_system)(value)
-    close = found | (
-        better & (largest(whole) <= _CLOSE * e.maximum(largest(trial), largest(start)))
-    )
+    is_short = largest(whole) <= _CLOSE * e.maximum(largest(trial), largest(start))
+    close = found | (better & is_short)
     updates = {
         x: e.select(better, trial, x),
         step: e.select(better, whole, step / 2),
@@ -111,7 +110,7 @@ def from_start(function: Callback, start: Node, is_system: bool) -> tuple[Node, 
         count: count + 1,
         going: graph.max_(~close) & (count < _MOST_STEPS),
     }
-    initial = {leaf: graph.full(leaf.shape, 0, leaf.kind) for leaf in updates}
+    initial = zeros(updates)
     initial |= {x: start, size: graph.full(size.shape, np.inf), going: constant(True)}
     finals = loops.while_(initial, updates)
     root = e.select(finals[found], finals[x], np.nan)
