@@ -28,7 +28,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import optimize
+from scipy import optimize, stats
 
 from talweg import graph
 from talweg.backends.interpreter import evaluate
@@ -207,7 +207,29 @@ def objects_changed_on_many_turns(w, x):
     return state.count * w + last[0]
 
 
+def indexed_by_a_tuple(w, x):
+    table = np.outer([w, x], np.arange(1.0, 4))
+    columns = table[:, (0, 1)]  # a copy
+    columns += 1
+    return table.sum()
+
+
+def converted_selection(w, x):
+    values = x * np.array([0.3, 0.7, 1.1])
+    return w * np.array(values[values > 1], dtype=int).sum()
+
+
+def complex_zeros(w, x):
+    values = np.zeros(2, complex)
+    values[0] = x
+    return abs(np.sqrt(values)).sum()
+
+
 ON_REALS = {
+    "indexed by a tuple": indexed_by_a_tuple,
+    "a converted selection": converted_selection,
+    "both zeros": lambda w, x: np.copysign(x, -0.0) + 3 * np.copysign(x, 0.0),
+    "a frozen distribution": lambda w, x: x * stats.norm(2, 3).rvs(4, random_state=0).sum(),
     "views": views,
     "a handler on each turn": a_handler_on_each_turn,
     "objects changed on many turns": objects_changed_on_many_turns,
@@ -444,6 +466,7 @@ def written_through_einsum(w, x):
 
 COUNTER = itertools.count()
 REFUSED = {
+    "complex zeros": (complex_zeros, "only real numbers"),
     "shown, then read": (shown_then_read, "text"),
     "read from a log": (read_from_a_log, "text"),
     "read from an exception": (read_from_an_exception, "text"),

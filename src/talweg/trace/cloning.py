@@ -71,17 +71,19 @@ class Cloner:
             return known[1]
         made = self._keep(value, self._make(value, kind))
         if not is_new:
-            for snapshot in self._recording.snapshots:
+            for snapshot in self._snapshots():
                 snapshot.add([made])
         return made
 
     def load(self, names: dict[str, Any], name: str, value: Any) -> Any:
         """Keep the stand-in for a global or an attribute that is read for the first time."""
         names[name] = value
-        for snapshot in self._recording.snapshots:
-            snapshot.add([names] if type(names) is Namespace else [])
-            snapshot.note(names, name)
+        for snapshot in self._snapshots():
+            snapshot.note(names, name, is_global=type(names) is Namespace)
         return value
+
+    def _snapshots(self) -> list[Any]:
+        return self._recording.snapshots + self._recording.open_blocks
 
     def _make(self, value: Any, kind: type) -> Any:
         if kind is np.ndarray:

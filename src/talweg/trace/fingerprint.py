@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from talweg.trace.control_flow.bytecode import has_instruction, within
+from talweg.trace.control_flow.bytecode import globals_of, has_instruction, within
 
 _MOST_BYTES = 1 << 15  # of an array, which are compared in less time than a trace takes
 _DEEPEST = 8  # functions that call each other
@@ -84,8 +84,8 @@ def _is_pure(name: str) -> bool:
 @lru_cache(maxsize=256)
 def _names(code: types.CodeType) -> tuple[str, ...]:
     """All that may be globals. Code that imports, reads or looks names up could reach anything."""
-    codes = within(code)
-    names = dict.fromkeys(name for each in codes for name in each.co_names)
-    if _OUTWARD.intersection(names) or any(has_instruction(each, "IMPORT_NAME") for each in codes):
+    names, _ = globals_of(code)
+    imports = any(has_instruction(each, "IMPORT_NAME") for each in within(code))
+    if imports or _OUTWARD.intersection(names):
         raise _Changeable
-    return tuple(names)
+    return names

@@ -20,7 +20,7 @@ from talweg.trace.functions.distributions import DISTRIBUTIONS, distribution_rul
 from talweg.trace.indexing import as_tuple
 from talweg.trace.overrides import OVERRIDES
 from talweg.trace.random import Randomness, Seeded, note_generator, refuse_randomness
-from talweg.trace.recording import USE_NUMPY, Untraceable, active, refuse
+from talweg.trace.recording import USE_NUMPY, Untraceable, active, refuse, refuse_function
 from talweg.trace.rules import RULES, Rule, find, is_symbolic
 from talweg.trace.splines import Piecewise, is_piecewise
 from talweg.trace.text import show
@@ -241,6 +241,16 @@ class Distribution(StandIn):
             if name == "rvs" and "random_state" not in options:
                 refuse_randomness()
             active.get().work += _DISTRIBUTION_WORK
+            if not rule and (self._arguments or self._options):
+                return self._call_frozen(name, arguments, options)
             return apply(real, rule, *arguments, *self._arguments, **options, **self._options)
 
         return method
+
+    def _call_frozen(self, name: str, arguments: Any, options: Any) -> Any:
+        """Not every method takes the shapes after its own arguments, as `rvs(size)` does not."""
+        if holds_symbolic([self._arguments, self._options]):
+            refuse_function(name)
+        shapes = {key: unwrap(each) for key, each in self._options.items()}
+        frozen = self._real(*unwrap(self._arguments), **shapes)
+        return apply(getattr(frozen, name), None, *arguments, **options)

@@ -31,8 +31,6 @@ ELEMENTS_PER_CALL = 500  # that NumPy goes through in the time of a call on numb
 EVERY = -1  # see `Watch`
 USE_NUMPY = "Write this step with NumPy functions on arrays"
 
-number = functools.lru_cache(maxsize=256, typed=True)(constant)
-
 
 class Untraceable(Exception):
     """The function has no graph. The message says where, why, and how to avoid it."""
@@ -62,6 +60,16 @@ class IndexCheck(NamedTuple):
     bad: Node
     index: Node  # type: ignore[assignment]
     size: int
+
+
+def number(value: Any) -> Node:
+    """`constant`, but quicker."""
+    return _number(value, math.copysign(1, value))  # since -0.0 and 0.0 are one key
+
+
+@functools.lru_cache(maxsize=256, typed=True)
+def _number(value: Any, sign: float) -> Node:
+    return constant(value)
 
 
 def is_library(module: str | None) -> bool:
@@ -160,6 +168,7 @@ class Recording:
         self.work = 0.0  # of its calls, counted in NumPy calls on numbers
         self.turns = Turns(self.captured)
         self.snapshots: list[Any] = []  # of the loops that are being lifted
+        self.open_blocks: list[Any] = []  # and of the blocks whose paths are being followed
 
         # Types that the graph does not have.
         self.single = False  # whether the function computes in float32

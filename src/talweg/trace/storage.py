@@ -104,7 +104,7 @@ class Storage:
         """The contents beneath the pending writes, from now on as a node."""
         old = self._value
         if type(old) is np.ndarray:
-            zero = old.dtype != object and not old.any()
+            zero = old.dtype.kind in "biuf" and not old.any()
             self._value = graph.full(old.shape, 0, Kind.of(old.dtype)) if zero else lift(old)
         elif type(old) is not Node:
             refuse(f"a computed value is stored in a {type(old).__name__}", "Use a NumPy array")

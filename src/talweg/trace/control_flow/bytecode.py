@@ -46,6 +46,15 @@ def within(code: CodeType) -> list[CodeType]:
     return found
 
 
+@functools.lru_cache(maxsize=1024)
+def globals_of(code: CodeType) -> tuple[tuple[str, ...], bool]:
+    """All the names that may be globals, and whether it may assign to one."""
+    codes = within(code)
+    names = tuple(dict.fromkeys(name for each in codes for name in each.co_names))
+    assigns = any(has_instruction(each, "STORE_GLOBAL") for each in codes)
+    return names, assigns or "globals" in names
+
+
 def has_instruction(code: CodeType, name: str) -> bool:
     return dis.opmap[name] in code.co_code[::2]
 

@@ -19,21 +19,30 @@ from talweg.trace.storage import Alias, Storage
 
 def merged(block: Callable[[], Any]) -> Any:
     """Call `block`. If its paths cannot be merged, they become paths of the enclosing one."""
-    active.get().spend(3)
-    before, drawn = Snapshot([block]), active.get().drawn
+    recording = active.get()
+    recording.spend(3)
+    before, drawn = Snapshot([block]), recording.drawn
+    if before.has_seeded or not before.is_whole:
+        return block()
 
     def run() -> list[Any]:
         before.restore()
         return [block(), *map(save, before.places)]
 
+    def merge(condition: Node, yes: list[Any], no: list[Any]) -> list[Any]:
+        return _merge_states(condition, [yes[0], *before.completed(yes[1:])], no)
+
+    recording.open_blocks.append(before)
     try:
-        result, *states = explore(run, _merge_states)
+        result, *states = explore(run, merge)
     except Untraceable:
         raise
     except Exception:
         before.restore()
-        active.get().drawn = drawn
+        recording.drawn = drawn
         return block()
+    finally:
+        recording.open_blocks.pop()
     before.restore(states)
     return result
 

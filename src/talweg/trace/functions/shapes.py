@@ -34,8 +34,8 @@ def array(
     order: str = "K",
     subok: bool = False,
 ) -> Any:
-    if type(a) is Selection:
-        return a
+    if type(a) is Selection and ndmin <= a.values.ndim:
+        return Selection(array(a.values, dtype), a.mask)
     x = lift(a) if dtype is None else astype(lift(a), np.dtype(dtype))
     return reshape(x, (1,) * (ndmin - x.ndim) + x.shape)
 
