@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import integrate, optimize, sparse
+from scipy import integrate, optimize, sparse, special
 
 import talweg as tw
 from talweg import plot
@@ -179,6 +179,23 @@ def test_apply_traces_inside_a_cost_and_keeps_dropout_off():
 
     result = tw.minimize(cost, np.zeros(3), gradient="exact")
     assert_allclose(result.params, np.linalg.lstsq(X, Y)[0], 1e-9)
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [lambda z, k: np.logaddexp.reduce(z) - z[k], lambda z, k: -special.log_softmax(z)[k]],
+    ids=["logaddexp", "log_softmax"],
+)
+def test_a_softmax_of_separated_classes_keeps_its_trace(loss):
+    """Its rows' costs fall to 1e-40 in the function, and to the rounding of 1 in the trace."""
+    x, labels = np.column_stack([Y, np.ones(60)]), np.digitize(Y, [-1, 1])
+    with pytest.warns(tw.ConvergenceWarning, match="unbounded"):
+        tw.minimize(
+            lambda w, x, k: loss(np.concatenate([[0.0], x @ w]), k),
+            np.zeros((2, 2)),
+            (x, labels),
+            gradient="exact",
+        )
 
 
 LAZY = da.from_array(X)

@@ -48,9 +48,11 @@ def _interpreter(nodes: tuple[Node, ...], leaves: tuple[Node, ...]) -> functions
 @functools.lru_cache(maxsize=32)
 def _sensitivity(cost: Node, results: tuple[Node, ...]) -> Node:
     """Σ |v·∂cost/∂v| over the values v that the function holds: how far rounding them can move the
-    cost. Values inside a rule are left out, since the function does not round those."""
-    held = set(results)
-    nodes = [n for n in graph.walk([cost]) if n.kind is Kind.REAL and (n in held or not n.inputs)]
+    cost. Values inside a rule are left out, since the function does not round those, but for the
+    arguments of logarithms: the trace of `logsumexp` rounds a sum near 1, unlike NumPy's."""
+    order = graph.walk([cost])
+    held = {*results, *(node.inputs[0] for node in order if node.operation is elementwise.log)}
+    nodes = [n for n in order if n.kind is Kind.REAL and (n in held or not n.inputs)]
     total = graph.constant(0.0)
     for node, slope in zip(nodes, graph.gradient(cost, nodes), strict=True):
         size = elementwise.absolute(elementwise.chain(node, slope))
