@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from talweg import graph
-from talweg.trace import trace
+from talweg.trace import Untraceable, trace
 from tests.trace.test_stand_ins import REALS, assert_same
 
 STATE, BUFFER = {"total": 0.0}, np.zeros(12)
@@ -144,3 +144,30 @@ def test_only_the_path_that_is_taken_advances_an_iterator(is_random):
         return total + (source.normal() if is_random else next(source))
 
     assert_same(cost, REALS)
+
+
+@pytest.mark.parametrize(
+    "clip", [lambda a: np.clip(a, 0, 2, a), lambda a: a.clip(0, 2, a), lambda a: np.round(a, 0, a)]
+)
+def test_an_output_given_by_position_leaves_earlier_uses_alone(clip):
+    def cost(w, x):
+        a = np.array([-1.2, 1.0, 3.7])
+        before = np.sum(w * a)
+        clip(a)
+        return before + np.sum(x * a)
+
+    assert_same(cost, REALS)
+
+
+def test_a_class_that_sets_attributes_its_own_way_is_refused():
+    class Doubling:
+        def __setattr__(self, name, value):
+            object.__setattr__(self, name, 2 * value)
+
+    def cost(w):
+        box.rate = w
+        return box.rate
+
+    box = Doubling()
+    with pytest.raises(Untraceable, match="Doubling has its own __setattr__"):
+        trace(cost, graph.leaf("w"))

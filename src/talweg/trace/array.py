@@ -4,6 +4,8 @@ An `Array` is symbolic if it depends on the function's arguments, and known othe
 known values is simply made; any other goes to the function's rule.
 """
 
+import functools
+import inspect
 import operator
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -55,7 +57,7 @@ def apply(real: Callable[..., Any], rule: Rule | None, /, *arguments: Any, **opt
     recording.spend()
     if recording.turns.depth:  # `Each` is of `loops.columns`, which imports this module
         arguments = tuple(x.operand() if type(x).__name__ == "Each" else x for x in arguments)
-    if type(real) is np.ufunc and len(arguments) == real.nin + 1:
+    if len(arguments) > 1 and len(arguments) - 1 == _place_of_out(real):
         arguments, options["out"] = arguments[:-1], arguments[-1]
     if options and (out := options.pop("out", None)) is not None:
         return _apply_into(out[0] if type(out) is tuple else out, real, rule, arguments, options)
@@ -85,6 +87,23 @@ def apply(real: Callable[..., Any], rule: Rule | None, /, *arguments: Any, **opt
         if not converted:
             result = shared(real, rule, source, result, values[1:], options)
     return wrap(result, flavour, labels)
+
+
+def _place_of_out(real: Any) -> int | None:
+    """Among the positional arguments of a function of NumPy's, or of the method of that name."""
+    if type(real) is np.ufunc:
+        return real.nin
+    is_numpys = type(real) is Method or getattr(real, "__module__", None) == "numpy"
+    return _place_in_signature(real.__name__) if is_numpys else None
+
+
+@functools.cache
+def _place_in_signature(name: str) -> int | None:
+    try:
+        parameters = inspect.signature(getattr(np, name)).parameters.values()
+        return [each.name for each in parameters if each.kind < each.KEYWORD_ONLY].index("out")
+    except (AttributeError, TypeError, ValueError):
+        return None
 
 
 def _changes(real: Any, rule: Rule | None, target: Any, options: Any) -> bool:

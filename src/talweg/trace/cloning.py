@@ -250,7 +250,10 @@ class Proxy(StandIn):
         return self._real
 
     def __setattr__(self, name: str, value: Any) -> None:
-        found = inspect.getattr_static(type(self._real), name, None)
+        kind = type(self._real)
+        if not _is_from_library(kind.__setattr__) and hasattr(kind.__setattr__, "__code__"):
+            refuse(f"{kind.__name__} has its own __setattr__", "Set the value with a method")
+        found = inspect.getattr_static(kind, name, None)
         if isinstance(found, property) and found.fset and not _is_from_library(found.fset):
             self._cloner.stand_in(found.fset)(self, value)
         else:
