@@ -1,6 +1,6 @@
-"""Models trained by Adam in float32, as whole calls, beside one compiled JAX `scan` an epoch.
+"""Models trained by Adam in float32, as whole calls, beside one JAX `scan` an epoch, and PyTorch.
 
-Each job is written for one row in NumPy, and again for a batch in JAX's own best terms.
+Each job is written for one row in NumPy, and again for a batch in each peer's own best terms.
 """
 
 import itertools
@@ -17,6 +17,7 @@ from benchmarks.harness import cold, geometric_mean, row, warm
 class Job(NamedTuple):
     cost: Any  # of (w, *row)
     for_jax: Any  # from the module jax to the mean cost of (w, key, *batch)
+    for_torch: Any  # the same from torch.nn.functional, without a key
     start: Any
     data: tuple
     rate: float
@@ -75,7 +76,12 @@ def dropout_network():
             x = x * jax.random.bernoulli(own, 0.8, x.shape) / 0.8
         return _mean_entropy(x @ layers[-1]["W"] + layers[-1]["b"], labels)
 
-    return Job(cost, for_jax, start, _digits(), 1e-3, 32, 30)
+    def for_torch(F, layers, x, labels):
+        for layer in layers[:-1]:
+            x = F.dropout(layer["b"].addmm(x, layer["W"]).relu(), 0.2)
+        return F.cross_entropy(layers[-1]["b"].addmm(x, layers[-1]["W"]), labels)
+
+    return Job(cost, for_jax, for_torch, start, _digits(), 1e-3, 32, 30)
 
 
 def convolutions():
@@ -97,7 +103,13 @@ def convolutions():
         pooled = x.reshape(-1, 2, 2, 2, 2, 16).max(axis=(2, 4))
         return _mean_entropy(pooled.reshape(-1, 64) @ w["W"], labels)
 
-    return Job(cost, for_jax, start, (images.reshape(-1, 8, 8, 1), labels), 3e-3, 32, 20)
+    def for_torch(F, w, x, labels):
+        x = x.permute(0, 3, 1, 2)
+        for k in "12":
+            x = F.conv2d(x, w["k" + k].permute(3, 2, 0, 1), w["b" + k]).relu()
+        return F.cross_entropy(F.max_pool2d(x, 2).permute(0, 2, 3, 1).flatten(1) @ w["W"], labels)
+
+    return Job(cost, for_jax, for_torch, start, (images.reshape(-1, 8, 8, 1), labels), 3e-3, 32, 20)
 
 
 def recurrent_network():
@@ -121,7 +133,15 @@ def recurrent_network():
             jax.lax.scan(turn, zero, w["embed"][letters.T])[1] @ w["out"], targets.T
         )
 
-    return Job(cost, for_jax, start, _windows(length, 4000), 3e-3, 32, 5)
+    def for_torch(F, w, letters, targets):
+        import torch
+
+        states = [torch.zeros(len(letters), width)]
+        for embedded in F.embedding(letters.T, w["embed"]) + w["bias"]:
+            states.append(embedded.addmm(states[-1], w["recur"]).tanh())
+        return F.cross_entropy(torch.cat(states[1:]) @ w["out"], targets.T.ravel())
+
+    return Job(cost, for_jax, for_torch, start, _windows(length, 4000), 3e-3, 32, 5)
 
 
 def transformer():
@@ -155,7 +175,16 @@ def transformer():
     def for_jax(jax, w, key, letters, targets):
         return _mean_entropy(jax.vmap(partial(scores, jax.numpy, w))(letters), targets)
 
-    return Job(cost, for_jax, start, _windows(length, 4000), 3e-3, 32, 5)
+    def for_torch(F, w, letters, targets):
+        norm = partial(F.layer_norm, normalized_shape=(width,))
+        normed = norm(x := F.embedding(letters, w["embed"]) + w["place"])
+        qkv = ((normed @ w[name]).unflatten(2, (heads, -1)).transpose(1, 2) for name in "qkv")
+        attended = F.scaled_dot_product_attention(*qkv, is_causal=True)
+        x = x + attended.transpose(1, 2).flatten(2) @ w["o"]
+        x = x + (norm(x) @ w["up"]).relu() @ w["down"]
+        return F.cross_entropy(norm(x).flatten(0, 1) @ w["out"], targets.ravel())
+
+    return Job(cost, for_jax, for_torch, start, _windows(length, 4000), 3e-3, 32, 5)
 
 
 def _mapped(cost):
@@ -178,7 +207,12 @@ def word_vectors():
         far = xp.logaddexp(0, w["out"][noise] @ vector).sum()
         return xp.logaddexp(0, -w["out"][context] @ vector) + far
 
-    return Job(cost, _mapped(cost), start, (centre, context, noise), 3e-3, 256, 3)
+    def for_torch(F, w, centre, context, noise):
+        vector = F.embedding(centre, w["in"])
+        far = F.softplus((F.embedding(noise, w["out"]) * vector[:, None]).sum(2)).sum(1)
+        return (F.softplus(-(F.embedding(context, w["out"]) * vector).sum(1)) + far).mean()
+
+    return Job(cost, _mapped(cost), for_torch, start, (centre, context, noise), 3e-3, 256, 3)
 
 
 def factorisation():
@@ -196,7 +230,14 @@ def factorisation():
         error = w["mean"] + w["user"][user] + w["item"][item] + p @ q - stars
         return error**2 + 0.05 * (p @ p + q @ q)
 
-    return Job(cost, _mapped(cost), start, (user, item, np.float32(stars)), 5e-3, 1024, 5)
+    def for_torch(F, w, user, item, stars):
+        p, q = F.embedding(user, w["P"]), F.embedding(item, w["Q"])
+        error = w["mean"] + w["user"][user] + w["item"][item] + (p * q).sum(1) - stars
+        return (error**2 + 0.05 * (p * p + q * q).sum(1)).mean()
+
+    return Job(
+        cost, _mapped(cost), for_torch, start, (user, item, np.float32(stars)), 5e-3, 1024, 5
+    )
 
 
 JOBS = dropout_network, convolutions, recurrent_network, transformer, word_vectors, factorisation
@@ -245,6 +286,32 @@ def with_jax(make):
     return run, _judge(job)
 
 
+def with_torch(make):
+    """Eagerly, which has nothing to compile, and so is the peer to beat in a first call."""
+    import torch
+    import torch._dynamo  # which the first optimiser would import
+    from torch.utils._pytree import tree_leaves, tree_map
+
+    job = make()
+    data = [*map(torch.from_numpy, job.data)]
+
+    def run():
+        torch.manual_seed(0)
+        w = tree_map(lambda x: torch.tensor(np.float32(x), requires_grad=True), job.start)
+        adam = torch.optim.Adam(tree_leaves(w), job.rate, fused=True)
+        for _ in range(job.epochs):
+            for rows in torch.randperm(len(data[0])).view(-1, job.batch):
+                adam.zero_grad()
+                job.for_torch(torch.nn.functional, w, *[table[rows] for table in data]).backward()
+                adam.step()
+        return tree_map(lambda x: x.detach().numpy(), w)
+
+    return run, _judge(job)
+
+
+CONTENDERS = {"talweg": with_talweg, "JAX": with_jax, "PyTorch": with_torch}
+
+
 def _as_low_as_jax(make):
     """Shuffles and draws differ, so a run is right if it makes 95% of JAX's descent."""
     run, judge = with_jax(make)
@@ -255,19 +322,15 @@ def _as_low_as_jax(make):
 @row("training", target=2)
 def training_row():
     def race(make):
-        (ours, judge), (theirs, _), is_right = (
-            with_talweg(make),
-            with_jax(make),
-            _as_low_as_jax(make),
-        )
-        return warm({"talweg": ours, "JAX": theirs}, lambda w: is_right(judge(w)), rounds=3)
+        runs = {name: prepare(make)[0] for name, prepare in CONTENDERS.items()}
+        judge, is_right = _judge(make()), _as_low_as_jax(make)
+        return warm(runs, lambda w: is_right(judge(w)), rounds=3)
 
     return geometric_mean({make.__name__: race(make) for make in JOBS})
 
 
 @row("training-cold", target=2)
 def cold_training_row():
-    contenders = {"talweg": with_talweg, "JAX": with_jax}
     return geometric_mean(
-        {make.__name__: cold(contenders, _as_low_as_jax(make), make) for make in JOBS}
+        {make.__name__: cold(CONTENDERS, _as_low_as_jax(make), make) for make in JOBS}
     )

@@ -115,9 +115,7 @@ def test_a_sample_that_misleads_gives_way_to_all_rows():
     random = np.random.default_rng(0)
     x = random.standard_t(3, (20_000, 8))
     y = random.poisson(np.exp(2 * np.tanh(x[:, 0])))
-    model, peer = (
-        Regressor("poisson").fit(x, y),
-        sm.Poisson(y, sm.add_constant(x)).fit(disp=0, method="bfgs", gtol=1e-9),
-    )
+    model = Regressor("poisson").fit(x, y)
+    peer = sm.GLM(y, sm.add_constant(x), sm.families.Poisson()).fit(tol=1e-12)
     assert "Newton step" in model.result_.message
     assert model.coef_ == pytest.approx(peer.params[1:], abs=1e-6)
