@@ -145,11 +145,11 @@ def test_both_sides_of_a_row_with_kinks(sides, point, multiplier):
     assert result.multipliers[0] == pytest.approx(multiplier, abs=1e-8)
 
 
-def test_a_chain_that_starts_straight():
-    """Its rows are dependent there. The catenary with a length of 1.2 has sinh(t) = 1.2·t."""
-    links, t = 500, 1.064868548
+@pytest.mark.parametrize(("links", "length", "t"), [(500, 1.2, 1.0648685), (2000, 2, 2.177319)])
+def test_a_chain_that_starts_straight(links, length, t):
+    """Its rows are dependent there. A catenary over a span of one has sinh(t) = length·t."""
     rows = [
-        {"type": "eq", "fun": lambda w: (np.diff(w, axis=0) ** 2).sum(1) - (1.2 / links) ** 2},
+        {"type": "eq", "fun": lambda w: (np.diff(w, axis=0) ** 2).sum(1) - (length / links) ** 2},
         {"type": "eq", "fun": lambda w: w[[0, -1]] - np.array([[0, 0], [1, 0]])},
     ]
     start = np.linspace([0, 0], [1, 0], links + 1)

@@ -31,6 +31,8 @@ _DEVIATION = 1e10  # κ_Σ: the most that a bound's multiplier may differ from �
 _ACCURACY = 1e-10  # of a step's equations
 _SHORTEST = 1e-10  # share of a step
 _CUT = 0.1  # a smaller share of a step shows that its model was wrong
+_SINGULAR = 1e-6  # and a smaller one, that the rows are all but dependent
+_MULTIPLIER = 10.0  # the least that multipliers are taken to be, where they are stabilised
 _PATIENCE = 5  # iterations: that the filter shortens before it is emptied, or idle before μ falls
 
 
@@ -48,6 +50,7 @@ class Iterate:
     is_centred: bool = False  # whether the last step showed that the barrier problem is solved
     idle: int = 0  # successive steps that changed the Lagrangian by less than μ, with θ small
     blocked: int = 0  # successive iterations that the filter has shortened
+    is_stabilised: bool = False  # since a step has shown dependent rows
 
     def lower_barrier(self) -> None:
         self.barrier = max(min(0.2 * self.barrier, self.barrier**1.5), _FASTEST * self.barrier)
@@ -137,8 +140,9 @@ class Iteration:
         is_idle &= end.theta <= math.sqrt(state.barrier + EPSILON) + 100 * test.floor
         state.idle = state.idle + 1 if is_idle else 0
         state.is_centred = bool(state.is_centred or state.idle >= _PATIENCE)
-        self._damp(share / self._within_bounds(direction))
-        self.was_cut = share < _CUT * self._within_bounds(direction) and not test.left_domain
+        self._damp(cut := share / self._within_bounds(direction))
+        self.was_cut = cut < _CUT and not test.left_domain
+        state.is_stabilised |= bool(self.was_cut and cut < _SINGULAR and form.price == math.inf)
         self._take(end, direction, share)
         return end.site, share
 
@@ -166,12 +170,22 @@ class Iteration:
         while shift < 1e40:
             self._diagonal = diagonal = sigma + shift * metric
             dual = np.where(form.is_idle, np.inf, form.by_row(1 / diagonal[size:]))
+            dual += self._slackening() if shift and state.is_stabilised else 0.0
             if self.kkt.factorise(hessian, self.site.jacobian, diagonal[:size], dual):
                 state.shift = shift if shift > state.damping else state.shift
                 return True
             first = max(state.shift / 3, 1e-20) if state.shift else 1e-4
             shift = growth * shift if shift >= first else first
         return False
+
+    def _slackening(self) -> float:
+        """δ_c: a row may stay broken by this much for each unit by which its multiplier changes.
+
+        On dependent rows, multipliers and the shift drive each other up. This lets the first about
+        double in a step, and vanishes with the residuals, as in stabilised SQP (Wright 1998).
+        """
+        largest = max(np.abs(self.state.multipliers).max(), _MULTIPLIER)
+        return min(float(np.abs(self.residuals).max()), 1.0) / largest
 
     def _direction(self, residuals: np.ndarray) -> Direction:
         form, size = self.form, self.form.size
