@@ -17,6 +17,7 @@ from talweg.driver.minimize import quietly
 from talweg.numerics.arguments import whole
 from talweg.objective import Parameters, Setting
 from talweg.objective.residuals import ResidualCost, sum_of_squares
+from talweg.results.inference import Minimum
 from talweg.results.result import Result
 
 # SciPy's robust losses, as functions of the squared residual.
@@ -244,8 +245,9 @@ def _estimate(result: Result, residuals: Callable[[Any], Any]) -> Estimate:
     lower, upper = problem.box
     fixed = lower == upper
     opened = np.where(fixed, lower, -np.inf), np.where(fixed, upper, np.inf)
-    result._problem = replace(problem, lower=opened[0], upper=opened[1])
-    covariance = result.covariance("chi_square")
+    with np.errstate(all="ignore"):
+        minimum = Minimum(replace(problem, lower=opened[0], upper=opened[1]), result._point, True)
+        covariance = minimum.covariance("chi_square").among(np.arange(len(fixed)))
     covariance[fixed] = covariance[:, fixed] = 0
     freedom = np.size(residuals(result.params.copy())) - int(np.count_nonzero(~fixed))
     return Estimate(

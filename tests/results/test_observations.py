@@ -30,6 +30,8 @@ SQUARES = {
     "inner mask": lambda w: np.sum((USED * (curve(w, T) - Y)) ** 2),
     "where": lambda w: np.sum(np.where(USED, curve(w, T) - Y, 0) ** 2),
     "infinite sigma": lambda w: np.sum(((curve(w, T) - Y) / np.where(USED, 2, np.inf)) ** 2),
+    "huge sigma": lambda w: np.sum(((curve(w, T) - Y) / np.where(USED, 2, 1e30)) ** 2),
+    "tiny weights": lambda w: np.where(USED, 1, 1e-14) @ (curve(w, T) - Y) ** 2,
     "nansum": lambda w: np.nansum((curve(w, T) - GAPPY) ** 2),
     "nanmean": lambda w: np.nanmean((curve(w, T) - GAPPY) ** 2),
     "nan_to_num": lambda w: np.sum(np.nan_to_num(curve(w, T) - GAPPY) ** 2),
@@ -62,6 +64,8 @@ def test_styles_of_least_squares(name):
     result, (plain, robust) = tw.minimize(SQUARES[name], [1.0, 1.0]), curve_errors(t, y)
     assert result.standard_errors("least_squares") == pytest.approx(plain, rel=1e-4)
     assert result.standard_errors() == pytest.approx(robust, rel=1e-4)
+    reach = stats.t.ppf(0.975, len(t) - 2) * np.sqrt(len(t) / (len(t) - 2))
+    assert result.intervals()[1] - result.params == pytest.approx(reach * robust, rel=1e-4)
 
 
 def test_a_point_at_the_origin_counts():
@@ -120,6 +124,7 @@ def chance(w):
     "cost",
     [
         lambda w: np.sum(np.logaddexp(0, X @ w)) - YES @ (X @ w),
+        lambda w: np.sum(np.logaddexp(0, X @ w)[::-1]) - YES @ (X @ w),
         lambda w: -YES @ np.log(chance(w)) - (1 - YES) @ np.log(1 - chance(w)),
         lambda w: -np.sum(np.log(chance(w))[YES > 0]) - np.sum(np.log(1 - chance(w))[YES == 0]),
         lambda w: -np.mean(np.where(YES > 0, np.log(chance(w)), np.log1p(-chance(w)))),
@@ -165,7 +170,7 @@ def test_samples_of_different_sizes_are_independent():
     assert result.standard_errors() == pytest.approx(WAITS.std() / np.sqrt(120))
 
 
-EVENTS = WAITS[WAITS < 3]
+EVENTS, POWERS = WAITS[WAITS < 3], np.vander(X[:, 1], 4).T
 
 
 @pytest.mark.parametrize(
@@ -181,6 +186,11 @@ EVENTS = WAITS[WAITS < 3]
             ),
             "several sums",
         ),
+        (lambda w: np.sum(np.exp(X[np.argsort(WAITS)] @ w)) - YES @ (X @ w), "several sums"),
+        (lambda w: np.sum(np.exp((X @ w)[::-1])) - YES @ (X @ w), "several sums"),
+        (lambda w: np.sum((POWERS @ (X @ w - WAITS) / 120) ** 2), "moment"),
+        (lambda w: (g := POWERS @ (X @ w - WAITS)) @ (np.eye(4) + 0.1) @ g, "moment"),
+        (lambda w: sum(np.mean(z * (X @ w - WAITS)) ** 2 for z in POWERS), "moment"),
         (
             lambda w: np.sum(np.cosh((r := X[:, 1] * w[0] + WAITS * w[1] - YES)[:, None] - r)),
             "over pairs",
@@ -212,6 +222,8 @@ def line(w):
         (lambda w: np.sum(np.where(YES > 0, line(w), 50) ** 2), "least_squares", "padding"),
         (lambda w: np.sum((line(w)[:, None] - line(w) + w[0]) ** 2), "least_squares", "pairs"),
         (lambda w: np.sum(line(w) ** 2) + 90 * np.sum((w - 5) ** 2), "sandwich", "outside"),
+        (lambda w: np.sum(np.mean(POWERS * line(w), axis=1) ** 2), "least_squares", "moment"),
+        (lambda w: np.sum(np.r_[line(w), 9 * (w - 5)] ** 2), "sandwich", "outside"),
         (lambda w: np.sum((line(w) / 2) ** 2) / 118, "chi_square", "mean"),
         (lambda w: sum(np.log(np.cosh(r)) for r in line(w)[:30]) / 30, "likelihood", "mean"),
         (lambda w: np.exp(np.mean(np.log(np.cosh(line(w))))), "likelihood", "exponential"),
@@ -220,6 +232,46 @@ def line(w):
 def test_a_kind_that_would_be_wrong_gives_nan(cost, kind, words):
     result = tw.minimize(cost, [1.0, 1.0])
     assert np.isnan(result.standard_errors(kind)).all() and words in result.notes[-1]
+
+
+@pytest.mark.parametrize(
+    "residuals",
+    [
+        lambda w: np.concatenate([line(w), 5 * w]),
+        lambda w: np.concatenate([5 * np.eye(2) @ w, line(w)]) / 3,
+        lambda w: np.hstack([5 * w[0], line(w), 5 * w[1]]),
+    ],
+)
+def test_a_ridge_among_the_residuals_is_a_penalty(residuals):
+    result, labels = tw.least_squares(residuals, [1.0, 1.0]), np.arange(120) // 3
+    bread, r = np.linalg.inv(X.T @ X + 25 * np.eye(2)), line(result.params)
+    assert result.covariance() == pytest.approx(bread * (r @ r) / 118)
+    meat = 120 * np.cov(X.T * r, bias=True)
+    assert result.covariance("sandwich") == pytest.approx(bread @ meat @ bread)
+    assert "shrinks" in result.notes[-1] and (result.standard_errors(clusters=labels) > 0).all()
+
+
+def test_sums_over_copies_or_logarithms_of_the_data_are_in_one_order():
+    def cost(w, total):
+        shape, rate = w
+        constant = special.gammaln(shape) - shape * np.log(rate)
+        return total(rate * WAITS + constant, (1 - shape) * np.log(WAITS))
+
+    apart = tw.minimize(lambda w: cost(w, lambda a, b: a.sum() + b.sum()), [1.0, 1.0])
+    whole = tw.minimize(lambda w: cost(w, lambda a, b: np.sum(a + b)), [1.0, 1.0])
+    assert apart.standard_errors() == pytest.approx(whole.standard_errors(), rel=1e-5)
+    used = WAITS < 3
+    result = tw.minimize(lambda w: np.exp(X[used] @ w).sum() - YES[used] @ (X[used] @ w), [0, 0])
+    peer = sm.Poisson(YES[used], X[used]).fit(disp=0, cov_type="HC0")
+    assert result.standard_errors() == pytest.approx(peer.bse, rel=1e-5)
+
+
+def test_integrals_that_are_compared_with_data_are_no_moments():
+    grid, kernel = np.linspace(0, 4, 200), np.random.RandomState(1).rand(12, 200)
+    y = kernel @ curve([3, 0.7], grid) + X[:12, 1]
+    result = tw.least_squares(lambda w: kernel @ curve(w, grid) - y, [1.0, 1.0])
+    _, expected = curve_fit(lambda _, *w: kernel @ curve(w, grid), None, y, [1, 1], ftol=1e-14)
+    assert result.covariance() == pytest.approx(expected, rel=1e-4)
 
 
 def test_noisy_points_at_a_dose_of_zero_count():

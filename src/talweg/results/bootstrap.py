@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from talweg.results.inference import Minimum
-from talweg.results.observations import Undefined
 from talweg.results.student import quantile
+from talweg.results.written import Undefined
 
 MOST_RESAMPLES = 1_000_000
 _BLOCK = 1 << 22  # weights that are held at a time
@@ -34,7 +34,7 @@ def intervals(
         rank, loose = minimum.information.rank, minimum.information.is_loose()
     if rank >= count:
         raise Undefined("there are no more observations than parameters")
-    if not observations.is_one_sample or observations.is_stray is not None:
+    if observations.unpaired or observations.is_stray is not None or not observations.is_one_sample:
         minimum.sandwich(None)  # which tells whether the sums are separate samples
     codes = np.cumsum(observations.live) - 1 if clusters is None else observations.codes(clusters)
     if (units := int(codes.max()) + 1) == 1:

@@ -10,17 +10,19 @@ from typing import Any
 
 import numpy as np
 
+from talweg.graph import elementwise as e
 from talweg.numerics.lifting import lifting
 from talweg.numerics.problem import Point, Problem, Tally
 from talweg.numerics.tolerances import rounding
 from talweg.numerics.work import MOST_DENSE
 from talweg.optimality.edges import is_against_edge
-from talweg.results import information
+from talweg.results import factors, information
 from talweg.results.covariance import Covariance, DenseCovariance
 from talweg.results.information import Information
-from talweg.results.observations import OVER_PAIRS, Observations, Undefined
+from talweg.results.observations import Observations
 from talweg.results.sandwich import meat, sparse_scores
 from talweg.results.sparse import SparseCovariance, SparseInverse
+from talweg.results.written import Undefined
 
 KINDS = ("sandwich", "likelihood", "least_squares", "chi_square")
 MOST_PARAMETERS = 5000
@@ -42,16 +44,17 @@ class Minimum:
     """The end of a run, and what has been measured there. `problem` has the same minimum as the
     run's, and the cost of the `observations`."""
 
-    def __init__(self, problem: Problem, point: Point) -> None:
+    def __init__(self, problem: Problem, point: Point, trusts_factor: bool = False) -> None:
+        self.trusts_factor = trusts_factor  # as where the cost is ours
         problem = dataclasses.replace(problem, tally=Tally())
         require_unchanged(problem, point, "standard errors")
         self.observations = Observations(problem, point.x)
-        self.problem, self.point = problem, point
-        if self.observations.cost is not problem.cost:
+        self.problem, self.point, self._written = problem, point, self.observations.written
+        if self._written and self.observations.cost is not problem.cost:
             self.problem = dataclasses.replace(problem, cost=self.observations.cost)
             self.point = self.problem.evaluate(point.x)
             if point.multipliers is not None:
-                multipliers = point.multipliers / self.observations.outer_slope
+                multipliers = point.multipliers / self._written.outer_slope
                 self.point = self.point._replace(multipliers=multipliers)
         self._measured: dict[bool, Information | SparseInverse] = {}
 
@@ -108,13 +111,14 @@ class Minimum:
     @property
     def is_penalised(self) -> bool:
         penalties = self.problem.l1, self.problem.cost.setting.l2
-        return self.observations.is_penalised or any(each is not None for each in penalties)
+        terms = self._written.sum.terms if self._written else []
+        return any(term.is_penalty for term in terms) or any(each is not None for each in penalties)
 
     @cached_property
     def is_on_kinks(self) -> bool:
         """A kink inside a residual does not count: the residuals' signs cancel its effect."""
-        if self.observations.is_trimmed:  # whose kinks repel the minimum, but count all the same
-            return True
+        if self._written and self._written.sum.is_trimmed:
+            return True  # Its kinks repel the minimum, but count all the same.
         return information.is_on_kinks(self.problem, self.point) and not self.observations.squares
 
     @cached_property
@@ -177,45 +181,93 @@ class Minimum:
         squares, notes = self.observations.squares or self.observations.squares_on_trust(), []
         if not squares:
             raise Undefined("the cost is not seen to be a sum of squares")
-        if self.observations.is_over_pairs:
-            raise Undefined(OVER_PAIRS)
+        self.observations.require_own_data()
         if not self.problem.cost.is_least_squares:
             notes += ["The full Hessian stands in for the Gauss-Newton matrix of this cost."]
         known = self._information(True)
         if (freedom := squares.residuals - known.rank) <= 0:
             raise Undefined("there are no more observations than parameters")
-        _require_one_noise(squares.total, freedom, *self.observations.inert_squares)
+        _require_one_noise(squares.total, freedom, *squares.inert)
         return _multiple(known, 2 * squares.total / freedom, notes, freedom)
 
     def _likelihood(self, kind: str) -> Covariance:
         """The cost is −log L, or for a χ² twice that."""
         observations, squares = self.observations, self.observations.squares
         scale, weight = self.problem.cost.setting.scale, 1.0 if kind == "chi_square" else 0.5
-        if kind == "likelihood" and squares and observations.is_concentrated:
+        if kind == "likelihood" and squares and self._is_concentrated:
             dispersion = 2 * squares.total / squares.residuals
             return _multiple(self._information(False), dispersion, [])
-        if observations.around:
-            raise Undefined("the cost is the root, the logarithm or the exponential of a sum")
-        if observations.is_mean:
-            raise Undefined("the cost looks like a mean. Write it with np.sum")
-        if squares and squares.weight == 1.5 - weight:
-            lacks = "has the factor ½ of" if kind == "chi_square" else "lacks the factor 1/(2σ²) of"
-            raise Undefined(f"the sum of squares {lacks} a Gaussian log-likelihood")
+        if not self.trusts_factor:
+            self._require_factor(kind, 2 * weight)
         known, notes = self._information(kind == "chi_square"), list[str]()
         if squares and (freedom := squares.residuals - known.rank) > 0:
             ratio = squares.total / scale / weight / freedom
-            if _deviation(ratio, freedom) > _IMPLAUSIBLE:
+            other = 0.5 if kind == "chi_square" else 2.0  # the ratio under the other kind
+            is_other = freedom * (ratio - ratio / other - math.log(other)) / 2 > factors.STRONG
+            is_implausible = _deviation(ratio, freedom) > _IMPLAUSIBLE
+            if is_implausible or is_other:
                 misfit = f"the residuals are {ratio**0.5:.3g} times the noise that the cost implies"
-                if kind == "likelihood" and squares.weight == 0.5 and not squares.is_scaled:
+                is_bare = kind == "likelihood" and squares.weight == 0.5 and not squares.is_scaled
+                if is_implausible and is_bare:
                     raise Undefined(misfit)
                 notes.append(f"The standard errors ({kind}) hold only if σ is right, but {misfit}.")
-        elif not (observations.is_seen or observations.has_rows or squares):
+        elif not (observations.written or observations.has_rows or squares):
             whole = "χ²" if kind == "chi_square" else "negative log-likelihood"
             notes.append(f"The cost is taken as the whole {whole}: a sum, not a mean.")
         found = _multiple(known, 2 * weight * scale, notes)
         if not self.is_penalised:
             found.measures = self._measures(kind, known.rank)
         return found
+
+    @property
+    def _is_concentrated(self) -> bool:
+        """Whether the cost is n/2·log Σr², which is a likelihood with the variance eliminated."""
+        written, squares = self._written, self.observations.squares
+        if not (written and squares) or [node.operation for node in written.around] != [e.log]:
+            return False
+        return math.isclose(2 * written.outer_slope * squares.total, squares.residuals)
+
+    def _require_factor(self, kind: str, stated: float) -> None:
+        """The kind states that the cost is this multiple of a negative log-likelihood."""
+        written, squares = self._written, self.observations.squares
+        found = {2 * squares.weight} if squares and squares.weight else set()
+        if written and (written.around or factors.is_product(written)):
+            raise Undefined(
+                "the cost is a product, or the root, the logarithm or the exponential of a sum"
+            )
+        if written and factors.is_mean(written, squares):
+            raise Undefined("the cost looks like a mean. Write it with np.sum")
+        if written and not squares:
+            if factors.is_plain_quadratic(written):
+                found = factors.multiples(written)
+            elif multiple := factors.misfit(written, stated, self._shares):
+                wanted = "−log L" if stated == 1 else "−2 log L"
+                raise Undefined(
+                    f"by its factors the cost is {multiple / stated:.3g} times {wanted}, and the "
+                    "spread of its slopes does not show otherwise"
+                )
+        if found == {2 / stated}:
+            lacks = "has the factor ½" if kind == "chi_square" else "lacks the factor 1/(2σ²)"
+            raise Undefined(f"the sum of squares {lacks} of a Gaussian log-likelihood")
+
+    def _shares(self) -> tuple[np.ndarray, int] | None:
+        """Of each observation in tr(H⁻¹·meat) / rank of the sum, and the degrees of freedom."""
+        observations, known = self.observations, self.information
+        setting = self.problem.cost.setting
+        if not (isinstance(known, Information) and known.rank):
+            return None
+        try:
+            if not observations.is_one_sample or observations.unpaired:
+                meat(observations, known.root)  # which tells whether the sums are separate samples
+            lengths = [np.sum(scores**2, axis=1) for scores in observations.scores(known.root)]
+        except Undefined:
+            return None
+        live, counts = observations.live, setting.data.weights if setting.data else None
+        shares = np.concatenate(lengths)[live] / setting.scale / known.rank
+        if observations.has_rows and counts is not None:
+            shares /= counts[live]
+        freedom = len(shares) - known.rank
+        return (shares, freedom) if freedom > 0 and shares.sum() > 0 else None
 
     def _measures(self, kind: str, rank: int) -> dict[str, float]:
         """Of the fit as a whole, by which models are compared."""

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from talweg.results.observations import Observations, Undefined
+from talweg.results.observations import Observations
+from talweg.results.written import Undefined
 
 _CHANCE = 1e-4  # that independent samples are taken for pieces of one
 
@@ -18,6 +19,8 @@ def meat(
 
     The scores are centred, since under a penalty their mean is not zero.
     """
+    if unpaired := observations.unpaired:  # Which reading is right matters if the sums pull.
+        _require_balance(next(unpaired.scores(directions)), unpaired)
     live, width = observations.live, directions.shape[1]
     products, total, done = np.zeros((width, width)), np.zeros(width), 0
     sums = np.zeros((0 if clusters is None else clusters.max() + 1, width))
@@ -38,7 +41,7 @@ def sparse_scores(observations: Observations, clusters: np.ndarray | None) -> An
     """A row for each observation, or for each cluster."""
     from scipy.sparse import csr_array
 
-    if not observations.is_one_sample:
+    if observations.unpaired or not observations.is_one_sample:
         raise Undefined("a sparse cost with several sums needs its rows in data=")
     scores = csr_array(observations.sparse_scores())
     if not np.isfinite(scores.data).all():
@@ -71,7 +74,7 @@ def _require_balance(scores: np.ndarray, observations: Observations) -> None:
     spread = spread + _ridge(scores)
     _require_outweighed(singles, spread)
     pulls = totals - np.outer(np.divide(counts, sum(counts)), totals.sum(axis=0))  # of a penalty
-    if _squared_lengths(pulls, spread).max() > chdtri(len(spread), _CHANCE):
+    if _squared_lengths(pulls, spread).max() > chdtri(len(spread), _CHANCE / len(sizes)):
         raise Undefined("the cost has several sums, and it is unclear which terms belong together")
 
 

@@ -1,0 +1,82 @@
+"""A traced cost as its user wrote it, read as a sum of terms, with their values at the minimum."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from talweg import graph
+from talweg.backends.interpreter import evaluate
+from talweg.graph import Node
+from talweg.objective import TracedCost
+from talweg.objective.verified import VerifiedCost
+from talweg.results import normal_form
+from talweg.results.terms import sum_of
+
+
+class Undefined(Exception):
+    """Why there are no errors of some kind."""
+
+
+class Written:
+    """`cost` has the same minimum `x` as the given one. It lacks the guards, and if it `is_whole`,
+    with no `l1` or `l2` beside it, any root or logarithm `around` the sum."""
+
+    def __init__(self, cost: TracedCost, x: np.ndarray, has_rows: bool, is_whole: bool) -> None:
+        self.x, self.has_rows, self.around = x, has_rows, list[Node]()
+        self.outer_slope = 1.0  # of the given cost by this one
+        if isinstance(cost, VerifiedCost) and cost.rows and not has_rows:
+            setting, traced = cost._as_called, cost._traced  # before the compiler found rows in it
+            values = {
+                node: np.asarray(value, node.kind.dtype(setting.dtype))[()]
+                for node, value in traced.captured.items()
+            }
+            cost = TracedCost(setting, replace(traced, checks=()), values)
+        parameters = cost.formula.parameters
+        node, leaves = normal_form.settled(cost.formula.cost, parameters, has_rows)
+        blocks = cost.setting.parameters.blocks
+        arrays = [x[each.start : each.stop].reshape(each.shape) for each in blocks]
+        estimates = dict(zip(leaves, 2 * arrays, strict=True))
+        node = normal_form.with_plain_squares(node, parameters)
+        node = normal_form.with_priors_apart(node, parameters)
+        inner, around = normal_form.innermost(node, parameters)
+        if around and is_whole and not has_rows:
+            known = cost.captured | estimates | dict(zip(parameters, arrays, strict=True))
+            if (slope := evaluate(graph.gradient(node, [inner]), known)[0]) > 0:
+                self.outer_slope, self.around, node = float(slope), around, inner
+        self.cost = cost.variant(node, estimates)
+        formula = self.cost.formula
+        self.sources = formula.data or tuple(
+            each
+            for each in graph.walk([formula.cost])
+            if not each.inputs and each.size > 1
+            if each not in parameters and not normal_form.is_estimate(each)
+        )
+        self.sum = sum_of(formula.cost, parameters, self.sources)
+        self.terms = self.sum.fitted
+
+    @property
+    def stored(self) -> int:
+        """The count of numbers in its data."""
+        return sum(node.size for node in self.sources)
+
+    def values(self, nodes: Sequence[Node]) -> list[np.ndarray]:
+        return self.cost.values_of(tuple(nodes), self.x) if nodes else []
+
+    def in_pieces(self, node: Node) -> Iterator[np.ndarray]:
+        """Its values for some rows at a time. Without data there is one row."""
+        if self.has_rows:
+            return (values for (values,) in self.cost.by_row(self.x, [node]))
+        return iter([self.values([node])[0][None]])
+
+    def shared(self, nodes: Iterable[Node]) -> list[Node]:
+        """Those that are the same in all rows."""
+        per_row = graph.dependents(graph.walk(nodes := list(nodes)), self.cost.formula.data)
+        return [node for node in nodes if node not in per_row]
+
+    def among(self, nodes: Iterable[Node], numbers: Sequence[float]) -> bool:
+        """Whether one of the fixed `nodes` is the size of one of the `numbers`."""
+        found = evaluate(self.shared(nodes), self.cost.captured)
+        return any(np.isclose(abs(each), numbers, 1e-6, 0).any() for each in found)
