@@ -277,3 +277,26 @@ def test_processes_fill_one_cache_at_once(tmp_path):
     assert any(path.is_file() for path in tmp_path.rglob("*"))
     assert printed == {subprocess.run(command, check=True, **options).stdout}
     assert_allclose([*map(float, printed.pop().split())], [3, 0.7])
+
+
+def test_a_penalised_softmax_has_sandwich_errors():
+    """Only the penalty holds the sum over the classes, so no row has a slope along it."""
+    labels = np.digitize(Y + np.sin(np.arange(60.0) ** 2), [-1, 1])
+
+    def cost(w, x, label):
+        return np.logaddexp.reduce(x @ w) - (x @ w)[label]
+
+    result = tw.minimize(cost, np.zeros((3, 3)), (X, labels), l2=1e-3)
+    odds = special.softmax(X @ result.params, axis=1)
+    scores = np.einsum("mi,mk->mik", X, odds - np.eye(3)[labels]).reshape(60, 9)
+    bends = [
+        np.kron(np.outer(x, x), np.diag(p) - np.outer(p, p)) for x, p in zip(X, odds, strict=True)
+    ]
+    moves = np.linalg.solve(np.mean(bends, axis=0) + 1e-3 * np.eye(9), scores.T)
+    assert_allclose(result.standard_errors().ravel(), moves.std(axis=1) / np.sqrt(60), 1e-6)
+
+
+def test_a_penalty_gives_no_error_to_what_one_row_or_none_determines():
+    rare = np.column_stack([X, np.arange(60) == 0, np.zeros(60)])
+    result = tw.minimize(squared, np.zeros(5), (rare, Y), l2=[0.1, 0.1, 0.1, 0, 0.1])
+    assert np.isnan(result.standard_errors()).tolist() == [False] * 3 + [True] * 2

@@ -38,6 +38,7 @@ _FEW, _FEW_EACH = 20, 5
 _IMPLAUSIBLE = 5  # standard deviations of χ²
 _MATERIAL = 2  # standard deviations of s², within which it is uncertain anyway
 _SILENT = 1e-13  # of the scores' largest variance: a smaller one is rounding
+_ROUNDED_SHARE = 1e-3  # of a curvature, which rounding may leave to the rows beside a faint penalty
 
 
 class Minimum:
@@ -173,8 +174,16 @@ class Minimum:
         if not np.isfinite(spread).all():
             raise Undefined("the slope of some observation is not finite")
         values, vectors = np.linalg.eigh(spread)
-        values[values < _SILENT * values.max(initial=0)] = np.nan
-        axes, variances = known.root @ vectors, correction * np.maximum(values, 0)
+        axes, is_silent = known.root @ vectors, values < _SILENT * values.max(initial=0)
+        variances = np.where(is_silent, np.nan, correction * np.maximum(values, 0))
+        if (l2 := self.problem.cost.setting.l2) is not None:
+            # Where all the curvature is the penalty's, as along a shift of a softmax's scores, no
+            # other rows could move the minimum. That spread is truly zero, unless it is the whole
+            # of a parameter's, which no row has then met.
+            is_met = axes**2 @ ~is_silent > _SILENT * np.sum(axes**2, axis=1)
+            shares, turn = np.linalg.eigh(axes[:, is_silent].T * (l2 * is_met) @ axes[:, is_silent])
+            axes[:, is_silent] = axes[:, is_silent] @ turn
+            variances[is_silent] = np.where(shares > 1 - _ROUNDED_SHARE, 0, np.nan)
         return DenseCovariance(information=known, axes=axes, variances=variances, **common)
 
     def _least_squares(self) -> Covariance:
