@@ -57,7 +57,8 @@ def _trained_as_planned(given: Given, result: tw.Result) -> bool:
     planned = given["hidden"] and given["method"] in (None, "auto", "adam")
     limited = given["max_iter"] is not None or given["max_time"] is not None
     finished = result.status == "budget" or result._limit is not None
-    return bool(planned and not limited and finished and result.cost < result.history.cost[0])
+    first = result._problem.first_value if result._problem else result.cost
+    return bool(planned and not limited and finished and result.cost < first)
 
 
 def _check(given: Given) -> None:
