@@ -84,7 +84,7 @@ def test_a_loop_is_its_turns(seed, monkeypatch):
             monkeypatch.setattr(module, "LARGEST", 0)
             monkeypatch.setattr(module, "SEVERAL", 0)
     if seed % 4 == 2:
-        monkeypatch.setattr(derivatives, "_MANY", 0)
+        monkeypatch.setattr(derivatives, "_MANY_TURNS", 0)
     random = np.random.default_rng(seed)
     looped, written = both_ways(random, [W, ROW], depth=int(seed % 6 == 5))
     rows = graph.leaf("rows", (2, 5)) if seed % 3 == 1 else ROW

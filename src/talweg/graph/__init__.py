@@ -1,4 +1,11 @@
-"""Array expressions as graphs: nodes, the primitive operations, derivatives and rewrites."""
+"""Array expressions as graphs: nodes, the primitive operations, derivatives and rewrites.
+
+Start with `node`: a node is an operation applied to other nodes, and an operation gives its NumPy
+meaning, its adjoint (`pull`) and its form for many cases at once (`batch`). From those three,
+`transforms` makes gradients, tangents and batches of whole graphs. The operations are in
+`elementwise`, `special`, `random`, `views`, `windows`, `indexing`, `reductions`, `routines`,
+`sparse` and `loops`.
+"""
 
 from talweg.graph import elementwise, loops, routines, special
 from talweg.graph.indexing import gather, scatter

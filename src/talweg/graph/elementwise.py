@@ -70,7 +70,7 @@ class Elementwise(Operation):
         node = make(self, inputs, shape, kind, detail)
         if operations != {constant} or self in (share, total, roundoff):
             return node
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"):  # constant folding
             return constant(self.function(node, _FLOAT64)(*[x.detail for x in inputs]))
 
     def function(self, node: Node, real: np.dtype) -> Callable[..., Any]:
@@ -92,7 +92,9 @@ class Elementwise(Operation):
         if not self.partials:
             return None
         slope = self.partials[position](node, *node.inputs)
-        return adjoint if slope == 1 else -adjoint if slope == -1 else chain(adjoint, slope)
+        if slope == 1:
+            return adjoint
+        return -adjoint if slope == -1 else chain(adjoint, slope)
 
     def batch(self, node: Node, inputs: Sequence[Node], size: int) -> Node:
         aligned = [
@@ -134,7 +136,8 @@ class Select(Elementwise):
         return np.where if node.shape else lambda condition, yes, no: yes if condition else no
 
     def times_slope(self, node: Node, adjoint: Node, position: int) -> Node:
-        return self(node.inputs[0], *((adjoint, 0) if position == 1 else (0, adjoint)))
+        condition = node.inputs[0]
+        return self(condition, adjoint, 0) if position == 1 else self(condition, 0, adjoint)
 
 
 class Extreme(Elementwise):
@@ -226,11 +229,15 @@ def _sigmoid(x: Any) -> Any:
 def _simplify_add(a: Node, b: Node) -> Node | None:
     if b.operation is negative:
         return a - b.inputs[0]
-    return a if uniform(b) == 0 else b if uniform(a) == 0 else None
+    if uniform(b) == 0:
+        return a
+    return b if uniform(a) == 0 else None
 
 
 def _simplify_subtract(a: Node, b: Node) -> Node | None:
-    return a if uniform(b) == 0 else -b if uniform(a) == 0 else None
+    if uniform(b) == 0:
+        return a
+    return -b if uniform(a) == 0 else None
 
 
 def _simplify_multiply(a: Node, b: Node) -> Node | None:
@@ -243,13 +250,14 @@ def _simplify_multiply(a: Node, b: Node) -> Node | None:
 def _simplify_chain(a: Node, b: Node) -> Node | None:
     for factor in (uniform(a), uniform(b)):
         if factor is not None and math.isfinite(factor):
-            return a * b if factor else constant(0.0)
+            return constant(0.0) if factor == 0 else a * b
     return None
 
 
 def _simplify_absorb(a: Node, b: Node) -> Node | None:
-    factor = uniform(a)
-    return None if factor is None else a * b if factor else constant(0.0)
+    if (factor := uniform(a)) is None:
+        return None
+    return constant(0.0) if factor == 0 else a * b
 
 
 def _simplify_negative(x: Node) -> Node | None:
@@ -266,13 +274,16 @@ def _simplify_power(x: Node, y: Node) -> Node | None:
     if exponent < 0:
         return 1.0 / power(x, -exponent)
     if exponent < 2:
-        return x if exponent else constant(1.0)
+        return x if exponent == 1 else constant(1.0)
     return power(x, exponent - 1) * x if exponent % 2 else square(power(x, exponent // 2))
 
 
 def _simplify_select(condition: Node, yes: Node, no: Node) -> Node | None:
-    known = uniform(condition)
-    return yes if yes is no or known else None if known is None else no
+    if yes is no:
+        return yes
+    if (known := uniform(condition)) is None:
+        return None
+    return yes if known else no
 
 
 def _simplify_marker(x: Node) -> Node | None:

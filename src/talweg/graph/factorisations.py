@@ -15,7 +15,17 @@ from talweg.graph.indexing import gather
 from talweg.graph.loops import scan
 from talweg.graph.node import Kind, Node, Operation, constant, leaf
 from talweg.graph.reductions import max_, sum_
-from talweg.graph.views import broadcast, concatenate, full, move_axis, reshape, slice_
+from talweg.graph.views import (
+    broadcast,
+    concatenate,
+    full,
+    move_axis,
+    reshape,
+    slice_,
+    whole_window,
+    with_unit_axes,
+    zeros_like,
+)
 
 _STEP = leaf("step of a factorisation", (), Kind.INTEGER)
 
@@ -31,12 +41,12 @@ def is_written(node: Node, largest: int) -> bool:
     return node.operation in _WRITERS and small
 
 
-def _places(length: int, trailing: int) -> Node:
-    return constant(np.arange(length).reshape(length, *[1] * trailing))
+def _row_numbers(matrix: Node) -> Node:
+    return with_unit_axes(np.arange(matrix.shape[0]), matrix.ndim)
 
 
 def _column(matrix: Node) -> Node:
-    """That of this step, still as a matrix."""
+    """The column of this step, still as a matrix."""
     column = gather(move_axis(matrix, 1, 0), _STEP)
     return reshape(column, (matrix.shape[0], 1, *matrix.shape[2:]))
 
@@ -44,6 +54,8 @@ def _column(matrix: Node) -> Node:
 def _steps(
     first: Node, matrix: Node, new: Node, *records: Node, backwards: bool = False
 ) -> list[Node]:
+    """The last value of `matrix`, which starts as `first` and becomes `new` in a step for each
+    row; and then the `records` of all steps."""
     count = matrix.shape[0]
     steps = {_STEP: constant(np.arange(count))}
     finals, recorded = scan(count, {matrix: first}, {matrix: new}, steps, records, backwards)
@@ -57,9 +69,9 @@ class _Triangular(NamedTuple):
 
 
 def _eliminated(first: Node) -> _Triangular:
-    """Gauss's elimination with partial pivoting. Further columns are carried along."""
+    """Gaussian elimination with partial pivoting. Further columns are carried along."""
     matrix, count = leaf("eliminated", first.shape), first.shape[0]
-    rows, column = _places(count, first.ndim - 1), _column(matrix)
+    rows, column = _row_numbers(first), _column(matrix)
     sizes = e.select(rows >= _STEP, e.absolute(column), -1.0)
     best = -max_(e.select(sizes < max_(sizes, (0,)), -count, -rows), (0,))
     best = e.maximum(best, _STEP)  # NaN leaves the choice open
@@ -74,13 +86,14 @@ def _eliminated(first: Node) -> _Triangular:
 
 
 def _solve(a: Node, b: Node) -> Node:
-    count, width, *batch = b.shape
+    """Elimination, and then back substitution."""
+    count, width = b.shape[:2]
     if count == 1:
         return e.select(e.equal(a, 0), np.nan, b / a)
     upper, pivots, _ = _eliminated(concatenate([a, b], 1))
-    rest = tuple(map(range, batch))
+    rest = whole_window(b.shape[2:])
     first = slice_(upper, (range(count), range(count, count + width), *rest))
-    x, rows, column = leaf("solved", b.shape), _places(count, b.ndim - 1), _column(upper)
+    x, rows, column = leaf("solved", b.shape), _row_numbers(b), _column(upper)
     row = gather(x, _STEP) / gather(column, _STEP)
     new = e.select(rows < _STEP, x - column * row, e.select(e.equal(rows, _STEP), row, x))
     (solution,) = _steps(first, x, new, backwards=True)
@@ -88,7 +101,7 @@ def _solve(a: Node, b: Node) -> Node:
 
 
 def _inverse(a: Node) -> Node:
-    identity = constant(np.eye(a.shape[0]).reshape(a.shape[:2] + (1,) * (a.ndim - 2)))
+    identity = with_unit_axes(np.eye(a.shape[0]), a.ndim)
     return _solve(a, broadcast(identity, a.shape))
 
 
@@ -110,7 +123,7 @@ def _det(a: Node) -> Node:
 
 def _cholesky(a: Node) -> Node:
     """Each step takes one column of the factor from the lower triangle."""
-    matrix, rows = leaf("rest of a Cholesky factor", a.shape), _places(a.shape[0], a.ndim - 1)
+    matrix, rows = leaf("rest of a Cholesky factor", a.shape), _row_numbers(a)
     pivot = gather(_column(matrix), _STEP)
     column = e.select(rows >= _STEP, _column(matrix) / e.sqrt(pivot), 0.0)
     new = matrix - column * reshape(column, (1, a.shape[0], *a.shape[2:]))
@@ -120,9 +133,9 @@ def _cholesky(a: Node) -> Node:
 
 
 def _cumsum(x: Node) -> Node:
-    """The total is `held`, or it would be taken for one, and made a running sum again."""
+    """The sum is `held`, or loop fission would know it for a total and make it a `cumsum` again."""
     so_far, term = (leaf(name, x.shape[1:], x.kind) for name in ("running sum", "term"))
-    new, first = e.held(so_far + term), full(so_far.shape, 0, x.kind)
+    new, first = e.held(so_far + term), zeros_like(so_far)
     return scan(x.shape[0], {so_far: first}, {so_far: new}, {term: x}, [new]).records[0]
 
 

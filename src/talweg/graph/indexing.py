@@ -13,7 +13,16 @@ import numpy as np
 from talweg.graph.elementwise import equal, maximum, minimum, select
 from talweg.graph.node import Kind, Linear, Node, Operation, Shape, constant, make
 from talweg.graph.reductions import sum_
-from talweg.graph.views import broadcast, common_shape, full, move_axis, reshape, uniform, widen
+from talweg.graph.views import (
+    broadcast,
+    common_shape,
+    full,
+    move_axis,
+    reshape,
+    uniform,
+    widen,
+    with_unit_axes,
+)
 
 _FEW = 32  # a batched table of up to this many entries is searched with a mask, which vectorises
 
@@ -29,9 +38,9 @@ def _batch_indices(old: Sequence[Node], new: Sequence[Node], size: int) -> list[
     return [widen(before, after, size) for before, after in zip(old, new, strict=True)]
 
 
-def _hits(index: Node, length: int, trailing: int) -> Node:
+def _hits(index: Node, length: int, ndim: int) -> Node:
     """A mask of shape (length, 1, ..., batch) that is true where a batch of indices points."""
-    places = constant(np.arange(length).reshape(length, *[1] * trailing, 1))
+    places = with_unit_axes(np.arange(length), ndim)
     return equal(places, minimum(maximum(index, 0), length - 1))
 
 
@@ -50,9 +59,8 @@ class Gather(Operation):
             raise IndexError("an empty array has no elements to index")
         if (value := uniform(table)) is not None:
             return full(shape, value, table.kind)
-        return make(
-            self, (table, *[broadcast(index, common) for index in indices]), shape, table.kind
-        )
+        inputs = (table, *[broadcast(index, common) for index in indices])
+        return make(self, inputs, shape, table.kind)
 
     def function(self, node: Node, real: np.dtype) -> Callable[..., Any]:
         count, shape = len(node.inputs) - 1, node.inputs[0].shape
@@ -70,8 +78,10 @@ class Gather(Operation):
             return self(table, *indices)
         indices = _batch_indices(node.inputs[1:], indices, size)
         if table.ndim > node.inputs[0].ndim:
-            if len(indices) == 1 and not rank and table.shape[0] <= _FEW and table.kind:
-                return sum_(select(_hits(indices[0], table.shape[0], node.ndim), table, 0), (0,))
+            is_lookup = len(indices) == 1 and rank == 0 and table.shape[0] <= _FEW
+            if is_lookup and table.kind is not Kind.BOOL:
+                hits = _hits(indices[0], table.shape[0], table.ndim)
+                return sum_(select(hits, table, 0), (0,))
             table, indices = move_axis(table, -1, 0), [constant(np.arange(size)), *indices]
         return move_axis(self(table, *indices), rank, -1)
 
@@ -112,8 +122,8 @@ class Scatter(Operation):
         if tuple(inputs[1:]) == node.inputs[1:]:
             return self(values, *inputs[1:], (*node.shape, size))
         indices = _batch_indices(node.inputs[1:], inputs[1:], size)
-        if len(indices) == 1 and not rank and node.shape[0] <= _FEW:
-            hits = _hits(indices[0], node.shape[0], node.ndim - 1)
+        if len(indices) == 1 and rank == 0 and node.shape[0] <= _FEW:
+            hits = _hits(indices[0], node.shape[0], node.ndim + 1)
             return select(hits, reshape(values, (1, *values.shape)), 0)
         member = constant(np.arange(size))
         result = self(move_axis(values, -1, rank), member, *indices, (size, *node.shape))

@@ -1,4 +1,8 @@
-"""The node, the contract of an operation, and the two ways to go through a graph."""
+"""The node, the contract of an operation, and the two ways to go through a graph.
+
+Nodes are hash-consed: `make` gives the node that exists already, so common subexpressions are
+shared from the start. `walk` lists a graph and `rewrite` copies it, both without recursion.
+"""
 
 from __future__ import annotations
 
@@ -109,7 +113,7 @@ class Joint(Operation):
 
 
 OPERATIONS: list[Operation] = []
-OPERATORS: dict[str, Operation] = {}  # the elementwise operations, by name
+OPERATORS: dict[str, Operation] = {}  # by name, for modules that come before their definitions
 
 
 def _operator(name: str, reflected: bool = False) -> Callable[[Node, Operand], Node]:
@@ -228,7 +232,7 @@ def walk(outputs: Iterable[Node], stop: Container[Node] = ()) -> list[Node]:
     building.check()
     order: list[Node] = []
     seen: set[Node] = set()
-    path: list[tuple[Node, Iterator[Node]]] = []  # each with its siblings that are still to come
+    path: list[tuple[Node, Iterator[Node]]] = []  # each with the nodes still to come after it
     ahead = iter(outputs)
     while True:
         for node in ahead:

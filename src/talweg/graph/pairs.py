@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from talweg.graph.node import Node, Shape, leaf
-from talweg.graph.views import slice_
+from talweg.graph.views import slice_, whole_window
 
 
 def paired(value: Any) -> Any:
@@ -26,5 +26,5 @@ def is_pair_leaf(node: Node) -> bool:
 
 def unpaired(node: Node) -> tuple[Node, Node]:
     """The real and the imaginary parts."""
-    whole = tuple(map(range, node.shape[:-1]))
+    whole = whole_window(node.shape[:-1])
     return slice_(node, (*whole, 0)), slice_(node, (*whole, 1))

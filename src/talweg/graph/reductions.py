@@ -1,4 +1,7 @@
-"""Sums, maxima and products of tensors."""
+"""Sums, maxima and contractions of tensors.
+
+A sum of products is built as a contraction, so that it runs as a matrix product where it can.
+"""
 
 import math
 import operator
@@ -15,6 +18,7 @@ from talweg.graph.views import broadcast, full, reshape, transpose, uniform
 
 Axes = tuple[int, ...]  # sorted and non-negative
 _MOST_FACTORS = 16
+_SMALL_PRODUCT = 512  # multiplications; a batch of smaller products is quicker by `np.einsum`
 
 
 def _without(shape: Shape, axes: Axes) -> Shape:
@@ -46,8 +50,10 @@ class Sum(Operation):
         count = math.prod(x.shape[axis] for axis in axes)
         if count == 1:
             return reshape(x, shape)
-        if not x.size or (value := uniform(x)) is not None:
-            return full(shape, value * count if x.size else 0, x.kind)
+        if not x.size:
+            return full(shape, 0, x.kind)
+        if (value := uniform(x)) is not None:
+            return full(shape, value * count, x.kind)
         if x.operation is negative:
             return -self(x.inputs[0], axes)
         if x.operation in (multiply, chain) and x.kind is Kind.REAL and not _is_long_product(x):
@@ -102,6 +108,11 @@ class Labels(NamedTuple):
     result: str
     guarded: bool = False  # multiply with `chain`
 
+    @property
+    def spare(self) -> str:
+        """A letter that a node's labels do not use, as those are the first of the alphabet."""
+        return ascii_letters[len(set(self.left + self.right))]
+
 
 class Contract(Operation):
     """`np.einsum` of two operands. Axes with one letter have one length."""
@@ -143,10 +154,11 @@ class Contract(Operation):
             return plain
 
         def guarded(a: Any, b: Any) -> Any:
-            wild_a, wild_b = ~np.isfinite(a), ~np.isfinite(b)
-            spoiled = plain(wild_a & (a != 0), b != 0) | plain(a != 0, wild_b)
-            tame = plain(np.where(wild_a, 0, a), np.where(wild_b, 0, b))
-            return np.where(spoiled, plain(a, b), tame)[()]
+            """A factor that is not finite counts only where it meets one that is not zero."""
+            bad_a, bad_b = ~np.isfinite(a), ~np.isfinite(b)
+            spoiled = plain(bad_a, b != 0) | plain(a != 0, bad_b)
+            finite = plain(np.where(bad_a, 0, a), np.where(bad_b, 0, b))
+            return np.where(spoiled, plain(a, b), finite)[()]
 
         return guarded
 
@@ -161,9 +173,12 @@ class Contract(Operation):
 
     def batch(self, node: Node, inputs: Sequence[Node], size: int) -> Node:
         left, right, result, guarded = node.detail
-        new = ascii_letters[len(set(left + right))]
-        left, right = ((own + new)[: x.ndim] for own, x in zip((left, right), inputs, strict=True))
-        return self(inputs[0], inputs[1], Labels(left, right, result + new, guarded))
+        (a, b), new = inputs, node.detail.spare
+        if a.ndim > len(left):
+            left += new
+        if b.ndim > len(right):
+            right += new
+        return self(a, b, Labels(left, right, result + new, guarded))
 
 
 def spread(x: Node, labels: str, result: str) -> Node:
@@ -184,13 +199,13 @@ def _product(node: Node) -> Callable[[Any, Any], Any]:
     columns = [label for label in right if label not in left]
     inner = [label for label in left if label not in result]
     height, width, depth = (math.prod(lengths[k] for k in own) for own in (rows, columns, inner))
-    if both and (min(height, width) == 1 or height * width * depth < 512):
+    if both and (min(height, width) == 1 or height * width * depth < _SMALL_PRODUCT):
         return partial(np.einsum, f"{left},{right}->{result}")
     if (a.ndim, b.ndim) == (1, 1):
         return np.ndarray.dot
     if sorted((a.ndim, b.ndim)) == [1, 2]:
-        on_the_left = inner[0] == max(left, right, key=len)[0]  # where the vector belongs
-        return operator.matmul if on_the_left == (a.ndim == 1) else lambda a, b: b @ a
+        in_order = left[-1] == right[0]  # as `a @ b` needs the axis that is summed
+        return operator.matmul if in_order else lambda a, b: b @ a
     batch = [lengths[label] for label in both]
     axes_a = [left.index(label) for label in both + rows + inner]
     axes_b = [right.index(label) for label in both + inner + columns]

@@ -16,14 +16,13 @@ from talweg.graph.node import (
     Node,
     Operation,
     Shape,
-    constant,
     dependents,
     make,
     rewrite,
     walk,
 )
 from talweg.graph.reductions import Labels, contract, sum_
-from talweg.graph.views import reshape, slice_, transpose, widen
+from talweg.graph.views import reshape, slice_, transpose, whole_window, widen, with_unit_axes
 
 
 class Routine(Operation):
@@ -45,7 +44,9 @@ class Routine(Operation):
 
     def __call__(self, x: Node) -> Node:
         x = cast(x, max(x.kind, self.least))
-        return make(self, (x,), self.shape(*x.shape), self.result or x.kind)
+        return make(
+            self, (x,), self.shape(*x.shape), x.kind if self.result is None else self.result
+        )
 
     def function(self, node: Node, real: np.dtype) -> Callable[..., Any]:
         return self.meaning
@@ -55,13 +56,17 @@ class Routine(Operation):
 
 
 def _stacked(x: np.ndarray) -> np.ndarray:
+    """With the matrices along the last two axes, where NumPy has them."""
     return x.transpose(*range(2, x.ndim), 0, 1)
 
 
 def _factorising(
     routine: Callable[..., Any], blank: Callable[..., Any] = np.empty_like
 ) -> Callable[..., Any]:
-    """`blank` gives an array like the result, from the last argument."""
+    """A routine of `np.linalg` for our order of axes, with NaN for each matrix that it refuses.
+
+    `blank` gives an array like the result, from the last argument.
+    """
 
     def each(*matrices: np.ndarray) -> np.ndarray:
         try:
@@ -74,7 +79,7 @@ def _factorising(
     return lambda *x: each(*map(_stacked, x)).transpose(-2, -1, *range(x[0].ndim - 2))
 
 
-def _flip(x: Node) -> Node:
+def _transposed(x: Node) -> Node:
     return transpose(x, (1, 0, *range(2, x.ndim)))
 
 
@@ -95,8 +100,8 @@ class Solve(Routine):
         return make(self, (a, b), b.shape, Kind.REAL)
 
     def pull(self, node: Node, adjoint: Node, position: int) -> Node:
-        back = self(_flip(node.inputs[0]), adjoint)
-        return back if position else -_times(back, _flip(node))
+        back = self(_transposed(node.inputs[0]), adjoint)
+        return back if position == 1 else -_times(back, _transposed(node))
 
     def batch(self, node: Node, inputs: Sequence[Node], size: int) -> Node:
         a, b = inputs
@@ -112,10 +117,8 @@ def _solve_by_products(a: Node, b: Node) -> Node:
     residual. With A's left singular vectors for Q, QᵀA is an orthogonal matrix with scaled rows,
     and that scaling does not harm an inverse.
     """
-    turn = _flip(orthogonaliser(a))
-    for factor in (turn, inverse(contract(turn, a, Labels("ij", "jk", "ik")))):
-        b = contract(factor, b, Labels("ij", "jk", "ik"))
-    return b
+    q_t, matmul = _transposed(orthogonaliser(a)), Labels("ij", "jk", "ik")
+    return contract(inverse(contract(q_t, a, matmul)), contract(q_t, b, matmul), matmul)
 
 
 def factorised_once(output: Node, rows: Sequence[Node]) -> Node:
@@ -146,7 +149,7 @@ def _singular_triples(a: np.ndarray) -> np.ndarray:
     return np.concatenate([u, values[..., None, :], v.swapaxes(-1, -2)], axis=-2)
 
 
-def _of_triples(height: int, width: int, *batch: int) -> Shape:
+def _triples_shape(height: int, width: int, *batch: int) -> Shape:
     return height + 1 + width, min(height, width), *batch
 
 
@@ -156,16 +159,16 @@ def _pull_cholesky(factor: Node, x: Node, adjoint: Node) -> Node:
     NumPy reads only the lower triangle of A, so that is where the whole adjoint goes.
     """
     n = x.shape[0]
-    half = constant((np.tri(n) - np.eye(n) / 2).reshape(n, n, *[1] * (x.ndim - 2)))
-    undo = inverse(factor)
-    whole = _times(_flip(undo), half * _times(_flip(factor), adjoint), undo)
-    return half * (whole + _flip(whole))
+    half = with_unit_axes(np.tri(n) - np.eye(n) / 2, x.ndim)
+    inverted = inverse(factor)
+    whole = _times(_transposed(inverted), half * _times(_transposed(factor), adjoint), inverted)
+    return half * (whole + _transposed(whole))
 
 
 def _pull_eigenvalues(values: Node, x: Node, adjoint: Node) -> Node:
     """From dλ = diag(Vᵀ dA V), for a symmetric A."""
     vectors = eigenvectors(x)
-    return _times(chain(vectors, adjoint), _flip(vectors))
+    return _times(chain(vectors, adjoint), _transposed(vectors))
 
 
 def _pull_eigenvectors(vectors: Node, x: Node, adjoint: Node) -> Node:
@@ -175,9 +178,9 @@ def _pull_eigenvectors(vectors: Node, x: Node, adjoint: Node) -> Node:
     """
     values = eigenvalues(x)
     gaps = values - reshape(values, (x.shape[0], 1, *x.shape[2:]))
-    own = constant(np.eye(x.shape[0], dtype=bool).reshape(x.shape[:2] + (1,) * (x.ndim - 2)))
-    turns = chain(select(own, 0, 1 / gaps), _times(_flip(vectors), adjoint))
-    return _times(vectors, turns, _flip(vectors))
+    diagonal = with_unit_axes(np.eye(x.shape[0], dtype=bool), x.ndim)
+    rotation = chain(select(diagonal, 0, 1 / gaps), _times(_transposed(vectors), adjoint))
+    return _times(vectors, rotation, _transposed(vectors))
 
 
 def _eigenvalues(x: np.ndarray) -> np.ndarray:
@@ -205,8 +208,9 @@ def _cofactors(a: np.ndarray) -> np.ndarray:
 
 def _pull_cofactors(result: Node, x: Node, adjoint: Node) -> Node:
     """From dC = tr(A⁻¹ dA)·C - C·dAᵀ·A⁻ᵀ. It is NaN where A is singular."""
-    undo = _flip(inverse(x))
-    return sum_(adjoint * undo, (0, 1)) * result - _times(result, _flip(adjoint), undo)
+    inverse_t = _transposed(inverse(x))
+    trace = sum_(adjoint * inverse_t, (0, 1))
+    return trace * result - _times(result, _transposed(adjoint), inverse_t)
 
 
 def _fourier(pairs: np.ndarray) -> np.ndarray:
@@ -214,31 +218,31 @@ def _fourier(pairs: np.ndarray) -> np.ndarray:
     return np.array([spectrum.real, spectrum.imag])
 
 
-def _of_number(height: int, width: int, *batch: int) -> Shape:
+def _scalar_shape(height: int, width: int, *batch: int) -> Shape:
     return batch
 
 
 def _reverse(x: Node) -> Node:
-    return slice_(x, (range(x.shape[0])[::-1], *map(range, x.shape[1:])))
+    return slice_(x, (range(x.shape[0])[::-1], *whole_window(x.shape[1:])))
 
 
 # fmt: off
 inverse = Routine("inverse", _factorising(np.linalg.inv),
-                  lambda y, x, adjoint: -_times(_flip(y), adjoint, _flip(y)))
+                  lambda y, x, adjoint: -_times(_transposed(y), adjoint, _transposed(y)))
 solve = Solve("solve", _factorising(np.linalg.solve), linear=Linear.REST)
 # These two have no derivatives. They are for formulas that hold whatever their values are.
 orthogonaliser = Routine("orthogonaliser", _factorising(_orthogonaliser))
 singular_triples = Routine(  # a column for each: u, then σ, then v
     "singular_triples",
-    _factorising(_singular_triples, lambda a: np.empty(_of_triples(*a.shape), a.dtype)),
-    shape=_of_triples)
+    _factorising(_singular_triples, lambda a: np.empty(_triples_shape(*a.shape), a.dtype)),
+    shape=_triples_shape)
 cholesky = Routine("cholesky", _factorising(np.linalg.cholesky), _pull_cholesky)
 log_abs_det = Routine("log_abs_det", lambda x: np.linalg.slogdet(_stacked(x))[1],
-                      lambda y, x, adjoint: chain(adjoint, _flip(inverse(x))), _of_number)
+                      lambda y, x, adjoint: chain(adjoint, _transposed(inverse(x))), _scalar_shape)
 cofactors = Routine("cofactors", _factorising(_cofactors), _pull_cofactors)
 det = Routine("det", lambda x: np.linalg.det(_stacked(x)),
-              lambda y, x, adjoint: chain(adjoint, cofactors(x)), _of_number)
-det_sign = Routine("det_sign", lambda x: np.linalg.slogdet(_stacked(x))[0], shape=_of_number)
+              lambda y, x, adjoint: chain(adjoint, cofactors(x)), _scalar_shape)
+det_sign = Routine("det_sign", lambda x: np.linalg.slogdet(_stacked(x))[0], shape=_scalar_shape)
 eigenvalues: Routine = Routine("eigenvalues", _eigenvalues, _pull_eigenvalues,
                                lambda _, *shape: shape)
 # The real and imaginary parts of any matrix's eigenvalues, without derivatives.

@@ -13,7 +13,7 @@ import numpy as np
 
 from talweg.graph.elementwise import Elementwise, chain, logical_or, multiply
 from talweg.graph.node import Kind, Node, constant, walk
-from talweg.graph.reductions import contract, spread, sum_
+from talweg.graph.reductions import contract, sum_
 from talweg.graph.views import View, assemble, broadcast, reshape, slice_, stack, transpose
 
 _SMALL = 64  # elements
@@ -23,7 +23,7 @@ _MOST = 2000  # of all small arrays together
 def in_scalars(outputs: Sequence[Node], given: Mapping[Node, Sequence[Node]]) -> list[Node]:
     """The same values, where some leaves are `given` as their elements in C order."""
     order, parts = walk(outputs), {n: _array(each, n) for n, each in given.items()}
-    wanted = sum(node.size for node in order if 1 < node.size <= _SMALL) <= _MOST
+    is_affordable = sum(node.size for node in order if 1 < node.size <= _SMALL) <= _MOST
     whole: dict[Node, Node] = {}
 
     def joined(node: Node) -> Node:
@@ -39,7 +39,7 @@ def in_scalars(outputs: Sequence[Node], given: Mapping[Node, Sequence[Node]]) ->
 
     for node in (node for node in order if node not in parts):
         is_small = all(0 < each.size <= _SMALL for each in (node, *node.inputs))
-        if wanted and is_small and _splits(node):
+        if is_affordable and is_small and _splits(node):
             parts[node] = np.asarray(_elements(node, [*map(split, node.inputs)]), object)
         else:
             inputs = [*map(joined, node.inputs)]
@@ -61,29 +61,37 @@ def _splits(node: Node) -> bool:
 
 
 def _elements(node: Node, inputs: list[np.ndarray]) -> Any:
+    """The elements of `node`, as an array of scalar nodes, from those of its inputs."""
     operation = node.operation
     if operation is broadcast:
         return np.broadcast_to(inputs[0], node.shape)
     if isinstance(operation, View) or operation is sum_:
         return operation.function(node, np.dtype(float))(inputs[0])
     if operation is assemble:
-        result = _array([constant(0, node.kind)] * node.size, node)
-        add = logical_or if node.kind is Kind.BOOL else operator.add
-        for part, window in zip(inputs, node.detail[1], strict=True):
-            places = itertools.product(*[[at] if isinstance(at, int) else at for at in window])
-            for place, element in zip(places, part.flat, strict=True):
-                result[place] = add(result[place], element)
-        return result
+        return _assembled(node, inputs)
     if operation is contract:
-        left, right, result, guarded = node.detail
-        axes = "".join(dict.fromkeys(result + left + right))
-        a, b = (
-            x.transpose([own.index(k) for k in axes if k in own]).reshape(
-                spread(n, own, axes).shape
-            )
-            for x, n, own in zip(inputs, node.inputs, (left, right), strict=True)
-        )
-        products = np.frompyfunc(chain if guarded else multiply, 2, 1)(a, b)
-        return products.reshape(*node.shape, -1).sum(axis=-1)
+        return _contracted(node, *inputs)
     columns = [np.broadcast_to(each, node.shape).flat for each in inputs]
     return _array([operation.rebuild(node, each) for each in zip(*columns, strict=True)], node)
+
+
+def _assembled(node: Node, parts: list[np.ndarray]) -> np.ndarray:
+    result = _array([constant(0, node.kind)] * node.size, node)
+    add = logical_or if node.kind is Kind.BOOL else operator.add
+    for part, window in zip(parts, node.detail[1], strict=True):
+        places = itertools.product(*[[at] if isinstance(at, int) else at for at in window])
+        for place, element in zip(places, part.flat, strict=True):
+            result[place] = add(result[place], element)
+    return result
+
+
+def _contracted(node: Node, a: np.ndarray, b: np.ndarray) -> Any:
+    left, right, result, guarded = node.detail
+    axes = "".join(dict.fromkeys(result + left + right))  # those that are summed come last
+
+    def spread(x: np.ndarray, own: str) -> np.ndarray:
+        shape = [x.shape[own.index(k)] if k in own else 1 for k in axes]
+        return x.transpose([own.index(k) for k in axes if k in own]).reshape(shape)
+
+    times = np.frompyfunc(chain if guarded else multiply, 2, 1)
+    return times(spread(a, left), spread(b, right)).reshape(*node.shape, -1).sum(axis=-1)

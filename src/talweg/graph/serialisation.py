@@ -89,7 +89,9 @@ class _Encoder:
 
     def _place(self, root: Node) -> int:
         places = self._places
-        for node in () if root in places else walk([root], stop=places):
+        if root in places:
+            return places[root]
+        for node in walk([root], stop=places):
             if node not in places:
                 detail = None if node.detail is None else self.encode(node.detail)
                 inputs, shape = [places[x] for x in node.inputs], list(map(int, node.shape))

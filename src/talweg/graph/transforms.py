@@ -1,7 +1,10 @@
-"""Graphs made from graphs: derivatives and batches."""
+"""Graphs made from graphs: derivatives and batches.
+
+Reverse mode applies each operation's `pull`. Forward mode needs no rules of its own, since it is
+the transpose of that. A derivative is a graph again, so these compose to any order.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
 from talweg.graph.elementwise import Elementwise, chain, multiply
 from talweg.graph.node import Joint, Kind, Node, constant, dependents, leaf, rewrite, siblings, walk
@@ -24,9 +27,9 @@ def pull_back(seeds: Mapping[Node, Node], inputs: Sequence[Node]) -> list[Node]:
         if isinstance(operation, Joint):
             own = {x: adjoints[x] for x in firsts.get(node, ()) if x in adjoints}
             own = {x: adjoint for x, adjoint in own.items() if uniform(adjoint) != 0}
-            moves = own and not active.isdisjoint(node.inputs)
-            for each, share in operation.pull_all(own, active, inputs) if moves else ():
-                shares.setdefault(each, []).append(share)
+            if own and not active.isdisjoint(node.inputs):
+                for each, share in operation.pull_all(own, active, inputs):
+                    shares.setdefault(each, []).append(share)
         elif node in adjoints and uniform(adjoint := adjoints[node]) != 0:
             for position, each in enumerate(node.inputs):
                 if each in active and (part := operation.pull(node, adjoint, position)):
@@ -91,23 +94,26 @@ def _tangent(node: Node, given: Sequence[Node | None]) -> Node | None:
     """No operation needs a rule for this: it is the transpose of `pull`, which is linear."""
     operation, moving = node.operation, {k: each for k, each in enumerate(given) if each}
     groups = [own for own in operation.linear_groups(node) if not moving.keys().isdisjoint(own)]
-    pointwise = isinstance(operation, Elementwise)
-    if all(any(k in own for own in groups) for k in moving) and not (pointwise and node.inputs[1:]):
-        pairs = list(enumerate(node.inputs))
-        parts: list[Any] = [
-            operation.rebuild(
-                node, [given[k] or full(x.shape, 0) if k in own else x for k, x in pairs]
-            )
-            for own in groups
-        ]
+    is_linear = all(any(k in own for own in groups) for k in moving)
+    parts: list[Node | None]
+    if is_linear and not (isinstance(operation, Elementwise) and len(node.inputs) > 1):
+        parts = [_on_tangents(node, given, group) for group in groups]
     elif isinstance(operation, Elementwise):
         parts = [operation.times_slope(node, tangent, k) for k, tangent in moving.items()]
     else:
         adjoint = leaf(("transposed", node), node.shape)
         backs = [(operation.pull(node, adjoint, k), tangent) for k, tangent in moving.items()]
         parts = [pull_back({back: tangent}, [adjoint])[0] for back, tangent in backs if back]
-    parts = [broadcast(part, node.shape) for part in parts if part]
-    return sum(parts[1:], parts[0]) if parts else None
+    terms = [broadcast(part, node.shape) for part in parts if part]
+    return sum(terms[1:], terms[0]) if terms else None
+
+
+def _on_tangents(node: Node, given: Sequence[Node | None], group: range) -> Node:
+    """The operation with tangents in place of a group of inputs in which it is linear."""
+    inputs = list(node.inputs)
+    for k in group:
+        inputs[k] = given[k] or full(inputs[k].shape, 0)
+    return node.operation.rebuild(node, inputs)
 
 
 def batch(outputs: Sequence[Node], batched: Mapping[Node, Node], size: int) -> list[Node]:
@@ -124,14 +130,18 @@ def batched_nodes(
     outputs: Sequence[Node], batched: Mapping[Node, Node], size: int
 ) -> dict[Node, Node]:
     """What becomes of each node that changes. A loop's output may do so without the new axis."""
-    new, loops = dict(batched), any(x.ndim == y.ndim for x, y in batched.items())
+    new = dict(batched)
+    some_lack_axis = any(x.ndim == y.ndim for x, y in batched.items())
     for node in walk(outputs, stop=batched):
         if node not in new and not new.keys().isdisjoint(node.inputs):
             operation, inputs = node.operation, [new.get(each, each) for each in node.inputs]
-            if loops and all(x.ndim == y.ndim for x, y in zip(node.inputs, inputs, strict=True)):
+            if some_lack_axis and all(
+                x.ndim == y.ndim for x, y in zip(node.inputs, inputs, strict=True)
+            ):
                 new[node] = operation.rebuild(node, inputs)
             elif operation.is_joint or operation is worst:
-                new[node], loops = operation.batch(node, inputs, size), True
+                new[node] = operation.batch(node, inputs, size)
+                some_lack_axis = True
             else:
                 new[node] = widen(node, operation.batch(node, inputs, size), size)
     return new

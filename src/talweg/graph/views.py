@@ -1,4 +1,7 @@
-"""Operations that only move elements: reshape, transpose, broadcast, slice and assemble."""
+"""Operations that only move elements: reshape, transpose, broadcast, slice and assemble.
+
+`assemble` is the adjoint of a slice, and also concatenates and stacks.
+"""
 
 import math
 import operator
@@ -12,6 +15,10 @@ from talweg.graph.node import OPERATORS, Kind, Linear, Node, Operation, Shape, c
 
 Window: TypeAlias = tuple[int | range, ...]  # one entry an axis, in bounds; an int drops its axis
 
+_FEW = 512  # elements, whose order in memory does not matter
+_LONG_AXIS = 256  # NumPy's inner loops reach their full speed on an axis of this length
+_COPIED = 1024  # up to this many elements, filling an array is quicker than `np.broadcast_to`
+
 common_shape = lru_cache(maxsize=1024)(np.broadcast_shapes)
 
 
@@ -24,6 +31,15 @@ def uniform(node: Node) -> Any:
 
 def full(shape: Shape, value: float, kind: Kind = Kind.REAL) -> Node:
     return broadcast(constant(value, kind), shape)
+
+
+def zeros_like(node: Node) -> Node:
+    return full(node.shape, 0, node.kind)
+
+
+def with_unit_axes(array: np.ndarray, ndim: int) -> Node:
+    """A constant with last axes of length one up to `ndim`, so that it broadcasts over a batch."""
+    return constant(array.reshape(array.shape + (1,) * (ndim - array.ndim)))
 
 
 def widen(old: Node, new: Node, size: int) -> Node:
@@ -47,7 +63,7 @@ def long_axis_last(allocate: Any, node: Node, real: np.dtype) -> Callable[[], np
 
     NumPy's loops run along that axis, and the results of later operations inherit the order.
     """
-    if node.size < 512 or node.shape[-1] >= min(max(node.shape), 256):
+    if node.size < _FEW or node.shape[-1] >= min(max(node.shape), _LONG_AXIS):
         return None
     order = sorted(range(node.ndim), key=lambda axis: node.shape[axis])
     shape, back = [node.shape[axis] for axis in order], np.argsort(order).tolist()
@@ -123,8 +139,9 @@ class Broadcast(View):
 
     def function(self, node: Node, real: np.dtype) -> Callable[..., Any]:
         shape = node.shape
-        spread = np.full if node.size <= 1024 else lambda shape, x: np.broadcast_to(x, shape)
-        return lambda x: spread(shape, x)
+        if node.size <= _COPIED:
+            return lambda x: np.full(shape, x)
+        return lambda x: np.broadcast_to(x, shape)
 
     def pull(self, node: Node, adjoint: Node, position: int) -> Node:
         return unbroadcast(adjoint, node.inputs[0].shape)
@@ -134,18 +151,20 @@ class Broadcast(View):
 
 
 def _index(window: Window) -> tuple[int | slice, ...]:
-    return tuple(
-        part if isinstance(part, int) else slice(part.start, stop, part.step)
-        for part in window
-        for stop in [None if isinstance(part, int) or part.stop < 0 else part.stop]
-    )
+    return tuple(part if isinstance(part, int) else _as_slice(part) for part in window)
 
 
-def _whole(shape: Shape) -> Window:
+def _as_slice(span: range) -> slice:
+    """A range that runs down to 0 has a negative stop, which a slice would count from the end."""
+    return slice(span.start, None if span.stop < 0 else span.stop, span.step)
+
+
+def whole_window(shape: Shape) -> Window:
     return tuple(map(range, shape))
 
 
 def _tidy(window: Window) -> Window:
+    """With every empty range written as `range(0)`, whose bounds are valid on any axis."""
     return tuple(part if isinstance(part, int) or part else range(0) for part in window)
 
 
@@ -154,7 +173,7 @@ class Slice(View):
 
     def __call__(self, x: Node, window: Window) -> Node:
         window = _tidy(window)
-        if window == _whole(x.shape):
+        if window == whole_window(x.shape):
             return x
         if x.operation is assemble and all(isinstance(part, int) for part in window):
             return self._element(x, window)
@@ -163,10 +182,11 @@ class Slice(View):
 
     def _element(self, x: Node, element: Any) -> Node:
         """One element of an assembled array, straight from the parts that hold it."""
+        add = OPERATORS["logical_or" if x.kind is Kind.BOOL else "add"]
         result, places = constant(0, x.kind), [(x, element)]
         for array, place in places:  # the list grows, since a part may be assembled itself
             if array.operation is not assemble:
-                result = OPERATORS["add" if x.kind else "logical_or"](result, self(array, place))
+                result = add(result, self(array, place))
                 continue
             for part, window in zip(array.inputs, array.detail[1], strict=True):
                 pairs = list(zip(place, window, strict=True))
@@ -201,7 +221,7 @@ class Assemble(Operation):
         if not kept:
             return full(shape, 0, kind)
         inputs, places = zip(*kept, strict=True)
-        if places == (_whole(shape),):
+        if places == (whole_window(shape),):
             return inputs[0]
         return make(self, inputs, shape, kind, (shape, places))
 
@@ -209,9 +229,8 @@ class Assemble(Operation):
         return self(inputs, *node.detail)
 
     def function(self, node: Node, real: np.dtype) -> Callable[..., Any]:
-        zeros = long_axis_last(np.zeros, node, real) or partial(
-            np.zeros, node.shape, node.kind.dtype(real)
-        )
+        in_c_order = partial(np.zeros, node.shape, node.kind.dtype(real))
+        zeros = long_axis_last(np.zeros, node, real) or in_c_order
         indices = [_index(window) for window in node.detail[1]]
 
         def assembled(*parts: Any) -> np.ndarray:
@@ -248,12 +267,14 @@ def concatenate(parts: Sequence[Node], axis: int = 0) -> Node:
     before, after = parts[0].shape[:axis], parts[0].shape[axis + 1 :]
     windows, start = [], 0
     for part in parts:
-        windows.append((*_whole(before), range(start, start + part.shape[axis]), *_whole(after)))
-        start += part.shape[axis]
+        span = range(start, start + part.shape[axis])
+        windows.append((*whole_window(before), span, *whole_window(after)))
+        start = span.stop
     return assemble(parts, (*before, start, *after), windows)
 
 
 def stack(parts: Sequence[Node]) -> Node:
     """Join `parts` of one shape along a new first axis."""
     shape = parts[0].shape
-    return assemble(parts, (len(parts), *shape), [(k, *_whole(shape)) for k in range(len(parts))])
+    windows = [(k, *whole_window(shape)) for k in range(len(parts))]
+    return assemble(parts, (len(parts), *shape), windows)

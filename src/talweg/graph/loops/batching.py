@@ -20,7 +20,7 @@ def batched(node: Node, inputs: Sequence[Node], size: int) -> Node:
         widen(old, new, size) if old in nodes else new
         for old, new in zip(body.state, inputs, strict=False)
     ]
-    if len(wide.state) > count:
+    if len(wide.state) > count:  # it has gained the flag for whether any case goes on
         first.append(max_(first[-1]))
     value = batched_nodes([value], nodes, size).get(value, value)
     return Output(wide, value, final).of([*first, *inputs[count:]])
@@ -30,16 +30,17 @@ def batched(node: Node, inputs: Sequence[Node], size: int) -> Node:
 def _batched_body(body: Body, given: tuple[bool, ...], size: int) -> tuple[Body, dict[Node, Node]]:
     """The body for a batch, and what has become of its nodes."""
     reached: set[Node] = set()
-    more = {node for node, flag in zip(body.leaves, given, strict=True) if flag}
+    more = body.flagged(given)
     while more:
         reached |= more
-        if uneven := not body.turns and body.state[-1] in reached:
+        uneven = not body.turns and body.state[-1] in reached  # the cases end in different turns
+        if uneven:
             reached.update(body.state)
         leaves = {x: leaf(x.detail, (*x.shape, size), x.kind) for x in reached}
         nodes = batched_nodes(body.updates, leaves, size)
         pairs = zip(body.state, body.updates, strict=True)
         more = {x for x, update in pairs if nodes.get(update, update).ndim > x.ndim} - reached
-    state, items, invariants = (tuple(leaves.get(x, x) for x in own) for own in body[:3])
+    state, items, invariants = (tuple(leaves.get(x, x) for x in own) for own in body.groups)
     updates = [
         widen(old, nodes.get(old, old), size) if x in reached else nodes.get(old, old)
         for x, old in zip(body.state, body.updates, strict=True)

@@ -10,7 +10,7 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from talweg.graph.node import OPERATORS, Node, make, siblings, walk
+from talweg.graph.node import OPERATORS, Node, Shape, make, siblings, walk
 from talweg.graph.views import View
 
 _USUAL_TURNS = 10  # of a `while`, in estimates of work
@@ -31,6 +31,18 @@ class Body(NamedTuple):
     @property
     def leaves(self) -> tuple[Node, ...]:
         return self.state + self.items + self.invariants
+
+    @property
+    def groups(self) -> tuple[tuple[Node, ...], ...]:
+        return self.state, self.items, self.invariants
+
+    def flagged(self, flags: Iterable[bool]) -> set[Node]:
+        """The leaves whose flag is set, given one for each."""
+        return {node for node, flag in zip(self.leaves, flags, strict=True) if flag}
+
+    def state_updated_by(self, nodes: Container[Node]) -> set[Node]:
+        """The leaves of the state whose next value is among `nodes`."""
+        return {x for x, update in zip(self.state, self.updates, strict=True) if update in nodes}
 
     def with_nodes(
         self,
@@ -53,9 +65,12 @@ class Output(NamedTuple):
     value: Node
     final: bool = False
 
+    @property
+    def shape(self) -> Shape:
+        return self.value.shape if self.final else (self.body.turns or 0, *self.value.shape)
+
     def of(self, inputs: Sequence[Node]) -> Node:
-        shape = self.value.shape if self.final else (self.body.turns or 0, *self.value.shape)
-        return make(OPERATORS["recurrence"], inputs, shape, self.value.kind, self)
+        return make(OPERATORS["recurrence"], inputs, self.shape, self.value.kind, self)
 
 
 def computed(run: Sequence[Node]) -> tuple[Node, ...]:
@@ -128,7 +143,7 @@ def trimmed(outputs: Sequence[Node], stop: Container[Node] = ()) -> list[Node]:
 
 
 def _with_only(body: Body, leaves: Container[Node]) -> Body:
-    state, items, invariants = (tuple(x for x in own if x in leaves) for own in body[:3])
+    state, items, invariants = (tuple(x for x in own if x in leaves) for own in body.groups)
     pairs = zip(body.state, body.updates, strict=True)
     updates = tuple(update for leaf, update in pairs if leaf in leaves)
     return body.with_nodes(state, items, invariants, updates)

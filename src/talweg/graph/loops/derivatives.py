@@ -13,13 +13,15 @@ import numpy as np
 
 from talweg.graph.elementwise import Marker
 from talweg.graph.loops.body import Body, Output, frontier, leaves_behind
-from talweg.graph.loops.fission import LARGEST, SEVERAL, scan, zeros_like
+from talweg.graph.loops.fission import LARGEST, SEVERAL, scan
 from talweg.graph.node import Node, constant, dependents, leaf, rewrite, walk
 from talweg.graph.reductions import Labels, contract, sum_
 from talweg.graph.transforms import batch, differentiable, pull_back, push_forward, pushed_nodes
-from talweg.graph.views import reshape, slice_, uniform, widen
+from talweg.graph.views import reshape, slice_, uniform, widen, zeros_like
 
-_MANY, _SMALL = 1000, 32  # turns, and elements
+# Over many turns, small steps are sooner done in the loop than written out and read again.
+_MANY_TURNS = 1000
+_SMALL_STEP = 32  # elements
 _LANES = 8  # fewer directions are made up to a power of two, which vector registers hold whole
 
 
@@ -43,14 +45,14 @@ def _pushed_body(
 ) -> tuple[Body, dict[Node, Node], dict[Node, Node]]:
     """The body with tangents, what has become of its nodes, and their tangents."""
     reached: set[Node] = set()
-    more = {node for node, flag in zip(body.leaves, given, strict=True) if flag}
+    more = body.flagged(given)
     while more:
         reached |= more
         leaves = {x: leaf(("tangent", len(body.leaves), x.detail), x.shape) for x in reached}
         new, slopes = pushed_nodes(body.updates, leaves)
-        more = {x for x, y in zip(body.state, body.updates, strict=True) if y in slopes} - reached
+        more = body.state_updated_by(slopes) - reached
     state, items, invariants = (
-        (*[leaves[x] for x in own if x in leaves], *own) for own in body[:3]
+        (*[leaves[x] for x in own if x in leaves], *own) for own in body.groups
     )
     pairs = zip(body.state, body.updates, strict=True)
     updates = [slopes.get(y) or zeros_like(x) for x, y in pairs if x in leaves]
@@ -64,7 +66,8 @@ def pulled(
     """Nodes with their shares of the `adjoints` of some siblings."""
     first = next(iter(adjoints))
     body, inputs = first.detail.body, first.inputs
-    moving = frozenset(x for x, given in zip(body.leaves, inputs, strict=True) if given in active)
+    given = dict(zip(body.leaves, inputs, strict=True))
+    moving = frozenset(x for x in given if given[x] in active)
     if body.by_tangents:
         ends = {*variables, *[x for x in walk(inputs) if isinstance(x.operation, Marker)]}
         sources = [x for x in walk(inputs, stop=ends) if x in ends and x in active]
@@ -72,12 +75,10 @@ def pulled(
             return list(zip(sources, _by_jacobian(adjoints, sources), strict=True))
     outputs = tuple(node.detail for node in adjoints)
     shares = _shares(outputs, moving)
-    values = {_argument(body, x): given for x, given in zip(body.leaves, inputs, strict=True)}
+    values = {_argument(body, x): given[x] for x in given}
     values |= zip(_seeds(outputs), adjoints.values(), strict=True)
-    given = dict(zip(body.leaves, inputs, strict=True))
-    return list(
-        zip(map(given.__getitem__, shares), rewrite([*shares.values()], values), strict=True)
-    )
+    parts = rewrite([*shares.values()], values)
+    return [(given[x], part) for x, part in zip(shares, parts, strict=True)]
 
 
 def _directions(body: Body, moving: frozenset[Node]) -> int:
@@ -100,10 +101,7 @@ def _arguments(body: Body) -> list[Node]:
 
 def _seeds(outputs: Sequence[Output]) -> list[Node]:
     """What stands for their adjoints."""
-    return [
-        leaf(("seed", k), value.shape if final else (body.turns or 0, *value.shape))
-        for k, (body, value, final) in enumerate(outputs)
-    ]
+    return [leaf(("seed", k), output.shape) for k, output in enumerate(outputs)]
 
 
 @lru_cache(maxsize=256)
@@ -124,6 +122,7 @@ def _among(nodes: Sequence[Node], chosen: Container[Node]) -> list[Node]:
 
 
 def _by_jacobian(adjoints: Mapping[Node, Node], sources: Sequence[Node]) -> list[Node]:
+    """The adjoints of `sources`, from a tangent for each of their elements."""
     stops = list(accumulate(node.size for node in sources))
     count = stops[-1]
 
@@ -161,9 +160,11 @@ def _of_batch(outputs: Sequence[Output], moving: frozenset[Node], origin: Body) 
 
 
 def _reversed(outputs: Sequence[Output], moving: frozenset[Node]) -> dict[Node, Node]:
+    """`_shares` by the adjoint recurrence, whose state also sums the invariants' adjoints."""
     body = outputs[0].body
-    active = _active(body, moving) & frozenset().union(*[leaves_behind(*x[:2]) for x in outputs])
-    state, items, invariants = (_among(own, active) for own in body[:3])
+    relevant = frozenset().union(*[leaves_behind(body, output.value) for output in outputs])
+    active = _active(body, moving) & relevant
+    state, items, invariants = (_among(own, active) for own in body.groups)
     carried = {x: leaf(("adjoint", x.detail), x.shape) for x in state + invariants}
     initial = {adjoint: zeros_like(adjoint) for adjoint in carried.values()}
     given: dict[Node, Node] = {}
@@ -185,12 +186,10 @@ def _reversed(outputs: Sequence[Output], moving: frozenset[Node]) -> dict[Node, 
     updates = {carried[x]: slopes[x] for x in state}
     updates |= {carried[x]: carried[x] + slopes[x] for x in invariants}
     records = [slopes[x] for x in items]
-    # Over many turns, small steps are sooner done in the loop than written out and read again.
-    is_fine = (body.turns or 0) >= _MANY and all(
-        x.size <= _SMALL for x in walk(slopes.values(), given)
-    )
+    turns = body.turns or 0
+    splits = turns < _MANY_TURNS or any(x.size > _SMALL_STEP for x in walk(slopes.values(), given))
     finals, recorded = scan(
-        body.turns or 0, initial, updates, given, records, not body.backwards, splits=not is_fine
+        turns, initial, updates, given, records, backwards=not body.backwards, splits=splits
     )
     shares = {x: finals[adjoint] for x, adjoint in carried.items() if x in moving}
     shares |= zip(items, recorded, strict=True)
@@ -203,8 +202,7 @@ def _active(body: Body, moving: frozenset[Node]) -> set[Node]:
     order, reached, more = walk(body.updates), set[Node](), set(moving)
     while more:
         reached |= more
-        nodes = differentiable(order, reached)
-        more = {x for x, y in zip(body.state, body.updates, strict=True) if y in nodes} - reached
+        more = body.state_updated_by(differentiable(order, reached)) - reached
     return reached
 
 
@@ -212,7 +210,7 @@ def _residuals(body: Body, slopes: Sequence[Node]) -> list[Node]:
     """What the loop records for its adjoint: the values that it reads, or if those are many times
     larger, the state from which it computes them again."""
     read = frontier(slopes, dependents(walk(body.updates), body.state))
-    sizes = [sum(node.size for node in nodes) for nodes in (read, body.state)]
-    if sizes[0] * (body.turns or 0) <= LARGEST or sizes[0] <= SEVERAL * sizes[1]:
+    size, state_size = (sum(node.size for node in nodes) for nodes in (read, body.state))
+    if size * (body.turns or 0) <= LARGEST or size <= SEVERAL * state_size:
         return read
     return frontier(slopes, body.state)

@@ -7,7 +7,6 @@ recurrence vanishes, and the analyses of rows, squares and kinks meet ordinary a
 """
 
 from collections.abc import Mapping, Sequence
-from string import ascii_letters
 from typing import NamedTuple
 
 from talweg.graph import elementwise as e
@@ -21,16 +20,17 @@ from talweg.graph.views import (
     View,
     broadcast,
     concatenate,
-    full,
     move_axis,
     reshape,
     slice_,
     transpose,
+    whole_window,
 )
 
 LARGEST = 1 << 23  # elements in an array over all turns, unless the loop's own are about as large
 SEVERAL = 4  # times as large, which still counts as that
 _SMALL = 16  # elements of a value that is cheaper to read in each turn than to compute there
+_GROWTH = 4  # a larger value is computed in the turn if it is so many times the size of its inputs
 
 
 class Scanned(NamedTuple):
@@ -68,10 +68,13 @@ def scan(
 
 def while_(initial: Mapping[Node, Node], updates: Mapping[Node, Node]) -> dict[Node, Node]:
     """The state once its last leaf, a boolean, is false."""
-    return _Turn(Body((), (), (), (), None, by_tangents=True), initial, updates, {}).unsplit(())[0]
+    form = Body((), (), (), (), turns=None, by_tangents=True)
+    return _Turn(form, initial, updates, items={}).unsplit(records=()).finals
 
 
 class _Turn(NamedTuple):
+    """One turn as an open graph, which may read any node outside the loop."""
+
     form: Body  # without its nodes
     initial: Mapping[Node, Node]
     updates: Mapping[Node, Node]
@@ -80,12 +83,9 @@ class _Turn(NamedTuple):
     def unsplit(self, records: Sequence[Node]) -> Scanned:
         order = walk([*self.updates.values(), *records], stop=self.items)
         inside = dependents(order, [*self.initial, *self.items]).difference(self.items)
-        finals, recorded = self.closed(inside, records)
-        return Scanned(finals, recorded)
+        return self.closed(inside, records)
 
-    def closed(
-        self, inside: set[Node], records: Sequence[Node]
-    ) -> tuple[dict[Node, Node], list[Node]]:
+    def closed(self, inside: set[Node], records: Sequence[Node]) -> Scanned:
         """The outputs of a loop that computes the nodes `inside`, and is given what they read."""
         results = [*[self.updates[node] for node in self.initial], *records]
         given = _inputs(results, inside, self.items)
@@ -101,7 +101,7 @@ class _Turn(NamedTuple):
         body = self.form.with_nodes(state, own, invariants, results[:count])
         inputs = [*self.initial.values(), *[self.items[node] for node in items], *groups[2]]
         finals = {node: Output(body, names[node], True).of(inputs) for node in self.initial}
-        return finals, [Output(body, value).of(inputs) for value in results[count:]]
+        return Scanned(finals, [Output(body, value).of(inputs) for value in results[count:]])
 
 
 def _inputs(results: Sequence[Node], inside: set[Node], items: Mapping[Node, Node]) -> list[Node]:
@@ -163,6 +163,7 @@ class _Fission:
         return broadcast(terms[update], state.shape) if update in terms else None
 
     def _sorted_states(self) -> tuple[list[Node], list[Node], list[Node]]:
+        """The early states, those of the recurrence, and the late ones, in the order of work."""
         reads: dict[Node, frozenset[Node]] = {x: frozenset([x]) for x in self._turn.initial}
         none: frozenset[Node] = frozenset()
         for node in walk(self._sources.values(), stop=self._turn.items):
@@ -202,7 +203,7 @@ class _Fission:
         """Whether a node is much larger than the varying values that it is cheaply made from."""
         sizes = [each.size for each in node.inputs if each in self._varying]
         cheap = node.operation is not contract and not isinstance(node.operation, View)
-        return cheap and bool(sizes) and node.size > max(_SMALL, 4 * max(sizes))
+        return cheap and bool(sizes) and node.size > max(_SMALL, _GROWTH * max(sizes))
 
     def _all_turns(self, nodes: Sequence[Node]) -> list[Node]:
         return batch(nodes, self._stacked, self._turns)
@@ -211,7 +212,7 @@ class _Fission:
         """A state before each turn, with the turns last."""
         (values,), turns = self._all_turns([self._sources[state]]), range(self._turns)
         order = turns[::-1] if self._turn.form.backwards else turns
-        rest, first = tuple(map(range, state.shape)), self._turn.initial[state]
+        rest, first = whole_window(state.shape), self._turn.initial[state]
         values = move_axis(slice_(values, (*rest, order[:-1])), -1, 0)
         history = concatenate([reshape(first, (1, *first.shape)), values])
         history = cumsum(history) if state in self._terms else history
@@ -223,7 +224,7 @@ class _Fission:
             return self._turn.initial[state] + self._total(source)
         last = 0 if self._turn.form.backwards else self._turns - 1
         read = filter(self._stacked.__contains__, walk([source], self._stacked))
-        at_last = {x: slice_(self._stacked[x], (*map(range, x.shape), last)) for x in read}
+        at_last = {x: slice_(self._stacked[x], (*whole_window(x.shape), last)) for x in read}
         return rewrite([source], at_last)[0]
 
     def _total(self, term: Node) -> Node:
@@ -249,15 +250,12 @@ class _Fission:
         return totals[term]
 
     def _summed(self, node: Node, computed: bool) -> Node:
+        """The sum of a node over the turns. If it is `computed` here, its operation may do that."""
         if computed and node.operation is contract:
             a, b = self._all_turns(node.inputs)
             left, right, result, guarded = node.detail
-            turn = ascii_letters[len(set(left + right))]
+            turn = node.detail.spare
             return contract(a, b, Labels(left + turn, right + turn, result, guarded))
         if computed and node.operation is scatter:
             return scatter(*[move_axis(x, -1, 0) for x in self._all_turns(node.inputs)], node.shape)
         return sum_(self._all_turns([node])[0], (node.ndim,))
-
-
-def zeros_like(node: Node) -> Node:
-    return full(node.shape, 0, node.kind)

@@ -5,9 +5,8 @@ from functools import lru_cache
 
 from talweg.graph.loops import batching, derivatives
 from talweg.graph.loops.body import Body, Output
-from talweg.graph.loops.fission import zeros_like
 from talweg.graph.node import OPERATORS, Joint, Kind, Node, rewrite
-from talweg.graph.views import uniform
+from talweg.graph.views import uniform, zeros_like
 
 
 class Recurrence(Joint):
@@ -41,7 +40,7 @@ class Recurrence(Joint):
 @lru_cache(maxsize=256)
 def _zeros(body: Body, given: tuple[bool, ...]) -> dict[Node, Node]:
     """The leaves that are zero in every turn."""
-    zeros = {x: zeros_like(x) for x, flag in zip(body.leaves, given, strict=True) if flag}
+    zeros = {x: zeros_like(x) for x in body.flagged(given)}
     while True:
         pairs = zip(body.state, rewrite(body.updates, zeros), strict=True)
         if not (changed := [x for x, update in pairs if x in zeros and uniform(update) != 0]):
