@@ -26,9 +26,9 @@ COMMAS, SPACES, TABS = rows("{x},{y}"), rows("{x:8} {y:8}"), rows("{x}\t{y}")
 TOP, BOTTOM = slice(3), slice(3, None)
 
 
-def read(folder, text, names=("x", "y")):
+def read(folder, text, names=("x", "y"), **dialect):
     (path := folder / "table.txt").write_bytes(text.encode())
-    table = read_table(open_source(path, names[::-1], Dialect()), dict.fromkeys(names))
+    table = read_table(open_source(path, names[::-1], Dialect(**dialect)), dict.fromkeys(names))
     return np.hstack(list(table.blocks))[:-1].tolist(), table.notes
 
 
@@ -162,6 +162,13 @@ FILES = {
     "blank cells and names with spaces": "site name       a       x       y\n"
     + rows("New {name:5}        {x:8}{y:8}", slice(2))
     + rows("{name:9}{n:8}{x:8}{y:8}", slice(2, 6)),
+    "a wider table below": "x | y | n\n"
+    + rows("{x} | {y} | {n}")
+    + "\na|b|c|d|e\n"
+    + "1|2|3|4|5\n" * 9,
+    "arrows": "at -> x,y\n" + rows("12:00:0{n}.123 -> {x},{y}"),
+    "arrows as a category": "way x y\n" + rows("-> {x} {y}", TOP) + rows("<- {x} {y}", BOTTOM),
+    "one unit for all": "x,y\nV,V\n" + COMMAS,
     "fortran": " x y\n" + rows("{x:.4E} {y:.4E}").replace("E", "D"),
 }
 
@@ -254,6 +261,7 @@ def test_names_of_every_form(tmp_path, text, names):
         ("Gain,2\nPower,25\n" + COMMAS, "Power", "no column 'Power'.*call them c1"),
         ("Power,25\n" + COMMAS, "y", "c1"),
         ("Power,25\n" + COMMAS, "Power", "row 1 may be a setting.*'25' by name"),
+        ("x,y\nERR,ERR\n" + COMMAS, "x y", "row 2 may be units or a failed reading.*--missing"),
         ("x,y\n<LOD,<LOD\n" + COMMAS, "x y", "row 2, column 'x'"),
         ("s,x,y\nAl,low,n.d.\n" + rows("{name},{x},{y}"), "x y", "row 2, column 'x'"),
         ("s,x,y\nS0,spilt,spilt\n" + rows("S{n},{x},{y}"), "x y", "row 2, column 'x'"),
@@ -272,6 +280,17 @@ def test_names_of_every_form(tmp_path, text, names):
 def test_a_refusal_has_the_true_cause(tmp_path, text, names, message):
     with pytest.raises(ValueError, match=message):
         read(tmp_path, text, names.split())
+
+
+def test_a_first_row_of_missing_cells_is_data(tmp_path):
+    values, notes = read(tmp_path, "x,y\nERR,ERR\n" + COMMAS, missing=("ERR",))
+    np.testing.assert_array_equal(values, [[np.nan, *X], [np.nan, *Y]])
+    assert notes == []
+
+
+@pytest.mark.parametrize("cells", ["{x},{y}", "{x}, {y}", "{x} {y}", "{x}\t{y}", "{x};{y}"])
+def test_an_arrow_parts_cells_beside_the_delimiter(tmp_path, cells):
+    assert read(tmp_path, rows("12:00:0{n}.123 -> " + cells), ("c2", "c3"))[0] == [X, Y]
 
 
 def test_whatever_is_left_out_is_in_a_note(tmp_path):

@@ -179,10 +179,31 @@ def test_closing_statistics_need_no_label(read, count, name, formulas):
         read(written([*values, *(formula(values, axis=0) for formula in formulas)]))
 
 
-@pytest.mark.parametrize("again", [[0], [4], [8], [8, 8, 8]])
-def test_a_repeated_point_of_a_rising_curve_is_data(read, again):
-    values = [(1.37 * x, x * x / 7) for x in [*range(9), *again]]
-    assert len(read(written(values))["y"]) == len(values)
+@pytest.mark.usefixtures("small_blocks")
+@pytest.mark.parametrize("formula", [np.mean, np.median])
+def test_closing_statistics_are_those_of_all_blocks(read, formula):
+    values = np.random.default_rng(1).normal(50, 10, (300, 2)).round(2)
+    assert len(read(written(values))["y"]) == 300
+    with pytest.raises(ValueError, match=f"row 302, .* is the {formula.__name__} of the rows"):
+        read(written([*values, formula(values, axis=0)]))
+
+
+RISING = np.sort(np.random.default_rng(2).uniform(1, 90, (15, 2)).round(2), axis=0)
+
+
+def test_a_last_row_that_copies_the_medians_is_in_doubt(read):
+    with pytest.raises(ValueError, match=r"row 17, .* is the median.*if it is an observation"):
+        read(written([*RISING, RISING[7]]))
+    assert len(read(written([RISING[7], *RISING]))["y"]) == 16
+
+
+@pytest.mark.parametrize("again", [[0], [4], [14], [14, 14, 14]])
+def test_any_other_point_of_a_rising_curve_may_be_repeated(read, again):
+    assert len(read(written([*RISING, *RISING[again]]))["y"]) == 15 + len(again)
+
+
+def test_a_step_of_an_even_grid_may_be_repeated(read):
+    assert len(read(written((1.37 * x, x * x / 7) for x in [*range(9), 4]))["y"]) == 10
 
 
 def test_the_middle_of_a_grid_may_come_last(read):

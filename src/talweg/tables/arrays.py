@@ -49,7 +49,7 @@ def numbers(values: Sequence[float]) -> pa.Array:
 def contains(array: pa.Array, character: str) -> bool:
     """False only if no text holds this ASCII character; far quicker than looking cell by cell."""
     data = array.buffers()[2]
-    return data is not None and bool((np.frombuffer(data, np.uint8) == ord(character)).any())
+    return data is not None and character.encode() in data.to_pybytes()
 
 
 def holds(array: pa.Array, text: str) -> np.ndarray:

@@ -1,4 +1,7 @@
-"""Telling a table's rows from what stands between and after them."""
+"""Telling a table's rows from what stands between and after them, block by block.
+
+A row's number is its place in the file, counted from 1, and stays with it for the messages.
+"""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -33,13 +36,11 @@ class Body:
         self.layout, self.request, self.advice = layout, request, advice
         self._empty_rows = empty_rows
         self._strays: list[Row] = []
-        self._skipped: dict[str, list[int]] = {}  # By kind of row: the first, and how many.
+        self._skipped: dict[str, tuple[int, int]] = {}  # By kind of row: the first, and how many.
         # Among words alone, a row that reads like the header may be data.
         self._heading = [list(map(trimmed, row)) for row in layout.heading if VALUE in layout.shape]
-        self._closing: list[str] = []
-        self._named_with_mark: list[str] = []
-        self._rows: list[int] = []  # The first and last row passed on, for the empty ones between.
-        self._count = 0
+        self._mark_note = self._trailer_note = ""
+        self._first = self._last = self._count = 0  # Of the rows that were passed on.
 
     def irregular(self, number: int, cells: list[str]) -> None:
         if shapes.is_empty(cells) or self._skips_heading(number, cells):
@@ -53,15 +54,16 @@ class Body:
         """The data among batches of text. Two are held back, as the table may end in either."""
         held: deque[Block] = deque()
         for batch in batches:
-            if len((batch := self._sifted(*batch))[0]):
-                held.append(batch)
+            numbers, columns = self._sifted(*batch)
+            if len(numbers):
+                held.append((numbers, columns))
             if len(held) > 2:
                 yield self._passed(*held.popleft())
         end = np.inf
         if trailer := Ending(self.layout, held, self._strays, self.request).trailer():
             end, cells = trailer[0]
             rows = span(trailer[0][0], trailer[-1][0])
-            self._closing = [f"Left out after the table: {rows} ({excerpt(cells)})."]
+            self._trailer_note = f"Left out after the table: {rows} ({excerpt(cells)})."
         for numbers, columns in held:
             if count := int(np.searchsorted(numbers, end)):
                 yield self._passed(numbers[:count], [cells[:count] for cells in columns])
@@ -73,13 +75,14 @@ class Body:
             f"{count:,} {kind}(s) are left out, from row {first}."
             for kind, (first, count) in self._skipped.items()
         ]
-        if self._rows and not notes and (empty := self._rows[1] - self._rows[0] + 1 - self._count):
+        empty = self._last - self._first + 1 - self._count
+        if self._count and empty and not notes:
             notes.append(f"{empty:,} empty row(s) between the others are skipped.")
-        return notes + self._named_with_mark + self._closing
+        return [*notes, *filter(None, [self._mark_note, self._trailer_note])]
 
     def _skip(self, kind: str, number: int, rows: int = 1) -> None:
         first, count = self._skipped.get(kind, (number, 0))
-        self._skipped[kind] = [min(first, number), count + rows]
+        self._skipped[kind] = min(first, number), count + rows
 
     def _skips_heading(self, number: int, cells: list[str]) -> bool:
         if repeated := list(map(trimmed, cells)) in self._heading:
@@ -96,12 +99,12 @@ class Body:
         if comments.any():
             self._skip("comment row", int(numbers[comments.argmax()]), int(comments.sum()))
             keep &= ~comments
-        if (named := marked & keep).any() and not self._named_with_mark:
+        if (named := marked & keep).any() and not self._mark_note:
             at = int(named.argmax())
-            self._named_with_mark = [
+            self._mark_note = (
                 f"Row {numbers[at]} is data, with the name {excerpt([columns[0][at].as_py()])}. "
                 "To leave out such a row, start it with '# '."
-            ]
+            )
         if keep.all():
             return numbers, columns
         return numbers[keep], [arrays.select(cells, keep) for cells in columns]
@@ -110,22 +113,25 @@ class Body:
         """Which rows repeat the heading. Only rows with its first text are looked at."""
         suspects = np.zeros(len(numbers), bool)
         for row in self._heading:
-            signs = (
-                arrays.holds(cells, text) for cells, text in zip(columns, row, strict=False) if text
-            )
-            suspects |= next(signs, False)
-        picked = [arrays.select(cells, suspects).to_pylist() for cells in columns if suspects.any()]
+            for cells, text in zip(columns, row, strict=False):
+                if text:
+                    suspects |= arrays.holds(cells, text)
+                    break
+        if not suspects.any():
+            return suspects
+        picked = [arrays.select(cells, suspects).to_pylist() for cells in columns]
         for at, *cells in zip(np.flatnonzero(suspects), *picked, strict=True):
             suspects[at] = self._skips_heading(int(numbers[at]), [cell or "" for cell in cells])
         return suspects
 
     def _passed(self, numbers: np.ndarray, columns: list[pa.Array]) -> Block:
         self._refuse_strays(numbers[-1], resumed=True)
-        self._rows = [*(self._rows or numbers)[:1], numbers[-1]]
+        self._first, self._last = self._first or numbers[0], numbers[-1]
         self._count += len(numbers)
         return numbers, columns
 
     def _refuse_strays(self, before: float, resumed: bool = False) -> None:
+        """Refuse an irregular row above the trailer. If `resumed`, there is data below it."""
         if not self._strays or self._strays[0][0] >= before:
             return
         (number, cells), usual = self._strays[0], self.layout.shape

@@ -1,4 +1,8 @@
-"""Turning one column's cells into floats, block by block."""
+"""Turning one column's cells into floats, block by block.
+
+The first cells give the column its kind. Every reading of that kind is then tried, and dropped at
+the first cell that it does not fit. Where those that are left disagree, `table` settles it.
+"""
 
 from bisect import bisect_left
 from collections import Counter
@@ -63,9 +67,10 @@ class Column:
         values = self._typed(cells)
         if values is None:
             values = self._from_text(self._as_text(cells), rows)
-        for text in self.missing if self.kind == "number" else ():
-            with suppress(ValueError):  # -999 stands for -999.0 too.
-                values = np.where(values == float(text), np.nan, values)
+        if self.kind == "number":
+            for text in self.missing:
+                with suppress(ValueError):  # -999 stands for -999.0 too.
+                    values = np.where(values == float(text), np.nan, values)
         low, high = values.min(), values.max()
         if np.isnan(low):
             self.has_gaps, low, high = True, np.fmin.reduce(values), np.fmax.reduce(values)
@@ -79,6 +84,7 @@ class Column:
         return values
 
     def _typed(self, cells: pa.Array) -> np.ndarray | None:
+        """The values of cells that the file stores as numbers or dates, if the column is such."""
         types, type_ = pa.types, cells.type
         is_number = types.is_integer(type_) or types.is_floating(type_) or types.is_decimal(type_)
         is_date = types.is_date(type_) or types.is_timestamp(type_)
@@ -130,7 +136,7 @@ class Column:
 
     def _plain_numbers(self, cells: pa.Array) -> np.ndarray | None:
         """The quick way, for bare digits with no mark but the one known to be decimal."""
-        decimal = {"point": ".", "comma": ","}.get(" or ".join(self.readings))
+        decimal = readings.DECIMAL_MARKS[self.readings[0]] if len(self.readings) == 1 else None
         if any(arrays.contains(cells, mark) for mark in ".," if mark != decimal):
             return None
         with suppress(ValueError):
@@ -147,7 +153,7 @@ class Column:
             self.sign = signs.most_common(1)[0][0]
         bare = readings.without_sign(cells, self.sign) if self.sign else cells
         found = self._fitting(bare)
-        if not found:
+        if not found:  # The first cell to blame ends the shortest start that nothing fits.
             bad = bisect_left(
                 range(len(cells)), True, key=lambda n: not self._fitting(bare[: n + 1])
             )

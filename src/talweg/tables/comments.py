@@ -18,8 +18,9 @@ def marked_rows(layout: Layout, columns: list[pa.Array]) -> tuple[np.ndarray, np
     """
     if not any(arrays.holds(columns[0], mark).any() for mark in layout.marks):
         return np.zeros(len(columns[0]), bool), np.zeros(len(columns[0]), bool)
-    first, mark = pc.utf8_trim(columns[0], PADDING), f"^(?:{'|'.join(layout.marks)})+"
-    marked = arrays.matches(first, mark) & ~_among(first, MISSING)
+    first = pc.utf8_trim(columns[0], PADDING)
+    mark = f"^(?:{'|'.join(layout.marks)})+"
+    marked = arrays.matches(first, mark) & ~_among(first, MISSING)  # Such as #N/A.
     if layout.shape[0] == VALUE or not marked.any():
         return marked, marked
     names = pc.replace_substring_regex(first, r"\d+", "0")  # S9 is named as S10 is.

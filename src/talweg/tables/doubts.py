@@ -1,8 +1,13 @@
-"""Signs that some of a table's rows or columns are not data to learn from."""
+"""Signs that some of a table's rows or columns are not data to learn from.
+
+These checks see the values that were read, whatever the file's format. None leaves anything out:
+each refuses the table, and says what to do.
+"""
 
 import math
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from functools import cache
 
 import numpy as np
 
@@ -14,6 +19,7 @@ from talweg.tables.table import Table
 
 _TOTALS_ROW = "looks like part of a totals row, which is no observation. Delete the row."
 _UNREAD = " If they are dates or numbers, their spelling is not known: write 2024-01-31 or 1234.5."
+_LEAST_ROWS = 5  # Fewer show nothing about another row.
 _CLOSING_ROWS = 6
 _BEYOND_CHANCE = 1e-3
 _TELLING = 5e-3  # Coarse values agree with one statistic or another too often to add up to proof.
@@ -48,36 +54,45 @@ def refuse_doubts(table: Table, trusted: Collection[str], needed: Collection[str
 
 def is_counter(table: Table, at: int) -> bool:
     """Whether a column is named like an index, and rises by one from each row to the next."""
-    column, last = table.columns[at], None
+    column = table.columns[at]
     if column.kind != "number" or not _COUNTER.fullmatch(column.name):
         return False
+    previous = column.extremes[0] - 1
     for block in table.blocks:
-        if (np.diff(block[at], prepend=block[at, 0] - 1 if last is None else last) != 1).any():
+        if (np.diff(block[at], prepend=previous) != 1).any():
             return False
-        last = block[at, -1]
+        previous = block[at, -1]
     return True
 
 
 def refuse_codes(table: Table) -> None:
     """Raise for a number such as -999 that lies far from the rest of its column."""
-    for at, column in enumerate(table.columns):
-        for code in column.extremes if column.kind == "number" and not table.free_of_codes else ():
-            huge = abs(code) >= _OVERFLOW
-            if not (huge or _CODE.fullmatch(str(code))):
-                continue
-            rows = np.concatenate([block[-1, block[at] == code] for block in table.blocks])
-            # A 99, or a lone 999, may as well be an age or a price, so it must lie further out.
-            ordinary = 0 < code < 999 or (code > 0 and len(rows) == 1)
-            reach = 1e-10 if huge else 0.1 if ordinary else 0.5
-            near = sum(int((block[at] / code > reach).sum()) for block in table.blocks)
-            if near == len(rows) <= table.rows - 5:
-                text = str(code).removesuffix(".0")
-                column.refuse(
-                    int(rows[0]),
-                    text,
-                    f"looks like a code for a missing value. Give --missing {text}, or "
-                    "--missing none if it is a number like the others.",
-                )
+    if table.free_of_codes:
+        return
+    for at in _numeric(table):
+        for extreme in table.columns[at].extremes:
+            if abs(extreme) >= _OVERFLOW or _CODE.fullmatch(str(extreme)):
+                _check_code(table, at, extreme)
+
+
+def _check_code(table: Table, at: int, code: float) -> None:
+    """Refuse it if no other value comes a given share as far from zero, in its direction."""
+    rows = np.concatenate([block[-1, block[at] == code] for block in table.blocks])
+    if abs(code) >= _OVERFLOW:
+        share = 1e-10
+    elif 0 < code < 999 or (code > 0 and len(rows) == 1):
+        share = 0.1  # A 99, or a lone 999, may as well be an age or a price.
+    else:
+        share = 0.5
+    near = sum(np.count_nonzero(block[at] / code > share) for block in table.blocks)
+    if near == len(rows) and table.rows - len(rows) >= _LEAST_ROWS:
+        text = str(code).removesuffix(".0")
+        table.columns[at].refuse(
+            int(rows[0]),
+            text,
+            f"looks like a code for a missing value. Give --missing {text}, or "
+            "--missing none if it is a number like the others.",
+        )
 
 
 def _check_unique(column: Column) -> None:
@@ -109,12 +124,11 @@ def _check_labels(column: Column) -> None:
 
 def _check_totals(table: Table) -> None:
     """Refuse a first or last row that holds, in most columns, the sum of the others."""
-    numeric = [at for at, column in enumerate(table.columns) if column.kind == "number"]
-    if table.rows < 6:
+    if table.rows <= _LEAST_ROWS:
         return
-    top, bottom = next(iter(table.blocks))[:, :4], table.blocks.last[:, :-5:-1]
-    for row, neighbours in ((edge[:, 0], edge[:, 1:]) for edge in (bottom, top)):
-        filled = [at for at in numeric if not np.isnan(row[at])]
+    for inwards in (table.blocks.last[:, ::-1], next(iter(table.blocks))):
+        row, neighbours = inwards[:, 0], inwards[:, 1:4]
+        filled = [at for at in _numeric(table) if not np.isnan(row[at])]
         # A total is larger than the rows next to it, which rules out most tables at once.
         largest = np.fmax.reduce(np.abs(neighbours), axis=1, initial=0)
         suspects = [at for at in filled if abs(row[at]) > largest[at]]
@@ -128,44 +142,59 @@ def _check_totals(table: Table) -> None:
 
 def _check_statistics(table: Table) -> None:
     """Refuse closing rows that hold statistics of the rows above, whatever their labels."""
-    numeric = [at for at, column in enumerate(table.columns) if column.kind == "number"]
-    block = table.blocks.last
-    if table.rows != len(block[-1]):  # Nobody types such rows under megabytes of data.
+    if not table.blocks.in_memory:  # Each column would be read from the disk again.
         return
-    lines, apart = block[numeric], np.flatnonzero(np.diff(block[-1]) > 1) + 1
-    for end in range(max(table.rows - _CLOSING_ROWS, 5), table.rows):
-        chances: dict[str, float] = {}
-        for row in range(end, table.rows):
-            found = summaries.held(list(lines), row, end)
-            if not found and row == end:
-                break
-            # The middle row of a rising curve holds the medians, and an experiment may repeat it.
-            is_copy = (lines[:, :end] == lines[:, [row]]).all(axis=0).any()
-            if name := next((name for name in found if name not in chances), None):
-                place = _RARE if row == end and end in apart[:1] else 1
-                is_telling = place * found[name] < _TELLING
-                chances[name] = place * max(found[name], _RARE * is_copy) if is_telling else 1
-        chance = math.prod(chances.values()) * _UNEXPLAINED ** (table.rows - end - len(chances))
-        if chance < _BEYOND_CHANCE:
-            at = next(at for at in numeric if not np.isnan(block[at, end]))
+    numeric, values = _numeric(table), cache(table.values)
+    for end in range(max(table.rows - _CLOSING_ROWS, _LEAST_ROWS), table.rows):
+        chances = _statistics_from(end, table, values)
+        unexplained = table.rows - end - len(chances)
+        if math.prod(chances.values()) * _UNEXPLAINED**unexplained < _BEYOND_CHANCE:
+            at = next(at for at in numeric if not np.isnan(values(at)[end]))
             table.columns[at].refuse(
-                int(block[-1, end]),
-                float(block[at, end]),
+                int(values(-1)[end]),
+                float(values(at)[end]),
                 f"is the {next(iter(chances))} of the rows above, as the rest of its row is. "
-                "Delete the row, and any other rows of statistics.",
+                "Delete the row, and any other rows of statistics; or move it to the top if it is "
+                "an observation.",
             )
+
+
+def _statistics_from(
+    end: int, table: Table, values: Callable[[int], np.ndarray]
+) -> dict[str, float]:
+    """If the data ends before this row: a statistic for each row from there that holds a new one,
+    with the chance that an observation would do so."""
+    numeric, chances = _numeric(table), dict[str, float]()
+    for row in range(end, table.rows):
+        found = summaries.held(map(values, numeric), row, end)
+        if not found and row == end:
+            break
+        if not (name := next((name for name in found if name not in chances), None)):
+            continue
+        place = 1.0
+        if row == end and np.flatnonzero(np.diff(values(-1)) > 1)[:1].tolist() == [end - 1]:
+            place = _RARE  # It stands below the table's first empty row.
+        # A loop returns to its first point, and a logger repeats its last. Both may be extremes.
+        ends = (0, end - 1)
+        is_repeat = any(all(values(at)[one] == values(at)[row] for at in numeric) for one in ends)
+        chance = max(found[name], _RARE) if is_repeat else found[name]
+        chances[name] = place * chance if place * found[name] < _TELLING else 1.0
+    return chances
 
 
 def _check_size(table: Table) -> None:
     """Refuse a first row of whole numbers that counts the rows, above fractions."""
-    block = next(iter(table.blocks))
-    lines = {at: block[at] for at, column in enumerate(table.columns) if column.kind == "number"}
-    if len(block[-1]) > 5 and all(
-        line[0] % 1 == 0 and np.median(line[1:] % 1) for line in lines.values()
-    ):
-        for at in (at for at, line in lines.items() if line[0] == table.rows - 1):
-            table.columns[at].refuse(
-                int(block[-1, 0]),
-                table.rows - 1,
-                "is the number of rows below it, and seems no observation. Delete the row.",
-            )
+    block, numeric = next(iter(table.blocks)), _numeric(table)
+    sizes = [at for at in numeric if block[at, 0] == table.rows - 1]
+    if not sizes or len(block[-1]) <= _LEAST_ROWS:
+        return
+    if all(block[at, 0] % 1 == 0 and np.median(block[at, 1:] % 1) != 0 for at in numeric):
+        table.columns[sizes[0]].refuse(
+            int(block[-1, 0]),
+            table.rows - 1,
+            "is the number of rows below it, and seems no observation. Delete the row.",
+        )
+
+
+def _numeric(table: Table) -> list[int]:
+    return [at for at, column in enumerate(table.columns) if column.kind == "number"]

@@ -1,4 +1,8 @@
-"""Where a table ends: the footnotes and the rows of statistics under its data."""
+"""Where a table ends: the footnotes and the labelled rows of statistics under its data.
+
+The search goes up from the last row to one that is plainly data. Below that, the first row that is
+plainly none starts the trailer. The rows between are data with a fault, and are refused as such.
+"""
 
 import re
 from collections import Counter
@@ -14,6 +18,7 @@ from talweg.tables import arrays, shapes, summaries
 from talweg.tables.columns import Column
 from talweg.tables.layout import MAX_PREAMBLE, Layout
 from talweg.tables.names import excerpt
+from talweg.tables.preview import LONG
 from talweg.tables.shapes import GAP, VALUE, WORD, trimmed
 from talweg.tables.source import Block, Request
 from talweg.tables.summaries import SUBTOTAL, TOTAL, statistic_in
@@ -36,24 +41,28 @@ class Ending:
 
     def trailer(self) -> list[Row]:
         """The rows that come after the table."""
-        regular = (row for block in reversed(self.blocks) for row in _backwards(*block))
-        tail: list[Row] = []
-        previous = self.layout.start
-        for number, cells in merge(regular, reversed(self.strays), key=lambda row: -row[0]):
-            if self._is_plain(cells) or len(tail) > MAX_PREAMBLE:
-                previous = number
-                break
-            if not shapes.is_empty(cells):
-                tail.append((number, cells))
-        tail.reverse()
-        summed = len({statistic_in(self._label(cells)) for _, cells in tail} - {""}) > 1
+        previous, tail = self._tail()
+        statistics = {statistic_in(self._label(cells)) for _, cells in tail} - {""}
         for at, (number, cells) in enumerate(tail):
-            if self._closes(number, cells, number > previous + 1, summed):
+            after_gap = number > previous + 1
+            is_set_apart = after_gap or len(statistics) > 1
+            if self._is_statistic(number, cells, is_set_apart) or self._is_note(cells, after_gap):
                 self._refuse_totals(number)
                 return [] if self._resumes(tail[at:]) else tail[at:]
             previous = number
         self._refuse_totals(np.inf)
         return []
+
+    def _tail(self) -> tuple[int, list[Row]]:
+        """The number of the last row that is plainly data, and the rows below it."""
+        regular = (row for block in reversed(self.blocks) for row in _backwards(*block))
+        tail: list[Row] = []
+        for number, cells in merge(regular, reversed(self.strays), key=lambda row: -row[0]):
+            if self._is_plain(cells) or len(tail) > MAX_PREAMBLE:
+                return number, tail[::-1]
+            if not shapes.is_empty(cells):
+                tail.append((number, cells))
+        return self.layout.start, tail[::-1]
 
     def _words(self, position: int) -> Counter[str]:
         """How often each text occurs in a column."""
@@ -80,15 +89,16 @@ class Ending:
         if position < 0 or position in self.literal or VALUE not in self.layout.shape:
             return
         for text, count in self.words(position).items():
-            if (TOTAL if count == 1 else SUBTOTAL).fullmatch(trimmed(text)):
-                for numbers, columns in self.blocks:
-                    cells = columns[position].to_pylist()
-                    if text in cells and (number := numbers[cells.index(text)]) < end:
-                        raise ValueError(
-                            f"row {number} looks like a totals row, which is no observation: "
-                            f"{excerpt([text])}. Delete it, and any other rows of statistics; or "
-                            "name its column in --categorical if it is a category."
-                        )
+            if not (TOTAL if count == 1 else SUBTOTAL).fullmatch(trimmed(text)):
+                continue
+            for numbers, columns in self.blocks:
+                cells = columns[position].to_pylist()
+                if text in cells and (number := numbers[cells.index(text)]) < end:
+                    raise ValueError(
+                        f"row {number} looks like a totals row, which is no observation: "
+                        f"{excerpt([text])}. Delete it, and any other rows of statistics; or "
+                        "name its column in --categorical if it is a category."
+                    )
 
     def _is_plain(self, cells: list[str]) -> bool:
         """Whether the row is beyond doubt one of the table's."""
@@ -106,37 +116,41 @@ class Ending:
         shape, usual = shapes.shape(cells), self.layout.shape
         return len(shape) != len(usual) or shapes.clashes(shape, usual) > 0
 
+    def _is_statistic(self, number: int, cells: list[str], is_set_apart: bool) -> bool:
+        """A label such as "Average" may be a name or a grade, so it takes a second sign."""
+        if not statistic_in(self._label(cells)):
+            return False
+        return is_set_apart or self._misplaced(cells) or self._holds_statistic(number)
+
     def _holds_statistic(self, number: int) -> bool:
         """Whether the values of this row are the means, or the like, of those above it."""
         rows = np.concatenate([numbers for numbers, _ in self.blocks])
-        wanted, lines = rows <= number, []
+        wanted, values = rows <= number, []
         for position in (at for at, letter in enumerate(self.layout.shape) if letter == VALUE):
             cells = pa.concat_arrays([columns[position] for _, columns in self.blocks])
             with suppress(ValueError):  # A column of dates, or one with a fault, shows nothing.
                 column = Column("", "number")
-                lines.append(column.convert(arrays.select(cells, wanted), rows[wanted]))
-        return bool(summaries.held(lines, -1, -1))
+                values.append(column.convert(arrays.select(cells, wanted), rows[wanted]))
+        return bool(summaries.held(values, row=-1, end=-1))
 
-    def _closes(self, number: int, cells: list[str], after_gap: bool, summed: bool) -> bool:
+    def _is_note(self, cells: list[str], after_gap: bool) -> bool:
         """Whether a row after the last plain one is a footnote, and not data with a fault."""
         shape, usual, label = shapes.shape(cells), self.layout.shape, self._label(cells)
         if WORD not in shape:
             return len(usual) > 1 and shapes.is_rule(cells)
-        if statistic_in(label) and (
-            summed or after_gap or self._misplaced(cells) or self._holds_statistic(number)
-        ):
-            return True
         if shapes.is_lone(cells):
-            misplaced = self._misplaced(cells) and (len(usual) > 1 or len(shape) > 1)
-            leads = not usual[: shape.index(WORD)].strip(GAP)
-            return bool(label and (misplaced or (leads and (after_gap or _PROSE.search(label)))))
+            if not label:
+                return False
+            if self._misplaced(cells) and max(len(shape), len(usual)) > 1:
+                return True
+            comes_first = set(usual[: shape.index(WORD)]) <= {GAP}
+            return comes_first and (after_gap or _PROSE.search(label) is not None)
         if VALUE not in usual:
             return after_gap and len(shape) != len(usual)
         if len(shape) != len(usual) or (after_gap and shapes.clashes(shape, usual)):
             return not shapes.resembles(shape, usual)
-        return shapes.clashes(shape[:1], usual) > 0 and (
-            VALUE not in shape or label.endswith((":", "="))
-        )
+        starts_with_word = shapes.clashes(shape[:1], usual) > 0
+        return starts_with_word and (VALUE not in shape or label.endswith((":", "=")))
 
     def _resumes(self, rows: list[Row]) -> bool:
         """Whether these rows hold more data of another width, with no header of its own."""
@@ -144,12 +158,14 @@ class Ending:
         for shape in (shapes.shape(cells) for _, cells in rows):
             if VALUE not in shape:
                 headed.add(len(shape))
-            like = shapes.resembles(shape, self.layout.shape) and shape.count(VALUE) > 1
-            found += like and len(shape) not in headed
-        return found > 2
+            is_alike = shapes.resembles(shape, self.layout.shape) and shape.count(VALUE) > 1
+            if is_alike and len(shape) not in headed:
+                found += 1
+        return found >= LONG
 
 
 def _backwards(numbers: np.ndarray, columns: list[pa.Array]) -> Iterator[Row]:
+    """A block's rows from the last. Few are needed, so they leave Arrow 16 at a time."""
     for stop in range(len(numbers), 0, -16):
         part = slice(max(stop - 16, 0), stop)
         texts = (cells[part].to_pylist() for cells in columns)

@@ -10,7 +10,7 @@ import numpy as np
 from talweg.tables import shapes
 from talweg.tables.splitting import Splitting
 
-_NOT_BY_PLACE = re.compile(r'[\t"|#]')
+_NOT_BY_PLACE = re.compile(r'[\t"|#]')  # In a line with one of these, places show nothing.
 
 
 def with_blank_cells(splitting: Splitting, lines: Iterable[str]) -> Splitting | None:
@@ -23,11 +23,11 @@ def with_blank_cells(splitting: Splitting, lines: Iterable[str]) -> Splitting | 
     lines = [line for line in lines if not _NOT_BY_PLACE.search(line)]
     if not (cell and rewrite and any("  " in line.rstrip() for line in lines)):
         return None
-    inked = np.zeros(max(map(len, lines)) + 1, bool)
+    is_used = np.zeros(max(map(len, lines)) + 1, bool)
     for line in lines:
         for text in cell.finditer(line):
-            inked[text.start() : text.end()] = True
-    edges = np.flatnonzero(np.diff(inked, prepend=False)).tolist()
+            is_used[text.start() : text.end()] = True
+    edges = np.flatnonzero(np.diff(is_used, prepend=False)).tolist()
     starts, ends = edges[::2], edges[1::2]
 
     def fill(line: str) -> str:

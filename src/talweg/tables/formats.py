@@ -1,4 +1,4 @@
-"""Opening a table by its file name."""
+"""Opening a table by its file name, or from a pipe. Parquet needs no more than is here."""
 
 import sys
 from collections.abc import Iterator, Sequence
@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from talweg.tables.delimited import open_text
 from talweg.tables.sheets import open_workbook
 from talweg.tables.source import Block, Content, Dialect, Request, Source, naming
 from talweg.tables.spool import spooled
+from talweg.tables.text import open_text
 
 _BLOCK_CELLS = 1 << 20
 
@@ -30,13 +30,14 @@ def open_source(path: Path, expected: Sequence[str], dialect: Dialect) -> Source
 def _content(path: Path) -> Content:
     """The file itself, or a copy of what a pipe gives, which could be read only once."""
     content: Content = path
-    if (standard := str(path) == "-") or path.is_fifo():
-        with nullcontext(sys.stdin.buffer) if standard else path.open("rb") as pipe:
+    is_stdin = str(path) == "-"
+    if is_stdin or path.is_fifo():
+        with nullcontext(sys.stdin.buffer) if is_stdin else path.open("rb") as pipe:
             content = pa.py_buffer(spooled(iter(partial(pipe.read, 1 << 20), b"")))
     elif path.exists() and not path.is_file():
         raise ValueError(f"{path} is neither a regular file nor a pipe.")
     if (content.stat().st_size if isinstance(content, Path) else content.size) == 0:
-        raise ValueError(f"{'Standard input' if standard else path} is empty.")
+        raise ValueError(f"{'Standard input' if is_stdin else path} is empty.")
     return content
 
 

@@ -1,6 +1,4 @@
-"""When two spellings of a column's name, or of a category, mean the same; and how
-messages quote rows.
-"""
+"""Names and labels: how they are shown, and when two spellings mean the same."""
 
 import re
 import unicodedata

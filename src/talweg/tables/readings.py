@@ -28,6 +28,7 @@ MISSING_NUMBER = (
     | {"none", "nil", "missing", "-nan", "–", "—", "…", ":"}
     | {mark * count for mark in "-.*" for count in range(1, 25)}
 )
+DECIMAL_MARKS = {"point": ".", "comma": ","}
 PADDING = ' \t\xa0"\0\x1a'  # Around a cell, these do not count.
 SIGN = r"(?:(?:US|R|A|C|NZ|HK)?\$|[€£¥₹₩%]|USD|EUR|GBP|CHF)"
 
@@ -117,7 +118,8 @@ def without_sign(cells: pa.Array, sign: str) -> pa.Array:
     return pc.replace_substring_regex(cells, "^-$", "0")  # Accountants write no money as "$ -".
 
 
-def _numbers(cells: pa.Array, decimal: str, thousands: str) -> np.ndarray:
+def _numbers(cells: pa.Array, decimal: str) -> np.ndarray:
+    thousands = "," if decimal == "." else "."
     if not contains(cells, thousands):
         with suppress(ValueError):
             return floats(cells if decimal == "." else swap(cells, decimal, "."))
@@ -135,6 +137,7 @@ def _numbers(cells: pa.Array, decimal: str, thousands: str) -> np.ndarray:
 
 @lru_cache(maxsize=1 << 16)
 def _day(text: str, order: str) -> int:
+    """The date as words and numbers alone, with a quarter as its first month, for `strptime`."""
     text = re.sub(r"(?i)q([1-4])", lambda quarter: f" {3 * int(quarter[1]) - 2}", text)
     words = " ".join(re.findall(r"\d+|(?<![^\W\d])[^\W\d]{3}", text))
     months = "%Y %m", "%m %Y", "%Y %b", "%b %Y"
@@ -190,7 +193,7 @@ def _dates(cells: pa.Array, order: str) -> np.ndarray:
         with suppress(ValueError):
             cells[:1].cast(pa.timestamp("us", zone))  # A cast that fails on every cell is slow.
             return days(cells.cast(pa.timestamp("us", zone)))
-    parts = pc.extract_regex(cells, f"(?i)^{MOMENT}$")
+    parts = pc.extract_regex(cells, f"(?i)^{MOMENT}$")  # Arrow itself reads only ISO 8601.
     if parts.null_count:
         raise ValueError("not a date")
     dates, which_date = distinct(parts.field("day"))
@@ -201,10 +204,7 @@ def _dates(cells: pa.Array, order: str) -> np.ndarray:
 
 # For each kind of column, its readings by the value of the option that chooses between them.
 READINGS: dict[str, dict[str, Callable[[pa.Array], np.ndarray]]] = {
-    "number": {
-        "point": partial(_numbers, decimal=".", thousands=","),
-        "comma": partial(_numbers, decimal=",", thousands="."),
-    },
+    "number": {name: partial(_numbers, decimal=mark) for name, mark in DECIMAL_MARKS.items()},
     "date": {
         "day-first": partial(_dates, order="%d %m"),
         "month-first": partial(_dates, order="%m %d"),

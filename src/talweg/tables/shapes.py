@@ -1,6 +1,7 @@
 """What a row looks like, before any of its cells is read.
 
-A row's shape has one letter for each cell: a value (a number, date or time), a word, or a gap.
+A row's shape has one letter for each cell: a value (a number, date or time), a word, or a gap. So
+`Ada,1.5,NA` has the shape "wv-". Finding a table is mostly a matter of comparing such shapes.
 """
 
 import re
@@ -12,6 +13,7 @@ from talweg.tables.readings import EXPONENT, MISSING, MISSING_NUMBER, MOMENT, PA
 VALUE, WORD, GAP = "v", "w", "-"
 MARKS = "#", "//"  # These start a comment in any file.
 
+# Looser than any reading: with a sign, a unit or a footnote's mark, a number is still a value.
 _NUMBER = (
     rf"(?:[-+−(<>~ ]|{SIGN})*[.,]?\d+(?:[.,'’]+\d+|[^\S\t]\d{{3}})*\.?{EXPONENT}"
     rf"(?:[)*# ]|{SIGN})*(?:(?<=[.,]\d\d)-|\s[^\d\s)]{{1,8}})?"
@@ -34,7 +36,9 @@ def shape(cells: Sequence[str]) -> str:
 @lru_cache(maxsize=1 << 12)
 def _letter(cell: str) -> str:
     text = trimmed(cell)
-    return GAP if text.lower() in MISSING_NUMBER else VALUE if _VALUE.fullmatch(text) else WORD
+    if text.lower() in MISSING_NUMBER:
+        return GAP
+    return VALUE if _VALUE.fullmatch(text) else WORD
 
 
 def joined(one: str, other: str) -> str | None:
@@ -46,16 +50,19 @@ def joined(one: str, other: str) -> str | None:
     return "".join(b if a == GAP else a for a, b in zip(one, other, strict=True))
 
 
+@lru_cache(maxsize=256)
 def clashes(row: str, table: str) -> int:
     """How many words a row has where the table has values."""
     return sum(pair == (WORD, VALUE) for pair in zip(row, table, strict=False))
 
 
+@lru_cache(maxsize=256)
 def agreements(row: str, table: str) -> int:
     """How many values a row has where the table has values."""
     return sum(pair == (VALUE, VALUE) for pair in zip(row, table, strict=False))
 
 
+@lru_cache(maxsize=256)
 def resembles(row: str, table: str) -> bool:
     """Whether a row was meant as one of the table's, though it may have a fault."""
     alike = sum(a == b for a, b in zip(row, table, strict=False))
@@ -73,7 +80,7 @@ def is_empty(cells: Sequence[str]) -> bool:
 
 def is_lone(cells: Sequence[str]) -> bool:
     """Whether just one cell is not empty, as in a title or a footnote."""
-    return sum(map(bool, map(trimmed, cells))) == 1
+    return len([cell for cell in cells if trimmed(cell)]) == 1
 
 
 def is_rule(cells: Sequence[str]) -> bool:

@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 
 from talweg.tables import arrays
 from talweg.tables.body import Body
-from talweg.tables.head import Head
 from talweg.tables.layout import Layout, find_layout, search
+from talweg.tables.preview import Preview
 from talweg.tables.readings import MISSING
 from talweg.tables.source import Block, Content, Dialect, Mixed, Request, Source
 
@@ -34,7 +34,8 @@ def _shown(value: Any) -> str:
 def _exact(number: float) -> str:
     """Written without a mark, which is the same whichever mark is decimal: 1.125 is 1125e-3."""
     negative, digits, exponent = Decimal(_shown(number)).as_tuple()
-    return "-" * negative + "".join(map(str, digits)) + (f"e{exponent}" if exponent else "")
+    whole = ("-" if negative else "") + "".join(map(str, digits))
+    return f"{whole}e{exponent}" if exponent else whole
 
 
 def _texts(values: Sequence[Any]) -> pa.Array:
@@ -49,9 +50,8 @@ def _cells(values: Sequence[Any]) -> pa.Array | Mixed:
         return arrays.numbers([value if _is_number(value) else np.nan for value in values])
     if not any(map(_is_number, values)):
         return _texts(values)
-    return Mixed(
-        _texts(values), _texts([_exact(one) if _is_number(one) else one for one in values])
-    )
+    exact = [_exact(value) if _is_number(value) else value for value in values]
+    return Mixed(_texts(values), _texts(exact))
 
 
 def _as_text(cells: pa.Array | Mixed) -> pa.Array:
@@ -103,13 +103,15 @@ def open_workbook(
     if not sheets:
         raise ValueError(f"it has no sheet {dialect.sheet!r}, only {workbook.sheet_names}.")
 
-    def readings(count: int) -> Iterator[_Sheet]:
+    def candidates(count: int) -> Iterator[_Sheet]:
         for title, sheet in sheets.items():
-            rows = [list(map(_shown, row)) for row in sheet.to_python(False, count)]
-            if layout := find_layout(Head(rows, list(map("\t".join, rows)), expected)):
+            stored = sheet.to_python(skip_empty_area=False, nrows=count)
+            rows = [list(map(_shown, row)) for row in stored]
+            lines = list(map("\t".join, rows))
+            if layout := find_layout(Preview(rows, lines, expected, dialect.missing)):
                 yield _Sheet(title, sheet, layout)
 
-    best, *others = search(readings)
+    best, *others = search(candidates)
     layout = best.layout
     rivals = [
         other.title
@@ -122,5 +124,7 @@ def open_workbook(
         raise ValueError(f"the sheets {titles} all have these columns. Choose one with --sheet.")
     if layout.fault:
         raise ValueError(layout.fault)
-    notes = [f"The table is the sheet {best.title!r}."] * (len(sheets) > 1) + layout.notes
+    notes = layout.notes
+    if len(sheets) > 1:
+        notes.insert(0, f"The table is the sheet {best.title!r}.")
     return Source(path, dialect, layout.names, best.blocks, notes, header_row=layout.header_row)

@@ -97,15 +97,14 @@ class Source:
                 f"{self.path} has no header that names {name!r} in its first {MAX_PREAMBLE:,} "
                 f"rows. Add one, or call its columns c1 to c{len(self.names)}."
             )
+        message = f"{self.path} has no column {name!r}."
+        if similar := get_close_matches(name, self.names, n=1):
+            message += f" Did you mean {similar[0]!r}?"
         listed = ", ".join(repr(known[:40]) for known in self.names[:30] if known)
-        similar = get_close_matches(name, self.names, n=1)
-        return (
-            f"{self.path} has no column {name!r}. "
-            + (f"Did you mean {similar[0]!r}? " if similar else "")
-            + f"Its columns are {listed}{', ...' if len(self.names) > 30 else '.'}"
-            + f" If row {self.header_row} is no header, call them c1, c2 and so on."
-            * (self.header_row > 1 or VALUE in shape(self.names))
-        )
+        message += f" Its columns are {listed}{', ...' if len(self.names) > 30 else '.'}"
+        if self.header_row > 1 or VALUE in shape(self.names):
+            message += f" If row {self.header_row} is no header, call them c1, c2 and so on."
+        return message
 
 
 @contextmanager

@@ -1,14 +1,19 @@
-"""The ways to split a line of text into cells. Each ends in a delimiter that Arrow can read."""
+"""The ways to split a line of text into cells. Each ends in a delimiter that Arrow can read.
+
+Arrow knows only a delimiter of one character. For anything else, such as runs of spaces, each line
+is first rewritten.
+"""
 
 import csv
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
 _REMARK = re.compile(r'("[^"]*")|(?<=\S)\s+#(\s.*|$)')
 _WIDE_GAP = re.compile(r"\s\s+|\t")
+_ARROW = re.compile(r"\s+[-=]+>\s+")
 
 
 def _without_remark(line: str) -> str:
@@ -16,8 +21,14 @@ def _without_remark(line: str) -> str:
 
 
 def _single_spaced(line: str) -> str:
+    """Without the bars of a box that is drawn around the cells."""
     words = _without_remark(line).split()
-    return " ".join([word for word in words if word != "|"] if "|" in line else words)  # A box.
+    return " ".join([word for word in words if word != "|"] if "|" in line else words)
+
+
+def _without_arrows(delimiter: str, line: str) -> str:
+    line = _ARROW.sub(delimiter, line.rstrip("\r\n"))
+    return _single_spaced(line) if delimiter == " " else line
 
 
 def _wide_spaced(line: str) -> str:
@@ -58,8 +69,8 @@ class Splitting:
             return self
         return Splitting(self.delimiter, partial(_tight_quotes, self.delimiter))
 
-    def padding(self, shortest: int, width: int) -> "Splitting":
-        """The same, for rows that lack empty cells at their end, or have more of them."""
+    def padded(self, shortest: int, width: int) -> "Splitting":
+        """The same, but giving `width` cells to rows that differ by empty cells at their end."""
 
         def pad(line: str) -> str:
             line = self.rewrite(line) if self.rewrite else line.rstrip("\r\n")
@@ -75,8 +86,13 @@ class Splitting:
         return [text]
 
 
-SPLITTINGS = [
-    *map(Splitting, "\t;|,"),
-    Splitting(" ", _single_spaced, re.compile(r"\S+")),
-    Splitting(" ", _wide_spaced, re.compile(r"\S+(?: \S+)*")),
-]
+def splittings(text: str) -> Iterator[Splitting]:
+    """The ways that may suit this text. Of two that suit equally well, the first is taken."""
+    yield Splitting("\t")  # This also serves a table of one column.
+    yield from (Splitting(delimiter) for delimiter in ";|," if delimiter in text)
+    if " " in text or "\t" in text:
+        yield Splitting(" ", _single_spaced, re.compile(r"\S+"))
+        yield Splitting(" ", _wide_spaced, re.compile(r"\S+(?: \S+)*"))
+    if ">" in text and _ARROW.search(text):  # It may part cells too, beside any delimiter.
+        for delimiter in " ;,":
+            yield Splitting(delimiter, partial(_without_arrows, delimiter))

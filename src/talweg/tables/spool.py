@@ -41,6 +41,10 @@ class Spool:
         self._file: IO[bytes] | None = None
         self._offsets: list[int] = []
 
+    @property
+    def in_memory(self) -> bool:
+        return not self._offsets
+
     def append(self, block: np.ndarray) -> None:
         self.last = block
         self._bytes += block.nbytes

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable
 from itertools import starmap
 
 import numpy as np
@@ -18,16 +18,6 @@ _STATISTIC = re.compile(
     r"(?i)\W*(s\.?d|std|s\.?e\.?m?|rsd|cv|var|variance|min|max|minimum|maximum|range|n|count)\W*"
     rf"|(?:.*\W|sub|grand)?({_TOTALS}|{_AVERAGES})(?:\W.*)?"
 )
-_FORMULAS: dict[str, Callable[[np.ndarray], float]] = {
-    "sum": np.sum,
-    "mean": np.mean,
-    "standard deviation": lambda values: values.std(ddof=1),
-    "standard error": lambda values: values.std(ddof=1) / len(values) ** 0.5,
-    "median": np.median,
-    "minimum": np.min,
-    "maximum": np.max,
-    "count": len,
-}
 _NEIGHBOURS = 3  # So many of the nearest values give a column's density at a value.
 
 
@@ -37,26 +27,42 @@ def statistic_in(label: str) -> str:
     return (found[1] or found[2]).lower() if found else ""
 
 
-def held(lines: Sequence[np.ndarray], row: int, end: int) -> dict[str, float]:
-    """The statistics of the rows before `end` that a row holds, to the digits that it shows, in
-    each column that varies; each with the chance that an observation would agree so well.
+def held(columns: Iterable[np.ndarray], row: int, end: int) -> dict[str, float]:
+    """The statistics of the rows before `end` that a row holds in each column that varies; each
+    with the chance that an observation would agree so well. Most rows fail in the first column."""
+    names: list[str] = []
+    varied: list[tuple[np.ndarray, float]] = []
+    for values in columns:
+        above, value = values[:end], values[row]
+        if (gaps := np.isnan(above)).any():
+            above = above[~gaps]
+        if np.isnan(value) or not len(above) or (above == above[0]).all():
+            continue
+        names = [name for name in _statistics(above, value) if name in names or not varied]
+        if not names:
+            return {}
+        varied.append((above, value))
+    return dict.fromkeys(names, math.prod(starmap(_chance, varied)))
 
-    `lines` has one array for each column.
-    """
 
-    def varied() -> Iterator[tuple[np.ndarray, float]]:
-        for line in lines:
-            above = line[:end][~np.isnan(line[:end])]
-            if not np.isnan(line[row]) and len(above) and np.ptp(above):
-                yield above, line[row]
-
-    return {
-        name: math.prod(starmap(_chance, varied()))
-        for name, formula in (_FORMULAS if any(varied()) else {}).items()
-        if all(
-            abs(formula(above) - value) <= 0.51 * _last_digit(value) for above, value in varied()
-        )
+def _statistics(values: np.ndarray, value: float) -> list[str]:
+    """The statistics of the values that give this one, to the digits that it shows."""
+    count, total, rounding = len(values), values.sum(), 0.51 * _last_digit(value)
+    centred = values - total / count
+    deviation = math.sqrt(centred @ centred / (count - 1))
+    # A median takes long to find, and it has no more than half of the values on either side.
+    sides = np.count_nonzero(values < value - rounding), np.count_nonzero(values > value + rounding)
+    statistics = {
+        "sum": total,
+        "mean": total / count,
+        "standard deviation": deviation,
+        "standard error": deviation / math.sqrt(count),
+        "median": np.median(values) if 2 * max(sides) <= count else np.nan,
+        "minimum": values.min(),
+        "maximum": values.max(),
+        "count": count,
     }
+    return [name for name, statistic in statistics.items() if abs(statistic - value) <= rounding]
 
 
 def _last_digit(value: float) -> float:
@@ -68,7 +74,7 @@ def _chance(values: np.ndarray, value: float) -> float:
 
     One more point of an even grid is a setting like the others, and shows nothing.
     """
-    steps = np.diff(np.unique([*values, value]))
+    steps = np.diff(np.unique(np.append(values, value)))
     if np.isclose(steps.min(), np.median(steps), atol=0) and values.min() <= value <= values.max():
         return 1.0
     distances, half = np.sort(np.abs(values - value)), _last_digit(value) / 2

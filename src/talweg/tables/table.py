@@ -21,13 +21,17 @@ _CHOICES = {
 
 @dataclass
 class Table:
-    """Columns, and their values in blocks: one line of floats a column, then the row numbers."""
+    """Columns, and their values in blocks: `block[k]` is column k, `block[-1]` row numbers."""
 
     columns: list[Column]
     blocks: Spool
     rows: int
     notes: list[str]
     free_of_codes: bool  # Whether the user vouches for numbers such as -999.
+
+    def values(self, at: int) -> np.ndarray:
+        """One whole column; at -1, the row numbers."""
+        return np.concatenate([block[at] for block in self.blocks])
 
 
 def read_table(
@@ -49,9 +53,11 @@ def read_table(
     literal = {source.find(name) for name, kind in kinds.items() if kind == "category"}
     stated = {"number": source.dialect.decimal, "date": source.dialect.dates}
     allowed = {kind: reading for kind, reading in stated.items() if reading}
-    pairs = zip(positions, kinds.values(), strict=True)
     missing = tuple(text for text in source.dialect.missing if text != NO_CODES)
-    columns = [Column(source.names[at], kind, allowed, missing, advice) for at, kind in pairs]
+    columns = [
+        Column(source.names[at], kind, allowed, missing, advice)
+        for at, kind in zip(positions, kinds.values(), strict=True)
+    ]
     with naming(source.path):
         while True:  # A further pass is rare: late rows showed that earlier ones were misread.
             request = Request(positions, literal, every_row, list(source.notes))
@@ -104,23 +110,30 @@ def _settle(source: Source, columns: list[Column], inferred: list[bool]) -> list
     """None if the values read stand; or else the columns with which to read again."""
     proven = {column.readings[0] for column in columns if len(column.readings) == 1}
     fresh, stands = [], True
-    for column, free in zip(columns, inferred, strict=True):
+    for column, is_inferred in zip(columns, inferred, strict=True):
         kind, allowed = column.kind, column.allowed
-        if free and kind == "category" and (kind := kind_of(column.counts)) != "category":
-            stands = False
-        elif column.placeholders and kind in (None, "category"):
+        if is_inferred and kind == "category":
+            kind = kind_of(column.counts)
+        if column.placeholders and kind in (None, "category"):
             kind, stands = "category", False
         if column.doubt and kind:
-            fitting = column.readings
-            if len(fitting) > 1:
-                fitting = [reading for reading in fitting if reading in proven]
-            # 1.234 has a decimal point, unless semicolons hint at a locale of decimal commas.
-            pointed = kind == "number" and "." in column.doubt[1] and source.delimiter != ";"
-            if not fitting and pointed:
-                fitting = ["point"]
-            if len(fitting) != 1:
-                column.refuse(*column.doubt, _CHOICES[kind])
-            allowed = {kind: fitting[0]}
-            stands &= fitting[0] == column.doubted_reading
+            allowed = {kind: _reading(column, proven, source.delimiter)}
+            stands &= allowed[kind] == column.doubted_reading
+        stands &= kind == column.kind
         fresh.append(Column(column.name, kind, allowed, column.missing, column.advice))
     return None if stands else fresh
+
+
+def _reading(column: Column, proven: set[str], delimiter: str | None) -> str:
+    """Of readings that disagree, the one that later rows leave, or that other columns prove."""
+    assert column.doubt and column.kind
+    if len(column.readings) == 1:
+        return column.readings[0]
+    fitting = [reading for reading in column.readings if reading in proven]
+    if len(fitting) == 1:
+        return fitting[0]
+    row, text = column.doubt
+    # 1.234 has a decimal point, unless semicolons hint at a locale of decimal commas.
+    if fitting or column.kind != "number" or "." not in text or delimiter == ";":
+        column.refuse(row, text, _CHOICES[column.kind])
+    return "point"
