@@ -202,6 +202,18 @@ def test_any_other_point_of_a_rising_curve_may_be_repeated(read, again):
     assert len(read(written([*RISING, *RISING[again]]))["y"]) == 15 + len(again)
 
 
+def test_a_median_may_come_again_among_round_prices(read):
+    prices = [1500, 2000, 2250, 3100, 5000, 5900, 9900, 3100]
+    assert read("y\n" + "".join(f"{price}\n" for price in prices))["y"] == prices
+    assert len(read(written([*RISING[[0, -1]], *RISING, RISING[7]]))["y"]) == 18
+
+
+def test_round_prices_may_end_with_both_their_maxima(read):
+    prices = np.array([350, 700, 1500, 2250, 3100, 5000, 5900, 9900])
+    values = [*zip([*prices, *prices], [*prices[::-1], *np.roll(prices, 3)], strict=True)]
+    assert len(read(written([*values, (9900, 9900)]))["y"]) == 17
+
+
 def test_a_step_of_an_even_grid_may_be_repeated(read):
     assert len(read(written((1.37 * x, x * x / 7) for x in [*range(9), 4]))["y"]) == 10
 

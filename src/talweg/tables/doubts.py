@@ -6,7 +6,7 @@ each refuses the table, and says what to do.
 
 import math
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from functools import cache
 
 import numpy as np
@@ -21,6 +21,7 @@ _TOTALS_ROW = "looks like part of a totals row, which is no observation. Delete 
 _UNREAD = " If they are dates or numbers, their spelling is not known: write 2024-01-31 or 1234.5."
 _LEAST_ROWS = 5  # Fewer show nothing about another row.
 _CLOSING_ROWS = 6
+_COMMON, _SAMPLE = 20, 5_000  # So many copies of a row, among so many of the last.
 _BEYOND_CHANCE = 1e-3
 _TELLING = 5e-3  # Coarse values agree with one statistic or another too often to add up to proof.
 _RARE = 0.02  # The chance that an observation repeats a whole row, or is alone after an empty one.
@@ -141,12 +142,17 @@ def _check_totals(table: Table) -> None:
 
 
 def _check_statistics(table: Table) -> None:
-    """Refuse closing rows that hold statistics of the rows above, whatever their labels."""
-    if not table.blocks.in_memory:  # Each column would be read from the disk again.
+    """Refuse closing rows that hold statistics of the rows above, whatever their labels.
+
+    This takes whole columns, and so passes over a table that is too large for memory.
+    """
+    if table.rows <= _LEAST_ROWS or not table.blocks.in_memory:
         return
     numeric, values = _numeric(table), cache(table.values)
-    for end in range(max(table.rows - _CLOSING_ROWS, _LEAST_ROWS), table.rows):
-        chances = _statistics_from(end, table, values)
+    # A column with many different values soonest shows that a row holds no statistic.
+    finest_first = sorted(numeric, key=lambda at: -len(set(table.blocks.last[at, -_COMMON:])))
+    for end in _uncommon_closing_rows(table):
+        chances = _statistics_from(end, table.rows, finest_first, values)
         unexplained = table.rows - end - len(chances)
         if math.prod(chances.values()) * _UNEXPLAINED**unexplained < _BEYOND_CHANCE:
             at = next(at for at in numeric if not np.isnan(values(at)[end]))
@@ -159,27 +165,50 @@ def _check_statistics(table: Table) -> None:
             )
 
 
+def _uncommon_closing_rows(table: Table) -> Iterator[int]:
+    """A row that the data has many times is an observation, though it be all zeros or all ones."""
+    numeric = _numeric(table)
+    closing = np.hstack([block[numeric, -_CLOSING_ROWS:] for block in table.blocks])
+    sample = table.blocks.last[numeric, -_SAMPLE:]
+    for row in range(max(table.rows - _CLOSING_ROWS, _LEAST_ROWS), table.rows):
+        cells = closing[:, [row - table.rows]]
+        if np.count_nonzero(((sample == cells) | np.isnan(cells)).all(axis=0)) < _COMMON:
+            yield row
+
+
 def _statistics_from(
-    end: int, table: Table, values: Callable[[int], np.ndarray]
+    end: int, rows: int, numeric: list[int], values: Callable[[int], np.ndarray]
 ) -> dict[str, float]:
     """If the data ends before this row: a statistic for each row from there that holds a new one,
     with the chance that an observation would do so."""
-    numeric, chances = _numeric(table), dict[str, float]()
-    for row in range(end, table.rows):
+    chances: dict[str, float] = {}
+    for row in range(end, rows):
         found = summaries.held(map(values, numeric), row, end)
         if not found and row == end:
             break
         if not (name := next((name for name in found if name not in chances), None)):
             continue
-        place = 1.0
-        if row == end and np.flatnonzero(np.diff(values(-1)) > 1)[:1].tolist() == [end - 1]:
-            place = _RARE  # It stands below the table's first empty row.
-        # A loop returns to its first point, and a logger repeats its last. Both may be extremes.
-        ends = (0, end - 1)
-        is_repeat = any(all(values(at)[one] == values(at)[row] for at in numeric) for one in ends)
-        chance = max(found[name], _RARE) if is_repeat else found[name]
-        chances[name] = place * chance if place * found[name] < _TELLING else 1.0
+        after_gaps = np.flatnonzero(np.diff(values(-1)) > 1) + 1
+        place = _RARE if row == end and end in after_gaps[:1] else 1.0
+        if place * found[name] >= _TELLING:
+            chances[name] = 1.0
+        elif _is_repeat(np.array([values(at) for at in numeric]), row, end, name):
+            chances[name] = place * max(found[name], _RARE)
+        else:
+            chances[name] = place * found[name]
     return chances
+
+
+def _is_repeat(columns: np.ndarray, row: int, end: int, statistic: str) -> bool:
+    """Whether a row may hold its statistic just by repeating an observation.
+
+    A loop returns to its first point, and a logger repeats its last. But the middle row of a curve,
+    which holds its medians, is no likelier to come again than the others, of which none does.
+    """
+    above = columns[:, :end]
+    if not (above == columns[:, [row]]).all(axis=0).any():
+        return False
+    return statistic != "median" or len(columns) == 1 or np.unique(above, axis=1).shape[1] < end
 
 
 def _check_size(table: Table) -> None:

@@ -72,11 +72,17 @@ def _last_digit(value: float) -> float:
 def _chance(values: np.ndarray, value: float) -> float:
     """That one more of these values rounds to this one, by the nearest-neighbour density.
 
-    One more point of an even grid is a setting like the others, and shows nothing.
+    One more point of an even grid is a setting like the others, and shows nothing. Round values,
+    such as prices, come again more often than their density says: as often as the others do.
     """
     steps = np.diff(np.unique(np.append(values, value)))
     if np.isclose(steps.min(), np.median(steps), atol=0) and values.min() <= value <= values.max():
         return 1.0
     distances, half = np.sort(np.abs(values - value)), _last_digit(value) / 2
     reach = max(distances[:_NEIGHBOURS][-1], half)
-    return float(np.mean(distances <= reach) * half / reach)
+    by_density = float(np.mean(distances <= reach) * half / reach)
+    distinct, counts = np.unique(values, return_counts=True)
+    if value not in distinct:
+        return by_density
+    repeats = counts[counts > 1].sum() / len(values)  # Good and Turing's chance of a known value.
+    return max(by_density, repeats / len(distinct))
