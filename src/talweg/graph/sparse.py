@@ -30,10 +30,11 @@ class SparseProduct(Operation):
         self.name, self.transposed = name, transposed
 
     def __call__(self, rows: Node, dense: Node) -> Node:
-        shape = (rows.shape[not self.transposed], *dense.shape[1:])
-        return (
-            full(shape, 0) if uniform(dense) == 0 else make(self, (rows, dense), shape, Kind.REAL)
-        )
+        width, height = rows.shape
+        shape = (width if self.transposed else height, *dense.shape[1:])
+        if uniform(dense) == 0:
+            return full(shape, 0)
+        return make(self, (rows, dense), shape, Kind.REAL)
 
     def function(self, node: Node, real: np.dtype) -> Callable[..., Any]:
         def product(rows: Any, dense: np.ndarray) -> np.ndarray:
