@@ -12,6 +12,8 @@ from talweg.backends.native.schedule import Nest, deposits, multiplies_matrices
 from talweg.graph import Node
 from talweg.graph.sparse import SparseProduct
 
+_FEW_REUSES = 5  # of a loaded vector, below which a product outruns the second-level cache
+
 
 class Machine(NamedTuple):
     lanes: int  # of a vector register, in the kernel's real type
@@ -100,7 +102,10 @@ def tile(nest: Nest, machine: Machine, arrays: Mapping[Node, Any]) -> Tiling:
             own = [k for k in own if operand.follows(k)]
             if own and axis not in own:
                 best, left = max(own, key=lambda k: domain[k]), room // math.prod(blocks.values())
-                blocks[best] = _divisor(counts[best], min(left, 12 if axis in kept else 4))
+                most = min(left, 12 if axis in kept else 4)
+                blocks[best] = _divisor(counts[best], most)
+                if blocks[best] < _FEW_REUSES and counts[best] >= 8 * most:
+                    blocks[best] = most  # a remainder costs less than waiting for the cache
     elif nest.reduced and len(nest.tasks) <= 4 and not any(is_slow(t.node) for t in nest.tasks):
         # A light sum would wait for its own last addition, so several run side by side.
         scattered = any(is_scattered(t, x, axis, arrays) for t in nest.tasks for x in t.operands)
