@@ -3,6 +3,7 @@
 import contextlib
 import doctest
 import importlib
+import inspect
 import io
 import itertools
 import linecache
@@ -25,7 +26,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 DOCUMENTED = [path for path in sorted(ROOT.glob("src/**/*.py")) if b">>> " in path.read_bytes()]
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
-ASSUMED = {"np": np, "tw": tw}  # by the examples in docstrings
+ASSUMED = {"np": np, "tw": tw}  # by the examples of public names
 
 pytestmark = pytest.mark.filterwarnings("ignore::talweg.ConvergenceWarning")
 
@@ -126,12 +127,41 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
 
+def public_names():
+    found = {}
+    for module in (tw, tw.methods, tw.rates, tw.plot, tw.estimators):
+        found |= {f"{module.__name__}.{key}": getattr(module, key) for key in module.__all__}
+    for kind in (tw.Result, tw.Results, tw.Objective):
+        members = [key for key in vars(kind) if not key.startswith("_")]
+        found |= {f"talweg.{kind.__name__}.{key}": getattr(kind, key) for key in members}
+    del found["talweg.Result.unstarted"], found["talweg.plot.model"]  # which only talweg calls
+    return {key: value for key, value in found.items() if not inspect.ismodule(value)}
+
+
+PUBLIC = public_names()
+
+
+@pytest.mark.parametrize("public", PUBLIC)
+def test_a_public_name_has_an_example_that_a_reader_can_run(public):
+    text = PUBLIC[public].__doc__ or ""
+    assert doctest.DocTestParser().get_examples(text)
+    run_session(text, dict(ASSUMED), public)
+
+
+def test_the_api_reference_shows_every_public_name():
+    shown = re.findall(r"^::: (\S+)", prose(ROOT / "docs/api.md"), re.MULTILINE)
+    assert not [key for key in PUBLIC if not {key, key.rpartition(".")[0]} & set(shown)]
+
+
 @pytest.mark.parametrize("source", DOCUMENTED, ids=name)
-def test_docstrings(source):
+def test_the_other_docstrings(source):
     parts = source.relative_to(ROOT / "src").with_suffix("").parts
     module = importlib.import_module(".".join(parts).removesuffix(".__init__"))
-    failed, attempted = doctest.testmod(module, optionflags=FLAGS, extraglobs=ASSUMED)
-    assert attempted and not failed
+    tests = [test for test in doctest.DocTestFinder().find(module) if test.examples]
+    assert tests
+    for test in tests:
+        if test.docstring not in [each.__doc__ for each in PUBLIC.values()]:
+            run_session(test.docstring, test.globs, test.name)
 
 
 @pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=name)

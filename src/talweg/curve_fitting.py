@@ -66,7 +66,7 @@ def curve_fit(
     """Fit `f(xdata, *params)` to `ydata` by least squares. Returns the parameters and their
     covariance, as `scipy.optimize.curve_fit` does, or raises `RuntimeError` with the verdict.
 
-    >>> curve_fit(lambda x, a, b: a * x + b, [0, 1, 2, 3], [1, 3, 5, 8])[0]
+    >>> tw.curve_fit(lambda x, a, b: a * x + b, [0, 1, 2, 3], [1, 3, 5, 8])[0]
     array([2.3, 0.8])
 
     `loss` and `f_scale` mean what they do in SciPy, and `maxfev` or `max_nfev` limits the

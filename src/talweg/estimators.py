@@ -192,8 +192,26 @@ class Regressor(RegressorMixin, _Estimator):
 
     With `early_stopping`, a `validation_fraction` of the rows is held out, and the fit ends with
     the best parameters after `n_iter_no_change` iterations without a better loss on those rows.
-    The settings from `method` to `threads` are those of `talweg.minimize`, whose `Result` is kept
-    as `result_`.
+    With `warm_start`, `fit` begins at the last fit's parameters, whatever its loss and penalties.
+    `random_state` fixes a network's starting weights. The settings from `method` to `threads` are
+    those of `talweg.minimize`.
+
+    `partial_fit` takes SGD steps for a linear model and Adam's for a network, unless `method` names
+    another update rule. The rule keeps its state between calls, and a network its first scaling.
+
+    >>> model = tw.estimators.Regressor().fit([[0], [1], [2]], [1, 3, 5])
+    >>> model.coef_.round(6), model.predict([[10]]).round(6)
+    (array([2.]), array([21.]))
+
+    Attributes:
+        coef_ (ndarray): A linear model's coefficients, with a row for each of several targets.
+        intercept_ (float or ndarray): Its intercept.
+        coef_names_ (ndarray): The name of each coefficient, such as `species=Gentoo`.
+        coefs_ (list): The weights of each layer.
+        intercepts_ (list): The biases of each layer.
+        result_ (Result): The fit's result. With early stopping, that of the best iterate.
+        validation_losses_ (ndarray): With early stopping, the held-out loss of each iteration.
+        n_iter_ (int): As in scikit-learn, like `n_features_in_` and `feature_names_in_`.
     """
 
     _numeric_target = True
@@ -271,7 +289,11 @@ class Classifier(ClassifierMixin, _Estimator):
     or a NumPy function `loss(score, y)` of one row, where y is the class's position in `classes_`.
     Two classes have one score, and more have one each. By default `l2` is at least 1e-4, which
     keeps the weights finite when the classes can be separated. `class_weight` is a dict or
-    "balanced". The other settings are those of `Regressor`.
+    "balanced", and multiplies `sample_weight`. The rest is as in `Regressor`.
+
+    >>> model = tw.estimators.Classifier().fit([[0], [1], [2], [3]], ["low", "low", "high", "high"])
+    >>> print(model.predict([[0.5], [9]]))
+    ['low' 'high']
     """
 
     classes_: np.ndarray

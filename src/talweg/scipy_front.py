@@ -69,6 +69,10 @@ def scipy_method(
 
     `options` takes those of BFGS and L-BFGS-B, and the arguments of `tw.minimize` that need no
     data. talweg's own `Result` is the entry `talweg` of the `OptimizeResult`.
+
+    >>> from scipy.optimize import minimize, rosen
+    >>> minimize(rosen, [-1.2, 1.0], method=tw.scipy_method).x.round(6)
+    array([1., 1.])
     """
     from scipy.optimize import OptimizeWarning
 

@@ -13,7 +13,7 @@ def least_squares(
 ) -> Result:
     """Minimise Σr², where `residuals(w, *row)` gives the r of one row, or `residuals(w)` all.
 
-    >>> least_squares(lambda w, x, y: w * x - y, 0.0, ([1, 2], [3, 6])).params
+    >>> tw.least_squares(lambda w, x, y: w * x - y, 0.0, ([1, 2], [3, 6])).params
     np.float64(3.0)
 
     `options` are those of `minimize`, with `reduction="sum"`. The result's errors are of the kind

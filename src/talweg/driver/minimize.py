@@ -72,7 +72,7 @@ def minimize(
 ) -> Result:
     """Minimise J(w) = Σₘ aₘ·cost(w, rowₘ) / D + l1·Σ|w| + ½·l2·Σw².
 
-    >>> minimize(lambda w: w**2, 5.0, learning_rate=0.1, max_iter=3).history.params
+    >>> tw.minimize(lambda w: w**2, 5.0, learning_rate=0.1, max_iter=3).history.params
     array([5.  , 4.  , 3.2 , 2.56])
 
     Args:

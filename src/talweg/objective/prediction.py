@@ -37,7 +37,8 @@ def apply(
     """`function(params, *row)` for every row of `data`, as an array with the rows first.
 
     The function is traced and checked like a cost, and compiled if there are enough rows. If it
-    returns tuples or dicts, the arrays come in those. `dropout` is off.
+    returns tuples or dicts, the arrays come in those. `dropout` is off. A cost may call `apply`
+    too, for one array from dense rows.
 
     >>> tw.apply(lambda w, x: w["a"] * x + w["b"], {"a": 2, "b": 1}, [0, 1, 2])
     array([1., 3., 5.])

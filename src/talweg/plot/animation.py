@@ -47,6 +47,10 @@ def animate(
 
     Of a long run it shows a selection of the iterates, evenly spread along the way. Several runs
     on one cost race each other. With a `path`, the GIF is also written there.
+
+    >>> run = tw.minimize(lambda w: w**2, 5.0, learning_rate=0.4, max_iter=3)
+    >>> tw.plot.animate(run).gif[:3]
+    b'GIF'
     """
     if path is not None and not os.fspath(path).lower().endswith(".gif"):
         raise ValueError(f"An animation is a GIF, so {os.fspath(path)} must end in .gif.")

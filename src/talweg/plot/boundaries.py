@@ -22,6 +22,9 @@ def boundary(
 
     `model` is an estimator, or a function from rows to their classes or to a score for each of
     the sorted classes. `columns` are positions or a frame's names. Others stay at their medians.
+
+    >>> x = np.random.default_rng(0).normal(size=(50, 2))
+    >>> ax = tw.plot.boundary(lambda rows: rows[:, 0] > 0, x, x.sum(axis=1) > 0)
     """
     x, y = computed(x), computed(y)
     if hasattr(x, "tocsr"):

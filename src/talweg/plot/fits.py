@@ -42,6 +42,8 @@ def fitted(
     A classifier gets its `confusion` matrix, a model of one column its curve over the data, and
     any other its `residuals`. With a `result`, the function is `model(params, x)`. Its curve, and
     that of a linear estimator, has a pointwise confidence band at `level`, unless that is None.
+
+    >>> ax = tw.plot.fitted(lambda x: 2 * x, np.arange(4.0), [0.1, 1.8, 4.2, 5.9])
     """
     x, y = computed(x), computed(y)
     predict, target = getattr(model, "predict", model), getattr(y, "name", None)
@@ -110,7 +112,10 @@ def model(
 
 
 def residuals(y: Any, predicted: Any, ax: Axes | None = None, *, target: str = "y") -> Axes:
-    """Observed minus predicted, against predicted. A good fit leaves a level, even band."""
+    """Observed minus predicted, against predicted. A good fit leaves a level, even band.
+
+    >>> ax = tw.plot.residuals([0.1, 1.8, 4.2, 5.9], [0, 2, 4, 6])
+    """
     predicted, y = _paired(predicted, y, "predicted")
     ax = style.prepared(ax)
     with np.errstate(all="ignore"):
@@ -121,7 +126,10 @@ def residuals(y: Any, predicted: Any, ax: Axes | None = None, *, target: str = "
 
 
 def confusion(y: Any, predicted: Any, ax: Axes | None = None, *, target: str = "class") -> Axes:
-    """How often each observed class was predicted as each. Shades are shares of the row."""
+    """How often each observed class was predicted as each. Shades are shares of the row.
+
+    >>> ax = tw.plot.confusion(["cat", "dog", "dog"], ["cat", "cat", "dog"])
+    """
     predicted, y = _paired(predicted, y, "predicted", None)
     classes, codes = np.unique(np.concatenate([y, predicted]), return_inverse=True)
     if len(classes) > _MOST_CLASSES:

@@ -39,6 +39,10 @@ def curve(
     """The cost along one parameter, with the numbered iterates hopping on it.
 
     `parameter` is a position or a name such as "weights[2]". `names` replaces names in labels.
+
+    >>> run = tw.minimize(lambda w: w**2, 5.0, learning_rate=0.4, max_iter=3)
+    >>> tw.plot.curve(run, names={"w": "weight"}).get_xlabel()
+    'weight'
     """
     section = Section(result, [parameter], names)
     ax = style.prepared(ax)
@@ -61,6 +65,9 @@ def contour(
 
     `parameters` are positions or names; any others stay at their final values. Paths that reach
     the same minimum have the same colour. A list or a dict of runs on one cost race on one map.
+
+    >>> run = tw.minimize(lambda w: w @ w + w[0] ** 2, [4, 3], learning_rate=0.1, max_iter=5)
+    >>> ax = tw.plot.contour(run, xlim=(-5, 5), ylim=(-4, 4))
     """
     if isinstance(parameters, str) or len(parameters) != 2:
         raise ValueError(f"A map needs two parameters, not {parameters!r}.")

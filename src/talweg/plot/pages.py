@@ -49,7 +49,12 @@ img {{ display: block; max-width: 100%; margin: 2rem 0 }}
 
 
 def check(path: str | os.PathLike[str]) -> None:
-    """Refuse a file name whose suffix is no picture format."""
+    """Refuse a file name whose suffix is no picture format.
+
+    >>> tw.plot.check("fit.doc")
+    Traceback (most recent call last):
+    ValueError: ...
+    """
     if Path(path).suffix.lower() not in _SUFFIXES:
         raise ValueError(
             f"{os.fspath(path)} names no picture format. End it in one of {', '.join(_SUFFIXES)}."
@@ -57,7 +62,10 @@ def check(path: str | os.PathLike[str]) -> None:
 
 
 def save(picture: Any, path: str | os.PathLike[str]) -> None:
-    """Write what a drawing function returned, in the format of the suffix, and close it."""
+    """Write what a drawing function returned, in the format of the suffix, and close it.
+
+    >>> tw.plot.save(tw.plot.residuals([1, 3], [2, 2]), "residuals.svg")
+    """
     check(path)
     with replacing(path) as temporary:
         _write(picture, temporary, Path(path).suffix[1:].lower())
@@ -70,6 +78,9 @@ def report(
 
     Under the verdict's `message` come the `blocks`: a string is a paragraph, a list of rows is a
     table whose first row is the header, and anything else is a picture, which is closed.
+
+    >>> run = tw.minimize(lambda w: w**2, 5.0, learning_rate=0.4, max_iter=3)
+    >>> tw.plot.report("run.html", "A parabola", run.message, ["Three steps.", run.plot()])
     """
     page = _PAGE.format(
         title=escape(title),

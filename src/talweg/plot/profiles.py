@@ -29,6 +29,9 @@ def profile(
 
     `parameter` is one of `result.names`, or a position among those. The rise is in units of χ², so
     it is 1 at one standard error on the parabola that a Wald interval assumes, which is dashed.
+
+    >>> result = tw.least_squares(lambda w, y: w - y, 0.0, data=[1, 2, 3, 6])
+    >>> ax = tw.plot.profile(result, level=0.9)
     """
     require_fraction("level", level)
     lead, covariance = _position(only(result), parameter), result._covariance(kind, clusters)

@@ -23,6 +23,9 @@ def result(result: Result, ax: Any = None, **options: Any) -> Any:
 
     One parameter gives a `curve`, and two a `contour`. More give the `history` and a map over
     the two that moved most, as an array of axes. If `ax` is a single one, it gets the map.
+
+    >>> run = tw.minimize(lambda w: w**2, 5.0, learning_rate=0.4, max_iter=3)
+    >>> ax = tw.plot.result(run)
     """
     size = only(result)._parameters.size
     mapped = "parameters" in options or (result._problem is not None and size <= _LARGEST_MAPPED)
@@ -49,6 +52,9 @@ def history(results: Result | Runs, ax: Any = None) -> Any:
 
     `ax` holds up to three axes, which get those quantities in that order. A run with
     held-out rows also shows their cost.
+
+    >>> run = tw.minimize(lambda w: w**2, 5.0, learning_rate=0.4, max_iter=3)
+    >>> cost, gradient_norm, rate = tw.plot.history(run)
     """
     runs = {"": results} if isinstance(results, Result) else labelled(results)
     if ax is None:
@@ -74,6 +80,9 @@ def compare(results: Runs, ax: Any = None, **options: Any) -> Any:
     iteration; `ax` then has one pair of axes for each run, and may have another for the costs.
     The panels have the same limits. Other runs share a `history`.
     `options` are those of `curve` or `contour`.
+
+    >>> runs = {f"rate {a}": tw.minimize(np.square, 5.0, learning_rate=a) for a in (0.1, 0.6)}
+    >>> axes = tw.plot.compare(runs)
     """
     runs = labelled(results)
     small = all(run._problem and run._parameters.size <= 2 for run in runs.values())

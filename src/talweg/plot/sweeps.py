@@ -30,6 +30,8 @@ def sweep(
 
     A rate diverges if its run says so, or ends above its start. The default `rates` cover the
     four decades below the first that does. `options` are those of `talweg.minimize`.
+
+    >>> ax = tw.plot.sweep(lambda w: w**2, 5.0, rates=[0.1, 0.5, 0.9, 1.1], max_iter=5)
     """
     if options.get("checkpoint") is not None:
         raise ValueError("A checkpoint holds one run, so sweep takes none.")

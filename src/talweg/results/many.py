@@ -95,6 +95,10 @@ class Results:
 
     `results[k]` is the `Result` of fit k, whose history holds only its end. `groups` are the sorted
     labels, or None. Pickled or copied results leave the cost and the data behind.
+
+    >>> fits = tw.minimize_each(lambda w, y: (w - y) ** 2, 0.0, tw.each([[1, 3], [5, 9]]))
+    >>> len(fits), fits.cost.round(6), fits[0].converged
+    (2, array([1., 4.]), True)
     """
 
     def __init__(
@@ -113,6 +117,12 @@ class Results:
 
     @cached_property
     def status(self) -> np.ndarray:
+        """The status of each fit, as an array of strings.
+
+        >>> fits = tw.minimize_each(lambda w, y: (w - y) ** 2, 0.0, tw.each([[1, 3], [5, 9]]))
+        >>> print(fits.status)
+        ['converged' 'converged']
+        """
         return np.array([status.value for status in _STATUSES])[self._ends.codes]
 
     def __len__(self) -> int:
@@ -145,13 +155,24 @@ class Results:
         return Result(self._parameters, problem, point, verdict, history, [], refits)
 
     def standard_errors(self, kind: str = "sandwich") -> Any:
-        """Those of each fit's `Result`, in the form of `params`; NaN where there are none."""
+        """Those of each fit's `Result`, in the form of `params`; NaN where there are none.
+
+        >>> fits = tw.minimize_each(lambda w, y: (w - y) ** 2, 0.0, tw.each([[1, 3], [5, 9]]))
+        >>> fits.standard_errors("least_squares").round(6)
+        array([1., 2.])
+        """
         if kind not in self._errors:
             self._errors[kind] = self._flat_errors(np.arange(len(self)), kind)
         return self._parameters.unflatten(self._errors[kind].copy())
 
     def summary(self, kind: str | None = "sandwich") -> Summary:
-        """A count of the verdicts, and a row for each of the first fits."""
+        """A count of the verdicts, and a row for each of the first fits.
+
+        >>> fits = tw.minimize_each(lambda w, y: (w - y) ** 2, 0.0, tw.each([[1, 3], [5, 9]]))
+        >>> print(fits.summary())
+        2 fits: 2 converged
+        ...
+        """
         shown, size = np.arange(min(len(self), _MOST_FITS)), self._parameters.size
         columns = range(min(size, _MOST_PARAMETERS))
         known = kind and (self._source or kind in self._errors)

@@ -32,7 +32,13 @@ _LEFT_BEHIND = "_problem", "_refits", "_deferred"  # which hold the cost and the
 
 
 class ConvergenceWarning(UserWarning):
-    """A run ended without a minimum, and not at the user's own request."""
+    """A run ended without a minimum, and not at the user's own request.
+
+    >>> import warnings
+    >>> with warnings.catch_warnings(action="ignore", category=tw.ConvergenceWarning):
+    ...     print(tw.minimize(lambda w: -w, 0.0).status)
+    unbounded
+    """
 
 
 class Result:
@@ -40,6 +46,10 @@ class Result:
 
     A pickled or copied result leaves the cost and the data behind. It keeps the standard errors
     that had been computed by then.
+
+    >>> result = tw.minimize(lambda w: (w["a"] - 3) ** 2 + 1, {"a": 0.0})
+    >>> print(result.status, result.params["a"].round(6), round(result.cost, 6))
+    converged 3.0 1.0
     """
 
     _kind = "sandwich"  # what "auto" stands for; `least_squares` sets its own
@@ -93,26 +103,49 @@ class Result:
 
     @cached_property
     def history(self) -> History:
-        """The iterates. Epochs that the run had no need to evaluate are evaluated now."""
+        """The iterates. Epochs that the run had no need to evaluate are evaluated now.
+
+        >>> tw.minimize(lambda w: w**2, 5.0, learning_rate=0.1, max_iter=2).history.cost
+        array([25.  , 16.  , 10.24])
+        """
         history = completed(*self._deferred, self._point)
         return history.shaped(self._parameters, self._validation)
 
     @property
     def converged(self) -> bool:
+        """Whether the point passed the check for a local minimum.
+
+        >>> tw.minimize(np.cosh, 5.0, max_iter=1).converged
+        False
+        """
         return self.status is Status.CONVERGED
 
     @property
     def minima(self) -> list[Result]:
-        """The distinct results of the starts, best first. The first is this one."""
+        """The distinct results of the starts, best first. The first is this one.
+
+        >>> result = tw.minimize(lambda w: (w**2 - 1) ** 2 + 0.1 * w, 2.0, starts=[-2.0])
+        >>> [round(float(minimum.params), 2) for minimum in result.minima]
+        [-1.01, 0.99]
+        """
         return [self, *self._others]
 
     @property
     def names(self) -> list[str]:
-        """Of the flattened parameters, in the order of `covariance`."""
+        """The names of the flattened parameters, in the order of `covariance`.
+
+        >>> tw.minimize(lambda w: w["a"] @ w["a"] + w["b"] ** 2, {"a": [1, 1], "b": 1}).names
+        ['a[0]', 'a[1]', 'b']
+        """
         return [*map(self._parameters.name, range(self._parameters.size))]
 
     def covariance(self, kind: str = "auto", *, clusters: Any = None) -> np.ndarray:
-        """The matrix over the flattened parameters, with NaN where `standard_errors` has it."""
+        """The matrix over the flattened parameters, with NaN where `standard_errors` has it.
+
+        >>> result = tw.least_squares(lambda w, y: w - y, 0.0, data=[1, 2, 3, 6])
+        >>> result.covariance().round(3)
+        array([[1.167]])
+        """
         if (size := self._parameters.size) > _LARGEST_COVARIANCE:
             raise ValueError(
                 f"A covariance matrix is limited to {_LARGEST_COVARIANCE:,} parameters, and there "
@@ -127,6 +160,10 @@ class Result:
         for which each observation has a label. "likelihood" is for a cost that is a negative
         log-likelihood, "least_squares" for a squared residual of constant variance, and
         "chi_square" for Σ(r/σ)² with known σ. "auto" is the first, or after `least_squares` that.
+
+        >>> result = tw.least_squares(lambda w, y: w - y, 0.0, data=[1, 2, 3, 6])
+        >>> print(result.standard_errors().round(2), result.standard_errors("sandwich").round(2))
+        1.08 0.94
         """
         return self._parameters.unflatten(self._covariance(kind, clusters).errors.copy())
 
@@ -145,6 +182,10 @@ class Result:
         "wald" goes a multiple of the standard error each way. "profile" goes to where the cost,
         minimised over the other parameters, has risen by as much, and is infinite if it never
         does. "bootstrap" fits `resamples` draws of the observations or clusters, whatever `kind`.
+
+        >>> result = tw.least_squares(lambda w, y: w - y, 0.0, data=[1, 2, 3, 6])
+        >>> np.round(result.intervals(level=0.9), 2)
+        array([0.46, 5.54])
         """
         require_fraction("level", level)
         if method not in intervals.METHODS:
@@ -171,7 +212,12 @@ class Result:
     def derived(
         self, function: Callable[[Any], Any], kind: str = "auto", *, clusters: Any = None
     ) -> tuple[Any, Any]:
-        """`function(params)` and its standard error, by the delta method. An array gives a band."""
+        """`function(params)` and its standard error, by the delta method. An array gives a band.
+
+        >>> result = tw.least_squares(lambda w, y: w - y, 0.0, data=[1, 2, 3, 6])
+        >>> np.round(result.derived(lambda w: w**2), 2)
+        array([9.  , 6.48])
+        """
         covariance = self._covariance(kind, clusters)
         value, error = derived(function, self._parameters, self._point.x, covariance)
         if covariance.information and any(np.isnan(each).any() for each in nesting.leaves(error)):
@@ -181,7 +227,14 @@ class Result:
     def summary(
         self, kind: str | None = "auto", *, level: float = 0.95, clusters: Any = None
     ) -> Summary:
-        """The verdict and a table of estimates, with errors and intervals of this `kind` if any."""
+        """The verdict and a table of estimates, with errors and intervals of this `kind` if any.
+
+        >>> result = tw.least_squares(lambda w, y: w - y, 0.0, data=[1, 2, 3, 6])
+        >>> print(result.summary())
+        converged: ...
+        parameter  estimate  std. error (least_squares)  95% low  95% high
+        w              3.00                        1.08    -0.44      6.44
+        """
         require_fraction("level", level)
         kind = kind and self._named(kind, clusters)
         known = self._problem is not None or (kind in self._errors and clusters is None)
@@ -193,7 +246,10 @@ class Result:
         return Summary.of(above, self.notes, names, self._point.x, covariance, label, level)
 
     def plot(self, **options: Any) -> Any:
-        """Draw the run, as `talweg.plot.result` does."""
+        """Draw the run, as `talweg.plot.result` does.
+
+        >>> ax = tw.minimize(lambda w: w**2, 5.0, learning_rate=0.1).plot()
+        """
         return importlib.import_module("talweg.plot").result(self, **options)
 
     def __repr__(self) -> str:

@@ -36,7 +36,7 @@ def minimize_each(
 ) -> Results:
     """`minimize`, once for each label in `groups` or for each entry of what `each` wraps.
 
-    >>> fits = minimize_each(lambda w, y: (w - y) ** 2, 0.0, [1, 7, 3], groups=["a", "b", "a"])
+    >>> fits = tw.minimize_each(lambda w, y: (w - y) ** 2, 0.0, [1, 7, 3], groups=["a", "b", "a"])
     >>> fits.groups, fits.params
     (array(['a', 'b'], dtype='<U1'), array([2., 7.]))
 

@@ -13,7 +13,12 @@ from talweg.numerics.arguments import require_fraction, require_number, whole
 
 @dataclass(frozen=True)
 class Shrink:
-    """Run at a constant rate; if that fails, start again at `factor` times the rate."""
+    """Run at a constant rate; if that fails, start again at `factor` times the rate.
+
+    >>> result = tw.minimize(np.square, 5.0, learning_rate=tw.rates.Shrink(initial=1.6))
+    >>> print(result.history.learning_rate[-1].round(3))
+    0.8
+    """
 
     initial: float = 1.0
     factor: float = 0.5
@@ -25,7 +30,12 @@ class Shrink:
 
 @dataclass(frozen=True)
 class Halve:
-    """Halve the rate whenever progress slows. A step that raises the cost is taken back."""
+    """Halve the rate whenever progress slows. A step that raises the cost is taken back.
+
+    >>> result = tw.minimize(np.square, 5.0, learning_rate=tw.rates.Halve(initial=1.6))
+    >>> print(result.history.learning_rate[1].round(3))
+    0.8
+    """
 
     initial: float = 1.0
 
@@ -35,12 +45,22 @@ class Halve:
 
 @dataclass(frozen=True)
 class Steepest:
-    """At every step, the rate that lowers the cost most: an exact line search."""
+    """At every step, the rate that lowers the cost most: an exact line search.
+
+    >>> result = tw.minimize(np.square, 5.0, learning_rate=tw.rates.Steepest())
+    >>> print(result.history.learning_rate[1].round(3))
+    0.5
+    """
 
 
 @dataclass(frozen=True)
 class Backtrack:
-    """At every step, shorten the rate until the cost falls by `sufficient`·rate·|g|² (Armijo)."""
+    """At every step, shorten the rate until the cost falls by `sufficient`·rate·|g|² (Armijo).
+
+    >>> result = tw.minimize(np.square, 5.0, learning_rate=tw.rates.Backtrack(factor=0.1))
+    >>> print(result.history.learning_rate[1].round(3))
+    0.1
+    """
 
     initial: float = 1.0
     factor: float = 0.5
@@ -65,7 +85,12 @@ class Schedule:
 
 @dataclass(frozen=True)
 class Constant(Schedule):
-    """The same rate throughout, as when `learning_rate` is a number."""
+    """The same rate throughout, as when `learning_rate` is a number.
+
+    >>> result = tw.minimize(np.square, 5.0, learning_rate=tw.rates.Constant(0.1))
+    >>> print(result.history.learning_rate[-1].round(3))
+    0.1
+    """
 
     rate: float
 
@@ -126,7 +151,12 @@ class _Timed(Schedule):
 
 @dataclass(frozen=True)
 class Exponential(_Timed):
-    """rate·factor^u: a smooth fall by `factor` over each length."""
+    """rate·factor^u: a smooth fall by `factor` over each length.
+
+    >>> schedule = tw.rates.Exponential(1.0, steps=2)
+    >>> [round(schedule(count), 2) for count in range(5)]
+    [1.0, 0.71, 0.5, 0.35, 0.25]
+    """
 
     factor: float = 0.5
 
@@ -140,7 +170,12 @@ class Exponential(_Timed):
 
 @dataclass(frozen=True)
 class Step(Exponential):
-    """rate·factor^⌊u⌋: a drop by `factor` after each length."""
+    """rate·factor^⌊u⌋: a drop by `factor` after each length.
+
+    >>> schedule = tw.rates.Step(1.0, steps=2)
+    >>> [round(schedule(count), 2) for count in range(5)]
+    [1.0, 1.0, 0.5, 0.5, 0.25]
+    """
 
     def _elapsed(self, first: int, number: int, epoch: int) -> np.ndarray:
         return np.floor(super()._elapsed(first, number, epoch))
@@ -148,7 +183,12 @@ class Step(Exponential):
 
 @dataclass(frozen=True)
 class InverseTime(_Timed):
-    """rate / (1 + u): half the rate after one length, a third after two."""
+    """rate / (1 + u): half the rate after one length, a third after two.
+
+    >>> schedule = tw.rates.InverseTime(1.0, steps=1)
+    >>> [round(schedule(count), 2) for count in range(5)]
+    [1.0, 0.5, 0.33, 0.25, 0.2]
+    """
 
     def rates(self, first: int, number: int, epoch: int) -> np.ndarray:
         return self.rate / (1 + self._elapsed(first, number, epoch))
@@ -156,7 +196,12 @@ class InverseTime(_Timed):
 
 @dataclass(frozen=True)
 class Cosine(_Timed):
-    """Half a cosine wave from `rate` down to `final` over the length, and `final` from then on."""
+    """Half a cosine wave from `rate` down to `final` over the length, and `final` from then on.
+
+    >>> schedule = tw.rates.Cosine(1.0, steps=3)
+    >>> [round(schedule(count), 2) for count in range(5)]
+    [1.0, 0.75, 0.25, 0.0, 0.0]
+    """
 
     final: float = 0.0
 
@@ -171,7 +216,12 @@ class Cosine(_Timed):
 
 @dataclass(frozen=True)
 class Warmup(_Timed):
-    """`rate` (a number or a schedule), times a ramp that reaches 1 at the length's last update."""
+    """`rate` (a number or a schedule), times a ramp that reaches 1 at the length's last update.
+
+    >>> schedule = tw.rates.Warmup(1.0, steps=4)
+    >>> [round(schedule(count), 2) for count in range(5)]
+    [0.25, 0.5, 0.75, 1.0, 1.0]
+    """
 
     def _validate(self) -> None:
         object.__setattr__(self, "rate", schedule(self.rate))

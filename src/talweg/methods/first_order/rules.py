@@ -20,6 +20,12 @@ class Rule:
 
     A gradient that is longer than `clip_norm` is scaled down to that length before the rule sees
     it (Pascanu, Mikolov and Bengio 2013).
+
+    >>> class Sign(tw.methods.Rule):
+    ...     def update(self, w, gradient, count):
+    ...         return np.sign(gradient), 1 / (abs(gradient) + 1e-8)
+    >>> tw.minimize(np.square, 5.0, method=Sign(), learning_rate=1, max_iter=2).history.params
+    array([5., 4., 3.])
     """
 
     clip_norm: float | None = field(default=None, kw_only=True)
@@ -57,7 +63,12 @@ class Rule:
 
 @dataclass(frozen=True)
 class GD(Rule):
-    """Gradient descent: w ← w − α·g."""
+    """Gradient descent: w ← w − α·g.
+
+    >>> rule = tw.methods.GD()
+    >>> tw.minimize(np.square, 5.0, method=rule, learning_rate=0.1, max_iter=2).history.params
+    array([5. , 4. , 3.2])
+    """
 
     def update(self, w: Any, gradient: Any, count: Any, *slots: Any) -> tuple[Any, ...]:
         return gradient, 1.0
@@ -68,12 +79,22 @@ class GD(Rule):
 
 @dataclass(frozen=True)
 class SGD(GD):
-    """Gradient descent with one row a step, unless `batch_size` says otherwise."""
+    """Gradient descent with one row a step, unless `batch_size` says otherwise.
+
+    >>> options = {"method": tw.methods.SGD(), "learning_rate": 0.25, "shuffle": False}
+    >>> tw.minimize(lambda w, y: (w - y) ** 2, 0.0, [4, 8], max_iter=1, **options).history.params
+    array([0., 5.])
+    """
 
 
 @dataclass(frozen=True)
 class Momentum(Rule):
-    """The heavy ball (Polyak 1964): v ← β·v + g, w ← w − α·v."""
+    """The heavy ball (Polyak 1964): v ← β·v + g, w ← w − α·v.
+
+    >>> rule = tw.methods.Momentum(beta=0.5)
+    >>> tw.minimize(np.square, 5.0, method=rule, learning_rate=0.1, max_iter=2).history.params
+    array([5. , 4. , 2.7])
+    """
 
     beta: float = 0.9
     slots = 1
@@ -98,7 +119,12 @@ class Momentum(Rule):
 
 @dataclass(frozen=True)
 class Nesterov(Momentum):
-    """Momentum that looks ahead (Sutskever et al. 2013): v ← β·v + g, w ← w − α·(g + β·v)."""
+    """Momentum that looks ahead (Sutskever et al. 2013): v ← β·v + g, w ← w − α·(g + β·v).
+
+    >>> rule = tw.methods.Nesterov(beta=0.5)
+    >>> tw.minimize(np.square, 5.0, method=rule, learning_rate=0.1, max_iter=2).history.params
+    array([5. , 3.5, 2.2])
+    """
 
     def update(self, w: Any, gradient: Any, count: Any, *slots: Any) -> tuple[Any, ...]:
         _, gain, velocity = super().update(w, gradient, count, *slots)
@@ -110,7 +136,12 @@ class Nesterov(Momentum):
 
 @dataclass(frozen=True)
 class Adagrad(Rule):
-    """Duchi, Hazan and Singer 2011: s ← s + g², w ← w − α·g / (√s + ε)."""
+    """Duchi, Hazan and Singer 2011: s ← s + g², w ← w − α·g / (√s + ε).
+
+    >>> rule = tw.methods.Adagrad()
+    >>> tw.minimize(np.square, 5.0, method=rule, learning_rate=0.1, max_iter=1).history.params
+    array([5. , 4.9])
+    """
 
     epsilon: float = 1e-8
     slots = 1
@@ -130,7 +161,12 @@ class Adagrad(Rule):
 
 @dataclass(frozen=True)
 class RMSprop(Rule):
-    """Tieleman and Hinton 2012: s ← ρ·s + (1 − ρ)·g², w ← w − α·g / (√s + ε)."""
+    """Tieleman and Hinton 2012: s ← ρ·s + (1 − ρ)·g², w ← w − α·g / (√s + ε).
+
+    >>> rule = tw.methods.RMSprop(decay=0.75)
+    >>> tw.minimize(np.square, 5.0, method=rule, learning_rate=0.1, max_iter=1).history.params
+    array([5. , 4.8])
+    """
 
     decay: float = 0.9
     epsilon: float = 1e-8
@@ -153,6 +189,10 @@ class Adam(Rule):
 
     m ← β₁·m + (1 − β₁)·g, s ← β₂·s + (1 − β₂)·g², and with m̂ = m / (1 − β₁ᵗ) and
     ŝ = s / (1 − β₂ᵗ), w ← w − α·(m̂ / (√ŝ + ε) + λ·w).
+
+    >>> rule = tw.methods.Adam(weight_decay=0.2)
+    >>> tw.minimize(np.square, 5.0, method=rule, learning_rate=0.1, max_iter=1).history.params
+    array([5. , 4.8])
     """
 
     beta1: float = 0.9
