@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 import talweg as tw
 from talweg.driver.progress import Bar
@@ -52,9 +53,10 @@ def test_a_callback_changes_neither_the_end_nor_a_bit():
     }
     alone, watched = fit(**options), fit(**options, callback=lambda state: None)
     assert alone.converged and np.array_equal(alone.history.cost, watched.history.cost)
+    assert alone.evaluations == watched.evaluations
 
 
-def test_what_the_bar_has_shown_is_neither_counted_nor_evaluated_again(monkeypatch, passes):
+def test_what_the_bar_has_shown_is_not_counted_or_evaluated_again(monkeypatch, passes):
     unseen = fit(tol=0).evaluations
     monkeypatch.setattr("talweg.driver.progress.DELAY", 0)
     monkeypatch.setattr(Bar, "show", lambda *_: None)
@@ -77,12 +79,23 @@ def test_the_best_iterate_has_its_own_cost():
     assert_true_to_its_params(result.history)
 
 
-def test_overwritten_data_give_no_wrong_history():
-    targets = Y.copy()
-    result = fit((X, targets), tol=0)
-    targets += 1
-    with pytest.warns(RuntimeWarning, match="data have changed"):
-        assert np.isnan(result.history.cost[1:-1]).all()
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+@pytest.mark.parametrize("starts", [1, 2])
+def test_the_data_may_be_overwritten_after_the_run(form, starts):
+    rows, targets, weights = form(X), Y.copy(), np.ones(len(Y))
+    result = fit((rows, targets), sample_weight=weights, starts=starts, tol=0)
+    rows *= 2
+    targets[0], weights[1] = 9, 9
+    for minimum in result.minima:
+        assert_true_to_its_params(minimum.history)
+
+
+def test_rows_that_are_too_large_to_keep_are_evaluated_at_once(monkeypatch, passes):
+    monkeypatch.setattr("talweg.methods.deferred._MOST_BYTES", X.nbytes)
+    result = fit(tol=0)
+    passes.clear()
+    assert_true_to_its_params(result.history)
+    assert not passes
 
 
 def test_a_rate_that_blows_up_still_ends_the_run_early():
@@ -91,8 +104,9 @@ def test_a_rate_that_blows_up_still_ends_the_run_early():
     assert result.iterations < 6 and np.isfinite(result.cost)
 
 
-def test_a_run_that_leaves_the_domain_unseen_ends_inside_it():
+def test_a_run_that_leaves_the_domain_unseen_ends_at_its_last_iterate_inside():
     options = {"batch_size": 2, "learning_rate": 0.1, "max_iter": 9, "tol": 0}
     with pytest.warns(tw.ConvergenceWarning, match="diverged"):
         result = tw.minimize(lambda w, x: x * np.log(w - 10) / 1e4 + w, 10.5, np.ones(4), **options)
-    assert result.params > 10 and result.cost == result.history.cost[-1]
+    assert result.history.params == pytest.approx([10.5, 10.3, 10.1], abs=1e-3)
+    assert result.iterations == 2 and result.cost == result.history.cost[-1]

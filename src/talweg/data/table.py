@@ -50,6 +50,15 @@ class Data:
         stored = sum(table.size for table in self.tables)  # a sparse matrix counts its non-zeros
         return stored / max(1, sum(math.prod(table.shape) for table in self.tables))
 
+    @property
+    def nbytes(self) -> int:
+        """What a copy would take."""
+        parts = [
+            (each,) if isinstance(each, np.ndarray) else (each.data, each.indices, each.indptr)
+            for each in self.columns
+        ]
+        return sum(array.nbytes for arrays in parts for array in arrays)
+
     def leaves(self) -> tuple[Node, ...]:
         """One row of each table."""
         return tuple(_leaf(k, table) for k, table in enumerate(self.tables))

@@ -120,6 +120,20 @@ class Run(Generic[State]):
         """Evaluate the point if it was deferred."""
         self.point = deferred.evaluated(self.point)
 
+    def rewind(self) -> None:
+        """Go back to the last iterate before the cost stopped being finite, if that went unseen."""
+        self.settle()
+        if self.problem.usable(self.point):
+            return
+        history = deferred.completed(self.history(), self.problem)
+        is_finite = np.isfinite(history.cost) & ~np.isnan(history.gradient_norm)
+        history = history.select(np.logical_and.accumulate(is_finite))
+        self.point, self.iteration = (
+            self.problem.evaluate(history.params[-1]),
+            int(history.iteration[-1]),
+        )
+        self.recorder = Recorder(self.point.x.size, history)
+
     def entry(self) -> Entry:
         if not (point := deferred.known(self.point)):
             return self.iteration, math.nan, self.point.x, self.rate, math.nan
@@ -290,6 +304,7 @@ def _unchecked(terms: Terms) -> Verdict:
 
 
 def _diverged(run: Run[State], terms: Terms) -> Verdict:
+    run.rewind()
     # An overflow on the way down may be the cost's doing and not the rate's.
     costs = run.history().cost
     if len(costs) > 1 and costs[-1] < np.nanmin(costs[:-1]):

@@ -122,8 +122,7 @@ class Multistart:
         for first, *others in starts.group(self.runs) if self.count > 1 else [self.runs]:
             results.append(result := self._end(first, notes))
             result._arrivals = [
-                completed(run.history(), run.problem, run.point).shaped(parameters)
-                for run in others
+                completed(run.history(), run.problem).shaped(parameters) for run in others
             ]
             if isinstance(self.plan.rate, Shrink) and result.converged and first.iteration:
                 result.message += f" The learning rate found is {first.rate:g}."
@@ -138,16 +137,11 @@ class Multistart:
         if self._patience and record.best and record.best_at < run.iteration:
             point, verdict, best = record.best, record.at_best(verdict), record.best_at
         costs = np.array(record.up_to(run.iteration)) if self.terms.validation else None
-        parameters = run.problem.cost.setting.parameters
+        parameters, history = run.problem.cost.setting.parameters, run.history()
+        if self.count > 1:  # or each of the minima would keep a copy of the rows
+            history = completed(history, run.problem)
         result = Result(
-            parameters,
-            run.problem,
-            evaluated(point),
-            verdict,
-            run.history(),
-            notes,
-            self.refits,
-            costs,
+            parameters, run.problem, evaluated(point), verdict, history, notes, self.refits, costs
         )
         result._best = best
         return result

@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
 
-from talweg.methods.history import History
+from talweg.methods.history import MOST_NUMBERS, History
+from talweg.numerics import work
 from talweg.numerics.problem import Point, Problem, Tally
-from talweg.objective.fallback import warn
+from talweg.objective import TracedCost
+
+_MOST_BYTES = 8 * MOST_NUMBERS  # of rows that a history may keep: as much as of iterates
 
 
 class Deferred:
     """Stands for a `Point`. To read more of it than `x` takes a pass.
 
-    That pass is not counted, since a clock decides whether the bar or a checkpoint asks for it.
+    `defer` counts that pass beforehand, so that a run takes one course whoever asks, and when.
     """
 
     def __init__(self, problem: Problem, x: np.ndarray) -> None:
@@ -32,7 +36,16 @@ class Deferred:
         return getattr(self.evaluated(), name)
 
 
+def pays(problem: Problem) -> bool:
+    """Whether passes are worth sparing, and can be made later from a graph and a copy of rows."""
+    data = problem.cost.setting.data
+    if not (problem.is_exact and data and data.is_local):
+        return False
+    return work.is_costly(problem) and data.nbytes <= _MOST_BYTES
+
+
 def defer(problem: Problem, x: np.ndarray) -> Point:
+    problem.tally.passes += 1
     return cast("Point", Deferred(problem, x))
 
 
@@ -49,21 +62,19 @@ def evaluated(point: Point) -> Point:
     return point.evaluated() if isinstance(point, Deferred) else point
 
 
+def detached(problem: Problem) -> Problem:
+    """The same on a copy of the rows, which the user is free to overwrite or unmap after a run."""
+    cost = problem.cost
+    assert isinstance(cost, TracedCost)
+    setting = replace(cost.setting, data=copy.deepcopy(cost.setting.data))
+    return replace(problem, cost=TracedCost.of_graph(setting, cost.formula.cost, cost.captured))
+
+
 @np.errstate(all="ignore")
-def completed(history: History, problem: Problem, witness: Point) -> History:
-    """`history` with the figures that are NaN there, if the cost is still as at the `witness`."""
-    if not len(missing := np.flatnonzero(np.isnan(history.cost))):
-        return history
-    now = Deferred(problem, witness.x).value
-    if abs(now - witness.value) > math.sqrt(problem.precision.value) * witness.magnitude:
-        warn(
-            "The data have changed since the run, so the history has NaN for the epochs that the "
-            "run did not evaluate. Read result.history before you overwrite the data.",
-            RuntimeWarning,
-        )
-        return history
+def completed(history: History, problem: Problem) -> History:
+    """`history` with the figures that are NaN there."""
     costs, norms = history.cost.copy(), history.gradient_norm.copy()
-    for row in missing:
+    for row in np.flatnonzero(np.isnan(costs)):
         point = Deferred(problem, history.params[row]).evaluated()
         slope = problem.slope(point)
         costs[row], norms[row] = point.value, math.sqrt(slope.dot(slope))

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from talweg.methods.deferred import completed
+from talweg.methods.deferred import completed, detached
 from talweg.methods.history import History
 from talweg.numerics.arguments import require_fraction, whole
 from talweg.numerics.problem import Point, Problem
@@ -75,7 +75,7 @@ class Result:
         self.iterations = int(history.iteration[-1])
         self.evaluations = math.ceil(problem.tally.passes) if problem else 0
         if problem and np.isnan(history.cost[:-1]).any():
-            self._deferred = history, problem
+            self._deferred: tuple[History, Problem | None] = history, detached(problem)
         else:
             self.history = history.shaped(parameters, validation)
         self._validation = validation  # the cost of every iteration, which a long history thins
@@ -108,7 +108,9 @@ class Result:
         >>> tw.minimize(lambda w: w**2, 5.0, learning_rate=0.1, max_iter=2).history.cost
         array([25.  , 16.  , 10.24])
         """
-        history = completed(*self._deferred, self._point)
+        history, problem = self._deferred
+        history = completed(history, problem) if problem else history
+        self._deferred = history, None  # which frees the copy of the rows
         return history.shaped(self._parameters, self._validation)
 
     @property

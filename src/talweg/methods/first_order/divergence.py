@@ -68,7 +68,7 @@ def explain(updater: Updater, first_value: float, count: int, reached: Point, ra
         what += unit + "s" * (count > 1)
     else:
         culprit = "gradient" if math.isfinite(reached.value) else "cost"
-        what = f"the {culprit} stopped being finite in {unit} {count}"
+        what = f"the {culprit} stopped being finite by {unit} {count}"
     start = problem.evaluate(problem.start)
     curvature = _greatest_curvature(problem, start)
     limit = (updater.rule.stability() or math.inf) / curvature if curvature > 0 else math.inf

@@ -7,14 +7,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from talweg.methods.deferred import defer, evaluated
+from talweg.methods import deferred
 from talweg.methods.first_order.divergence import Growth, explain
 from talweg.methods.first_order.rates import Constant, Schedule
 from talweg.methods.first_order.rules import Rule
 from talweg.methods.first_order.updater import Memory, Preconditioner, Updater, epoch_budget
 from talweg.methods.history import History, stride
 from talweg.methods.method import Halt, Method, Step
-from talweg.numerics import work
 from talweg.numerics.problem import Point, Problem
 
 CHEAP = 1 << 18  # operations in a step on all rows, up to which many are taken in one call
@@ -46,10 +45,7 @@ class Scheduled(Method[ScheduledState]):
         return epoch_budget(problem, self.batch)
 
     def defers(self, problem: Problem) -> bool:
-        """Only a graph on rows at hand will give the same figures later."""
-        data = problem.cost.setting.data
-        is_kept = bool(self.batch and problem.is_exact and data and data.is_local)
-        return is_kept and work.is_costly(problem)
+        return bool(self.batch) and deferred.pays(problem)
 
     def patience(self) -> float:
         """A schedule may yet lower the rate, and a swing takes its time to die down."""
@@ -79,7 +75,7 @@ class Scheduled(Method[ScheduledState]):
             sound = state.sound = state.sound or point
             if limit > 1 and self.defers(problem) and self._seems_stable(sound.x, x):
                 state.iteration += 1
-                return Step(defer(problem, x), memory.rate)
+                return Step(deferred.defer(problem, x), memory.rate)
             step = Step(problem.evaluate(x), memory.rate)
         elif state.iteration < self.by_hand or updater.work > CHEAP or problem.cost.random_at:
             rate = self.schedule(memory.count)
@@ -91,8 +87,7 @@ class Scheduled(Method[ScheduledState]):
         reached, sound, state.sound = step.point, state.sound or point, None
         state.iteration += step.iterations
         if not problem.usable(reached):
-            is_sound = problem.usable(point := evaluated(point))
-            step = Step(point, step.rate, iterations=0) if is_sound else Step(sound, step.rate)
+            step = Step(point, step.rate, iterations=0)
         else:
             steady = step.rate if isinstance(self.schedule, Constant) else None
             if not state.growth.has_blown_up(updater, sound, reached, steady):
