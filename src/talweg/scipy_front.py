@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from talweg.driver.loop import Iterate
+from talweg.driver.limits import Iterate
 from talweg.driver.minimize import minimize
 from talweg.driver.starts import NotFinite
 from talweg.methods import LBFGS

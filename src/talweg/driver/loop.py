@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
-from typing import Any, Generic, NamedTuple
+from typing import Generic
 
 import numpy as np
 
-from talweg.backends.deadline import OutOfTime, building, until
+from talweg.backends.deadline import OutOfTime, building
+from talweg.driver.limits import Iterate, Limits
 from talweg.driver.search import leaves_hope, sample_to_search, search
 from talweg.driver.stopping import Alert, Monitor, spacing
 from talweg.driver.validation import Record, Validation
@@ -31,47 +32,6 @@ _SUSPECTS = {
     "user": "compare `gradient` with the cost's own, or leave it out.",
     "finite differences": "finite differences cannot pass a kink or a jump in the cost.",
 }
-
-
-class Iterate(NamedTuple):
-    """What a callback is given after each iteration. `params` is its own copy."""
-
-    iteration: int
-    params: Any
-    cost: float
-    learning_rate: float
-    validation_cost: float | None = None
-
-
-class Terms(NamedTuple):
-    """When a run ends, and who is told on the way. Moments are on the monotonic clock."""
-
-    max_iter: int | None
-    max_time: float | None
-    deadline: float
-    ready_by: float  # when building the first derivatives is given up
-    exhaustive: bool  # run the whole budget, as with tol=0
-    callback: Callable[[Iterate], object] | None
-    resumable: bool  # whether the state is saved, so that no step may be cut short
-    validation: Validation | None = None
-    training: bool = False  # whether an update rule is to go on although there is no minimum
-    noisy: bool = False  # and although its cost has long stopped falling
-    searches: bool = True  # whether "auto" may try other starts before it gives up
-
-    def budget(self, method: Method[State], problem: Problem) -> int:
-        """The iterations that one run may take."""
-        return method.budget(problem) if self.max_iter is None else self.max_iter
-
-    def in_time(self) -> AbstractContextManager[None]:
-        """Gives up work that begins now, once it is late by more than the grace."""
-        if self.max_time is None:
-            return nullcontext()
-        return until(max(self.deadline, time.monotonic()) + grace(self.max_time))
-
-
-def grace(max_time: float | None) -> float:
-    """How late work may end: a tenth of `max_time`, or half a second."""
-    return max((max_time or 0) / 10, 0.5)
 
 
 @dataclass
@@ -161,43 +121,49 @@ class Run(Generic[State]):
 
 
 def descend(
-    run: Run[State], method: Method[State], terms: Terms, watch: Callable[[Run[State], float], None]
+    run: Run[State],
+    method: Method[State],
+    limits: Limits,
+    watch: Callable[[Run[State], float], None],
 ) -> Verdict:
     """Advance `run` to its end. `watch(run, now)` is called wherever the run could be resumed."""
-    verdict = _descend(run, method, terms, watch)
+    verdict = _descend(run, method, limits, watch)
     run.settle()
-    run.validate(terms.validation)
+    run.validate(limits.validation)
     return verdict
 
 
 def _descend(
-    run: Run[State], method: Method[State], terms: Terms, watch: Callable[[Run[State], float], None]
+    run: Run[State],
+    method: Method[State],
+    limits: Limits,
+    watch: Callable[[Run[State], float], None],
 ) -> Verdict:
-    problem, callback, validation = run.problem, terms.callback, terms.validation
-    budget = terms.budget(method, problem)
-    patience = math.inf if terms.noisy else method.patience()
-    sparing = method.defers(problem)
+    problem, callback, validation = run.problem, limits.callback, limits.validation
+    budget = limits.budget(method, problem)
+    patience = math.inf if limits.noisy else method.patience()
+    defers = method.defers(problem)
     while True:
         run.validate(validation)
         now = time.monotonic()
         watch(run, now)
         if run.diverged:
-            return _diverged(run, terms)
+            return _diverged(run, limits)
         if validation and (stop := run.validation.stop(validation.patience)):
-            return Verdict(stop.status, sentences(stop.message, _risen(run)))
+            return Verdict(stop.status, sentences(stop.message, _advice_on_a_rise(run)))
         if run.alert:
-            outcome = _respond(run, run.alert, method, terms, budget)
-        elif run.iteration >= budget or now >= terms.deadline:
-            outcome = _out_of_budget(run, method, terms, budget)
+            outcome = _respond(run, run.alert, method, limits, budget)
+        elif run.iteration >= budget or now >= limits.deadline:
+            outcome = _out_of_budget(run, method, limits, budget)
         else:
-            outcome = _advance(run, method, terms, budget, sparing)
-        is_due = not sparing or run.monitor.gap(run.iteration, sparing) == 1
+            outcome = _advance(run, method, limits, budget, defers)
+        is_due = not defers or run.monitor.gap(run.iteration, defers) == 1
         if isinstance(outcome, Verdict):
             return outcome
         run.take(outcome)
         if not outcome.iterations:
             continue
-        if is_due and not (outcome.halt or terms.exhaustive):
+        if is_due and not (outcome.halt or limits.exhaustive):
             run.alert = run.monitor.review(problem, run.iteration, outcome, patience)
             if run.alert is Alert.STUCK:
                 idle = run.iteration - run.monitor.progress_at
@@ -211,34 +177,34 @@ def _descend(
 
 
 def _advance(
-    run: Run[State], method: Method[State], terms: Terms, budget: int, sparing: bool
+    run: Run[State], method: Method[State], limits: Limits, budget: int, defers: bool
 ) -> Step | Verdict:
-    limit = 1 if terms.callback or (terms.validation and not sparing) else budget - run.iteration
-    if not terms.exhaustive and (sparing or spacing(run.iteration + 1) > 1):
-        limit = min(limit, run.monitor.gap(run.iteration, sparing))
+    limit = 1 if limits.callback or (limits.validation and not defers) else budget - run.iteration
+    if not limits.exhaustive and (defers or spacing(run.iteration + 1) > 1):
+        limit = min(limit, run.monitor.gap(run.iteration, defers))
     try:
-        with nullcontext() if terms.resumable else terms.in_time():
+        with nullcontext() if limits.resumable else limits.in_time():
             step = method.advance(run.problem, run.point, run.state, limit)
     except OutOfTime:  # a check would take as long again
-        return _out_of_budget(run, method, terms, budget) if run.underway else _unchecked(terms)
-    if terms.exhaustive and step.halt is Halt.STUCK and method.is_first_order:
+        return _out_of_budget(run, method, limits, budget) if run.underway else _unchecked(limits)
+    if limits.exhaustive and step.halt is Halt.STUCK and method.is_first_order:
         return Step(step.point, step.rate)  # it stays where it is for the rest of the budget
     return step
 
 
 def _respond(
-    run: Run[State], alert: Alert, method: Method[State], terms: Terms, budget: int
+    run: Run[State], alert: Alert, method: Method[State], limits: Limits, budget: int
 ) -> Step | Verdict:
     """Check the point. The run then ends, or goes on from there or from a lower one."""
     problem, is_stuck = run.problem, alert is Alert.STUCK
     passes = problem.tally.work
-    verdict = _check(run, terms, _effort(run, method))
+    verdict = _check(run, limits, _effort(run, method))
     may_jump = run.iteration < budget and (method.takes_shortcuts or (is_stuck and method.may_jump))
     may_jump = may_jump and not problem.cost.random_at  # the check knows only the reported cost
     lower = verdict.escape if may_jump else None
     is_end = verdict.status is not Status.STALLED or (is_stuck and lower is None)
-    may_search = may_jump and isinstance(method, Auto) and terms.searches and not run.searched
-    if is_end and may_search and (found := _search(run, verdict, terms)):
+    may_search = may_jump and isinstance(method, Auto) and limits.searches and not run.searched
+    if is_end and may_search and (found := _search(run, verdict, limits)):
         lower = found
     elif verdict.status is Status.CONVERGED:
         if lower is not None:  # its exact zeros, which the check has passed as well
@@ -249,28 +215,26 @@ def _respond(
         gain = run.point.value - lower.value  # if it is slight, the next check may follow at once
         left = gain if gain <= negligible(problem, lower, scale=0.0) else math.inf
         return Step(lower, 1.0 if math.isnan(run.rate) else run.rate, left)
-    goes_on = terms.training and verdict.limit is not None and not is_stuck
+    goes_on = limits.training and verdict.limit is not None and not is_stuck
     if verdict.status is not Status.STALLED and not goes_on:
         return verdict
     if is_stuck:
-        advice = (
-            ""
-            if verdict.lost is not None
-            else run.remark or _SUSPECTS[problem.cost.differentiation]
-        )
+        advice = run.remark or _SUSPECTS[problem.cost.differentiation]
         if problem.cost.random_at and not problem.cost.is_sampled:
             advice = _DROPPED
+        elif verdict.lost is not None:
+            advice = ""
         return Verdict(Status.STALLED, sentences(verdict.message, advice), verdict.notes)
     run.monitor.refuse(run.iteration, problem.tally.work - passes, alert)
     return Step(run.point, iterations=0)
 
 
-def _search(run: Run[State], verdict: Verdict, terms: Terms) -> Point | None:
+def _search(run: Run[State], verdict: Verdict, limits: Limits) -> Point | None:
     if not leaves_hope(run.problem, run.point, verdict):
         return None
-    with suppress(OutOfTime), terms.in_time(), building.until(terms.deadline):
+    with suppress(OutOfTime), limits.in_time(), building.until(limits.deadline):
         if small := sample_to_search(run.problem, run.point, verdict):
-            found = search(run.problem, small, run.point, verdict, terms.deadline)
+            found = search(run.problem, small, run.point, verdict, limits.deadline)
             run.searched = bool(found) or verdict.status is not Status.CONVERGED
             return found
     return None
@@ -280,43 +244,42 @@ def _effort(run: Run[State], method: Method[State]) -> Effort:
     """A rule's passes are the user's budget, so a close look at its point must be cheap."""
     is_cheap = work.affords_newton(run.problem) and not work.is_costly(run.problem)
     if run.alert is Alert.STUCK or not run.iteration:
-        return (
-            Effort.LAST if is_cheap or (run.alert and not method.is_first_order) else Effort.QUICK
-        )
+        is_warranted = run.alert and not method.is_first_order
+        return Effort.LAST if is_cheap or is_warranted else Effort.QUICK
     if method.is_first_order or run.alert in (None, Alert.OVERDUE):
         return Effort.QUICK
     return Effort.THOROUGH if run.alert is Alert.NEAR else Effort.ROUTINE
 
 
-def _check(run: Run[State], terms: Terms, effort: Effort = Effort.QUICK) -> Verdict:
+def _check(run: Run[State], limits: Limits, effort: Effort = Effort.QUICK) -> Verdict:
     if run.problem.cost.is_sampled:
         return undecided("the cost is random, and is reported for one fixed set of draws")
     try:
-        with terms.in_time():
+        with limits.in_time():
             return check(run.problem, run.point, effort)
     except OutOfTime:
-        return _unchecked(terms)
+        return _unchecked(limits)
 
 
-def _unchecked(terms: Terms) -> Verdict:
-    message = f"max_time={terms.max_time:g} ran out before the point could be checked."
+def _unchecked(limits: Limits) -> Verdict:
+    message = f"max_time={limits.max_time:g} ran out before the point could be checked."
     return Verdict(Status.BUDGET, sentences(message, "raise max_time."))
 
 
-def _diverged(run: Run[State], terms: Terms) -> Verdict:
+def _diverged(run: Run[State], limits: Limits) -> Verdict:
     run.rewind()
     # An overflow on the way down may be the cost's doing and not the rate's.
     costs = run.history().cost
     if len(costs) > 1 and costs[-1] < np.nanmin(costs[:-1]):
-        verdict = _check(run, terms)
+        verdict = _check(run, limits)
         if verdict.status is Status.UNBOUNDED:
             return verdict
     return Verdict(Status.DIVERGED, run.remark)
 
 
-def _out_of_budget(run: Run[State], method: Method[State], terms: Terms, budget: int) -> Verdict:
+def _out_of_budget(run: Run[State], method: Method[State], limits: Limits, budget: int) -> Verdict:
     if run.iteration < budget:
-        spent, advice = f"max_time={terms.max_time:g}", "raise max_time."
+        spent, advice = f"max_time={limits.max_time:g}", "raise max_time."
     else:
         spent, advice = f"max_iter={budget}", "raise max_iter."
     run.settle()
@@ -324,18 +287,18 @@ def _out_of_budget(run: Run[State], method: Method[State], terms: Terms, budget:
         point = run.problem.evaluate(underway.x)
         if point.value < run.point.value:
             run.take(Step(point, run.rate, underway=underway))
-    verdict = _check(run, terms, _effort(run, method))
+    verdict = _check(run, limits, _effort(run, method))
     if verdict.status is not Status.STALLED:
         return verdict
-    idle = 0 if terms.exhaustive else run.iteration - run.monitor.progress_at  # none is reviewed
-    if terms.noisy and idle >= method.patience():
+    idle = 0 if limits.exhaustive else run.iteration - run.monitor.progress_at  # none is reviewed
+    if limits.noisy and idle >= method.patience():
         advice = method.advice(run.rate, idle, run.monitor.moving)
-    advice = _risen(run) or advice
+    advice = _advice_on_a_rise(run) or advice
     message = sentences(f"{spent} ran out before a minimum was found.", verdict.message, advice)
     return Verdict(Status.BUDGET, message, verdict.notes)
 
 
-def _risen(run: Run[State]) -> str:
+def _advice_on_a_rise(run: Run[State]) -> str:
     """Advice for a run that the user's settings end above its start."""
     first, last = run.problem.first_value, run.point.value
     if first < last - 1e-9 * run.point.magnitude and not run.problem.constraints:

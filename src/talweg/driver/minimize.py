@@ -1,41 +1,31 @@
-"""`minimize`: checks the arguments, builds the problem, and sees the runs through."""
+"""`minimize`: its arguments, and its warning."""
 
 from __future__ import annotations
 
 import math
 import os
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar, copy_context
-from dataclasses import replace
 from functools import partial
-from numbers import Number
 from typing import Any, cast
 
 import numpy as np
 
 from talweg.backends.deadline import OutOfTime, building
 from talweg.driver.bounds import bounds
-from talweg.driver.loop import Iterate, Terms, grace
-from talweg.driver.multistart import Multistart
+from talweg.driver.call import Call
+from talweg.driver.limits import Iterate, Limits
 from talweg.driver.options import Carried, Continued, plan
-from talweg.driver.progress import Bar
-from talweg.driver.refits import REFITS
-from talweg.driver.starts import NotFinite
-from talweg.driver.validation import Patience, Validation, held_out
-from talweg.methods import Rule
-from talweg.numerics.arguments import require_fraction, require_number, whole
-from talweg.numerics.problem import Problem
-from talweg.numerics.tolerances import BATCHED_TOLERANCE, TOLERANCE
-from talweg.objective import Cost, Parameters, build
+from talweg.driver.starts import read_starts
+from talweg.driver.validation import Patience, read_held_out
+from talweg.numerics.arguments import whole
+from talweg.objective import Parameters, build
 from talweg.objective.constraints import read_constraints
 from talweg.objective.fallback import warn
-from talweg.objective.rewrites.structure import split_l1
 from talweg.optimality.verdict import Status
 from talweg.results.result import ConvergenceWarning, Result
 
-MOST_STARTS = 100_000
-_WILD = 1e15  # where a run has fled this far, the user's function is not asked
 _is_quiet = ContextVar("is quiet", default=False)
 
 
@@ -113,42 +103,13 @@ def minimize(
     A run that ends badly raises a `ConvergenceWarning`, unless the end was the user's own budget,
     patience or callback. A `KeyboardInterrupt` carries the result so far as its attribute `result`.
     """
-    began = time.monotonic()
+    limits = Limits.from_now(max_time, max_iter, tol, callback, resumable=checkpoint is not None)
     chosen = plan(method, learning_rate, batch_size, shuffle, data is not None)
-    max_iter = None if max_iter is None else whole("max_iter", max_iter, 0)
-    max_time = None if max_time == math.inf else max_time
-    if max_time is not None:
-        require_number("max_time", max_time, zero=True)
-    if tol is not None:
-        require_fraction("tol", tol, zero=True)
-    if callback is not None and not callable(callback):
-        raise TypeError(f"callback must be a function, not {callback!r:.80}.")
-    if patience is not None:
-        if not isinstance(patience, Patience):
-            patience = Patience(whole("patience", patience, 1))
-        if validation is None:
-            raise ValueError("patience watches the cost on held-out rows. Give them as validation.")
-    held = None if validation is None else held_out(validation, data, sample_weight is not None)
-    if checkpoint is not None and not isinstance(checkpoint, str | os.PathLike):
-        raise TypeError(f"checkpoint must be the path of a file, not {checkpoint!r:.80}.")
-    if seed is None and checkpoint is not None:
-        raise ValueError("A checkpoint can only be resumed with the same seed, so give one.")
-    seed = int.from_bytes(os.urandom(8)) if seed is None else whole("seed", seed, 0)
-
+    held_out = read_held_out(validation, patience, data, sample_weight is not None)
+    seed = _seed(seed, checkpoint)
     parameters = Parameters(start)
     lower, upper = bounds(parameters, lower, upper, fixed)
-    count, given = _starts(parameters, starts)
-    notes = []
-    if lower is not None:
-        inside = [np.clip(x, lower, upper) for x in given]
-        if not np.array_equal(inside, given):
-            notes += ["A start lay outside the bounds, and was moved to the nearest point inside."]
-        given = inside
-        parameters.start = given[0]
-    deadline = math.inf if max_time is None else began + max_time
-    # A call that gave up before it reached its checkpoint would never get any further.
-    ready_by = deadline + grace(max_time) if checkpoint is None else math.inf
-
+    begins = read_starts(parameters, starts, lower, upper)
     build_with = partial(
         build,
         cost,
@@ -163,84 +124,24 @@ def minimize(
         lower=lower,
         upper=upper,
         seed=seed,
-        calls=chosen.evaluations() * count,
+        calls=chosen.evaluations() * begins.total,
     )
-
-    def unstarted() -> Result:
-        """Without data, the function itself still tells the cost."""
-        value = math.nan
-        if data is None:
-            called = build_with(gradient="finite differences", seed=None)
-            value = called.value(parameters.unflatten(given[0]))
-        return Result.unstarted(parameters, value, max_time, notes)
-
-    def validation_of(cost: Cost) -> Validation | None:
-        way = None if cost.differentiation == "exact" else "finite differences"
-        return Validation.of(partial(build_with, gradient=way), held, patience) if held else None
-
     try:
-        with building.until(ready_by):
-            if limits := read_constraints(constraints, parameters, lower, upper):
-                chosen.check_constraints()
-                if patience:
-                    raise ValueError("patience picks an iterate, which may break constraints.")
-            objective = build_with(gradient=gradient)
-            watched = validation_of(objective.cost)
+        with building.until(limits.ready_by):
+            constraints = read_constraints(constraints, parameters, lower, upper)
+            call = Call(build_with, gradient, chosen, limits, tol, begins, constraints, held_out)
+        if checkpoint is not None:
+            call.keep_in(checkpoint, data is not None)
+        result = call.solve(cost, progress)
     except OutOfTime:
-        return unstarted()
-    chosen.check_random(objective.cost)
-    batch = chosen.rows_per_step(objective.cost.rows)
-    tolerance = float(tol or (BATCHED_TOLERANCE if batch else TOLERANCE))
-    terms = Terms(
-        max_iter, max_time, deadline, ready_by, tol == 0, callback, checkpoint is not None
-    )
-    if isinstance(chosen.method, Rule) and (max_iter is not None or patience is not None):
-        terms = terms._replace(training=True, noisy=chosen.is_noisy(objective.cost))
-    store = None
-    if checkpoint is not None:
-        from talweg.driver.checkpoint import Checkpoint
-        from talweg.objective.identity import identify
-
-        settings = chosen.identity() | {"seed": str(seed), "number of starts": str(count)}
-        settings["method"] += " under constraints" if limits else ""
-        settings["tolerance"] = repr(0 if terms.exhaustive else tolerance)
-        apart = watched and watched.objective
-        identity = identify(objective, given, data is not None, apart, limits)
-        store = Checkpoint(checkpoint, identity, settings)
-        if store.fallback and gradient is None:
-            objective, notes = build_with(gradient="finite differences"), notes + store.fallback
-    smooth: Cost | None = objective.cost
-    while smooth:
-        problem = Problem(used := smooth, given[0], objective.l1, lower, upper, tolerance, seed)
-        problem.constraints = limits
-        if meter := getattr(type(cost), "_meter", None):  # a front's wrapper, which counts passes
-            meter(cost, problem)
-        bar = Bar(terms, count, "epoch" if batch else "step", progress is None or bool(progress))
-        try:
-            with building.until(ready_by):
-                if chosen.rate is None and not smooth.random_at:
-                    problem = _with_l1_apart(problem)
-                if watched and smooth.differentiation != watched.objective.differentiation:
-                    watched = validation_of(smooth)
-            terms = terms._replace(validation=watched)
-            search = Multistart(problem, chosen, terms, given, count, notes, bar, store, REFITS)
-            result = search.run()
-        except OutOfTime:
-            return unstarted()
-        except NotFinite as error:
-            if not (smooth := smooth.fallback_at(given[0])):
-                raise ValueError(*error.args) from None
-            continue
-        # If the trace proves wrong where the run ended, start again on the function itself.
-        wild = result.status is Status.DIVERGED or np.abs(result._point.x).max() > _WILD
-        smooth = None if wild and not result.converged else smooth.fallback_at(result._point.x)
-        if smooth and store:
-            store.begin_again(list(smooth.notes))
-        elif not smooth and limits and (called := limits.fallback_at(result._point.x)):
-            smooth, limits, store = used, called, None
+        value = math.nan
+        if data is None:  # then the function itself still tells the cost
+            called = build_with(gradient="finite differences", seed=None)
+            value = called.value(parameters.unflatten(parameters.start))
+        return Result.unstarted(parameters, value, max_time, begins.notes)
     if isinstance(method, Continued):
-        method.state = cast("Carried", search.runs[-1].state)
-    if not (result.converged or _is_as_asked(result, terms) or _is_quiet.get()):
+        method.state = cast("Carried", call.multistart.runs[-1].state)
+    if not (result.converged or _is_as_asked(result, call.limits) or _is_quiet.get()):
         warn(result.message, ConvergenceWarning)
     return result
 
@@ -252,32 +153,17 @@ def quietly(*arguments: Any, **options: Any) -> Result:
     return context.run(minimize, *arguments, **options)
 
 
-def _is_as_asked(result: Result, terms: Terms) -> bool:
+def _seed(seed: Any, checkpoint: Any) -> int:
+    if checkpoint is not None:
+        if not isinstance(checkpoint, str | os.PathLike):
+            raise TypeError(f"checkpoint must be the path of a file, not {checkpoint!r:.80}.")
+        if seed is None:
+            raise ValueError("A checkpoint can only be resumed with the same seed, so give one.")
+    return int.from_bytes(os.urandom(8)) if seed is None else whole("seed", seed, 0)
+
+
+def _is_as_asked(result: Result, limits: Limits) -> bool:
     """Whether the user's own settings ended the run. In training, weights may grow for ever."""
     if result.status is Status.BUDGET:
-        return terms.max_iter is not None or time.monotonic() >= terms.deadline
-    return result.status is Status.STOPPED or (terms.training and result._limit is not None)
-
-
-def _with_l1_apart(problem: Problem) -> Problem:
-    """The same J, with an l1 term that was written into the cost moved to where zeros are exact."""
-    if not (parts := split_l1(problem.cost)):
-        return problem
-    return replace(problem, cost=parts[0], l1=parts[1] + (0 if problem.l1 is None else problem.l1))
-
-
-def _starts(parameters: Parameters, starts: Any) -> tuple[int, list[np.ndarray]]:
-    """How many starts there are, and those of them that are given."""
-    given = [parameters.start]
-    if starts is None:
-        return 1, given
-    if isinstance(starts, Number):
-        count = whole("starts", starts, 1)
-    elif isinstance(starts, Mapping | str) or not np.iterable(starts):
-        raise TypeError(f"starts must be a number or a list of starts, not {starts!r:.80}.")
-    else:
-        given += [parameters.flatten(each, f"starts[{k}]") for k, each in enumerate(starts)]
-        count = len(given)
-    if count > MOST_STARTS:
-        raise ValueError(f"starts is limited to {MOST_STARTS:,}, and there are {count:,}.")
-    return count, given
+        return limits.max_iter is not None or time.monotonic() >= limits.deadline
+    return result.status is Status.STOPPED or (limits.training and result._limit is not None)

@@ -14,7 +14,8 @@ from talweg.backends.deadline import building
 from talweg.backends.threads import serial_blas
 from talweg.driver import search, starts
 from talweg.driver.lanes.jobs import least_fits
-from talweg.driver.loop import INTERRUPTED, Run, Terms, descend
+from talweg.driver.limits import Limits
+from talweg.driver.loop import INTERRUPTED, Run, descend
 from talweg.driver.options import Plan
 from talweg.driver.progress import Bar
 from talweg.driver.stopping import Alert
@@ -42,7 +43,7 @@ class Multistart:
 
     problem: Problem
     plan: Plan
-    terms: Terms
+    limits: Limits
     given: list[np.ndarray]
     count: int
     notes: list[str]
@@ -66,7 +67,7 @@ class Multistart:
 
     def _run_all(self) -> None:
         runs = self.runs
-        with building.until(self.terms.ready_by):
+        with building.until(self.limits.ready_by):
             points = [starts.first_point(self.problem, x, k) for k, x in enumerate(self.given)]
         ends: list[Point] = []
         if self._suits_lanes():
@@ -77,7 +78,7 @@ class Multistart:
             if index == len(runs):
                 given = index < len(points)
                 point = points[index] if given else starts.draw(self.problem, index)
-                with building.until(math.inf if runs else self.terms.ready_by):
+                with building.until(math.inf if runs else self.limits.ready_by):
                     runs.append(self._begin(point, 0))
                 if ends and index >= len(points) - len(ends):
                     # An end at zero says nothing of the parameters' sizes.
@@ -85,24 +86,25 @@ class Multistart:
             self._finish(index)
             stopped = runs[index].status is Status.STOPPED  # which patience does to one start only
             stopped = stopped and not runs[index].validation.stop(self._patience)
-            if stopped or time.monotonic() >= self.terms.deadline:
+            if stopped or time.monotonic() >= self.limits.deadline:
                 break
-        if self.checkpoint and not any(
-            run.underway for run in runs
-        ):  # that was saved at the deadline
+        # A run that is within an epoch was saved at the deadline.
+        if self.checkpoint and not any(run.underway for run in runs):
             self.checkpoint.save(runs)
 
     def _suits_lanes(self) -> bool:
         """Whether there are many starts, and nobody follows or limits their steps."""
-        terms = self.terms
+        limits = self.limits
         if self.count < _FEWEST_IN_LANES or not isinstance(self.plan.method, Auto | Newton):
             return False
-        is_followed = self.checkpoint or terms.callback or terms.validation or terms.exhaustive
-        return not is_followed and terms.max_iter is None and self.count >= least_fits(self.problem)
+        is_followed = self.checkpoint or limits.callback or limits.validation or limits.exhaustive
+        return (
+            not is_followed and limits.max_iter is None and self.count >= least_fits(self.problem)
+        )
 
     def _screen(self, first: Point) -> tuple[list[Point], list[Point]]:
         """The points that take the starts' place, and those among them where a lane has ended."""
-        deadline = self.terms.deadline
+        deadline = self.limits.deadline
         best, ends, ended = starts.screened(self.problem, self.given, self.count, deadline)
         if ended < self.count:
             self.notes = [*self.notes, f"Only {ended} of the {self.count} starts were run."]
@@ -136,7 +138,7 @@ class Multistart:
         best = None
         if self._patience and record.best and record.best_at < run.iteration:
             point, verdict, best = record.best, record.at_best(verdict), record.best_at
-        costs = np.array(record.up_to(run.iteration)) if self.terms.validation else None
+        costs = np.array(record.up_to(run.iteration)) if self.limits.validation else None
         parameters, history = run.problem.cost.setting.parameters, run.history()
         if self.count > 1:  # or each of the minima would keep a copy of the rows
             history = completed(history, run.problem)
@@ -148,10 +150,10 @@ class Multistart:
 
     @property
     def _patience(self) -> Patience | None:
-        return self.terms.validation.patience if self.terms.validation else None
+        return self.limits.validation.patience if self.limits.validation else None
 
     def _method(self, problem: Problem, attempt: int) -> Method[object]:
-        return self.plan.realise(problem, attempt, self.terms.exhaustive)
+        return self.plan.realise(problem, attempt, self.limits.exhaustive)
 
     def _begin(self, point: Point, attempt: int) -> Run[object]:
         problem = dataclasses.replace(self.problem, start=point.x) if self.runs else self.problem
@@ -169,18 +171,18 @@ class Multistart:
         is_last_hope = index == self.count - 1 and not any(
             run.status is Status.CONVERGED for run in self.runs[:index]
         )
-        terms = self.terms._replace(searches=is_last_hope)
+        limits = self.limits._replace(searches=is_last_hope)
         while True:
             run = self.runs[index]
             method = self._method(run.problem, run.attempt)
-            budget = terms.budget(method, run.problem)
+            budget = limits.budget(method, run.problem)
             if run.cut_short and budget > run.cut_short[1]:  # resumed, with time for that attempt
                 self._begin_again(index, run.cut_short[0])
                 continue
             if budget > run.final_up_to:  # or else a resumed run keeps its verdict
                 run.verdict, run.final_up_to = INTERRUPTED, -1
-                run.verdict = descend(run, method, terms, self._watch)
-                if run.status is not Status.STOPPED and time.monotonic() < terms.deadline:
+                run.verdict = descend(run, method, limits, self._watch)
+                if run.status is not Status.STOPPED and time.monotonic() < limits.deadline:
                     run.final_up_to = math.inf if run.iteration < budget else budget
             if not self._shrinks(run):
                 break
@@ -196,7 +198,7 @@ class Multistart:
     def _shrinks(self, run: Run[object]) -> bool:
         """Whether a shrinking rate has failed in a way that a lower one could mend."""
         rate = self.plan.rate
-        if not isinstance(rate, Shrink) or time.monotonic() >= self.terms.deadline:
+        if not isinstance(rate, Shrink) or time.monotonic() >= self.limits.deadline:
             return False
         if rate.initial * rate.factor**run.attempt < 1e-100:
             return False
@@ -212,7 +214,7 @@ class Multistart:
     def _watch(self, run: Run[object], now: float) -> None:
         # Not between a step and its check, which draws on findings that no checkpoint holds.
         store = None if run.alert else self.checkpoint
-        if store and now >= min(store.due, self.terms.deadline):
+        if store and now >= min(store.due, self.limits.deadline):
             store.save(self.runs)
         if now >= self.bar.due:
             self.bar.draw(run, len(self.runs) - 1, now)

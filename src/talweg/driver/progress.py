@@ -8,7 +8,8 @@ import threading
 import time
 from typing import Any
 
-from talweg.driver.loop import Run, Terms
+from talweg.driver.limits import Limits
+from talweg.driver.loop import Run
 
 DELAY = 1.5  # seconds before the bar appears
 INTERVAL = 0.1  # seconds between redraws
@@ -17,18 +18,18 @@ INTERVAL = 0.1  # seconds between redraws
 class Bar:
     """Drawn from the loop itself, so there is no thread, and Rich is loaded only when it shows."""
 
-    def __init__(self, terms: Terms, starts: int, unit: str, wanted: bool) -> None:
-        self._terms, self._starts, self._unit = terms, starts, unit
+    def __init__(self, limits: Limits, starts: int, unit: str, wanted: bool | None) -> None:
+        self._limits, self._starts, self._unit = limits, starts, unit
         self._began = time.monotonic()
-        self.due = self._began + DELAY if wanted else math.inf
+        self.due = self._began + DELAY if wanted or wanted is None else math.inf
         self._progress: Any = None
         self._cell: Any = None  # the display handle, in a notebook
 
     def draw(self, run: Run[object], finished: int, now: float) -> None:
         """Show `run`, which comes after `finished` other starts."""
-        terms = self._terms
+        limits = self._limits
         iterations = run.iteration + (run.underway.share if run.underway else 0)
-        done = finished + (iterations / terms.max_iter if terms.max_iter else 0)
+        done = finished + (iterations / limits.max_iter if limits.max_iter else 0)
         label = f"{self._unit} {iterations:,.{int(iterations % 1 > 0)}f}"
         if self._starts > 1:
             label = f"start {finished + 1}/{self._starts}, {label}"
@@ -43,7 +44,7 @@ class Bar:
             self.due = math.inf
             return
         progress, elapsed = self._progress, now - self._began
-        share = max(done / self._starts, elapsed / (self._terms.max_time or math.inf))
+        share = max(done / self._starts, elapsed / (self._limits.max_time or math.inf))
         figures += f"  {elapsed:.0f} s"
         progress.update(progress.task_ids[0], completed=share, description=label, figures=figures)
         if self._cell is None:
@@ -81,7 +82,7 @@ class Bar:
             redirect_stdout=sys.stdout is not None and sys.stdout.isatty(),
         )
         # Without a budget of the user's, nobody knows how long the run is: the bar only pulses.
-        bounded = self._terms.max_iter or self._terms.max_time or self._starts > 1
+        bounded = self._limits.max_iter or self._limits.max_time or self._starts > 1
         self._progress.add_task("", total=1 if bounded else None, figures="")
         if console.is_jupyter:
             from IPython.display import display

@@ -9,7 +9,7 @@ import numpy as np
 from talweg.driver.lanes import pool
 from talweg.driver.lanes.block import Inputs, LaneEnds
 from talweg.driver.lanes.jobs import Job, least_fits
-from talweg.driver.loop import Terms
+from talweg.driver.limits import Limits
 from talweg.driver.multistart import Multistart
 from talweg.driver.options import plan
 from talweg.driver.progress import Bar
@@ -22,13 +22,11 @@ from talweg.results.inference import Minimum
 from talweg.results.intervals import Refits
 from talweg.results.result import Result
 
-_TERMS = Terms(None, None, math.inf, math.inf, False, None, False)
-
 
 def _solved(problem: Problem) -> Result:
     fresh = replace(problem, tolerance=TOLERANCE, first_value=-math.inf, tally=Tally())
-    default, bar = plan("auto", "auto", None, True, False), Bar(_TERMS, 1, "step", False)
-    return Multistart(fresh, default, _TERMS, [problem.start], 1, [], bar, None).run()
+    default, bar = plan("auto", "auto", None, True, False), Bar(Limits(), 1, "step", False)
+    return Multistart(fresh, default, Limits(), [problem.start], 1, [], bar, None).run()
 
 
 def refit(problem: Problem) -> Point | None:

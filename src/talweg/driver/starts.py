@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
+from numbers import Number
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,17 +14,46 @@ from talweg.driver.loop import Run
 from talweg.driver.scattering import filling
 from talweg.methods.interior_point.form import interior
 from talweg.methods.method import State
+from talweg.numerics.arguments import whole
 from talweg.numerics.problem import Point, Problem
 from talweg.numerics.tolerances import rounding
+from talweg.objective import Parameters
 from talweg.optimality.constrained import is_feasible
 from talweg.optimality.verdict import Status
 
-_RETREATS = 30
-_MOST_MINIMA, _FEW = 1000, 10
+_MOST_STARTS = 100_000
+_RETREATS = 30  # halvings of a drawn start's distance from the given one
+_MOST_MINIMA, _FEW = 1000, 10  # of the lanes' minima, and of their other ends, that are taken up
+_MOVED = "A start lay outside the bounds, and was moved to the nearest point inside."
 
 
 class NotFinite(ValueError):
     """The cost or its gradient, at a start that the user gave."""
+
+
+class Starts(NamedTuple):
+    given: list[np.ndarray]  # within the bounds
+    total: int  # with those that are to be drawn
+    notes: list[str]
+
+
+def read_starts(parameters: Parameters, starts: Any, lower: Any, upper: Any) -> Starts:
+    """From the user's `starts`. The start of the `parameters` is moved within the bounds too."""
+    given, count = [parameters.start], 1
+    if starts is not None and isinstance(starts, Number):
+        count = whole("starts", starts, 1)
+    elif starts is not None:
+        if isinstance(starts, Mapping | str) or not np.iterable(starts):
+            raise TypeError(f"starts must be a number or a list of starts, not {starts!r:.80}.")
+        given += [parameters.flatten(each, f"starts[{k}]") for k, each in enumerate(starts)]
+        count = len(given)
+    if count > _MOST_STARTS:
+        raise ValueError(f"starts is limited to {_MOST_STARTS:,}, and there are {count:,}.")
+    if lower is None:
+        return Starts(given, count, [])
+    inside = [np.clip(x, lower, upper) for x in given]
+    parameters.start = inside[0]
+    return Starts(inside, count, [] if np.array_equal(inside, given) else [_MOVED])
 
 
 def first_point(problem: Problem, x: np.ndarray, index: int) -> Point:

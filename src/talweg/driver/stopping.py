@@ -50,10 +50,10 @@ class Monitor:
     def begin(cls, point: Point) -> Monitor:
         return cls(point, point.x, point.value, point.value - _PLUNGE * (point.magnitude or 1.0))
 
-    def gap(self, iteration: int, sparing: bool) -> int:
-        """The iterations up to the next review. `sparing` says that each takes a pass."""
+    def gap(self, iteration: int, defers: bool) -> int:
+        """The iterations up to the next review. `defers` says that each takes a pass."""
         every = spacing(iteration + 1)
-        if sparing and (self.refusals or not self.is_close):
+        if defers and (self.refusals or not self.is_close):
             every = max(every, min(1 << max(iteration.bit_length() - 1, 0), _SPARSEST))
         return every - iteration % every
 

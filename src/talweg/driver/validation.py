@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from talweg.data.validation import named_tables
+from talweg.numerics.arguments import whole
 from talweg.numerics.problem import Point
-from talweg.objective import Objective
+from talweg.objective import Cost, Objective
 from talweg.optimality.verdict import Status, Verdict, sentences
 
 
@@ -22,25 +23,39 @@ class Validation(NamedTuple):
     objective: Objective  # on the held-out rows, without penalties
     patience: Patience | None
 
-    @classmethod
-    def of(
-        cls, build: Callable[..., Objective], rows: dict[str, Any], patience: Patience | None
-    ) -> Validation:
-        """`rows` come from `held_out`."""
-        try:
-            objective = build(**rows, l1=None, l2=None)
-            start = objective.parameters.start
-            if not math.isfinite(objective.cost.value(start)):
-                raise objective.cost.explain_non_finite(start)
-        except (TypeError, ValueError, IndexError) as error:
-            if type(error) in (TypeError, ValueError, IndexError):
-                raise type(error)(f"With the rows of validation as data: {error}") from error
-            raise
-        return cls(objective, patience)
+
+@dataclass
+class HeldOut:
+    """The user's `validation` and `patience`."""
+
+    rows: dict[str, Any]  # the arguments `data` and `sample_weight`
+    patience: Patience | None
+    _built: dict[bool, Validation] = field(default_factory=dict)
+
+    def validation(self, build: Callable[..., Objective], cost: Cost) -> Validation:
+        """Traced only if the `cost` of the fit is."""
+        if (is_traced := cost.differentiation == "exact") not in self._built:
+            gradient = None if is_traced else "finite differences"
+            try:
+                objective = build(**self.rows, l1=None, l2=None, gradient=gradient)
+                start = objective.parameters.start
+                if not math.isfinite(objective.cost.value(start)):
+                    raise objective.cost.explain_non_finite(start)
+            except (TypeError, ValueError, IndexError) as error:
+                if type(error) in (TypeError, ValueError, IndexError):
+                    raise type(error)(f"With the rows of validation as data: {error}") from error
+                raise
+            self._built[is_traced] = Validation(objective, self.patience)
+        return self._built[is_traced]
 
 
-def held_out(validation: Any, data: Any, is_weighted: bool) -> dict[str, Any]:
-    """The arguments `data` and `sample_weight` for the rows of `validation`."""
+def read_held_out(validation: Any, patience: Any, data: Any, is_weighted: bool) -> HeldOut | None:
+    if patience is not None and not isinstance(patience, Patience):
+        patience = Patience(whole("patience", patience, 1))
+    if validation is None:
+        if patience:
+            raise ValueError("patience watches the cost on held-out rows. Give them as validation.")
+        return None
     if data is None:
         raise ValueError("validation holds rows like those of data, but no data was given.")
     tables = validation if isinstance(validation, tuple) else (validation,)
@@ -54,7 +69,7 @@ def held_out(validation: Any, data: Any, is_weighted: bool) -> dict[str, Any]:
         )
     for (name, own), held in zip(given.items(), tables, strict=False):
         _check_columns(name, own, held)
-    return {"data": tables[:count], "sample_weight": (*tables, None)[count]}
+    return HeldOut({"data": tables[:count], "sample_weight": (*tables, None)[count]}, patience)
 
 
 def _check_columns(name: str, own: Any, held: Any) -> None:
@@ -85,9 +100,8 @@ class Record:
         if iteration < len(self.costs):
             return
         cost = validation.objective.cost.value(point.x)
-        if cost < self.lowest and (
-            not validation.patience or iteration >= validation.patience.first
-        ):
+        first = validation.patience.first if validation.patience else 0
+        if cost < self.lowest and iteration >= first:
             self.best, self.best_at = point, iteration
         self.costs = self.up_to(iteration - 1)
         self.costs.append(cost)

@@ -13,6 +13,7 @@ from talweg.objective import Parameters
 from talweg.results.result import Result
 
 VARIED = ("start", "l1", "l2", "lower", "upper")  # the settings that `each` may wrap
+NO_STEPS = {"max_iter": 0, "starts": None, "callback": None}  # only builds the problem
 
 
 class Fits:
@@ -82,8 +83,7 @@ class Fits:
 
     def problem(self, fit: int, x: np.ndarray) -> Problem | None:
         """That of a fit which ended at `x`, where its function is compared with its trace."""
-        still = {"max_iter": 0, "starts": None, "callback": None}
-        return self.minimize(fit, start=self.parameters.unflatten(x.copy()), **still)._problem
+        return self.minimize(fit, start=self.parameters.unflatten(x.copy()), **NO_STEPS)._problem
 
 
 def _common(counts: dict[str, int]) -> int:

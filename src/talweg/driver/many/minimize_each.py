@@ -1,6 +1,5 @@
 """`minimize_each`: one cost, and a fit for each group of rows, start or penalty."""
 
-import math
 import threading
 import time
 import warnings
@@ -10,14 +9,14 @@ from functools import partial
 from typing import Any
 
 from talweg.data.stacks import Stack
-from talweg.driver.loop import INTERRUPTED, Terms
+from talweg.driver.limits import Limits
+from talweg.driver.loop import INTERRUPTED
 from talweg.driver.many.errors import errors_in_lanes
 from talweg.driver.many.fits import Fits
 from talweg.driver.many.partitions import solve_by_partitions
 from talweg.driver.many.solving import Clock, solve
 from talweg.driver.progress import Bar
 from talweg.driver.refits import REFITS
-from talweg.numerics.arguments import require_number
 from talweg.optimality.verdict import Status, Verdict
 from talweg.results.many import Ends, Results, Source
 from talweg.results.result import ConvergenceWarning
@@ -50,18 +49,14 @@ def minimize_each(
     parameters of NaN. If that holds for all, the first error is raised. One `ConvergenceWarning`
     counts the bad fits. A `KeyboardInterrupt` carries the results so far as its attribute `result`.
     """
-    began = time.monotonic()
-    if max_time is not None and max_time != math.inf:
-        require_number("max_time", max_time, zero=True)
+    deadline = (limits := Limits.from_now(max_time)).deadline
     if options.get("checkpoint") is not None:
         raise ValueError("A checkpoint holds one fit, so minimize_each takes none.")
     fits = Fits(cost, Stack.read(data, sample_weight, groups), options | {"start": start})
-    deadline = began + (math.inf if max_time is None else max_time)
-    terms = Terms(None, max_time, deadline, deadline, False, None, False)
     ends, caller = Ends(fits.count, fits.parameters.size), threading.get_ident()
     labels = fits.stack.groups.labels if fits.stack.groups else None
     source = Source(fits.problem, partial(errors_in_lanes, fits), REFITS)
-    with closing(Bar(terms, fits.count, "fit", progress is None or bool(progress))) as bar:
+    with closing(Bar(limits, fits.count, "fit", progress)) as bar:
 
         def goes_on() -> bool:
             now = time.monotonic()
@@ -70,10 +65,9 @@ def minimize_each(
                 bar.show(done, f"fit {done:,}/{fits.count:,}", "", now)
             return now < deadline
 
+        solver = solve_by_partitions if fits.stack.partitions() else solve
         try:
-            (solve_by_partitions if fits.stack.partitions() else solve)(
-                fits, ends, Clock(deadline, goes_on)
-            )
+            solver(fits, ends, Clock(deadline, goes_on))
         except KeyboardInterrupt as interrupt:
             ends.close(INTERRUPTED)
             vars(interrupt)["result"] = Results(fits.parameters, ends, labels, source)

@@ -20,16 +20,14 @@ def solve_by_partitions(fits: Fits, ends: Ends, clock: Clock) -> None:
 
     parts = fits.stack.partitions()
     by = time.time() + clock.left()  # other machines have other monotonic clocks
+    shared = {"threads": 1} | {k: v for k, v in fits.options.items() if v is not None}
 
     def task(part: range) -> Any:
-        options = {
+        options = shared | {
             name: map_each(lambda values: Each(values[part.start : part.stop]), value)
             for name, value in fits.options.items()
             if name in fits.varied
         }
-        options = (
-            {"threads": 1} | {k: v for k, v in fits.options.items() if v is not None} | options
-        )
         columns, groups = fits.stack.part(part)
         stacked = {name for name, column in columns.items() if isinstance(column, Each)}
         run = partial(_solve_part, fits.cost, options, stacked, groups, fits.count, by)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from talweg.driver.lanes.jobs import Job
-from talweg.driver.many.fits import Fits
+from talweg.driver.many.fits import NO_STEPS, Fits
 from talweg.results.many import Ends
 
 REFUSALS = ValueError, ArithmeticError, IndexError  # that one fit's numbers can cause
@@ -40,7 +40,7 @@ def _is_shared(fits: Fits, error: Exception) -> bool:
 
 def _error_of(fits: Fits, fit: int, changes: dict[str, Any]) -> Exception | None:
     try:
-        fits.minimize(fit, **changes | {"max_iter": 0, "starts": None, "callback": None})
+        fits.minimize(fit, **changes | NO_STEPS)
     except Exception as error:
         return error
     return None
