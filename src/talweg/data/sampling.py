@@ -17,6 +17,19 @@ def positions(rows: int, count: int, seed: int = 0) -> np.ndarray:
     return ((np.arange(count) + offsets) * (rows / count)).astype(int)
 
 
+def counted_rows(data: Data) -> np.ndarray | None:
+    """Those that have weight, or None if there are no weights."""
+    return None if data.weights is None else np.flatnonzero(data.weights)
+
+
+def spread_rows(data: Data, count: int) -> np.ndarray:
+    """At most `count` rows, evenly spaced from the first to the last of those that count."""
+    total = data.rows if (rows := counted_rows(data)) is None else len(rows)
+    count = min(count, total)
+    places = np.arange(count) * (total - 1) // max(count - 1, 1)
+    return places if rows is None else rows[places]
+
+
 def even_chances(data: Data, count: int, threads: int) -> np.ndarray:
     """Each row's chance to be among about `count`. It is higher for rows of a rare category."""
     rows, pilot = data.rows, data.take(positions(data.rows, count))

@@ -87,9 +87,8 @@ def as_table(item: Any, name: str) -> Any:
     except ValueError as error:
         raise ValueError(f"{name} has rows of different lengths.") from error
     if mask is not None:  # as gaps, which rows of weight zero may have
-        table = np.where(
-            mask, np.nan, table if table.dtype.kind in "biufc" else table.astype(object)
-        )
+        table = table if table.dtype.kind in "biufc" else table.astype(object)
+        table = np.where(mask, np.nan, table)
     if table.dtype.kind in "OUS" and table.ndim:
         table = _convert(item, table, name)
     if table.dtype.kind not in "biufc":
@@ -120,9 +119,8 @@ def _convert(item: Any, table: np.ndarray, name: str) -> np.ndarray:
     if wrong:
         place = next(k for k, value in enumerate(table.flat) if isinstance(value, wrong))
         row, *column = np.unravel_index(place, table.shape)
-        where = (
-            f", column {getattr(item, 'columns', range(table.size))[column[0]]!r}" if column else ""
-        )
+        columns = getattr(item, "columns", range(table.size))
+        where = f", column {columns[column[0]]!r}" if column else ""
         raise TypeError(
             f"{name} must hold numbers, but has {table.item(place)!r:.40} in row {row}{where}. "
             "Encode categories as numbers first."

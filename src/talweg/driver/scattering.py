@@ -12,8 +12,8 @@ _SAME_SIGN = 0.7  # the share of points that keep the sign of a start
 _MOST_COLUMNS = 8
 
 
-def _even(count: int, dimensions: int, random: np.random.Generator) -> np.ndarray:
-    """A Latin hypercube: each coordinate has one point in each of `count` equal intervals."""
+def _latin_hypercube(count: int, dimensions: int, random: np.random.Generator) -> np.ndarray:
+    """Each coordinate has one point in each of `count` equal intervals."""
     ranks = random.permuted(np.tile(np.arange(count), (dimensions, 1)), axis=1).T
     return (ranks + random.random(ranks.shape)) / count
 
@@ -21,7 +21,7 @@ def _even(count: int, dimensions: int, random: np.random.Generator) -> np.ndarra
 def filling(problem: Problem, count: int, random: np.random.Generator) -> np.ndarray:
     """Evenly between two bounds, and otherwise over orders of magnitude and both signs."""
     start, (lower, upper) = problem.start, problem.box
-    places, sides = (_even(count, start.size, random) for _ in range(2))
+    places, sides = (_latin_hypercube(count, start.size, random) for _ in range(2))
     powers = np.sign(places - 0.5) * _DECADES * (1 - np.sqrt(1 - np.abs(2 * places - 1)))
     origin = np.where(np.isfinite(lower), lower, np.where(np.isfinite(upper), upper, 0.0))
     signs = np.where(sides < _SAME_SIGN, 1, -1) * np.where(start < 0, -1, 1)

@@ -25,7 +25,7 @@ _AGREEING = 3  # lanes at the lowest end, after which a round that finds none lo
 _SAME = 1e-6  # the relative difference of their costs
 _FEW, _ITERATIONS = 8, 100  # without lanes: the best of the starts that are run, and for how long
 _FARTHEST = 100  # times the start's size, for a function that is called
-_WITNESSES = 20  # points, among which a cost that is not convex should show it
+_PROBES = 20  # points, among which a cost that is not convex should show it
 _CLEARLY = 1e-3  # of the cost's size, by which another end must be lower
 
 
@@ -58,13 +58,13 @@ def sample_to_search(problem: Problem, point: Point, verdict: Verdict) -> Proble
 
 def _seems_convex(problem: Problem, point: Point) -> bool:
     """Whether the cost lies above its tangent planes, at points that are far apart."""
-    drawn = scattering.filling(problem, _WITNESSES, np.random.default_rng(problem.seed))
+    drawn = scattering.filling(problem, _PROBES, np.random.default_rng(problem.seed))
     points = [problem.evaluate(x) for x in (problem.start, point.x, *drawn)]
     points = [each for each in points if each.finite]
     x, slopes = np.array([each.x for each in points]), np.array([p.gradient for p in points])
     values = np.array([each.value - problem.penalty(each.x) for each in points])
     noise = np.array([rounding(problem, each) for each in points])
-    if len(points) < _WITNESSES / 2 or not np.ptp(values):
+    if len(points) < _PROBES / 2 or not np.ptp(values):
         return False
     terms = (x - x[:, None]) * slopes[:, None]
     error = VISIBLE * (noise + noise[:, None] + problem.precision.gradient * abs(terms).sum(axis=2))
@@ -76,29 +76,30 @@ def search(
 ) -> Point | None:
     """A point that is clearly below `point`, and below the limit that its own way leads to."""
     random = np.random.default_rng([problem.seed, 2])
-    bar = (point.value if verdict.limit is None else verdict.limit) - _CLEARLY * point.magnitude
+    reached = point.value if verdict.limit is None else verdict.limit
+    target = reached - _CLEARLY * point.magnitude
     with problem.probing():
         if least_fits(small) <= _ROUNDS * _STARTS:
-            x = _in_lanes(small, bar, random, deadline)
+            x = _in_lanes(small, target, random, deadline)
         else:
             x = _in_turn(small, random)
         other = problem.evaluate(x)
-    return other if other.value < bar and problem.usable(other) else None
+    return other if other.value < target and problem.usable(other) else None
 
 
-def _crossed(best: np.ndarray, drawn: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def _crossover(best: np.ndarray, drawn: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """Starts that keep none, or up to most, of the parameters of the `best` point so far."""
     is_kept = random.random(drawn.shape) < random.uniform(-0.4, 0.8, (len(drawn), 1))
     return np.where(is_kept, best, drawn)
 
 
 def _in_lanes(
-    problem: Problem, bar: float, random: np.random.Generator, deadline: float
+    problem: Problem, target: float, random: np.random.Generator, deadline: float
 ) -> np.ndarray:
     """A sum of squares cannot collapse, so any of its ends will do. Others must be minima."""
     best, costs = problem.start, np.zeros(0)
     for _ in range(_ROUNDS):
-        starts = _crossed(best, scattering.informed(problem, _STARTS, random), random)
+        starts = _crossover(best, scattering.informed(problem, _STARTS, random), random)
         ends = descents(problem, starts, deadline)[1]
         kept = np.flatnonzero(ends.is_clean | (ends.cost < np.inf) & problem.cost.is_least_squares)
         if not len(kept):
@@ -108,13 +109,13 @@ def _in_lanes(
             best = ends.x[kept[0]]
         costs = np.append(costs, ends.cost[kept])
         is_level = np.isclose(costs, costs.min(), rtol=_SAME, atol=0)
-        if lowest < bar and is_level[costs == lowest].all() and is_level.sum() >= _AGREEING:
+        if lowest < target and is_level[costs == lowest].all() and is_level.sum() >= _AGREEING:
             break
     return best
 
 
 def _in_turn(problem: Problem, random: np.random.Generator) -> np.ndarray:
-    starts = _crossed(problem.start, scattering.informed(problem, _STARTS, random), random)
+    starts = _crossover(problem.start, scattering.informed(problem, _STARTS, random), random)
     if not problem.is_exact:  # far out a call may never return, as when an equation turns stiff
         reach = _FARTHEST * sizes(problem, problem.start)
         starts = problem.project(np.clip(starts, -reach, reach))

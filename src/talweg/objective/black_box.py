@@ -238,9 +238,8 @@ class UserCost(CalledCost):
 
     def _evaluate(self, x: np.ndarray) -> Evaluation:
         value, magnitude = self._value_and_magnitude(x)
-        return Evaluation(
-            value, self._gradient(x) if math.isfinite(value) else x * math.nan, magnitude
-        )
+        gradient = self._gradient(x) if math.isfinite(value) else x * math.nan
+        return Evaluation(value, gradient, magnitude)
 
     def _gradient(self, x: np.ndarray) -> np.ndarray:
         if parts := self._remotely("_gradient", x):
@@ -266,9 +265,8 @@ class UserCost(CalledCost):
             finite_differences.along(self._gradient, x, uneven, each, self._box())
             for each in (steps, steps / 8)
         )
-        return (
-            steps if np.allclose(usual, shorter, rtol=1e-6, atol=0) else self._differences(x).steps
-        )
+        agree = np.allclose(usual, shorter, rtol=1e-6, atol=0)
+        return steps if agree else self._differences(x).steps
 
     def mismatch(self, x: np.ndarray) -> tuple[int, float, float] | None:
         """A parameter whose given slope the values contradict, that slope, and the values' own."""
@@ -279,7 +277,7 @@ class UserCost(CalledCost):
         for k in steepest[:: -(-x.size // _COMPARED)].tolist():
             found = finite_differences.slope(self._value, x, k, value, level, sizes[k], box)
             # The second difference covers the truncation, and either side of a kink.
-            error = found.bend + _DISTINCT * level.level + found.change / _DISTINCT
+            error = found.second + _DISTINCT * level.level + found.first / _DISTINCT
             if abs(given[k] - found.derivative) * found.step > error:
                 return k, float(given[k]), float(found.derivative)
         return None

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from talweg.data.sampling import spread_rows
 from talweg.graph.sparse import is_sparse
 from talweg.objective.black_box import UserCost, as_number, row_of
 from talweg.objective.cost import Cost, Setting
-from talweg.objective.coverage import spread_rows
 from talweg.objective.fallback import fall_back
 from talweg.objective.residuals import called
-from talweg.objective.slopes import WrongSlope
 from talweg.objective.stochastic import RandomCost, is_noisy, refusing_dropout, untraceable
+from talweg.objective.verification.slopes import WrongSlope
 from talweg.objective.verified import VerifiedCost, bounded
 from talweg.trace import Trace, Untraceable, trace
 from talweg.trace.chance import Chance, global_state
@@ -30,7 +30,7 @@ def choose(function: Callable[..., Any], gradient: Any, setting: Setting) -> Cos
     if callable(gradient) or gradient == "finite differences":
         with refusing_dropout(setting, "gradient= rules that out."):
             _try_out(function, setting)
-        return UserCost(setting, function, gradient) if not named else called(setting, function)
+        return called(setting, function) if named else UserCost(setting, function, gradient)
     seen = Chance()
     try:
         traced = trace_of(function, setting, None if setting.seed is None else seen)

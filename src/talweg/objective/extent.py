@@ -13,6 +13,11 @@ def box_of(lower: np.ndarray | None, upper: np.ndarray | None, size: int) -> Box
     )
 
 
+def generic_step(x: np.ndarray, length: float) -> np.ndarray:
+    """A move of about this relative length, in a direction that no symmetry of a cost favours."""
+    return length * np.where(x, x, 1) * np.sin(np.arange(1.0, x.size + 1))
+
+
 def sizes_of(x: np.ndarray, start: np.ndarray) -> np.ndarray:
     """Each parameter's size here or at the start, whichever is larger, or 1 if both are zero."""
     own = np.maximum(np.abs(x), np.abs(start))

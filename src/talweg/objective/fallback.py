@@ -7,7 +7,7 @@ from typing import Any
 
 from talweg.objective.cost import Cost, Setting
 from talweg.objective.residuals import called
-from talweg.objective.verification import call_work
+from talweg.objective.verification.comparison import call_work
 from talweg.trace import Untraceable
 
 _GRADIENTS = 30  # that a short fit takes, with its check

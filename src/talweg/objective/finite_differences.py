@@ -38,8 +38,8 @@ class Noise(NamedTuple):
 
 class Slope(NamedTuple):
     derivative: Any
-    bend: Any  # the second difference
-    change: Any  # the first difference
+    second: Any  # the size of the second difference
+    first: Any  # and of the first
     step: float
 
 
@@ -71,29 +71,29 @@ def slope(
     faint, ideal, strong = (noise.size * noise.power(each) for each in (5 / 6, 2 / 3, 4 / 9))
     step, least = noise.power(1 / 3) * size, _LEAST_STEP * abs(float(x[k]))
     usual = noise.power(1 / 3) * max(size, 1.0)
-    best = first = _parabola(function, x, k, value, step, box)
+    best = initial = _parabola(function, x, k, value, step, box)
     for _ in range(_TRIALS if best.step else 0):
-        if not math.isfinite(best.bend):
+        if not math.isfinite(best.second):
             step = max(best.step / 100, least)
-        elif best.bend > strong:
-            step = max(best.step * max(math.sqrt(ideal / best.bend), 1e-4), least)
-        elif best.bend <= faint:  # a straight line needs no longer step, unless it too is faint
-            most = usual * (1e4 if best.change <= strong else 1)
+        elif best.second > strong:
+            step = max(best.step * max(math.sqrt(ideal / best.second), 1e-4), least)
+        elif best.second <= faint:  # a straight line needs no longer step, unless it too is faint
+            most = usual * (1e4 if best.first <= strong else 1)
             step = max(min(best.step * 100, most), best.step)
         else:
             break
         if step == best.step:
             break
         trial = _parabola(function, x, k, value, step, box)
-        if step > best.step and not trial.bend <= strong:
+        if step > best.step and not trial.second <= strong:
             break
         if step < best.step and _agree(trial, best, noise):
             break  # the longer step has no error that shows, and less noise
         best = trial
-    if best.bend + best.change <= 4 * noise.level:  # no effect, however far we looked
-        return first._replace(derivative=0.0)
+    if best.second + best.first <= 4 * noise.level:  # no effect, however far we looked
+        return initial._replace(derivative=0.0)
     if math.isfinite(best.derivative):
-        is_noise = x[k] in (box[0][k], box[1][k]) and best.change <= 4 * noise.level
+        is_noise = x[k] in (box[0][k], box[1][k]) and best.first <= 4 * noise.level
         return best._replace(derivative=0.0) if is_noise else best  # which must not hold it there
     for walls in ((box[0], x), (x, box[1])):  # the edge of the cost's domain acts as a bound
         step = noise.power(1 / 3) * abs(float(x[k])) or usual
@@ -106,8 +106,8 @@ def slope(
 def _agree(short: Slope, long: Slope, noise: Noise) -> bool:
     """Whether two steps find the same parabola."""
     slopes = abs(short.derivative - long.derivative) * short.step
-    bends = abs(short.bend - (short.step / long.step) ** 2 * long.bend)
-    return slopes + bends <= 10 * noise.level and short.bend > 10 * noise.level
+    seconds = abs(short.second - (short.step / long.step) ** 2 * long.second)
+    return slopes + seconds <= 10 * noise.level and short.second > 10 * noise.level
 
 
 def vector_slope(
@@ -121,13 +121,13 @@ def vector_slope(
 
     def attempt(step: float) -> tuple[float, Slope]:
         found = _parabola(function, x, k, value, step, box)
-        ratio = float(np.linalg.norm(found.bend) / np.linalg.norm(found.change))
+        ratio = float(np.linalg.norm(found.second) / np.linalg.norm(found.first))
         return ratio if ratio >= 0 else math.inf, found
 
-    least, best = first = attempt(EPSILON ** (1 / 3) * size)
+    least, best = initial = attempt(EPSILON ** (1 / 3) * size)
     for factor in (1 / _STRIDE, _STRIDE):
         step = best.step
-        for _ in range(_TRIALS if least > _STRAIGHT and best is first[1] and step else 0):
+        for _ in range(_TRIALS if least > _STRAIGHT and best is initial[1] and step else 0):
             ratio, found = attempt(step := step * factor)
             if ratio < least:
                 least, best = ratio, found
@@ -165,16 +165,17 @@ def hessian(function: Function, x: np.ndarray, longest: np.ndarray, box: Box) ->
         steps = (centre + steps) - centre
         value, free = function(centre.clip(*box)), np.flatnonzero(steps).tolist()
 
-        def bend(*axes: int) -> float:
+        def second_difference(*axes: int) -> float:
             step = np.zeros(x.size)
             step[list(axes)] = steps[list(axes)]
             return sum(function((centre + each).clip(*box)) - value for each in (step, -step))
 
-        bends, matrix = {i: bend(i) for i in free}, np.zeros((x.size, x.size))
+        seconds, matrix = {i: second_difference(i) for i in free}, np.zeros((x.size, x.size))
         for i in free:
-            for j in free[: free.index(i) + 1]:
-                mixed = bends[i] if i == j else (bend(i, j) - bends[i] - bends[j]) / 2
+            for j in free[: free.index(i)]:
+                mixed = (second_difference(i, j) - seconds[i] - seconds[j]) / 2
                 matrix[i, j] = matrix[j, i] = mixed / steps[i] / steps[j]
+            matrix[i, i] = seconds[i] / steps[i] / steps[i]
         return matrix
 
     return _shortening(estimate)

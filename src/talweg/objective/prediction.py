@@ -25,7 +25,7 @@ from talweg.objective.programs import quantities
 from talweg.objective.programs.formula import Formula
 from talweg.objective.programs.quantities import VALUE
 from talweg.objective.traced import TracedCost
-from talweg.objective.verification import RowComparison
+from talweg.objective.verification.comparison import RowComparison
 from talweg.trace import Untraceable, nesting
 
 _PIECE = 1 << 22  # elements in the widest array of the rows that one thread takes at a time
@@ -68,10 +68,8 @@ def apply(
 
 def _call(function: Callable[..., Any], setting: Setting, position: int) -> Any:
     assert setting.data
-    w, row = (
-        setting.parameters.unflatten(setting.parameters.start.copy()),
-        row_of(setting.data, position),
-    )
+    w = setting.parameters.unflatten(setting.parameters.start.copy())
+    row = row_of(setting.data, position)
     try:
         with np.errstate(all="ignore"):
             return function(w, *row)
@@ -120,8 +118,9 @@ def _traced(function: Callable[..., Any], setting: Setting, first: Sequence[Any]
         return (graph.sum_(graph.concatenate(flat) * weights),)
 
     captured = traced.captured | {weights: uneven}
-    traced = replace(traced, outputs=digested(outputs), literal=digested(traced.literal))
-    cost = TracedCost(setting, traced := replace(traced, captured=captured))
+    literal = digested(traced.literal)
+    traced = replace(traced, outputs=digested(outputs), literal=literal, captured=captured)
+    cost = TracedCost(setting, traced)
     cost.check_indices(x)
     comparison = RowComparison(digest, traced, setting, cost)
     comparison.check(x)

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from talweg import graph
+from talweg.data.sampling import spread_rows
 from talweg.graph import Kind, Node
 from talweg.graph.random import random_bits
 from talweg.objective.cost import Cost, Rule, Setting, Stepper
-from talweg.objective.coverage import spread_rows
 from talweg.objective.programs.stepping import COUNT, TracedStepper
 from talweg.objective.residuals import called
 from talweg.objective.traced import TracedCost

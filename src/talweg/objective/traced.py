@@ -229,7 +229,7 @@ class TracedCost(Cost):
         return TracedStepper(self.formula, self.setting, captured, rule, size, steps, normed)
 
     def check_indices(self, x: np.ndarray) -> None:
-        for bad, index, size in ((each.bad, each.index, each.size) for each in self._checks):
+        for bad, index, size in self._checks:
             if self.formula.weighted:
                 bad = bad & (WEIGHT > 0)
             nodes = [bad, graph.broadcast(index, np.broadcast_shapes(bad.shape, index.shape))]

@@ -10,9 +10,9 @@ import numpy as np
 from talweg.objective.cost import Cost, Evaluation, Setting
 from talweg.objective.fallback import fall_back, warn
 from talweg.objective.rewrites.rows import find_rows
-from talweg.objective.slopes import check_slope
 from talweg.objective.traced import TracedCost
-from talweg.objective.verification import RowComparison, WholeComparison
+from talweg.objective.verification.comparison import RowComparison, WholeComparison
+from talweg.objective.verification.slopes import check_slope
 from talweg.trace import Trace, Untraceable
 
 _NEAR = 0.01  # of a parameter's size
@@ -26,11 +26,7 @@ def bounded(x: np.ndarray, setting: Setting) -> np.ndarray:
 def beside(x: np.ndarray, setting: Setting) -> np.ndarray:
     """A point near x, without its zeros and symmetries."""
     nudges = _NEAR + _NEAR / 2 * np.sin(np.arange(1.0, x.size + 1))
-    return bounded(x + nudges * _sizes(x), setting)
-
-
-def _sizes(x: np.ndarray) -> np.ndarray:
-    return np.where(x, x, 1)
+    return bounded(x + nudges * np.where(x, x, 1), setting)
 
 
 @dataclass
@@ -47,23 +43,23 @@ class VerifiedCost(TracedCost):
     def __init__(
         self, setting: Setting, traced: Trace, function: Callable[..., Any], exact: bool
     ) -> None:
-        found = find_rows(setting, traced) or (setting, traced)
-        super().__init__(*found)
+        by_rows, row_trace = find_rows(setting, traced) or (setting, traced)
+        super().__init__(by_rows, row_trace)
         self._function, self._exact, self._traced = function, exact, traced
         self._as_called = setting  # without the rows that were found in captured arrays
         self._doubts = _Doubts()
-        unpenalised = found[0] if setting.l2 is None else replace(found[0], l2=None)
-        plain = TracedCost(unpenalised, found[1], self.captured)
+        unpenalised = by_rows if setting.l2 is None else replace(by_rows, l2=None)
+        self._plain = TracedCost(unpenalised, row_trace, self.captured)
         kind = RowComparison if setting.data else WholeComparison
-        self._comparison = kind(function, traced, setting, plain)
+        self._comparison = kind(function, traced, setting, self._plain)
         start = bounded(setting.parameters.start, setting)
+        near = beside(start, setting)
         try:
-            self._comparison.before(start, beside(start, setting), last=setting.snapshot)
+            self._comparison.before(start, near, last=setting.snapshot)
         except IndexError:
             self.check_indices(start)
             raise
-        self._plain = plain
-        self._check_slope(beside(start, setting))
+        self._check_slope(near)
         for note in self._comparison.notes:
             self.notes += (note,)
             warn(note)
@@ -97,8 +93,8 @@ class VerifiedCost(TracedCost):
         ended the fit, so it must be the function's too."""
         if self._doubts.outside is None:
             return None
-        step = self._doubts.outside - x
-        sizes = np.maximum(abs(x), abs(_sizes(self.setting.parameters.start)))
+        step, start = self._doubts.outside - x, self.setting.parameters.start
+        sizes = np.maximum(abs(x), np.where(start, abs(start), 1))
         point = x + step / max(np.max(abs(step) / (_NEAR * sizes)), 1)
         return point if math.isnan(super()._value(point)) else None
 

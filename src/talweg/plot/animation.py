@@ -61,7 +61,7 @@ def animate(
     figure = Figure((6.4, 4.4), dpi=100, layout="compressed")
     canvas, ax = FigureCanvasAgg(figure), style.prepared(figure.add_subplot())
     paths = draw_curve(ax, section, xlim, ylim) if hops else draw_map(ax, section, xlim, ylim, True)
-    last = max(walk.iteration[-1] for walk in paths)
+    last = max(each.iteration[-1] for each in paths)
     verdict = ax.get_title("left") or f"iteration {last:,}"
     title = ax.set_title(verdict, loc="left", fontsize="medium", animated=True)
     canvas.draw()
@@ -105,8 +105,8 @@ def _encoded(frames: list[np.ndarray]) -> bytes:
 
 def _moments(ax: Axes, paths: list[Path]) -> np.ndarray:
     """Iterations between which the paths together cover equal distances on the screen."""
-    iteration = np.concatenate([walk.iteration[1 : walk.near] for walk in paths])
-    shares = [ax.transLimits.transform(walk.points[: walk.near]) for walk in paths]
+    iteration = np.concatenate([each.iteration[1 : each.near] for each in paths])
+    shares = [ax.transLimits.transform(each.points[: each.near]) for each in paths]
     steps = np.concatenate([np.hypot(*np.diff(each, axis=0).T) for each in shares])
     order = np.argsort(iteration, kind="stable")
     # A cap on each step keeps a few great leaps from using up the frames.

@@ -35,7 +35,8 @@ def boundary(
             f"but their shapes are {np.shape(x)} and {np.shape(y)}."
         )
     names = list(getattr(x, "columns", range(np.shape(x)[1])))
-    table = [np.asarray(x[n]) for n in names] if hasattr(x, "columns") else [*np.asarray(x).T]
+    is_frame = hasattr(x, "columns")
+    table = [np.asarray(x[n]) for n in names] if is_frame else [*np.asarray(x).T]
     chosen, y = _positions(columns, names), np.asarray(y)
     classes = np.union1d(y, getattr(model, "classes_", y[:0]))
     if len(classes) > _MOST_CLASSES:
@@ -52,37 +53,30 @@ def boundary(
         moving[k] if k in moving else np.full(side**2, _typical(each))
         for k, each in enumerate(table)
     ]
-    rows = (
-        type(x)(dict(zip(names, grid, strict=True))) if hasattr(x, "columns") else np.array(grid).T
-    )
-    regions, observed = (
-        _classify(model, rows, classes).reshape(side, side),
-        np.searchsorted(classes, y),
-    )
+    rows = type(x)(dict(zip(names, grid, strict=True))) if is_frame else np.array(grid).T
+    regions = _classify(model, rows, classes).reshape(side, side)
+    observed = np.searchsorted(classes, y)
 
     ax = style.prepared(ax)
     tints = style.COLOURS if len(classes) <= len(style.COLOURS) else _many_colours()
     shown = np.random.default_rng(0).permutation(len(y))[:_MOST_DOTS]
+    dots: dict[str, Any] = {"s": 20 if len(shown) <= 500 else 7, "lw": 0.3, "edgecolor": "w"}
     for code, label in enumerate(classes):
         if (inside := regions == code).any():
             ax.contourf(across, up, inside, [0.5, 1.5], colors=[tints[code]], alpha=0.16)
         if inside.any() and not inside.all():
             ax.contour(across, up, inside, [0.5], colors=style.GREY, linewidths=0.7)
-        dots: dict[str, Any] = {
-            "s": 20 if len(shown) <= 500 else 7,
-            "marker": "o^sD"[code % 4],
-            "lw": 0.3,
-        }
-        own = points[shown][observed[shown] == code]
-        ax.scatter(*own.T, color=tints[code], edgecolor="w", label=style.plain(label), **dots)
-    labels = [names[k] if hasattr(x, "columns") else f"column {k}" for k in chosen]
+        own, marker = points[shown][observed[shown] == code], "o^sD"[code % 4]
+        ax.scatter(*own.T, color=tints[code], marker=marker, label=style.plain(label), **dots)
+    labels = [names[k] if is_frame else f"column {k}" for k in chosen]
     ax.set(xlabel=style.plain(labels[0]), ylabel=style.plain(labels[1]))
     style.legend(ax, loc="upper left", bbox_to_anchor=(1.01, 1))
     correct = np.count_nonzero(_classify(model, x, classes) == observed)
     style.headline(ax, f"{correct:,} of {len(y):,} correct")
-    remarks = ["the other columns are at their medians"] * (len(names) > 2)
-    if remarks := remarks + [f"{len(shown):,} of the rows are drawn"] * (len(shown) < len(y)):
-        style.remark(ax, ";\n".join(remarks))
+    remarks = ["the other columns are at their medians"] if len(names) > 2 else []
+    if len(shown) < len(y):
+        remarks.append(f"{len(shown):,} of the rows are drawn")
+    style.remark(ax, remarks)
     return ax
 
 

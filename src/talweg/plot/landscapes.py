@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from math import isqrt
 from typing import Any, NamedTuple
 
@@ -90,7 +91,7 @@ def common_view(results: Sequence[Result], options: Mapping[str, Any]) -> dict[s
             section.paths = [path._replace(near=min(path.near, 2)) for path in section.paths]
     xlim, ylim = options.get("xlim"), options.get("ylim")
     if len(chosen) == 1:
-        frames = np.array([_profile(each, xlim, ylim).frame for each in sections])
+        frames = np.array([_curve_of(each, xlim, ylim).frame for each in sections])
     else:
         frames = np.array([each.frame() for each in sections])
     frame = np.array([frames[:, 0].min(axis=0), frames[:, 1].max(axis=0)])
@@ -99,14 +100,14 @@ def common_view(results: Sequence[Result], options: Mapping[str, Any]) -> dict[s
     return {"xlim": tuple(frame[:, 0]), "ylim": tuple(frame[:, 1])}
 
 
-class _Profile(NamedTuple):
+class _Curve(NamedTuple):
     paths: list[Path]  # in the coordinates of the axes
     w: np.ndarray
     cost: np.ndarray
     frame: np.ndarray  # a low and a high corner
 
 
-def _profile(section: Section, xlim: Limits, ylim: Limits) -> _Profile:
+def _curve_of(section: Section, xlim: Limits, ylim: Limits) -> _Curve:
     count = section.afford(600, 100)
     paths = []
     for path in section.paths:
@@ -121,7 +122,7 @@ def _profile(section: Section, xlim: Limits, ylim: Limits) -> _Profile:
     if xlim is None:
         low, high = section.frame()[:, 0]
         if len(paths) == 1 and section.result.status != "unbounded":
-            low, high = _both_banks(section, low, high, visited[:, 1].max())
+            low, high = _whole_valley(section, low, high, visited[:, 1].max())
     else:
         low, high = _checked("xlim", xlim)
         visited = visited[(low <= visited[:, 0]) & (visited[:, 0] <= high)]
@@ -137,12 +138,12 @@ def _profile(section: Section, xlim: Limits, ylim: Limits) -> _Profile:
         top = min(top, bottom + 1.5 * (highest - bottom))
     span = max(top - bottom, 1e-12 * abs(top)) or 1.0
     ylim = (bottom - 0.1 * span, top + 0.05 * span) if ylim is None else _checked("ylim", ylim)
-    return _Profile(paths, w, cost, np.column_stack([(low, high), ylim]))
+    return _Curve(paths, w, cost, np.column_stack([(low, high), ylim]))
 
 
 def draw_curve(ax: Axes, section: Section, xlim: Limits, ylim: Limits) -> list[Path]:
     """Draw all but the paths, and return those in the coordinates of the axes."""
-    paths, w, cost, ((low, bottom), (high, top)) = _profile(section, xlim, ylim)
+    paths, w, cost, ((low, bottom), (high, top)) = _curve_of(section, xlim, ylim)
     heights = np.clip(cost, 2 * bottom - top, 2 * top - bottom)
     ax.plot(w, heights, color=style.SLATE, linewidth=1.8)
     ax.set(xlim=(low, high), ylim=(bottom, top), ylabel="cost")
@@ -155,7 +156,7 @@ def draw_curve(ax: Axes, section: Section, xlim: Limits, ylim: Limits) -> list[P
     return paths
 
 
-def _both_banks(section: Section, low: float, high: float, top: float) -> tuple[float, float]:
+def _whole_valley(section: Section, low: float, high: float, top: float) -> tuple[float, float]:
     """Widen a view until it holds the bottom of the valley, and its far side up to `top`."""
     width = high - low
     for reach in (1, 4):
@@ -254,24 +255,24 @@ def _short(number: str) -> str:
 def _caption(ax: Axes, section: Section, undefined: bool, fenced: bool) -> None:
     ax.set_xlabel(section.labels[0])
     ax.locator_params(nbins=6)
-    causes = ["undefined"] * bool(undefined) + ["out of bounds"] * bool(fenced)
-    remarks = section.remarks + [f"hatched: {' or '.join(causes)}"] * bool(causes)
-    if remarks:
-        style.remark(ax, ";\n".join(remarks))
-    ends = section.result.minima
-    below = {
-        "loc": "upper center",
-        "bbox_to_anchor": (0.5, -0.14 - 0.04 * len(remarks)),
-        "ncols": 2,
-    }
+    remarks = [*section.remarks]
+    if causes := [*compress(("undefined", "out of bounds"), (undefined, fenced))]:
+        remarks.append(f"hatched: {' or '.join(causes)}")
+    style.remark(ax, remarks)
+    if len(section.paths) == 1 and not section.race:
+        style.headline(ax, style.outcome(section.result))
+        return
     if section.race:
         for index, (label, run) in enumerate(section.race.items()):
             ax.plot([], [], color=style.colour(index), label=f"{label}: {style.outcome(run)}")
-        style.legend(ax, **below)
-        return
-    if len(section.paths) == 1:
-        style.headline(ax, style.outcome(section.result))
-        return
+    else:
+        _label_ends(ax, section)
+    style.legend(ax, loc="upper center", bbox_to_anchor=(0.5, -0.14 - 0.04 * len(remarks)), ncols=2)
+
+
+def _label_ends(ax: Axes, section: Section) -> None:
+    """The headline and the legend's entries, for several starts."""
+    ends = section.result.minima
     minima = sum(end.converged for end in ends)
     starts = sum(1 + len(end._arrivals) for end in ends)
     style.headline(ax, f"{starts:,} starts, {minima:,} {'minimum' if minima == 1 else 'minima'}")
@@ -280,5 +281,4 @@ def _caption(ax: Axes, section: Section, undefined: bool, fenced: bool) -> None:
         count = 1 + len(end._arrivals)
         label = "cost " + _short(f"{end.cost:.4g}") if end.converged else str(end.status)
         label += f" ({count:,} start{'s' * (count > 1)})"
-        ax.plot([], [], color=path.colour, label="the best: " * crowded + label)
-    style.legend(ax, **below)
+        ax.plot([], [], color=path.colour, label=f"the best: {label}" if crowded else label)

@@ -128,15 +128,17 @@ def _draw_quantity(ax: Axes, runs: Mapping[str, Result], quantity: str) -> None:
     series = [style.bounded(getattr(run.history, quantity)) for run in runs.values()]
     # Runs that diverge leave at the top, so that the others are not flattened.
     pairs = zip(runs.values(), series, strict=True)
-    calm = [values for run, values in pairs if run.status != "diverged"]
-    crowded = quantity != "learning_rate" and 0 < len(calm) < len(series)
-    shown = np.concatenate([*calm, *(values[:1] for values in series)] if crowded else series)
+    stable = [values for run, values in pairs if run.status != "diverged"]
+    some_diverge = quantity != "learning_rate" and 0 < len(stable) < len(series)
+    shown = np.concatenate(
+        [*stable, *(values[:1] for values in series)] if some_diverge else series
+    )
     held_out = [_held_out(run) if quantity == "cost" else None for run in runs.values()]
-    if not crowded:
+    if not some_diverge:
         shown = np.concatenate([shown, *(each for each in held_out if each is not None)])
     if quantity != "learning_rate" or np.median(rates := np.nan_to_num(shown)) < rates.max() / 20:
         style.choose_scale(ax, shown, series[0][0])
-    if crowded:
+    if some_diverge:
         if ax.get_yscale() == "linear":
             ax.update_datalim([(0, np.nanmin(shown)), (0, np.nanmax(shown))])
             ax.autoscale_view(scalex=False)
@@ -156,7 +158,13 @@ def _draw_quantity(ax: Axes, runs: Mapping[str, Result], quantity: str) -> None:
             _draw_validation(ax, costs, label, style.colour(index if label else 1))
     if quantity == "learning_rate" and ax.get_yscale() == "linear":
         ax.set_ylim(0, 1.1 * max(ax.get_ylim()[1], 0) or 1)
-    lengths = [max(run.iterations, 1) for run in runs.values()]
+    _scale_iterations(ax, [max(run.iterations, 1) for run in runs.values()])
+    ax.set(xlabel="iteration", ylabel=_QUANTITIES[quantity])
+    ax.grid(color="#ececec", linewidth=0.6)
+
+
+def _scale_iterations(ax: Axes, lengths: list[int]) -> None:
+    """The axis is logarithmic where the longest run would hide the shortest."""
     if max(lengths) > max(50 * min(lengths), 200):
         ax.set_xscale("symlog", linthresh=1, linscale=0.4)
         ax.set_xlim(0, 1.3 * max(lengths))
@@ -164,5 +172,3 @@ def _draw_quantity(ax: Axes, runs: Mapping[str, Result], quantity: str) -> None:
         ax.set_xlim(-0.04 * max(lengths), 1.04 * max(lengths))
         ax.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
         ax.xaxis.set_major_formatter("{x:,.0f}")
-    ax.set(xlabel="iteration", ylabel=_QUANTITIES[quantity])
-    ax.grid(color="#ececec", linewidth=0.6)

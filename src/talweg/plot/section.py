@@ -21,7 +21,7 @@ _WORK = 1e8  # elements that the cost may go through for one picture
 _PYTHON_CALL = 1000  # the work of calling a cost that is not traced
 _PASS = 5000  # the work of setting up a pass over rows
 _FEWEST_ROWS, _FEWEST_CALLED_ROWS = 1000, 200
-_MOST_PATHS = 200
+_MOST_PATHS, _MOST_NAMES = 200, 8
 
 
 class Path(NamedTuple):
@@ -43,17 +43,15 @@ class Section:
     """
 
     def __init__(self, results: Result | Runs, chosen: Sequence[int | str], names: Names) -> None:
-        result, self.race = (
-            leader(results),
-            {} if isinstance(results, Result) else labelled(results),
-        )
+        result = leader(results)
+        self.race = {} if isinstance(results, Result) else labelled(results)
         if result._problem is None:
             raise ValueError(
                 "This result was pickled or copied, so it no longer has the cost to draw. "
                 "talweg.plot.history still works."
             )
         self.result, self._problem, parameters = result, result._problem, result._parameters
-        self._positions = [_position(parameters, one, names or {}) for one in chosen]
+        self._positions = [_position(parameters, one, names) for one in chosen]
         if len(set(self._positions)) < len(chosen):
             raise ValueError(f"A map needs two different parameters, not {tuple(chosen)}.")
         called = map(parameters.name, self._positions)
@@ -64,20 +62,17 @@ class Section:
         stage = "starting" if result.status == "diverged" else stage
         self._anchor = self._problem.start if stage == "starting" else result._point.x
         self.centre = self._anchor[self._positions]
-        self.lower, self.upper = (
-            np.full(len(chosen), side * np.inf) if bound is None else bound[self._positions]
-            for side, bound in ((-1, self._problem.lower), (1, self._problem.upper))
-        )
+        self.lower, self.upper = (side[self._positions] for side in self._problem.box)
         self.remarks = [] if self.whole else [f"the other parameters are at their {stage} values"]
         # Every end gets a path before any end gets a second one.
         ends = list(enumerate(result.minima))
-        walks = [(rank, end, end.history) for rank, end in ends]
-        walks += [(rank, end, history) for rank, end in ends for history in end._arrivals]
-        self.paths = [self._path(*walk) for walk in walks[:_MOST_PATHS]]
+        histories = [(rank, end, end.history) for rank, end in ends]
+        histories += [(rank, end, history) for rank, end in ends for history in end._arrivals]
+        self.paths = [self._path(*each) for each in histories[:_MOST_PATHS]]
         if self.race:
             self.paths = [self._rival(k, *pair) for k, pair in enumerate(self.race.items())]
-        elif len(walks) > _MOST_PATHS:
-            self.remarks.append(f"{_MOST_PATHS} of {len(walks):,} starts")
+        elif len(histories) > _MOST_PATHS:
+            self.remarks.append(f"{_MOST_PATHS} of {len(histories):,} starts")
         self._cost, self._offset, self._tilt = self._problem.cost, 0.0, np.zeros(len(chosen))
 
     @property
@@ -91,9 +86,8 @@ class Section:
         if same and not cost.is_sampled:
             x = run._parameters.flatten(nesting.mapped(lambda each: each[0], run.history.params))
             with np.errstate(all="ignore"):
-                same = np.isclose(
-                    cost.value(x) + self._problem.penalty(x), first, rtol=1e-4, atol=1e-12
-                )
+                value = cost.value(x) + self._problem.penalty(x)
+                same = np.isclose(value, first, rtol=1e-4, atol=1e-12)
         if not same:
             raise ValueError(
                 f"Runs in one picture need the same cost and parameters, but {label} differs from "
@@ -163,11 +157,8 @@ class Section:
     def frame(self) -> np.ndarray:
         """A low and a high corner around the paths, with room on all sides of the lowest point."""
         points = np.concatenate([path.points[: path.near] for path in self.paths])
-        first = (
-            min(self.paths, key=lambda path: path.cost[: path.near].min())
-            if self.race
-            else self.paths[0]
-        )
+        rivals = self.paths if self.race else self.paths[:1]
+        first = min(rivals, key=lambda path: path.cost[: path.near].min())
         low, high = points.min(axis=0), points.max(axis=0)
         lowest = first.points[first.cost[: first.near].argmin()]
         moved = high - low > 1e-9 * np.abs(lowest)
@@ -237,17 +228,18 @@ def _sampled(cost: Cost, count: int) -> Cost:
     return cost.changed(data=replace(data.take(rows), weights=None), scale=scale)
 
 
-def _position(parameters: Parameters, chosen: int | str, names: Mapping[str, str]) -> int:
+def _position(parameters: Parameters, chosen: int | str, names: Names = None) -> int:
+    """Of the one parameter that has this position, name or label."""
     if isinstance(chosen, Integral) and -parameters.size <= int(chosen) < parameters.size:
         return int(chosen) % parameters.size
     if isinstance(chosen, str):
-        for name in (chosen, *(name for name, label in names.items() if label == chosen)):
+        for name in (chosen, *(name for name, label in (names or {}).items() if label == chosen)):
             if len(found := parameters.positions(name)) == 1:
                 return int(found[0])
-    known = ", ".join(map(parameters.name, range(min(parameters.size, 8))))
+    known = ", ".join(map(parameters.name, range(min(parameters.size, _MOST_NAMES))))
     raise ValueError(
         f"There is no parameter {chosen!r}. Give a position below {parameters.size:,}, "
-        f"or a name: {known}{', ...' * (parameters.size > 8)}."
+        f"or a name: {known}{', ...' if parameters.size > _MOST_NAMES else ''}."
     )
 
 

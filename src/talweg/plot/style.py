@@ -55,10 +55,12 @@ def headline(ax: Axes, text: str) -> None:
     ax.set_title(text, loc="left", fontsize="medium")
 
 
-def remark(ax: Axes, text: str) -> None:
+def remark(ax: Axes, remarks: list[str]) -> None:
     """Small print under the axes."""
+    if not remarks:
+        return
     ax.annotate(
-        text,
+        ";\n".join(remarks),
         (0.5, 0),
         xycoords=ax.xaxis.label,
         xytext=(0, -4),

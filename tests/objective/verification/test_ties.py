@@ -11,9 +11,9 @@ from scipy import sparse, special, stats
 
 import talweg as tw
 from talweg import graph
-from talweg.objective.ties import margins
+from talweg.objective.verification.ties import margins
 from talweg.trace import trace
-from tests.objective.test_verification import MANY, assert_found, wrong_at
+from tests.objective.verification.test_comparison import MANY, assert_found, wrong_at
 
 
 def with_rare_row(rare, rows, dtype=float):

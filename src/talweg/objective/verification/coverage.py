@@ -13,20 +13,20 @@ from typing import NamedTuple
 import numpy as np
 
 from talweg import graph
-from talweg.data.table import Data
+from talweg.data.sampling import counted_rows, spread_rows
 from talweg.graph import Kind, Node, loops
 from talweg.graph import elementwise as e
 from talweg.graph.sparse import is_sparse
 from talweg.objective.programs.formula import Formula
-from talweg.objective.ties import Ties, margins
 from talweg.objective.traced import TracedCost
-from talweg.objective.wrapping import WRAPPING
+from talweg.objective.verification.ties import Ties, margins
+from talweg.objective.verification.wrapping import WRAPPING
 from talweg.trace import Trace, Watch
 from talweg.trace.recording import EVERY
 
 _MOST_ROWS, _FEWEST_ROWS = 256, 5  # for a function that is as quick as its graph is short
 _SMALL = 1 << 18  # elements, up to which the graph is as quickly run on all rows as on a few
-_SURVEYED = 1 << 20  # elements, up to which all values are searched in all rows: a millisecond
+_EXHAUSTIVE = 1 << 20  # elements, up to which all values are searched in all rows: a millisecond
 _SAMPLED = 1 << 16  # elements that are searched in larger data
 _PIECE = 1 << 18  # elements searched at a time
 _ROWS_PER_CALL = 4096  # a longer fit has time for more calls of the function
@@ -56,6 +56,8 @@ class Probe(NamedTuple):
 
 
 class Steps(NamedTuple):
+    """The probes for ties."""
+
     fixed: tuple[Probe, ...]  # of the rows alone
     moving: tuple[Probe, ...]
 
@@ -67,16 +69,6 @@ class Probes(NamedTuple):
     general: tuple[Probe, ...]  # of the cost, the tables, and all that the function computes
     suspects: tuple[Probe, ...]  # of rows that must all be compared
     width: int  # the elements of a row's general probes
-
-
-def spread_rows(data: Data, count: int) -> np.ndarray:
-    """At most `count` rows, evenly spaced from the first to the last of those that count."""
-    rows = None if data.weights is None else np.flatnonzero(data.weights)
-    total = data.rows if rows is None else len(rows)
-    places = (
-        np.arange(total) if count >= total else np.arange(count) * (total - 1) // max(count - 1, 1)
-    )
-    return places if rows is None else rows[places]
 
 
 @functools.lru_cache(maxsize=64)
@@ -231,7 +223,7 @@ class Coverage:
             if 2 * len(unfinished) <= len(left):  # each choice of probes is another program
                 left = unfinished
             values = self._cost.changed(data=piece).at_rows(x, [probes[k].node for k in left])
-            counted = None if piece.weights is None else np.flatnonzero(piece.weights)
+            counted = counted_rows(piece)
             for k, value in zip(left, values, strict=True):
                 if counted is None or counted.size:
                     finders[k].see(value if counted is None else value[counted], start, counted)
@@ -256,7 +248,7 @@ class Extremes(Coverage):
 
     def fully(self, x: np.ndarray) -> Rows:
         data, values = self._data, self._cost.at_rows(x, self._probes)
-        counted = None if data.weights is None else np.flatnonzero(data.weights)
+        counted = counted_rows(data)
         rows: list[int] = []
         for each in (*values, *data.tables):
             each = each if counted is None else each[counted]
@@ -268,7 +260,7 @@ class Extremes(Coverage):
         rows = [*dict.fromkeys(rows)][: self._most]
         rows = rows if counted is None else counted[rows].tolist()
         if steps := self._steps.fixed + self._steps.moving:
-            rows = [*dict.fromkeys(rows + _in_turns(self._search(steps, x, None))[: self._most])]
+            rows = [*dict.fromkeys(rows + _interleaved(self._search(steps, x, None))[: self._most])]
         return Rows(rows, values[0])
 
 
@@ -283,7 +275,7 @@ class Search(Coverage):
         self._steps = _steps(cost.formula, traced.watched, traced.results, traced.single)
         self._probes = _probes(cost.formula, traced.watched, traced.results)
         looped = sum(node.size * turns for node, turns in loops.within(cost.formula.per_row))
-        whole = (self._probes.width + looped) * cost.rows <= _SURVEYED and self._data.is_local
+        whole = (self._probes.width + looped) * cost.rows <= _EXHAUSTIVE and self._data.is_local
         count = max(_SAMPLED // self._probes.width, 1)
         self._sample = None if whole else spread_rows(self._data, count)
         self._everywhere = None if self._data.is_local else self._sample
@@ -293,7 +285,7 @@ class Search(Coverage):
     def at_start(self, x: np.ndarray) -> Rows:
         """With those that are chosen whatever the parameters are."""
         rows, costs = super().at_start(x)
-        return Rows(rows + self._limited(_in_turns(self._fixed), len(self._fixed)), costs)
+        return Rows(rows + self._limited(_interleaved(self._fixed), len(self._fixed)), costs)
 
     def fully(self, x: np.ndarray) -> Rows:
         if self.is_small and self._data.rows <= self._most:
@@ -301,9 +293,9 @@ class Search(Coverage):
         probes = self._probes
         columns = probes.columns if self._sample is not None and self._data.is_local else ()
         found = self._fixed + self._search(probes.moving + columns, x, self._everywhere)
-        general = _in_turns(self._search(self._steps.moving + probes.general, x, self._sample))
-        chosen = self._limited(_in_turns([*found, general]), len(found) + 1)
-        suspects = _in_turns(self._search(probes.suspects, x, self._everywhere))
+        general = _interleaved(self._search(self._steps.moving + probes.general, x, self._sample))
+        chosen = self._limited(_interleaved([*found, general]), len(found) + 1)
+        suspects = _interleaved(self._search(probes.suspects, x, self._everywhere))
         return Rows(self._spread + chosen + suspects[:_MOST_SUSPECTS])
 
     def _limited(self, rows: list[int], lists: int) -> list[int]:
@@ -311,7 +303,7 @@ class Search(Coverage):
         return [*dict.fromkeys(rows)][: max(self._most, 2 * lists)]
 
 
-def _in_turns(lists: Sequence[list[int]]) -> list[int]:
+def _interleaved(lists: Sequence[list[int]]) -> list[int]:
     """The first of each list, then the second, so that a long one leaves room for the others."""
     return [
         each[k] for k in range(max(map(len, lists), default=0)) for each in lists if k < len(each)

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import talweg as tw
-from tests.objective.test_verification import MANY, assert_found
+from tests.objective.verification.test_comparison import MANY, assert_found
 
 
 @pytest.mark.parametrize("rows", [600, MANY])

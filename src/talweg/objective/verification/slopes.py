@@ -7,6 +7,7 @@ The integral of a jump has no term for the jump's motion. In both the values are
 import numpy as np
 
 from talweg.objective.cost import Cost
+from talweg.objective.extent import generic_step
 from talweg.trace import Untraceable
 
 _STEP = 1e-4  # relative: far above a solver's tolerance, and far below where a cost bends
@@ -21,7 +22,7 @@ class WrongSlope(Untraceable):
 def check_slope(cost: Cost, x: np.ndarray, place: str) -> None:
     """Quotients on both sides and at two scales must agree with each other to count against the
     derivative. At a kink, a true step or the edge of the domain they do not."""
-    way = _STEP * np.where(x, x, 1) * np.sin(np.arange(1.0, x.size + 1))
+    way = generic_step(x, _STEP)
     here = cost.evaluate(x)
     slope, quotients = here.gradient @ way, []
     for length in (1, 1 / 3):

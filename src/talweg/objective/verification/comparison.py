@@ -16,15 +16,17 @@ from talweg.backends.threads import rehearsing
 from talweg.graph import Kind, Node, elementwise
 from talweg.objective.black_box import FLOAT64, CalledCost, as_number, rows_of
 from talweg.objective.cost import Cost, Setting
-from talweg.objective.coverage import Rows, coverage
-from talweg.objective.liveness import where_live
+from talweg.objective.extent import generic_step
 from talweg.objective.parameters import Parameters
 from talweg.objective.traced import TracedCost, checked_cost
-from talweg.objective.wrapping import may_wrap, wrapping_notes
+from talweg.objective.verification.coverage import Rows, coverage
+from talweg.objective.verification.liveness import where_live
+from talweg.objective.verification.wrapping import may_wrap, wrapping_notes
 from talweg.trace import ELEMENTS_PER_CALL, Trace, Untraceable, Watch
 
 _HEAVY = 100_000  # captured numbers, above which a spare core compiles while the function runs
 _ROUGHEST = 1e-2  # of a cost: the most that the function's own measured rounding may excuse
+_NOISE_MARGIN = 30  # times that rounding, which is excused
 _GROWTH = 30  # of a solver's error in one step, over a whole solution
 _PROBE = 1e-3  # a relative step that shows how the cost bends
 _HAIR = 1e-13  # a relative step that is some hundred roundings long
@@ -142,7 +144,7 @@ class Comparison(ABC):
             if self._traced.accuracy and not same.all():
                 same |= abs(found - expected) <= self._solvers_error(x, found, evaluate)
             if not same.all() and (same | slight).all():
-                same |= abs(found - expected) <= 30 * self._jitter(x, arguments, outcomes)
+                same |= abs(found - expected) <= _NOISE_MARGIN * self._noise(x, arguments, outcomes)
         if not same.all():
             k = int(np.argmin(same))
             where = "" if rows is None else f"in row {rows[k]} "
@@ -158,15 +160,13 @@ class Comparison(ABC):
         the residuals: so that is added too, as 2·√(cost·curvature).
         """
         error, cost = _GROWTH * self._traced.accuracy, self._cost_node
-        way = _PROBE * np.where(x, x, 1) * np.sin(np.arange(1.0, x.size + 1))
+        way = generic_step(x, _PROBE)
         changes = np.array([evaluate(cost, x + side * way) - found for side in (1, -1)])
-        slope, bend = (
-            np.fmax.reduce(abs(changes)) / _PROBE,
-            abs(np.nan_to_num(changes.sum(0))) / _PROBE**2,
-        )
-        return error * (abs(found) + slope + 2 * np.sqrt(abs(found) * bend) + error * bend)
+        size, slope = abs(found), np.fmax.reduce(abs(changes)) / _PROBE
+        curvature = abs(np.nan_to_num(changes.sum(0))) / _PROBE**2
+        return error * (size + slope + 2 * np.sqrt(size * curvature) + error * curvature)
 
-    def _jitter(self, x: np.ndarray, arguments: Sequence[Any], outcomes: list[Any]) -> float:
+    def _noise(self, x: np.ndarray, arguments: Sequence[Any], outcomes: list[Any]) -> float:
         """The function's own rounding, which no graph shows where it arises inside a library.
 
         That is how far its values move within a hair of x, on both sides, since a step shows on
