@@ -1,5 +1,8 @@
 """`compile` against closed forms, on data small enough for NumPy and large enough for LLVM."""
 
+import copy
+import pickle
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -203,3 +206,39 @@ def test_the_hessian_of_least_squares_is_the_gram_matrix(calls):
     flat = tw.compile(lambda w, x, y: np.sum([1, 3] * (x @ w - y) ** 2), w, (X, y)).cost
     expected = np.kron(X.T @ X / len(X), np.diag([2, 6]))
     np.testing.assert_allclose(flat.changed(calls=calls).hessian(w.ravel()), expected, atol=1e-12)
+
+
+COPIES = [copy.copy, copy.deepcopy, lambda each: pickle.loads(pickle.dumps(each))]
+
+
+@pytest.mark.parametrize("duplicate", COPIES)
+def test_a_copy_keeps_the_captured_values_the_penalties_and_the_checks_of_indices(duplicate):
+    rate = np.array([2.0, 3.0])
+    original = tw.compile(lambda w, x: rate[0] * (w - x) ** 2, 0.0, [1, 3], l1=1, l2=4)
+    rate[0] = 7
+    objective = duplicate(original)
+    assert objective.value_and_gradient(1.0) == (4 + 1 + 2, -4 + 1 + 4)
+    assert objective.hessian(1.0) == 4 + 4
+    indexed = duplicate(tw.compile(lambda w: w[np.floor(w[0]).astype(int)], [0.5, 4]))
+    assert indexed.value([1.5, 4]) == 4
+    with pytest.raises(IndexError, match="index 2 on an axis of size 2"):
+        indexed.value([2.5, 4])
+
+
+@pytest.mark.parametrize("duplicate", COPIES)
+def test_a_cost_that_is_not_traced_is_copied_as_a_function(duplicate):
+    objective = duplicate(tw.compile(np.cosh, 1.0, gradient=np.sinh))
+    assert objective.value_and_gradient(2.0) == pytest.approx((np.cosh(2), np.sinh(2)))
+
+
+def test_a_deep_copy_has_rows_of_its_own():
+    rows = np.array([1.0, 3.0])
+    objective = copy.deepcopy(tw.compile(lambda w, x: w * x, 0.0, rows))
+    rows[:] = 0
+    assert objective.value(1.0) == 2
+
+
+def test_rows_on_dask_are_not_pickled():
+    rows = pytest.importorskip("dask.array").ones(4, chunks=2)
+    with pytest.raises(TypeError, match=r"cannot be pickled .* rows are Dask"):
+        pickle.dumps(tw.compile(lambda w, x: w * x, 0.0, rows))

@@ -7,15 +7,25 @@ import numpy as np
 
 from talweg.backends.threads import usable_cores
 from talweg.data.validation import read
+from talweg.graph.serialisation import Unserialisable
 from talweg.objective.choice import choose
 from talweg.objective.cost import Cost, Setting
 from talweg.objective.parameters import Parameters
+from talweg.objective.traced import TracedCost
 
 _LARGEST_HESSIAN = 20_000  # parameters; the matrix then takes 3.2 GB
+_NO_COPY = (
+    "This result of talweg.compile cannot be pickled or deep-copied, since {}. "
+    "Call talweg.compile where it is needed."
+)
 
 
 class Objective:
     """What `compile` returns: the objective J of `minimize`, for `w` shaped like the start.
+
+    A pickle or a deep copy holds the data and the trace, and needs the same version of talweg.
+    Without the function, it gives NaN where that would raise. A cost that is not traced goes
+    along as a function, so it must be picklable. Rows on Dask are refused.
 
     >>> objective = tw.compile(lambda w, x: (w - x) ** 2, 0.0, data=[1, 3], l2=1)
     >>> objective.value(2.0)
@@ -77,6 +87,24 @@ class Objective:
         self.cost.check_indices(x)
         matrix = self.cost.hessian(x)
         return (matrix + matrix.T) / 2
+
+    def __copy__(self) -> "Objective":
+        return Objective(self.cost, self.l1)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        cost, data = self.cost, self.cost.setting.data
+        if data and not data.is_local:
+            raise TypeError(_NO_COPY.format("its rows are Dask's"))
+        if not isinstance(cost, TracedCost):
+            return Objective, (cost, self.l1)
+        try:
+            return _unpacked, (cost.packed(), self.l1)
+        except Unserialisable as part:
+            raise TypeError(_NO_COPY.format(f"its trace holds {part}")) from None
+
+
+def _unpacked(packed: tuple[Setting, bytes, list[Any]], l1: np.ndarray | None) -> Objective:
+    return Objective(TracedCost.unpacked(*packed), l1)
 
 
 def build(

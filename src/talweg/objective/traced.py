@@ -11,6 +11,7 @@ import numpy as np
 from talweg import graph
 from talweg.backends.interpreter import evaluate
 from talweg.graph import Kind, Node, elementwise
+from talweg.graph.serialisation import dumps, loads
 from talweg.objective.cost import Cost, Evaluation, Rule, Setting, Stepper
 from talweg.objective.programs import quantities
 from talweg.objective.programs.formula import WEIGHT, Formula, formula
@@ -65,6 +66,18 @@ class TracedCost(Cost):
         new = cls.__new__(cls)
         new.setting, new._checks, new.results = setting, (), ()
         new._define(cost, new._copies(captured))
+        return new
+
+    def packed(self) -> tuple[Setting, bytes, list[Any]]:
+        """What pickle can take. Nodes cannot be copied, since equal ones must be one object."""
+        text = dumps((self.formula.cost, self._checks, tuple(self.captured)))
+        return self.setting, text, [*self.captured.values()]
+
+    @classmethod
+    def unpacked(cls, setting: Setting, text: bytes, values: list[Any]) -> Self:
+        cost, checks, leaves = loads(text)
+        new = cls.of_graph(setting, cost, dict(zip(leaves, values, strict=True)))
+        new._checks = checks
         return new
 
     def _copies(self, captured: Mapping[Node, Any]) -> dict[Node, Any]:
