@@ -37,7 +37,7 @@ def transposed(x):
 
 UNARY = """negative absolute sign floor rint square sqrt cbrt exp expm1 log log1p softplus sigmoid
 sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh arctanh gammaln erf erfc log_ndtr
-plus_zero share total ndtri j0 j1"""
+plus_zero share total ndtri j0 j1 erfcx dawsn erfinv exp1 expi"""
 BINARY = """add subtract multiply chain divide floor_divide remainder maximum minimum power arctan2
 absorb hypot less less_equal equal gammainc gammaincc stdtr kv"""
 CASES = {
@@ -45,6 +45,10 @@ CASES = {
     **{
         name: lambda x, name=name: OPERATORS[name](x, 0.37 * graph.slice_(x, (1, range(3))))
         for name in BINARY.split()
+    },
+    **{
+        name: lambda x, name=name: OPERATORS[name](x, 2)
+        for name in ("jv", "yv", "iv", "spherical_jn")
     },
     "to_single": lambda x: x * e.to_single(e.floor(graph.sum_(x)) + 0.1),
     "roundoff": lambda x: x * e.roundoff(2.0**52),
@@ -122,7 +126,8 @@ def obeys_superposition(node, group):
     def at(moved):
         return evaluate([output], {x: moved.get(k, held[k]) for k, x in enumerate(leaves)})[0]
 
-    return np.allclose(at({k: 2 * a[k] - 3 * b[k] for k in group}), 2 * at(a) - 3 * at(b))
+    with np.errstate(invalid="ignore"):
+        return np.allclose(at({k: 2 * a[k] - 3 * b[k] for k in group}), 2 * at(a) - 3 * at(b))
 
 
 @pytest.mark.parametrize("name", CASES)

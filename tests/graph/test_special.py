@@ -48,3 +48,19 @@ def test_the_curvature_of_j1(x):
     (slope,) = graph.gradient(special.j1(X), [X])
     found = evaluate([slope, *graph.gradient(slope, [X])], {X: x})
     assert found == pytest.approx([float(mpmath.besselj(1, x, k)) for k in (1, 2)], rel=1e-11)
+
+
+@pytest.mark.parametrize("x", [-3, 0, 0.7, 19.9, 20.1, 1e3, 1e9])
+@pytest.mark.parametrize(
+    ("operation", "exact"),
+    [
+        (special.erfcx, lambda x: mpmath.exp(x * x) * mpmath.erfc(x)),
+        (special.dawsn, lambda x: mpmath.exp(-x * x) * mpmath.erfi(x) * mpmath.sqrt(mpmath.pi) / 2),
+    ],
+)
+def test_slopes_that_cancel_far_out(operation, exact, x):
+    (slope,) = graph.gradient(operation(X), [X])
+    found = evaluate([slope, *graph.gradient(slope, [X])], {X: x})
+    with mpmath.workdps(60):
+        expected = [float(mpmath.diff(exact, x, order)) for order in (1, 2)]
+    assert found == pytest.approx(expected, rel=1e-9, abs=1e-40)

@@ -16,6 +16,7 @@ from talweg.graph.node import Node, constant
 from talweg.graph.reductions import sum_
 from talweg.graph.views import common_shape, reshape
 
+_ROOT_PI = math.sqrt(math.pi)
 _STIRLING = 1e4  # from here on, one term of the series is exact to rounding
 _NORMAL = 1e30  # degrees of freedom at which Student's distribution is the normal one, as at ∞
 
@@ -93,7 +94,7 @@ def _stdtr_by_df(df: Node, x: Node) -> Node:
         return score * e.exp(-df * log_cosh)
 
     tail = _integral(integrand, _HALF_LINE, 1 / (df * e.tanh(start) + df / e.sqrt(df + 1)))
-    height = e.exp(log_rising(df / 2, constant(0.5))) / math.sqrt(math.pi)
+    height = e.exp(log_rising(df / 2, constant(0.5))) / _ROOT_PI
     return select(e.isinf(x) | (df > _NORMAL), 0.0, -0.5 * side * height * tail)
 
 
@@ -116,6 +117,40 @@ def _j1_slope(y: Node, x: Node) -> Node:
     for k in range(5, 0, -1):
         series = 1 - e.square(x) / (4 * k * (k + 1)) * series
     return j0(x) - select(e.square(x) < 0.01, series / 2, y / x)
+
+
+def _beyond_first_term(difference: Node, x: Node, sign: float) -> Node:
+    """`difference` is Σ (2k − 1)!!·(sign / 2x²)ᵏ from k = 1, which is summed where it cancels."""
+    series = constant(0.0)
+    for k in range(8, 0, -1):
+        series = (2 * k - 1) * sign / (2 * e.square(x)) * (1 + series)
+    return select(x > 20, series, difference)
+
+
+def _erfcx_slope(y: Node, x: Node) -> Node:
+    return _beyond_first_term(_ROOT_PI * x * y - 1, x, -1) * (2 / _ROOT_PI)
+
+
+def _dawsn_slope(y: Node, x: Node) -> Node:
+    return -_beyond_first_term(2 * x * y - 1, select(x < 0, -x, x), 1)
+
+
+def _of_fixed_order(name: str, slope: Callable[[Any, Node, Node], Node]) -> Elementwise:
+    """An operation on (x, order). `slope` takes that operation too, for the recurrence."""
+    function = from_scipy(name)
+    operation: Elementwise = Elementwise(
+        name, lambda x, order: function(order, x), lambda _, x, order: slope(operation, x, order)
+    )
+    return operation
+
+
+def _cylinder_slope(f: Any, x: Node, order: Node) -> Node:
+    return (f(x, order - 1) - f(x, order + 1)) / 2
+
+
+def _spherical_slope(f: Any, x: Node, order: Node) -> Node:
+    below = order * f(x, e.absolute(order - 1))
+    return (below - (order + 1) * f(x, order + 1)) / (2 * order + 1)
 
 
 def _lambertw(part: str) -> Callable[..., Any]:
@@ -152,6 +187,14 @@ j0: Elementwise = Elementwise("j0", from_scipy("j0"), lambda _, x: -j1(x))
 j1: Elementwise = Elementwise("j1", from_scipy("j1"), _j1_slope)
 kv: Elementwise = Elementwise("kv", from_scipy("kv"), lambda _, v, x: _kv_by_order(v, x),
                               lambda _, v, x: -0.5 * (kv(v - 1, x) + kv(v + 1, x)))
+jv, yv = _of_fixed_order("jv", _cylinder_slope), _of_fixed_order("yv", _cylinder_slope)
+iv = _of_fixed_order("iv", lambda f, x, order: (f(x, order - 1) + f(x, order + 1)) / 2)
+spherical_jn = _of_fixed_order("spherical_jn", _spherical_slope)
+erfcx = Elementwise("erfcx", from_scipy("erfcx"), _erfcx_slope)
+dawsn = Elementwise("dawsn", from_scipy("dawsn"), _dawsn_slope)
+erfinv = Elementwise("erfinv", from_scipy("erfinv"), lambda y, _: _ROOT_PI / 2 * e.exp(e.square(y)))
+exp1 = Elementwise("exp1", from_scipy("exp1"), lambda _, x: -e.exp(-x) / x)
+expi = Elementwise("expi", from_scipy("expi"), lambda _, x: e.exp(x) / x)
 # The parts of W(x + iy) on the branch k, which is a constant.
 lambertw_real: Elementwise = Elementwise("lambertw_real", _lambertw("real"),
                                          lambda _, *z: _lambertw_slope(*z)[0],

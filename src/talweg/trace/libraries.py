@@ -18,11 +18,12 @@ from talweg.trace.array import Array, apply, call, find_method, wrap
 from talweg.trace.conversions import StandIn, holds_symbolic, unwrap
 from talweg.trace.functions.distributions import DISTRIBUTIONS, distribution_rule
 from talweg.trace.indexing import as_tuple
+from talweg.trace.interp1d import known_interpolant
 from talweg.trace.overrides import OVERRIDES
 from talweg.trace.random import Randomness, Seeded, note_generator, refuse_randomness
 from talweg.trace.recording import USE_NUMPY, Untraceable, active, refuse, refuse_function
 from talweg.trace.rules import RULES, Rule, find, is_symbolic
-from talweg.trace.splines import Piecewise, is_piecewise
+from talweg.trace.splines import Piecewise, is_interpolant, is_piecewise
 from talweg.trace.text import show
 
 # These call back with whatever they are given, so they need no stand-in.
@@ -66,6 +67,8 @@ def foreign(value: Any) -> Any:
         return Joiner(value)
     if is_piecewise(value):
         return Piecewise(value)
+    if is_interpolant(value, "interp1d"):
+        return known_interpolant(value)
     if kind is np.poly1d:
         return functools.partial(call, np.polyval, value.coeffs)
     if not callable(value) or (kind is type and issubclass(value, BaseException)):

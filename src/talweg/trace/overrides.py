@@ -12,16 +12,16 @@ from typing import Any
 
 import numpy as np
 
-from talweg.trace import random
+from talweg.trace import random, splines
 from talweg.trace.array import Array, as_python, call, wrap
 from talweg.trace.conversions import example_of, holds_symbolic, unwrap
 from talweg.trace.flavours import EITHER, MATRIX
 from talweg.trace.functions.reductions import rounding_of_sum
+from talweg.trace.interp1d import interp1d
 from talweg.trace.loops import containers, lifting
 from talweg.trace.recording import active, refuse
 from talweg.trace.rules import is_symbolic, lift
 from talweg.trace.solvers import front
-from talweg.trace.splines import cubic_spline
 from talweg.trace.storage import Alias
 
 _FITS = ("minimize", "minimize_each", "least_squares", "curve_fit")
@@ -162,7 +162,11 @@ OVERRIDES: dict[tuple[str, str], Callable[..., Any]] = {
     ("numpy", "matrix"): _matrix,
     ("numpy", "asmatrix"): _matrix,
     ("numpy.polynomial", "Polynomial"): _polynomial,
-    ("scipy.interpolate", "CubicSpline"): cubic_spline,
+    ("scipy.interpolate", "CubicSpline"): splines.cubic_spline,
+    ("scipy.interpolate", "BSpline"): splines.b_spline,
+    ("scipy.interpolate", "make_interp_spline"): splines.interpolating_spline,
+    ("scipy.interpolate", "splev"): splines.splev,
+    ("scipy.interpolate", "interp1d"): interp1d,
     ("numpy.random", "seed"): random.seed,
     ("numpy", "isscalar"): lambda value: np.isscalar(example_of(value)),
     ("math", "fsum"): _fsum,

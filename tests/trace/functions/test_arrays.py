@@ -43,7 +43,7 @@ def assert_agrees(function, pool, lenient=False):
 
 # These may be NaN at an infinity, a NaN or a pole, where the real function finds a way round.
 LENIENT = """convolve correlate linspace interp chebyshev expm beta betaln binom voigt_profile
-    convolve2d correlate2d"""
+    convolve2d correlate2d BSpline splev"""
 POOLS = {
     "ties": [0, 1, -1, 0.5, 2],
     "wild": [np.nan, np.inf, -np.inf],

@@ -63,6 +63,21 @@ def _cumulative_trapezoid(
     return graph.move_axis(areas, -1, axis)
 
 
+@rule("simpson", "scipy.integrate")
+def _simpson(y: Node, x: Node | None = None, *, dx: Node | None = None, axis: int = -1) -> Node:
+    """The trapezoids, less the bulge of a parabola over each pair of them, as h³·y″/12. A last
+    one that is left over takes the parabola through the last three points."""
+    area, y = _trapezoid(y, x, dx, axis), graph.move_axis(y, axis, -1)
+    if (strips := y.shape[-1] - 1) < 2:
+        return area
+    widths = graph.broadcast(dx or graph.constant(1.0), (strips,))
+    if x:
+        widths = _diff(graph.move_axis(x, axis, -1) if x.ndim > 1 else x)
+    bends = _diff(_diff(y) / widths) / (part(widths, _EARLIER, -1) + part(widths, _LATER, -1))
+    parabolas = np.minimum(np.arange(strips) // 2 * 2, strips - 2)
+    return area - sum_(part(bends, parabolas, -1) * widths * e.square(widths), -1) / 6
+
+
 @rule("polyval")
 def _polyval(p: list[Node], x: Node) -> Node:
     value = functools.reduce(lambda value, coefficient: value * x + coefficient, p)

@@ -13,7 +13,7 @@ from talweg.graph.elementwise import isnan
 from talweg.graph.special import log_rising
 from talweg.trace.functions.arithmetic import on_numbers, primitive, whole_from_logarithm
 from talweg.trace.functions.reductions import Axis, max_, shift_of, sum_
-from talweg.trace.rules import define, rule
+from talweg.trace.rules import define, lift, rule
 
 
 def ndtr(x: Node) -> Node:
@@ -146,8 +146,6 @@ def _bessel(order: int, x: Node, scaled: bool = False) -> Node:
     Below 40 by the midpoint rule on Poisson's integral, which is exact to rounding as the
     integrand is periodic; beyond by the asymptotic series.
     """
-    if order not in (0, 1):
-        raise ValueError("only the Bessel functions of orders 0 and 1 trace")
     size, angles = e.absolute(x), (np.arange(32) + 0.5) * math.pi / 32
     exponents = reshape(x, (*x.shape, 1)) * constant(np.cos(angles))
     near = sum_(e.exp(exponents) * constant(np.sin(angles) ** (2 * order) / 32), -1)
@@ -165,8 +163,23 @@ def log_i0(x: Node) -> Node:
 
 
 @rule("iv", "scipy.special")
-def _iv(v: int, z: Node) -> Node:
-    return _bessel(int(v) if v in (0, 1) else v, z)
+def _iv(v: float, z: Node) -> Node:
+    return _bessel(int(v), z) if np.ndim(v) == 0 and v in (0, 1) else special.iv(z, lift(v))
+
+
+@rule("jv", "scipy.special")
+def _jv(v: float, z: Node) -> Node:
+    return special.jv(z, lift(v))
+
+
+@rule("yv", "scipy.special")
+def _yv(v: float, z: Node) -> Node:
+    return special.yv(z, lift(v))
+
+
+@rule("spherical_jn", "scipy.special")
+def _spherical_jn(n: int, z: Node) -> Node:
+    return special.spherical_jn(z, lift(n))
 
 
 _FUNCTIONS: dict[str, Callable[..., Node]] = {
@@ -208,6 +221,12 @@ _FUNCTIONS: dict[str, Callable[..., Node]] = {
     "gammaincc": primitive(special.gammaincc, 2),
     "stdtr": primitive(special.stdtr, 2),
     "ndtri": primitive(special.ndtri),
+    "erfinv": primitive(special.erfinv),
+    "erfcinv": lambda y: -special.ndtri(y / 2) / math.sqrt(2),
+    "erfcx": primitive(special.erfcx),
+    "dawsn": primitive(special.dawsn),
+    "exp1": primitive(special.exp1),
+    "expi": primitive(special.expi),
     "exprel": _exprel,
     "log1p": primitive(e.log1p),
     "expm1": primitive(e.expm1),
