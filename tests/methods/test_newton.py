@@ -65,3 +65,7 @@ def test_too_many_parameters_for_a_matrix_take_conjugate_gradients():
     )
     assert result.converged and result.iterations < 20
     np.testing.assert_allclose(result.params, centre, rtol=1e-5)
+
+
+def test_a_first_step_from_zero_without_curvature_stays_near():
+    assert tw.minimize(np.sin, 0.0).params == pytest.approx(-np.pi / 2)

@@ -35,3 +35,17 @@ def test_a_harmless_zero_is_crossed(method):
         lambda k, t, y: ((np.exp(k * t) - 1) / k - y) ** 2, 1.0, data, method=method
     )
     assert result.converged and result.params == pytest.approx(-0.7)
+
+
+@METHODS
+def test_a_negative_power_is_a_division(method):
+    result = tw.minimize(lambda r: r**-12 - 2 * r**-6, 3.5, method=method)
+    assert result.converged and result.params == pytest.approx(1)
+
+
+@METHODS
+@pytest.mark.parametrize("branch", [0, 40])
+def test_an_even_number_of_periodic_poles_is_not_crossed(branch, method):
+    result = tw.minimize(lambda w: np.tan(w) - 50 * w, branch * np.pi, method=method)
+    assert result.converged
+    assert result.params == pytest.approx(branch * np.pi + np.arccos(50**-0.5))

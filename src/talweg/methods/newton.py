@@ -76,7 +76,7 @@ class Newton(Method[NewtonState]):
     def advance(self, problem: Problem, point: Point, state: NewtonState, limit: int) -> Step:
         curvature = _curvature(problem, point, state)
         site = _site(problem, point, curvature, float(curvature.spread(point.x)))
-        search, spread = _search(site, state.radius or math.inf), site.spread
+        search, spread = _search(site, _radius(site, state.radius or math.inf)), site.spread
         if search.stage == FAILED:
             if not state.gauss_newton:
                 return stuck(point)
@@ -163,6 +163,14 @@ def _site(problem: Problem, point: Point, curvature: Curvature, spread: float) -
     model, noise = Model(problem, point, curvature), rounding(problem, point, spread)
     site = Site(problem, point, model, spread, noise, partial(crosses_pole, problem, point))
     return site._replace(longest=2) if work.is_costly(problem) else site
+
+
+def _radius(site: Site, radius: float) -> float:
+    """Zeros set no first radius. Where a slope has no curvature to end it, the cost's size does."""
+    curvature, slope = site.model.curvature, site.problem.slope(site.point)
+    if radius < math.inf or site.problem.is_quadratic or not slope[curvature.inert].any():
+        return radius
+    return float(np.linalg.norm(slope / curvature.scale))
 
 
 def _search(site: Site, radius: float) -> Search:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from talweg.numerics.problem import Point, Problem
-from talweg.numerics.tolerances import sizes
+from talweg.numerics.tolerances import VISIBLE, rounding, sizes
 from talweg.trace.unrolled import branching
 
 NEARBY = 1e-6  # of the cost's size: the most that the model may change between two such points
@@ -48,6 +48,7 @@ class Curvature(ABC):
     """
 
     x: np.ndarray
+    value: float  # of J there
     free: np.ndarray
     natural: np.ndarray  # about √|Hᵢᵢ|, which takes the units out
     scale: np.ndarray  # at least `natural`
@@ -103,14 +104,19 @@ class Curvature(ABC):
         return scaled.dot(scaled)
 
     def holds_at(self, problem: Problem, point: Point) -> bool:
-        """Whether `point` is so near that its own Hessian would be the same to three digits."""
+        """Whether `point` is so near that its own Hessian would be the same to three digits.
+
+        A Hessian from a plateau calls any move short, so the cost itself must agree.
+        """
         if point.x is self.x:
             return True
         if not (problem.is_free or np.array_equal(self.free, problem.free(point))):
             return False
         if problem.is_quadratic:
             return True
-        return self.energy(point.x - self.x) <= NEARBY * min(point.magnitude, self.spread(point.x))
+        spread = self.spread(point.x)
+        change = abs(point.value - self.value) - VISIBLE * rounding(problem, point, spread)
+        return max(self.energy(point.x - self.x), change) <= NEARBY * min(point.magnitude, spread)
 
     def energy(self, move: np.ndarray) -> float:
         """moveᵀ·|H|·move, or an estimate of it that takes no pass."""

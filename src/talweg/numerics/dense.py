@@ -39,7 +39,7 @@ class Dense(Curvature):
     ) -> None:
         self._problem, self._gauss_newton = problem, gauss_newton
         self._root = math.sqrt(point.magnitude)
-        self.x, self.free = point.x, problem.free(point)
+        self.x, self.value, self.free = point.x, point.value, problem.free(point)
         count = len(point.x) if problem.is_free else int(self.free.sum())
         self.matrix = self._measure(count)
         problem.tally.extra += min(work.newton(problem, count), count) * problem.share

@@ -28,7 +28,7 @@ class Krylov(Curvature):
         self, problem: Problem, point: Point, forcing: float, scaling: Scaling | None = None
     ) -> None:
         self._problem, self._forcing = problem, forcing
-        self.x, self.free = point.x, problem.free(point)
+        self.x, self.value, self.free = point.x, point.value, problem.free(point)
         self.natural, inert = equilibrate(problem, point)
         self.inert = inert & self.free
         self.felt = self.natural * (self.free & ~inert)

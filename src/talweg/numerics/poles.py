@@ -40,6 +40,8 @@ def _value(problem: Problem, point: Point, end: Point, share: float) -> float:
 def _zeros(divisors: Divisors, x: np.ndarray, end: np.ndarray, accuracy: float) -> Iterator[float]:
     """The shares of the way from `x` to `end` at which the first few divisors change sign."""
     before, after = divisors.at(x), divisors.at(end)
+    zeros = divisors.zeros(before, after)
+    before, after = before - zeros, after - zeros
     if not (flipped := (before * after < 0).nonzero()[0]).size:
         return
     _, first = np.unique((before / (before - after))[flipped], return_index=True)
@@ -47,7 +49,7 @@ def _zeros(divisors: Divisors, x: np.ndarray, end: np.ndarray, accuracy: float) 
         low, high, at_low, at_high = 0.0, 1.0, before[k], after[k]
         for _ in range(_SECANTS):  # the Illinois method: done at once if the divisor is linear
             share = low + (high - low) * at_low / (at_low - at_high)
-            found = divisors.at(x + share * (end - x))[k]
+            found = divisors.at(x + share * (end - x))[k] - zeros[k]
             if not abs(found) > accuracy * abs(before[k]):
                 break
             if found * at_low > 0:

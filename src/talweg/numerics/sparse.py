@@ -78,7 +78,8 @@ class Sparse(Curvature):
         hessian = sparse_hessian(problem.cost, math.inf)
         assert hessian
         self._problem, self._factors = problem, _factors(problem, hessian)
-        self.x, self.free, self._root = point.x, problem.free(point), math.sqrt(point.magnitude)
+        self.x, self.value, self.free = point.x, point.value, problem.free(point)
+        self._root = math.sqrt(point.magnitude)
         found = problem.attempt(hessian, point.x, gauss_newton)
         found = hessian.pattern if found is None else found
         self._matrix = matrices.with_values(found, finite(matrices.stored(found)))
@@ -121,11 +122,11 @@ class Sparse(Curvature):
             if not (length > _SLACK * radius and self._factors.ldl.negative == 0):
                 break
             pull = stretch * move * self.free
-            damping += (length / radius - 1) * length**2 / pull.dot(self._factors.ldl.solve(pull))
+            more = (length / radius - 1) * length**2 / pull.dot(self._factors.ldl.solve(pull))
             self._factors.owner = None
-            if not self._factorise(self.free, self._shift + damping * stretch):
+            if not self._factorise(self.free, self._shift + (damping + more) * stretch):
                 break
-            move = -self._factors.ldl.solve(slopes)
+            damping, move = damping + more, -self._factors.ldl.solve(slopes)
             length = self.length(move / self.natural)
         decrease = 0.5 * float(damping * length**2 - move.dot(slopes))
         return Trial(

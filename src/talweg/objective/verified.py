@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from talweg.objective.black_box import CalledCost
 from talweg.objective.cost import Cost, Evaluation, Setting
 from talweg.objective.fallback import fall_back, warn
 from talweg.objective.rewrites.rows import find_rows
@@ -80,6 +81,10 @@ class VerifiedCost(TracedCost):
     def _check_slope(self, x: np.ndarray) -> None:
         if self._traced.stepped_at and self.setting.dtype == np.float64:
             check_slope(self._plain, x, self._traced.stepped_at)
+
+    def called(self) -> CalledCost:
+        """The same cost, from calls of the user's function."""
+        return CalledCost(self._as_called, self._function)
 
     def fallback_at(self, x: np.ndarray) -> Cost | None:
         try:

@@ -20,6 +20,14 @@ _REACH = 15  # sizes, over which a level line counts as open
 _ZERO_LIMIT = 1e-9  # of the cost's size: a limit that is nearer to zero is reported as zero
 
 
+def began_at_limit(problem: Problem, point: Point, which: np.ndarray, limit: float) -> bool:
+    """Whether these parameters never gained anything on their way, and so started on a plateau."""
+    if limit == -math.inf:
+        return False
+    values = problem.first_value, problem.value(np.where(which, problem.start, point.x))
+    return any(math.isclose(each, limit, rel_tol=problem.precision.gradient) for each in values)
+
+
 class Vicinity:
     def __init__(
         self,
@@ -100,8 +108,8 @@ class Vicinity:
             moved &= ~(effect < min(SLIGHT * abs(effect[lead]), effect[lead]))
         grows = bool(larger[lead] or ((moved & larger).any() and not branch.endless))
         limit = -math.inf if branch.endless else branch.lowest.value
-        if math.isclose(self.problem.first_value, limit, rel_tol=self.problem.precision.gradient):
-            return verdict.saturated(self.problem, moved)  # no fall was ever seen
+        if began_at_limit(self.problem, self.point, moved, limit):
+            return verdict.saturated(self.problem, moved)
         if abs(limit) <= max(self.margin, _ZERO_LIMIT * self.point.magnitude):
             limit = 0.0
         return verdict.unbounded(self.problem, moved & (larger == grows), grows, limit)

@@ -1,6 +1,7 @@
 """Where a cost's graph can blow up, and where it can go flat by underflow alone."""
 
 import math
+from collections.abc import Container
 from functools import lru_cache
 
 import numpy as np
@@ -15,24 +16,31 @@ from talweg.objective.cost import Cost
 from talweg.objective.programs.formula import Formula
 from talweg.objective.rewrites.structure import viewed
 from talweg.objective.traced import TracedCost
+from talweg.objective.verified import VerifiedCost
 
 _ROWS = 32  # whose divisors are watched
 _MOST_WATCHED = 100  # parameters of a cost without a graph, each of which may be a divisor
 _SATURATING = (e.exp, e.expm1, e.sigmoid, e.softplus, e.tanh, e.erf, e.erfc, e.log_ndtr)
 _UNSATURATED = 4.0  # up to this argument, each of those keeps half its digits
+_HUGE = 1e30  # an argument that has overflowed counts as this
 
 
 class Divisors:
-    """The values in a cost whose zeros may be poles. Without a graph, those are the parameters."""
+    """The values in a cost whose zeros may be poles. Without a graph, those are the parameters.
+
+    A sine or cosine may pass two zeros in one step and keep its sign, so its angle is watched.
+    """
 
     def __init__(self, cost: Cost) -> None:
         self._nodes: tuple[Node, ...] = ()
         self._last: tuple[np.ndarray, np.ndarray] | None = None
+        self._is_angle: np.ndarray | None = None
         self.exist = cost.setting.parameters.size <= _MOST_WATCHED
         if isinstance(cost, TracedCost):
             nodes, plain = divisors(cost.formula)
             if not (nodes and plain and self.exist):
-                self.exist, self._nodes = bool(nodes), nodes
+                self.exist, self._nodes = bool(nodes), tuple(map(_angle, nodes))
+                self._periodic = [node.operation in (e.sin, e.cos) for node in nodes]
                 many = nodes and cost.rows > 8 * _ROWS
                 self._cost = cost.subset(positions(cost.rows, _ROWS)) if many else cost
 
@@ -40,8 +48,24 @@ class Divisors:
         if not self._nodes:
             return x
         if self._last is None or self._last[0] is not x:
-            self._last = x, np.concatenate(self._cost.values_of(self._nodes, x), axis=None)
+            values = self._cost.values_of(self._nodes, x)
+            self._last = x, np.concatenate(values, axis=None)
+            if any(self._periodic):
+                self._is_angle = np.repeat(self._periodic, [each.size for each in values])
         return self._last[1]
+
+    def zeros(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
+        """The values at which each divisor first vanishes, on its way between these."""
+        if self._is_angle is None:
+            return np.zeros(len(before))
+        return np.where(self._is_angle, np.pi * (np.floor(before / np.pi) + (after > before)), 0)
+
+
+def _angle(node: Node) -> Node:
+    """That of which `node` is the sine, or else `node` itself."""
+    if node.operation is e.cos:
+        return node.inputs[0] + math.pi / 2
+    return node.inputs[0] if node.operation is e.sin else node
 
 
 @lru_cache(maxsize=128)
@@ -58,6 +82,8 @@ def divisors(formula: Formula) -> tuple[tuple[Node, ...], bool]:
             wanted.add(node.inputs[0])
         elif node in moving and operation is e.tan:
             wanted.add(e.cos(node.inputs[0]))
+        elif node in moving and operation is e.power and _may_divide(node.inputs[1], moving):
+            wanted.add(node.inputs[0])
         elif node in moving and operation in (e.log, e.power) and _is_product(node.inputs[0]):
             wanted.add(node.inputs[0])  # it has the same sign at both ends, but its factors may not
     found = []
@@ -86,12 +112,20 @@ def _positive(order: list[Node]) -> set[Node]:
     return found
 
 
+def _may_divide(exponent: Node, moving: Container[Node]) -> bool:
+    """Only a whole exponent takes a negative base, and a fitted one is not whole."""
+    known = graph.uniform(exponent)
+    return exponent not in moving if known is None else known < 0 and known % 1 == 0
+
+
 def _is_product(node: Node) -> bool:
     return node.operation in (e.multiply, e.divide, e.square, e.absolute, e.negative)
 
 
 def is_saturated(cost: Cost, x: np.ndarray, other: np.ndarray) -> bool:
     """Whether the cost is the same at two points only because a part of it has underflowed."""
+    if isinstance(cost, VerifiedCost) and not (cost.rows or cost.value(x)):
+        cost = cost.called()  # a product of many densities underflows although no factor does
     if isinstance(cost, CalledCost):  # NaN in a parameter shows whether the function reads it
         return cost.underflows(x) and math.isnan(cost.value(np.where(x == other, x, np.nan)))
     if not isinstance(cost, TracedCost) or not (folded := _desaturated(cost)):
@@ -121,7 +155,9 @@ def _desaturated(cost: TracedCost) -> TracedCost | None:
     """
 
     def fold(argument: Node) -> Node:
-        folded = e.sign(argument) * (_UNSATURATED - 1 + e.sin(argument))
+        folded = e.sign(argument) * (
+            _UNSATURATED - 1 + e.sin(e.minimum(e.absolute(argument), _HUGE))
+        )
         return e.select(e.absolute(argument) > _UNSATURATED, folded, argument)
 
     def rule(node: Node) -> Node:
