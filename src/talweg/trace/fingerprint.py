@@ -9,7 +9,7 @@ import numpy as np
 
 from talweg.trace.control_flow.bytecode import globals_of, has_instruction, within
 
-_MOST_BYTES = 1 << 15  # of an array, which are compared in less time than a trace takes
+_MOST_BYTES = 1 << 18  # of an array, which are compared in less time than a trace takes
 _DEEPEST = 8  # functions that call each other
 _FUNCTIONS = types.FunctionType, types.BuiltinFunctionType, type(np.sum)
 _NUMBERS = int, float, complex, np.number, np.bool_
