@@ -33,7 +33,7 @@ def test_it_follows_every_number_that_is_reached(monkeypatch):
 
 @pytest.mark.parametrize(
     "function",
-    [shifted(np.ones(10_000)[:3]), shifted([1]), importing, lambda x: pytest.factor, TABLE.dot],
+    [shifted(np.ones(100_000)[:3]), shifted([1]), importing, lambda x: pytest.factor, TABLE.dot],
 )
 def test_what_could_change_unseen_has_none(function):
     assert fingerprint(function) is None
