@@ -134,6 +134,10 @@ def rows_last(rows: Any, dtype: np.dtype, only_multiplied: bool = False) -> Any:
     return rows.transpose(*range(1, rows.ndim), 0).astype(dtype, "C" if narrow else "K", copy=False)
 
 
+def arrays(table: Any) -> list[np.ndarray]:
+    return [table] if isinstance(table, np.ndarray) else [table.indptr, table.indices, table.data]
+
+
 def aligned(shape: tuple[int, ...], dtype: np.dtype, values: Any = None) -> np.ndarray:
     """A new array that starts on a cache line, so that no vector load straddles two."""
     size = math.prod(shape) * dtype.itemsize

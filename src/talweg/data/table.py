@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from talweg.backends.cost_model import runner
-from talweg.backends.loop import Loop, Span
+from talweg.backends.loop import Loop, Span, arrays
 from talweg.backends.threads import each
 from talweg.graph import Kind, Node, leaf
 from talweg.graph.pairs import pair_leaf, paired
@@ -53,11 +53,7 @@ class Data:
     @property
     def nbytes(self) -> int:
         """What a copy would take."""
-        parts = [
-            (each,) if isinstance(each, np.ndarray) else (each.data, each.indices, each.indptr)
-            for each in self.columns
-        ]
-        return sum(array.nbytes for arrays in parts for array in arrays)
+        return sum(array.nbytes for table in self.columns for array in arrays(table))
 
     def leaves(self) -> tuple[Node, ...]:
         """One row of each table."""

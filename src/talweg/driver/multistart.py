@@ -23,6 +23,7 @@ from talweg.driver.validation import Patience
 from talweg.methods import Auto, Newton
 from talweg.methods.deferred import completed, evaluated
 from talweg.methods.first_order.rates import Shrink
+from talweg.methods.first_order.scheduled import Scheduled
 from talweg.methods.history import History, Recorder
 from talweg.methods.method import Method
 from talweg.numerics import work
@@ -66,8 +67,9 @@ class Multistart:
             return self._result()
 
     def _run_all(self) -> None:
-        runs = self.runs
-        with building.until(self.limits.ready_by):
+        runs, method = self.runs, self._method(self.problem, 0)
+        steps = method.precompiling(self.problem) if isinstance(method, Scheduled) else None
+        with building.until(self.limits.ready_by), steps or nullcontext():
             points = [starts.first_point(self.problem, x, k) for k, x in enumerate(self.given)]
         ends: list[Point] = []
         if self._suits_lanes():

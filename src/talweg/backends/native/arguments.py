@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from talweg.backends.loop import Loop, Span, aligned
+from talweg.backends.loop import Loop, Span, aligned, arrays
 from talweg.backends.threads import helped
 
 BOARD = 192  # bytes at the start of the scratch memory, which `splitting` describes
@@ -20,10 +20,6 @@ class Layout(NamedTuple):
 
     dtype: np.dtype
     strides: tuple[int | None, ...]
-
-
-def arrays(table: Any) -> list[np.ndarray]:
-    return [table] if isinstance(table, np.ndarray) else [table.indptr, table.indices, table.data]
 
 
 def layouts(tables: Sequence[Any]) -> tuple[tuple[Layout, ...], ...]:

@@ -275,7 +275,7 @@ class Code:
         first, last = (
             x if isinstance(x, Value) else self.constant(x, "i64") for x in (start, stop)
         )
-        enters = "i1 true" if isinstance(start, int) and isinstance(stop, int) else first < last
+        enters = None if isinstance(start, int) and isinstance(stop, int) else first < last
 
         def turn(current: list[Value]) -> tuple[list[Value], Value]:
             results = body(current[0], current[1:])
@@ -291,11 +291,14 @@ class Code:
 
     def _cycle(
         self,
-        enters: Value | str,
+        enters: Value | None,
         initial: Sequence[Value],
         turn: Callable[[list[Value]], tuple[list[Value], Value]],
     ) -> list[Value]:
-        """`turn` gives the next values, and whether another turn follows."""
+        """`turn` gives the next values, and whether another turn follows.
+
+        Without `enters`, the first turn is sure to be taken.
+        """
         name = f"l{next(self._numbers)}"
         self._blocks.append(_Block())
         current = [
@@ -309,7 +312,10 @@ class Code:
         ]
         lines = self._blocks.pop().lines
         self._blocks[-1].lines += [
-            f"br label %{name}\n{name}:\nbr {enters}, label %{name}.body, label %{name}.done",
+            f"br label %{name}\n{name}:",
+            f"br {enters}, label %{name}.body, label %{name}.done"
+            if enters
+            else f"br label %{name}.body",
             f"{name}.body:",
             *[f"{x.text} = {phi}" for x, phi in zip(current, phis, strict=True)],
             *lines,
@@ -317,6 +323,8 @@ class Code:
             f"br {again}, label %{name}.body, label %{name}.done",
             f"{name}.done:",
         ]
+        if not enters:
+            return [*map(self.pinned, following)]
         return [
             self._write(next(self._numbers), phi, x.element, x.lanes, self.depth)
             for x, phi in zip(initial, phis, strict=True)

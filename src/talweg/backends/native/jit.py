@@ -48,8 +48,10 @@ def compiled(loop: Loop, tables: Layouts, ordered: bool) -> Kernel | None:
     """None if the loop holds something that only the interpreter can do."""
     if not is_allowed():  # a Dask worker may differ from the process that made the plan
         return None
+    with linking.compiling():
+        code = _compile(loop, tables, ordered, _target())
     with linking.lock, suppress(NotImplementedError):
-        if code := _compile(loop, tables, ordered, _target()):
+        if code:
             return Kernel(loop, code.constants, code.scratch, code.shared, _load(code))
     return None
 

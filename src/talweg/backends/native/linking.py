@@ -9,6 +9,8 @@ import mmap
 import os
 import struct
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -16,7 +18,8 @@ import numpy as np
 
 from talweg.graph.node import fork_safe_lock
 
-lock = fork_safe_lock()  # around compiling, loading and every other call into LLVM
+lock = fork_safe_lock()  # around every call into LLVM, lest a fork find it in use
+_second_lock = fork_safe_lock()  # a fork takes this first, as a thread may that needs both
 
 SUITS_HOST = sys.platform == "linux" and os.uname().machine == "x86_64" and sys.maxsize > 1 << 32
 PREFIX = "library."  # of a function's symbol, lest LLVM take it for one whose meaning it knows
@@ -26,6 +29,17 @@ _SYMBOLS, _RELOCATIONS = 2, 4  # types of section: SHT_SYMTAB, SHT_RELA
 _WRITTEN, _LOADED = 1, 2  # flags of a section: SHF_WRITE, SHF_ALLOC
 _RELATIVE = {2, 4}  # relocations that add a 32-bit distance: R_X86_64_PC32, R_X86_64_PLT32
 _JUMP = b"\xff\x25\0\0\0\0"  # to the address in the eight bytes that follow
+
+
+@contextmanager
+def compiling() -> Iterator[None]:
+    """Holds off a fork as `lock` does, but admits two threads."""
+    if not (held := lock).acquire(blocking=False):
+        (held := _second_lock).acquire()
+    try:
+        yield
+    finally:
+        held.release()
 
 
 class _Section(NamedTuple):

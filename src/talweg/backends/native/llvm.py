@@ -1,8 +1,9 @@
 """All that needs LLVM: turning a kernel's IR into an object file, and loading one on any system.
 
-Callers hold `linking.lock`.
+Callers hold `linking.lock`, or for compiling `linking.compiling()`.
 """
 
+from ctypes import string_at
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -65,7 +66,24 @@ def object_file(source: Source) -> bytes:
         host().target(1 if longest > _LONG_BLOCK else 2) as target,
     ):
         parsed.triple, parsed.data_layout = host().triple, str(target.target_data)
+        return _emit(target, parsed)
+
+
+def _emit(target: Any, parsed: Any) -> bytes:
+    """As `target.emit_object`, but outside llvmlite's one lock, so that two threads can compile.
+
+    LLVM allows that where each has a context and a target machine of its own.
+    """
+    library = binding.ffi.lib
+    if not (emit := getattr(library.LLVMPY_TargetMachineEmitToMemory, "_cfn", None)):
         return target.emit_object(parsed)
+    with binding.ffi.OutputString() as error:
+        if not (file := emit(target, parsed, True, error)):
+            raise RuntimeError(str(error))
+    try:
+        return string_at(library.LLVMPY_GetBufferStart(file), library.LLVMPY_GetBufferSize(file))
+    finally:
+        library.LLVMPY_DisposeMemoryBuffer(file)
 
 
 class Loaded:

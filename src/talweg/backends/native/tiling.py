@@ -80,6 +80,29 @@ def _divisor(count: int, most: int) -> int:
     return count if count <= most else exact[0] if exact else most
 
 
+def _register_block(
+    product: Task, axis: int | None, kept: Sequence[int], counts: Sequence[int], registers: int
+) -> dict[int, int]:
+    """Each load should serve several multiplications, so a block of results stays in registers.
+
+    The block extends along one axis of each operand that the other lacks. It is square where both
+    are loaded as vectors, and otherwise long on the side whose numbers are broadcast.
+    """
+    room, blocks = registers * 3 // 4, {}  # the other registers hold the operands
+    apart = [k for k in kept if sum(x.follows(k) for x in product.operands) == 1]
+    sides = [own for x in product.operands if (own := [k for k in apart if x.follows(k)])]
+    is_square = axis not in kept or (axis not in apart and len(sides) == 2)
+    if not is_square and axis is not None:
+        blocks[axis] = _divisor(counts[axis], 4 if room > 12 else 3)
+    for own in (own for own in sides if axis not in own):
+        best = max(own, key=lambda k: counts[k])
+        most = min(room // math.prod(blocks.values()), 4 if is_square else 12)
+        blocks[best] = _divisor(counts[best], most)
+        if blocks[best] < _FEW_REUSES and counts[best] >= 8 * most:
+            blocks[best] = most  # a remainder costs less than waiting for the cache
+    return blocks
+
+
 def tile(nest: Nest, machine: Machine, arrays: Mapping[Node, Any]) -> Tiling:
     domain, first = nest.domain, nest.tasks[0]
     axes = list(range(len(domain)))[::-1]
@@ -93,19 +116,7 @@ def tile(nest: Nest, machine: Machine, arrays: Mapping[Node, Any]) -> Tiling:
     kept = [k for k in axes if k not in nest.reduced]
     blocks: dict[int, int] = {}
     if multiplies_matrices(first):
-        # Each load should serve several products: a block of results stays in registers.
-        room = machine.registers * 3 // 4
-        if axis in kept:
-            blocks[axis] = _divisor(counts[axis], 4 if room > 12 else 3)
-        for operand in first.operands:
-            own = [k for k in kept if sum(x.follows(k) for x in first.operands) == 1]
-            own = [k for k in own if operand.follows(k)]
-            if own and axis not in own:
-                best, left = max(own, key=lambda k: domain[k]), room // math.prod(blocks.values())
-                most = min(left, 12 if axis in kept else 4)
-                blocks[best] = _divisor(counts[best], most)
-                if blocks[best] < _FEW_REUSES and counts[best] >= 8 * most:
-                    blocks[best] = most  # a remainder costs less than waiting for the cache
+        blocks = _register_block(first, axis, kept, counts, machine.registers)
     elif nest.reduced and len(nest.tasks) <= 4 and not any(is_slow(t.node) for t in nest.tasks):
         # A light sum would wait for its own last addition, so several run side by side.
         scattered = any(is_scattered(t, x, axis, arrays) for t in nest.tasks for x in t.operands)

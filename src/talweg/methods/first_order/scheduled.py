@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from talweg.backends.threads import rehearsing
 from talweg.methods import deferred
 from talweg.methods.first_order.divergence import Growth, explain
 from talweg.methods.first_order.rates import Constant, Schedule
@@ -14,7 +16,8 @@ from talweg.methods.first_order.rules import Rule
 from talweg.methods.first_order.updater import Memory, Preconditioner, Updater, epoch_budget
 from talweg.methods.history import History, stride
 from talweg.methods.method import Halt, Method, Step
-from talweg.numerics.problem import Point, Problem
+from talweg.numerics import work
+from talweg.numerics.problem import Point, Problem, Tally
 
 CHEAP = 1 << 18  # operations in a step on all rows, up to which many are taken in one call
 # A swing that passes within e⁻ᵏ of the minimum by chance takes k horizons to die down as far.
@@ -61,6 +64,19 @@ class Scheduled(Method[ScheduledState]):
             f"the cost has not fallen in {idle} {why}. "
             f'Lower the rate, which is {rate:.3g}, or use learning_rate="auto".'
         )
+
+    def precompiling(self, problem: Problem) -> AbstractContextManager[None]:
+        """While the block compiles a pass, a spare thread compiles the steps, by taking one."""
+
+        def step() -> None:
+            alone = replace(problem, cost=problem.cost.changed(threads=1), tally=Tally())
+            if (updater := self._updater(alone)).work < math.inf:
+                order, rates = np.arange(self.batch) if self.shuffle else None, np.full(1, 1e-30)
+                updater.run(alone.start, updater.fresh(), rates, order, 0, 0, updater.expected(0))
+
+        setting = problem.cost.setting
+        is_local = self.batch and problem.is_exact and setting.data and setting.data.is_local
+        return rehearsing(step, bool(is_local) and setting.threads > 1 and work.is_costly(problem))
 
     def begin(self, problem: Problem, point: Point) -> ScheduledState:
         memory = replace(self.carried) if self.carried else self._updater(problem).fresh()
