@@ -30,10 +30,10 @@ from talweg.data.validation import in_memory, is_lazy
 from talweg.driver.validation import Patience
 from talweg.models import frames
 from talweg.models.encoding import Encoding
+from talweg.models.holdout import hold_out
 from talweg.models.learner import Learner
 from talweg.models.losses import LOGARITHMIC, choose_loss
 from talweg.models.predictors import PROBABILISTIC, log_probabilities, predictions
-from talweg.models.stopping import hold_out
 from talweg.numerics.arguments import whole
 
 __all__ = ["Classifier", "Regressor"]

@@ -16,7 +16,8 @@ from talweg.backends import deadline
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
-_REST = 30
+_REST = 30  # times as long as a helper was kept waiting
+_OWN_CORE = 0.75  # of the time, below which a helper has shared its core
 _resting_until = 0.0  # on the monotonic clock
 
 
@@ -111,7 +112,7 @@ def helped(stint: Callable[[], object], helpers: int) -> Iterator[None]:
             began, used = time.monotonic(), time.thread_time()
             stint()
             taken, used = time.monotonic() - began, time.thread_time() - used
-            if used < 0.75 * taken and not done.is_set():
+            if used < _OWN_CORE * taken and not done.is_set():
                 _resting_until = time.monotonic() + min(_REST * (taken - used), 1.0)
 
     try:

@@ -33,6 +33,8 @@ class Deferred:
         return self.known
 
     def __getattr__(self, name: str) -> Any:
+        if not hasattr(Point, name) or name.startswith("_"):
+            raise AttributeError(name)
         return getattr(self.evaluated(), name)
 
 

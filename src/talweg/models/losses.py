@@ -74,10 +74,11 @@ def hinge_against_the_rest(scores: Any, y: Any) -> Any:
     return np.sum(hinge(scores, np.where(np.arange(len(scores)) == y, 1.0, 0.0)))
 
 
-def _softmax_curvature(scores: np.ndarray, y: np.ndarray) -> np.ndarray:
-    chances = np.exp(scores - scores.max(axis=1, keepdims=True))
-    chances /= chances.sum(axis=1, keepdims=True)
-    return chances * (1 - chances)
+def probabilities(scores: np.ndarray, axis: int) -> np.ndarray:
+    """Of the classes, whose scores lie along `axis`."""
+    odds = np.exp(scores - scores.max(axis=axis, keepdims=True))
+    odds /= odds.sum(axis=axis, keepdims=True)
+    return odds
 
 
 _SLOPES: dict[str, Derivative] = {
@@ -90,7 +91,7 @@ _CURVATURES: dict[str, Derivative] = {
     "poisson": lambda scores, y: np.exp(scores),
     "gamma": lambda scores, y: y * np.exp(-scores),
     "logistic": lambda scores, y: 0.25 / np.cosh(scores / 2) ** 2,
-    "softmax": _softmax_curvature,
+    "softmax": lambda scores, y: (p := probabilities(scores, 1)) * (1 - p),
 }
 
 

@@ -34,8 +34,10 @@ def write_nest(nest: Nest, machine: Machine, storage: Storage) -> None:
         node = task.node
         if node in nest.stored and node not in storage and (node.size > 1 or deposits(node)):
             along = [k for k, position in enumerate(task.target) if tiling.axis in position]
-            innermost = None if node.detail is C_ORDER else along[0] if along else -1
-            storage.allocate(node, innermost, zeroed=adds_into_zeros(node))
+            is_free = node.detail is not C_ORDER  # to lie as suits the vectors and the cache
+            storage.allocate(
+                node, along[0] if along and is_free else -1, is_free, zeroed=adds_into_zeros(node)
+            )
     storage.code.settle()
     kept = [axis for axis in range(len(nest.domain)) if axis not in nest.reduced]
     # In a matrix product the vectors' panel is the one to keep in the cache, so it changes last.

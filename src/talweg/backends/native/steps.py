@@ -50,7 +50,7 @@ def _write_loop(nest: Nest, machine: Machine, outer: Storage) -> None:
         if node.size == 1:
             storage[node] = register(_number(source, node))
         elif node in body.state:
-            storage[node] = outer.allocate(homes[node], None)
+            storage[node] = outer.allocate(homes[node], padded=False)
             _copy(source, node, machine, storage)
     for node in records:
         outer.allocate(node)

@@ -38,10 +38,12 @@ class Storage(dict[Node, Any]):
             pointer, strides(node.shape, dtype.itemsize), dtype, self.element(node.kind), fixed
         )
 
-    def allocate(self, node: Node, innermost: int | None = -1, zeroed: bool = False) -> Buffer:
-        """Scratch memory for `node`, contiguous along the axis `innermost`, or else in C order."""
-        dtype, padded = node.kind.dtype(self.real), innermost is not None
-        steps = strides(node.shape, dtype.itemsize, -1 if innermost is None else innermost, padded)
+    def allocate(
+        self, node: Node, innermost: int = -1, padded: bool = True, zeroed: bool = False
+    ) -> Buffer:
+        """Scratch memory for `node`, contiguous along the axis `innermost`."""
+        dtype = node.kind.dtype(self.real)
+        steps = strides(node.shape, dtype.itemsize, innermost, padded)
         end = dtype.itemsize + sum(
             (n - 1) * step for n, step in zip(node.shape, steps, strict=True)
         )

@@ -8,11 +8,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from talweg.data.sampling import positions
+from talweg.methods.first_order.rules import Rule
 from talweg.methods.first_order.updater import Updater
 from talweg.numerics.problem import Point, Problem
 
 _HOPELESS = 1e12  # growth of the cost, relative to its size at the start
 _TRIAL_STEPS, _TRIAL_ROWS = 50, 20_000
+
+
+def stability_of(rule: Rule) -> float | None:
+    """None if its steps are bounded, by the rule itself or by clipping, and so cannot blow up."""
+    return None if rule.clip_norm else rule.stability()
 
 
 @dataclass
@@ -42,7 +48,7 @@ class Growth:
         if rise <= 0:
             self.rises, self.last_rise = 0, 0.0
             return False
-        if (stability := updater.rule.stability()) is None or updater.rule.clip_norm:
+        if (stability := stability_of(updater.rule)) is None:
             return False
         self.rises = self.rises + 1 if rise > self.last_rise else 1
         moved = after.x - before.x

@@ -10,7 +10,7 @@ import numpy as np
 
 from talweg.backends.threads import rehearsing
 from talweg.methods import deferred
-from talweg.methods.first_order.divergence import Growth, explain
+from talweg.methods.first_order.divergence import Growth, explain, stability_of
 from talweg.methods.first_order.rates import Constant, Schedule
 from talweg.methods.first_order.rules import Rule
 from talweg.methods.first_order.updater import Memory, Preconditioner, Updater, epoch_budget
@@ -30,7 +30,7 @@ class ScheduledState:
     growth: Growth
     iteration: int = 0
     stretch: float = math.inf  # the most steps in one call
-    sound: Point | None = None  # the last that was evaluated, if the run is at a deferred one
+    evaluated: Point | None = None  # the last such point, if the run is at a deferred one
 
 
 @dataclass(frozen=True)
@@ -88,8 +88,8 @@ class Scheduled(Method[ScheduledState]):
             x = updater.epoch(point.x, memory, self.schedule, self.shuffle)
             if x is None:
                 return updater.pause(point, memory)
-            sound = state.sound = state.sound or point
-            if limit > 1 and self.defers(problem) and self._seems_stable(sound.x, x):
+            evaluated = state.evaluated = state.evaluated or point
+            if limit > 1 and self.defers(problem) and self._seems_stable(evaluated.x, x):
                 state.iteration += 1
                 return Step(deferred.defer(problem, x), memory.rate)
             step = Step(problem.evaluate(x), memory.rate)
@@ -100,22 +100,22 @@ class Scheduled(Method[ScheduledState]):
         elif not (step := self._stretch(updater, point, state, limit)).iterations:
             return step
 
-        reached, sound, state.sound = step.point, state.sound or point, None
+        reached, evaluated, state.evaluated = step.point, state.evaluated or point, None
         state.iteration += step.iterations
         if not problem.usable(reached):
             step = Step(point, step.rate, iterations=0)
         else:
             steady = step.rate if isinstance(self.schedule, Constant) else None
-            if not state.growth.has_blown_up(updater, sound, reached, steady):
+            if not state.growth.has_blown_up(updater, evaluated, reached, steady):
                 return step
         remark = explain(updater, state.growth.first_value, state.iteration, reached, step.rate)
         return step._replace(halt=Halt.DIVERGED, remark=remark)
 
     def _seems_stable(self, before: np.ndarray, x: np.ndarray) -> bool:
         """A rate that is too high lengthens the iterate, unless the rule's steps are bounded."""
-        if self.rule.stability() is None or self.rule.clip_norm:
+        if stability_of(self.rule) is None:
             return math.isfinite(x @ x)
-        return bool(x @ x <= 4 * (before @ before))
+        return bool(np.linalg.norm(x) <= 2 * np.linalg.norm(before))
 
     def _updater(self, problem: Problem) -> Updater:
         return problem.recall(Updater) or problem.keep(

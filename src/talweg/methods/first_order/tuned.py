@@ -39,7 +39,8 @@ class Tuned(Halving):
         # Weak directions need a rate at which the strong ones are noisy. Heeding every epoch's
         # noise would lower the rate long before they have moved.
         idle = state.iteration - state.progress_at
-        patience = (2 + math.sqrt(state.iteration) / 4) * (problem.cost.rows < _LONG * self.batch)
+        is_long = problem.cost.rows >= _LONG * self.batch
+        patience = 0 if is_long else 2 + math.sqrt(state.iteration) / 4
         if move.after.value < state.lowest - 1e-4 * move.after.magnitude or idle < patience:
             return 1.0
         state.progress_at = state.iteration

@@ -175,7 +175,8 @@ class Updater:
 
         It does not depend on the budget, so that a longer run repeats a shorter one's bits.
         """
-        return self.steps * 16 << 2 * (epoch.bit_length() // 2)
+        quadruplings = epoch.bit_length() // 2
+        return 16 * self.steps * 4**quadruplings
 
     @cached_property
     def work(self) -> float:
