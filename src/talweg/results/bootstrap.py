@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from talweg.results.covariance import Undefined
 from talweg.results.inference import Minimum
 from talweg.results.student import quantile
-from talweg.results.written import Undefined
 
 MOST_RESAMPLES = 1_000_000
 _BLOCK = 1 << 22  # weights that are held at a time

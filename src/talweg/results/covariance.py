@@ -15,6 +15,10 @@ from talweg.results.student import quantile
 _UNSEEN = 0.01  # the share of a quantity that may lie along axes whose variance is not known
 
 
+class Undefined(Exception):
+    """Why there are no errors of some kind."""
+
+
 class Inverse(Protocol):
     """Of a Hessian that may be singular."""
 

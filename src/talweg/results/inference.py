@@ -16,13 +16,13 @@ from talweg.numerics.problem import Point, Problem, Tally
 from talweg.numerics.tolerances import rounding
 from talweg.numerics.work import MOST_DENSE
 from talweg.optimality.edges import is_against_edge
-from talweg.results import factors, information
-from talweg.results.covariance import Covariance, DenseCovariance
+from talweg.results import information
+from talweg.results.covariance import Covariance, DenseCovariance, Undefined
 from talweg.results.information import Information
 from talweg.results.observations import Observations
+from talweg.results.reading import factors
 from talweg.results.sandwich import meat, sparse_scores
 from talweg.results.sparse import SparseCovariance, SparseInverse
-from talweg.results.written import Undefined
 
 KINDS = ("sandwich", "likelihood", "least_squares", "chi_square")
 MOST_PARAMETERS = 5000

@@ -13,7 +13,7 @@ from talweg.numerics.curvature import stand_in_scale
 from talweg.numerics.dense import Dense
 from talweg.numerics.problem import Point, Problem
 from talweg.optimality.active import Active, active_constraints
-from talweg.results.written import Undefined
+from talweg.results.covariance import Undefined
 
 _FAINT = 1e-5  # of a gradient's length: more of it along the level directions leaves no error
 _TOUCH = 1e-6  # of the move that changes the cost by its size: how near a kink is at the minimum

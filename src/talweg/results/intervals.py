@@ -9,10 +9,9 @@ import numpy as np
 
 from talweg.numerics.problem import Point, Problem
 from talweg.results import bootstrap
-from talweg.results.covariance import Covariance
+from talweg.results.covariance import Covariance, Undefined
 from talweg.results.inference import Minimum
 from talweg.results.profiles import LowerPoint, Profiler
-from talweg.results.written import Undefined
 
 METHODS = ("wald", "profile", "bootstrap")
 Found = tuple[np.ndarray, list[str]]  # the lower and the upper ends, and notes

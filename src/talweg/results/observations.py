@@ -27,12 +27,13 @@ from talweg.objective import Cost, Data, TracedCost
 from talweg.objective.programs.jacobian import SparseJacobian
 from talweg.objective.programs.sparse_hessian import all_rows
 from talweg.objective.residuals import ResidualCost, sum_of_squares
-from talweg.results import squares
-from talweg.results.normal_form import unsettled
-from talweg.results.samples import OVER_PAIRS, Sample, samples_of
-from talweg.results.squares import Squares
-from talweg.results.terms import Term
-from talweg.results.written import Undefined, Written
+from talweg.results.covariance import Undefined
+from talweg.results.reading import squares
+from talweg.results.reading.normal_form import unsettled
+from talweg.results.reading.samples import OVER_PAIRS, Sample, samples_of
+from talweg.results.reading.squares import Squares
+from talweg.results.reading.terms import Term
+from talweg.results.reading.written import Written
 
 _BLOCK = 1 << 23  # elements in one array of the scores' program
 _MOMENTS = (

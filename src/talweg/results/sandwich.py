@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from talweg.results.covariance import Undefined
 from talweg.results.observations import Observations
-from talweg.results.written import Undefined
 
 _CHANCE = 1e-4  # that independent samples are taken for pieces of one
 

@@ -12,9 +12,8 @@ import numpy as np
 from talweg.numerics.ldl import multiplications
 from talweg.numerics.problem import Problem
 from talweg.objective.programs.sparse_hessian import sparse_hessian
-from talweg.results.covariance import Covariance
+from talweg.results.covariance import Covariance, Undefined
 from talweg.results.information import held_at
-from talweg.results.written import Undefined
 
 _MOST_WORK = 3e10  # multiplications in a factorisation
 _SHIFT = 1e-13  # on the scaled diagonal. A level direction has its inverse as a variance.

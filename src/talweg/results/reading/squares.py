@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from talweg.objective.residuals import ResidualCost
-from talweg.results.terms import NUDGE
-from talweg.results.written import Written
+from talweg.results.reading.terms import NUDGE
+from talweg.results.reading.written import Written
 
 _ZERO, _BINS = 1100, 2200  # the bin of the exponent 0, and their count. Zero itself has the first.
 GAP = 2.0**20  # between the squares that count and those that a large σ has masked

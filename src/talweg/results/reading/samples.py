@@ -9,11 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from talweg.graph import Shape
-from talweg.results import factors
-from talweg.results.axes import ancestors
-from talweg.results.squares import GAP, Squares, sizes
-from talweg.results.terms import Term
-from talweg.results.written import Undefined, Written
+from talweg.results.covariance import Undefined
+from talweg.results.reading import factors
+from talweg.results.reading.axes import ancestors
+from talweg.results.reading.squares import GAP, Squares, sizes
+from talweg.results.reading.terms import Term
+from talweg.results.reading.written import Written
 
 OVER_PAIRS = "the cost has more terms than data, as a sum over pairs has"
 

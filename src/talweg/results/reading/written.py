@@ -12,12 +12,8 @@ from talweg.backends.interpreter import evaluate
 from talweg.graph import Node
 from talweg.objective import TracedCost
 from talweg.objective.verified import VerifiedCost
-from talweg.results import normal_form
-from talweg.results.terms import sum_of
-
-
-class Undefined(Exception):
-    """Why there are no errors of some kind."""
+from talweg.results.reading import normal_form
+from talweg.results.reading.terms import sum_of
 
 
 class Written:

@@ -14,8 +14,8 @@ from typing import NamedTuple
 from talweg import graph
 from talweg.graph import Kind, Node, Shape
 from talweg.graph import elementwise as e
-from talweg.results.axes import Axes, parameter_axes, pooled_length
-from talweg.results.normal_form import linear_chain, proportional, scaled
+from talweg.results.reading.axes import Axes, parameter_axes, pooled_length
+from talweg.results.reading.normal_form import linear_chain, proportional, scaled
 
 Factors = frozenset[tuple[Node, int]]  # fixed numbers that multiply (1) or divide (−1) a term
 

@@ -11,10 +11,10 @@ from talweg import graph
 from talweg.backends.interpreter import evaluate
 from talweg.graph import Node
 from talweg.graph import elementwise as e
-from talweg.results.normal_form import linear_chain, scaled
-from talweg.results.squares import Squares
-from talweg.results.terms import Sum, Term
-from talweg.results.written import Written
+from talweg.results.reading.normal_form import linear_chain, scaled
+from talweg.results.reading.squares import Squares
+from talweg.results.reading.terms import Sum, Term
+from talweg.results.reading.written import Written
 
 _WHOLES = -1, -0.5, 0.5, 1  # what the weights of a mean add up to
 _PIECES = 3  # the most terms that a loop is taken to add for each observation
