@@ -257,3 +257,12 @@ def test_hess_inv_where_there_is_none():
     centre += 1
     with pytest.raises(ValueError, match="has changed since the fit"):
         result["hess_inv"]
+
+
+def test_hess_inv_keeps_to_the_active_constraints():
+    """On the unit circle, −5·cos(angle) has the curvature 5 along the tangent (0.8, −0.6)."""
+    circle = {"type": "eq", "fun": lambda x: x @ x - 1}
+    result = minimize(lambda x: -3 * x[0] - 4 * x[1], constraints=circle)
+    assert result.hess_inv == pytest.approx(np.outer([0.8, -0.6], [0.8, -0.6]) / 5, rel=1e-5)
+    slack = minimize(constraints={"type": "ineq", "fun": lambda x: 9 - x @ x})
+    assert slack.hess_inv == pytest.approx(np.linalg.inv(optimize.rosen_hess([1, 1])), rel=1e-4)

@@ -25,7 +25,7 @@ class ScipyResult(OptimizeResult):
 
     def __missing__(self, key: str) -> InverseHessian:
         result = self.get("talweg")
-        if key != "hess_inv" or result is None or result._problem is None or result.multipliers:
+        if key != "hess_inv" or result is None or result._problem is None:
             raise KeyError(key)
         self[key] = inverse_hessian(result._problem, result._point).view(InverseHessian)
         return self[key]

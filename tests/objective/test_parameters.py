@@ -2,6 +2,7 @@ import pickle
 from collections import namedtuple
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -136,3 +137,15 @@ def test_a_start_that_contains_itself_is_refused():
     start["b"] = start
     with pytest.raises(ValueError, match="32 deep"):
         Parameters(start)
+
+
+def test_the_labels_of_pandas_name_the_parameters():
+    start = pd.Series([0.0, 1.0], ["offset", "slope"])
+    result = tw.minimize(lambda w: np.sum((w - 3) ** 2), start, fixed=["slope"])
+    assert result.names == ["offset", "slope"] and result.params == pytest.approx([3, 1])
+    assert "slope " in result.summary(None)
+    table = pd.DataFrame(0.0, range(2), ["a", "b"])
+    nested = Parameters({"beta": start, "W": table, "v": pd.Series([0.0, 0.0], [1, 0])})
+    names = [nested.name(k) for k in (1, 3, 4, 6)]
+    assert names == ["beta[slope]", "W[0, b]", "W[1, a]", "v[0]"]
+    assert [nested.positions(name).item() for name in (*names, "beta[1]")] == [1, 3, 4, 6, 1]

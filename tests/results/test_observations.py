@@ -9,6 +9,7 @@ from scipy import special, stats
 from scipy.optimize import curve_fit
 
 import talweg as tw
+from talweg.estimators import Classifier
 
 random = np.random.RandomState(0)
 T = np.linspace(0, 4, 60)
@@ -42,6 +43,7 @@ SQUARES = {
     "ridge inside": lambda w: np.mean((curve(w, t) - y) ** 2 + 1e-9 * w @ w),
     "constant": lambda w: 100 + np.sum((curve(w, t) - y) ** 2 + 3),
     "dot": lambda w: (r := curve(w, t) - y) @ r,
+    "copies": lambda w: (curve(w, T[USED]) - Y[USED]) @ (curve(w, T[USED]) - Y[USED]),
     "weighted dot": lambda w: (USED * (r := curve(w, T) - Y)) @ r,
     "product": lambda w: np.sum(USED * (r := curve(w, T) - Y) * r),
     "norm": lambda w: np.linalg.norm(curve(w, t) - y),
@@ -127,6 +129,7 @@ def chance(w):
         lambda w: np.sum(np.logaddexp(0, X @ w)[::-1]) - YES @ (X @ w),
         lambda w: -YES @ np.log(chance(w)) - (1 - YES) @ np.log(1 - chance(w)),
         lambda w: -np.sum(np.log(chance(w))[YES > 0]) - np.sum(np.log(1 - chance(w))[YES == 0]),
+        lambda w: -np.log(chance(w)[YES > 0]).sum() - np.log(1 - chance(w)[YES == 0]).sum(),
         lambda w: -np.mean(np.where(YES > 0, np.log(chance(w)), np.log1p(-chance(w)))),
         lambda w: -stats.bernoulli.logpmf(YES, chance(w)).sum(),
     ],
@@ -188,6 +191,13 @@ EVENTS, POWERS = WAITS[WAITS < 3], np.vander(X[:, 1], 4).T
         ),
         (lambda w: np.sum(np.exp(X[np.argsort(WAITS)] @ w)) - YES @ (X @ w), "several sums"),
         (lambda w: np.sum(np.exp((X @ w)[::-1])) - YES @ (X @ w), "several sums"),
+        (
+            lambda w: (
+                np.exp((z := X @ w)[WAITS < 9]).sum() - np.log(np.exp(z[YES > 0]) + 0.1).sum()
+            ),
+            "several sums",
+        ),
+        (lambda w: (r := X @ w - WAITS) @ np.linalg.solve(w[1] ** 2 + np.eye(120), r), "not seen"),
         (lambda w: np.sum((POWERS @ (X @ w - WAITS) / 120) ** 2), "moment"),
         (lambda w: (g := POWERS @ (X @ w - WAITS)) @ (np.eye(4) + 0.1) @ g, "moment"),
         (lambda w: sum(np.mean(z * (X @ w - WAITS)) ** 2 for z in POWERS), "moment"),
@@ -292,3 +302,84 @@ def test_labels_are_not_matched_to_several_sums():
     result, labels = tw.minimize(SQUARES["halves"], [1.0, 1.0]), np.arange(len(t)) // 4
     assert np.isnan(result.standard_errors(clusters=labels)).all() and "order" in result.notes[-1]
     assert np.isnan(result.intervals(method="bootstrap", clusters=labels)).all()
+
+
+def test_parts_of_equal_size_are_not_paired():
+    order = np.argsort(WAITS + X[:, 1])
+    x, yes = X[order], np.arange(120) >= 60
+
+    def cost(w):
+        p = special.expit(x @ w)
+        return -np.log(p[60:]).sum() - np.log(1 - p[:60]).sum()
+
+    peer = sm.Logit(yes, x).fit(disp=0, cov_type="HC0")
+    assert tw.minimize(cost, np.zeros(2)).standard_errors() == pytest.approx(peer.bse, rel=1e-5)
+
+
+def test_a_quantile_loss_as_a_product():
+    product = tw.minimize(lambda w: np.mean(line(w) * (0.3 - (line(w) < 0))), [1.0, 1.0])
+    maximum = tw.minimize(lambda w: np.mean(np.maximum(0.3 * line(w), -0.7 * line(w))), [1.0, 1.0])
+    assert product.standard_errors() == pytest.approx(maximum.standard_errors(), rel=0.02)
+
+
+def test_the_rows_of_a_mahalanobis_distance_are_observations():
+    points, metric = np.c_[WAITS, X[:, 1]], np.array([[2.0, 1], [1, 3]])
+    result = tw.minimize(lambda w: np.sum((points - w) @ metric * (points - w)), [0.0, 0.0])
+    assert result.covariance() == pytest.approx(np.cov(points.T, bias=True) / 120)
+
+
+@pytest.mark.parametrize("style", ["inverse", "solve"])
+def test_a_quadratic_form_is_generalised_least_squares(style):
+    noise = 0.5 ** abs(np.subtract.outer(np.arange(120), np.arange(120)))
+    weigh = np.linalg.inv(noise).dot if style == "inverse" else lambda r: np.linalg.solve(noise, r)
+    result = tw.minimize(lambda w: line(w) @ weigh(line(w)) / 7, [1.0, 1.0])
+    assert result.standard_errors("least_squares") == pytest.approx(
+        sm.GLS(WAITS, X, noise).fit().bse
+    )
+
+
+@pytest.mark.parametrize("style", ["l2", "term", "in the rows", "prior"])
+def test_a_penalty_that_fixes_the_shift_of_a_softmax(style):
+    chosen = np.eye(3)[np.digitize(WAITS + X[:, 1], [1, 3])]
+
+    def loss(w, x, y):
+        return -np.sum(y * special.log_softmax(x @ w, axis=-1))
+
+    cost, options = {
+        "l2": (loss, {"data": (X, chosen), "l2": 4 / 120}),
+        "term": (lambda w: loss(w, X, chosen) + 2 * np.sum(w**2), {}),
+        "in the rows": (lambda w, x, y: loss(w, x, y) + np.sum(w**2) / 60, {"data": (X, chosen)}),
+        "prior": (lambda w: loss(w, X, chosen) - stats.norm.logpdf(w, 0, 0.5).sum(), {}),
+    }[style]
+    result = tw.minimize(cost, np.zeros((2, 3)), **options)
+    p = special.softmax(X @ result.params, axis=1)
+    each = (np.kron(np.outer(x, x), np.diag(q) - np.outer(q, q)) for x, q in zip(X, p, strict=True))
+    bread = np.linalg.inv(sum(each) + 4 * np.eye(6))
+    scores = (X[:, :, None] * (p - chosen)[:, None]).reshape(120, 6)
+    expected = bread @ (120 * np.cov(scores.T, bias=True)) @ bread
+    assert result.covariance() == pytest.approx(expected, rel=1e-4, abs=1e-9)
+
+
+def test_the_intercepts_of_a_penalised_classifier_have_errors():
+    classes = np.digitize(WAITS + X[:, 1], [1, 3])
+    result = Classifier(l2=1e-7, tol=1e-10).fit(X[:, 1:], classes).result_
+    peer = sm.MNLogit(classes, X).fit(disp=0, cov_type="HC0")
+    centring = (np.eye(3) - 1 / 3)[:, 1:]  # from contrasts with the first class to a sum of zero
+    expected = centring @ peer.cov_params()[::2, ::2] @ centring.T
+    assert result.standard_errors()["bias"] == pytest.approx(expected.diagonal() ** 0.5, rel=1e-3)
+
+
+def test_a_censored_regression_in_two_parts():
+    low = WAITS < 1
+
+    def parts(w):
+        mean, scale = X @ w[:2], np.exp(w[2])
+        seen = stats.norm.logpdf(WAITS[~low], mean[~low], scale)
+        return -seen.sum() - stats.norm.logcdf(1, mean[low], scale).sum()
+
+    def row(w, x, y):
+        noise = stats.norm(x @ w[:2], np.exp(w[2]))
+        return -noise.logcdf(1) if y < 1 else -noise.logpdf(y)
+
+    expected = tw.minimize(row, np.zeros(3), (X, WAITS)).standard_errors()
+    assert tw.minimize(parts, np.zeros(3)).standard_errors() == pytest.approx(expected, rel=1e-5)

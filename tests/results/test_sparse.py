@@ -76,3 +76,18 @@ def test_a_chain_without_an_anchor_has_errors_only_for_its_differences():
     anchored = tw.minimize(cost, np.zeros(SIZE), fixed=["w[0]"])
     expected = 0.5 * np.sqrt(np.arange(SIZE))
     assert anchored.standard_errors("chi_square") == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_the_scores_are_centred_under_a_penalty(size):
+    strengths, labels = np.r_[np.zeros(SIZE), 1e5], np.arange(len(Y)) // size
+    result = tw.least_squares(residual, np.zeros(SIZE + 1), (GROUP, X, Y), l2=2 * strengths)
+    matrix = (DESIGN.T @ DESIGN + sparse.diags_array(strengths)).tocsc()
+    column = splu(matrix).solve(np.eye(1, SIZE + 1, SIZE)[0])
+    shares = DESIGN @ column * (DESIGN @ result.params - Y)
+    sums = np.bincount(labels, shares - shares.mean())
+    factor = 1 if size == 1 else len(sums) / (len(sums) - 1) * (len(Y) - 1) / (len(Y) - SIZE - 1)
+    expected, clusters = np.sqrt(factor * sums @ sums), None if size == 1 else labels
+    errors = result.standard_errors("sandwich", clusters=clusters)
+    _, error = result.derived(lambda w: w[-1], "sandwich", clusters=clusters)
+    assert [errors[-1], error] == pytest.approx([expected, expected], rel=1e-3)

@@ -27,6 +27,16 @@ class Block(NamedTuple):
     start: int
     stop: int
     listed: bool  # whether it was written as a list, whose items then count as branches
+    labels: tuple[tuple[str, ...], ...] = ()  # along each axis, if pandas has text there
+
+    def element(self, offset: int) -> str:
+        """The name of one. The labels of a Series that is the whole start stand alone."""
+        index = np.unravel_index(offset, self.shape) if self.shape else ()
+        axes = self.labels or ((),) * len(index)
+        inside = ", ".join(axis[k] if axis else str(k) for axis, k in zip(axes, index, strict=True))
+        if len(axes) == 1 and axes[0] and not self.path:
+            return inside
+        return f"{self.name}[{inside}]" if self.shape else self.name
 
 
 class Parameters:
@@ -65,17 +75,14 @@ class Parameters:
             shape, form = numbers(value, _place(self._what, path)).shape, len(self.blocks)
             self.size += math.prod(shape)
             listed = isinstance(value, list | tuple)
-            self.blocks.append(Block(name, path, shape, first, self.size, listed))
+            self.blocks.append(Block(name, path, shape, first, self.size, listed, _labels(value)))
         self._spans.append((name, path, range(first, self.size)))
         return form
 
     def name(self, position: int) -> str:
         """What messages call one element: `w`, `w[2]`, `weights[0, 1]`, `layers[1].bias[3]`."""
         block = self.blocks[bisect_right(self.blocks, position, key=lambda each: each.stop)]
-        if not block.shape:
-            return block.name
-        index = np.unravel_index(position - block.start, block.shape)
-        return f"{block.name}[{', '.join(map(str, index))}]"
+        return block.element(position - block.start)
 
     def positions(self, name: Any) -> np.ndarray:
         """Those of the elements that `name` stands for, in order. There may be none.
@@ -91,6 +98,10 @@ class Parameters:
         )
 
     def _elements(self, name: Any) -> Iterator[range]:
+        for block in self.blocks:
+            for position in range(block.start, block.stop) if any(block.labels) else ():
+                if block.element(position - block.start) == name:
+                    yield range(position, position + 1)
         if not (match := isinstance(name, str) and _ELEMENT.fullmatch(name)):
             return
         index = [*map(int, match["index"].split(","))]
@@ -134,10 +145,14 @@ class Parameters:
 
     def unflatten(self, x: np.ndarray) -> Any:
         """The user's form, as views of `x`. Leading axes of `x` lead in every array."""
+        return self.arrange(self.split(x))
+
+    def split(self, x: np.ndarray) -> list[Any]:
+        """A view of `x` for each block."""
         lead = x.shape[:-1]
-        return self.arrange(
-            [x[..., each.start : each.stop].reshape(lead + each.shape)[()] for each in self.blocks]
-        )
+        return [
+            x[..., each.start : each.stop].reshape(lead + each.shape)[()] for each in self.blocks
+        ]
 
     def arrange(self, values: list[Any]) -> Any:
         """One value for each block, in the form of `start`."""
@@ -155,6 +170,14 @@ def is_branch(value: Any) -> bool:
     except ValueError:  # its items differ in shape
         return True
     return array.dtype.kind == "O" and any(isinstance(item, Mapping) for item in array.flat)
+
+
+def _labels(value: Any) -> tuple[tuple[str, ...], ...]:
+    """Numbers as labels could be taken for positions, so only distinct texts count."""
+    return tuple(
+        tuple(axis) if axis.is_unique and all(isinstance(each, str) for each in axis) else ()
+        for axis in (value.axes if hasattr(value, "iloc") and hasattr(value, "axes") else ())
+    )
 
 
 def _child_name(name: str, branch: Any, key: Any, inner: bool) -> str:

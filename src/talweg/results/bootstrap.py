@@ -11,6 +11,7 @@ import numpy as np
 
 from talweg.results.covariance import Undefined
 from talweg.results.inference import Minimum
+from talweg.results.sandwich import require_independent
 from talweg.results.student import quantile
 
 MOST_RESAMPLES = 1_000_000
@@ -29,23 +30,22 @@ def intervals(
     """Percentiles, taken further out by as much as Student's t and n − p make up for in a small
     sample (Hesterberg's expanded interval). `refits` gives NaN where it finds no minimum."""
     observations = minimum.observations
-    count, rank, loose = int(observations.live.sum()), minimum.point.x.size, np.array(False)
+    minimum.require_interior()
+    codes = None if clusters is None else observations.codes(clusters)
+    information, rank, loose = None, minimum.point.x.size, np.array(False)
     with suppress(Undefined):  # as on kinks that have too few neighbours
-        rank, loose = minimum.information.rank, minimum.information.is_loose()
-    if rank >= count:
-        raise Undefined("there are no more observations than parameters")
-    if observations.unpaired or observations.is_stray is not None or not observations.is_one_sample:
-        minimum.sandwich(None)  # which tells whether the sums are separate samples
-    codes = np.cumsum(observations.live) - 1 if clusters is None else observations.codes(clusters)
-    if (units := int(codes.max()) + 1) == 1:
-        raise Undefined("there is only one cluster")
+        information = minimum.information
+        rank, loose = information.rank, information.is_loose()
+    freedom = observations.freedom(rank, codes)
+    require_independent(observations, information)
+    codes = np.cumsum(observations.live) - 1 if codes is None else codes
+    units = int(codes.max()) + 1
     blocks = _draws(units, resamples, max(1, _BLOCK // len(codes)), seed)
     fits = np.concatenate([refits(minimum, each[:, codes] * observations.live) for each in blocks])
     kept = fits[np.isfinite(fits).all(axis=1)]
     lost = f"{resamples - len(kept):,} of {resamples:,} resamples have no minimum"
     if len(kept) < (1 - _LOST) * resamples:
         raise Undefined(lost)
-    freedom = count - rank if clusters is None else units - 1
     reach = math.sqrt(units / freedom) * quantile((1 + level) / 2, freedom)
     tail = math.erfc(reach / math.sqrt(2)) / 2
     ends = np.where(loose, np.nan, np.quantile(kept, [tail, 1 - tail], axis=0))

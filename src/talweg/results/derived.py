@@ -66,7 +66,7 @@ def _traced(
         pushed = graph.pull_back({slope: direction}, [seed])
         (slope,), seed = graph.rewrite(pushed, {seed: graph.full(seed.shape, 0)}), direction
     seeds = graph.leaf("seeds", (seed.size, seed.size))
-    blocks = [x[each.start : each.stop].reshape(each.shape) for each in parameters.blocks]
+    blocks = parameters.split(x)
     known = traced.captured | dict(zip(leaves, blocks, strict=True)) | {seeds: np.eye(seed.size)}
     same, jacobian = evaluate([output, *graph.batch([slope], {seed: seeds}, seed.size)], known)
     tolerance = 1e-6 * np.abs(values[np.isfinite(values)]).max(initial=0)

@@ -15,13 +15,15 @@ from talweg.numerics.lifting import lifting
 from talweg.numerics.problem import Point, Problem, Tally
 from talweg.numerics.tolerances import rounding
 from talweg.numerics.work import MOST_DENSE
+from talweg.optimality.active import active_constraints
 from talweg.optimality.edges import is_against_edge
 from talweg.results import information
 from talweg.results.covariance import Covariance, DenseCovariance, Undefined
 from talweg.results.information import Information
-from talweg.results.observations import Observations
+from talweg.results.observations import TOO_FEW, Observations
 from talweg.results.reading import factors
-from talweg.results.sandwich import meat, sparse_scores
+from talweg.results.reading.squares import Squares
+from talweg.results.sandwich import factored, meat, require_independent, sparse_scores
 from talweg.results.sparse import SparseCovariance, SparseInverse
 
 KINDS = ("sandwich", "likelihood", "least_squares", "chi_square")
@@ -36,9 +38,8 @@ _USES = {
 # Observations, in all and for each parameter, at which the sandwich's errors are a tenth short.
 _FEW, _FEW_EACH = 20, 5
 _IMPLAUSIBLE = 5  # standard deviations of χ²
+_USUAL = 3  # the same
 _MATERIAL = 2  # standard deviations of s², within which it is uncertain anyway
-_SILENT = 1e-13  # of the scores' largest variance: a smaller one is rounding
-_ROUNDED_SHARE = 1e-3  # of a curvature, which rounding may leave to the rows beside a faint penalty
 
 
 class Minimum:
@@ -78,8 +79,7 @@ class Minimum:
         problem, x = self.problem, self.point.x
         if problem.constraints and (lifted := lifting(problem)) and lifted.has_kinked_rows:
             raise Undefined("a constraint has kinks")
-        if not problem.constraints and is_against_edge(problem, self.point):
-            raise Undefined("the minimum lies on the edge of the cost's domain")
+        self.require_interior()
         if kind == "sandwich":
             found = self.sandwich(None if clusters is None else self.observations.codes(clusters))
         elif self.is_on_kinks:
@@ -108,6 +108,10 @@ class Minimum:
                 "for that bias."
             )
         return found
+
+    def require_interior(self) -> None:
+        if not self.problem.constraints and is_against_edge(self.problem, self.point):
+            raise Undefined("the minimum lies on the edge of the cost's domain")
 
     @property
     def is_penalised(self) -> bool:
@@ -153,49 +157,39 @@ class Minimum:
         observations = self.observations
         count = int(observations.live.sum())
         known = self.information
-        rank = known.rank
-        if count <= rank:
-            raise Undefined("there are no more observations than parameters")
+        freedom = observations.freedom(rank := known.rank, clusters)
         if clusters is None:
-            freedom, correction, widening = count - rank, 1.0, math.sqrt(count / (count - rank))
-        elif freedom := int(clusters.max()):
-            correction, widening = (freedom + 1) / freedom * (count - 1) / (count - rank), 1.0
+            correction, widening, rank = 1.0, math.sqrt(count / freedom), count - freedom
         else:
-            raise Undefined("there is only one cluster")
+            correction, widening = (freedom + 1) / freedom * (count - 1) / (count - rank), 1.0
         notes = [note] if clusters is None and (note := observations.description) else []
         if count < max(_FEW, _FEW_EACH * rank):
             few = f"{count:,} observations for {rank:,} parameters"
             notes.insert(0, f"With {few}, the sandwich's errors tend to be too small.")
         common: dict[str, Any] = {"notes": notes, "freedom": freedom, "widening": widening}
         if isinstance(known, SparseInverse):
-            scores = sparse_scores(observations, clusters) * math.sqrt(correction)
-            return SparseCovariance(information=known, scores=scores, **common)
-        spread = meat(observations, known.root, clusters)
-        if not np.isfinite(spread).all():
-            raise Undefined("the slope of some observation is not finite")
-        values, vectors = np.linalg.eigh(spread)
-        axes, is_silent = known.root @ vectors, values < _SILENT * values.max(initial=0)
-        variances = np.where(is_silent, np.nan, correction * np.maximum(values, 0))
-        if (l2 := self.problem.cost.setting.l2) is not None:
-            # Where all the curvature is the penalty's, as along a shift of a softmax's scores, no
-            # other rows could move the minimum. That spread is truly zero, unless it is the whole
-            # of a parameter's, which no row has then met.
-            is_met = axes**2 @ ~is_silent > _SILENT * np.sum(axes**2, axis=1)
-            shares, turn = np.linalg.eigh(axes[:, is_silent].T * (l2 * is_met) @ axes[:, is_silent])
-            axes[:, is_silent] = axes[:, is_silent] @ turn
-            variances[is_silent] = np.where(shares > 1 - _ROUNDED_SHARE, 0, np.nan)
-        return DenseCovariance(information=known, axes=axes, variances=variances, **common)
+            scores = sparse_scores(observations, clusters)
+            return SparseCovariance(
+                information=known, scores=scores, correction=correction, **common
+            )
+        axes, variances = factored(observations, known.root, clusters)
+        return DenseCovariance(
+            information=known, axes=axes, variances=correction * variances, **common
+        )
+
+    def _freedom(self, squares: Squares, rank: int) -> int:
+        return squares.residuals - self.observations.absorbed - rank
 
     def _least_squares(self) -> Covariance:
-        squares, notes = self.observations.squares or self.observations.squares_on_trust(), []
+        squares, notes = self.observations.squares or self.observations.implied_squares(), []
         if not squares:
             raise Undefined("the cost is not seen to be a sum of squares")
         self.observations.require_own_data()
-        if not self.problem.cost.is_least_squares:
+        if not (self.problem.cost.is_least_squares or self.problem.is_quadratic):
             notes += ["The full Hessian stands in for the Gauss-Newton matrix of this cost."]
         known = self._information(True)
-        if (freedom := squares.residuals - known.rank) <= 0:
-            raise Undefined("there are no more observations than parameters")
+        if (freedom := self._freedom(squares, known.rank)) <= 0:
+            raise Undefined(TOO_FEW)
         _require_one_noise(squares.total, freedom, *squares.inert)
         return _multiple(known, 2 * squares.total / freedom, notes, freedom)
 
@@ -209,12 +203,11 @@ class Minimum:
         if not self.trusts_factor:
             self._require_factor(kind, 2 * weight)
         known, notes = self._information(kind == "chi_square"), list[str]()
-        if squares and (freedom := squares.residuals - known.rank) > 0:
+        if squares and (freedom := self._freedom(squares, known.rank)) > 0:
             ratio = squares.total / scale / weight / freedom
             other = 0.5 if kind == "chi_square" else 2.0  # the ratio under the other kind
-            is_other = freedom * (ratio - ratio / other - math.log(other)) / 2 > factors.STRONG
             is_implausible = _deviation(ratio, freedom) > _IMPLAUSIBLE
-            if is_implausible or is_other:
+            if is_implausible or _support(other, ratio, freedom) > factors.STRONG:
                 misfit = f"the residuals are {ratio**0.5:.3g} times the noise that the cost implies"
                 is_bare = kind == "likelihood" and squares.weight == 0.5 and not squares.is_scaled
                 if is_implausible and is_bare:
@@ -244,7 +237,8 @@ class Minimum:
             raise Undefined(
                 "the cost is a product, or the root, the logarithm or the exponential of a sum"
             )
-        if written and factors.is_mean(written, squares):
+        is_mean = written and factors.is_mean(written, squares)
+        if is_mean and not (squares and self._is_borne_out(stated, 1 / squares.residuals)):
             raise Undefined("the cost looks like a mean. Write it with np.sum")
         if written and not squares:
             if factors.is_plain_quadratic(written):
@@ -255,9 +249,19 @@ class Minimum:
                     f"by its factors the cost is {multiple / stated:.3g} times {wanted}, and the "
                     "spread of its slopes does not show otherwise"
                 )
-        if found == {2 / stated}:
+        if found == {2 / stated} and not (kind == "chi_square" and self._is_borne_out(2, 0.5)):
             lacks = "has the factor ½" if kind == "chi_square" else "lacks the factor 1/(2σ²)"
             raise Undefined(f"the sum of squares {lacks} of a Gaussian log-likelihood")
+
+    def _is_borne_out(self, stated: float, other: float) -> bool:
+        """Whether the residuals have the size that the kind states, and not the `other` χ² for each
+        degree of freedom. What looks like a count or a half is then σ², as in 100 squares / 10²."""
+        squares = self.observations.squares
+        if not squares or (freedom := self._freedom(squares, self.point.x.size)) <= 0:
+            return False
+        ratio = 2 / stated * squares.total / self.problem.cost.setting.scale / freedom
+        is_plausible = _deviation(ratio, freedom) < _USUAL
+        return is_plausible and _support(other, ratio, freedom) < -factors.STRONG
 
     def _shares(self) -> tuple[np.ndarray, int] | None:
         """Of each observation in tr(H⁻¹·meat) / rank of the sum, and the degrees of freedom."""
@@ -266,8 +270,7 @@ class Minimum:
         if not (isinstance(known, Information) and known.rank):
             return None
         try:
-            if not observations.is_one_sample or observations.unpaired:
-                meat(observations, known.root)  # which tells whether the sums are separate samples
+            require_independent(observations, known)
             lengths = [np.sum(scores**2, axis=1) for scores in observations.scores(known.root)]
         except Undefined:
             return None
@@ -283,7 +286,7 @@ class Minimum:
         setting, squares = self.problem.cost.setting, self.observations.squares
         total = self.point.value / setting.scale
         if kind == "chi_square":
-            freedom = {"degrees of freedom": squares.residuals - rank} if squares else {}
+            freedom = {"degrees of freedom": self._freedom(squares, rank)} if squares else {}
             return {"χ²": squares.total / setting.scale if squares else total, **freedom}
         measures = {"log-likelihood": -total, "AIC": 2 * total + 2 * rank}
         with contextlib.suppress(Undefined):
@@ -323,6 +326,11 @@ def _require_one_noise(total: float, freedom: int, inert: int, inert_total: floa
         )
 
 
+def _support(variance: float, ratio: float, freedom: int) -> float:
+    """log L(variance) − log L(1) for Gaussian noise, where χ² / freedom is this `ratio`."""
+    return freedom * (ratio - ratio / variance - math.log(variance)) / 2
+
+
 def _deviation(ratio: float, freedom: int) -> float:
     """Of χ² / freedom from 1, in standard deviations. Its cube root is nearly normal."""
     variance = 2 / (9 * freedom)
@@ -330,7 +338,11 @@ def _deviation(ratio: float, freedom: int) -> float:
 
 
 def inverse_hessian(problem: Problem, point: Point) -> np.ndarray:
-    """Zero for parameters that equal bounds fix, and NaN for the rest if there is no inverse."""
+    """Zero for parameters that equal bounds fix, and NaN for the rest if there is no inverse.
+
+    Under active constraints it is Z(ZᵀHZ)⁻¹Zᵀ, for the Lagrangian's H and the moves Z that keep to
+    them.
+    """
     size, (lower, upper) = point.x.size, problem.box
     if size > MOST_PARAMETERS:
         raise ValueError(f"An inverse Hessian is limited to {MOST_PARAMETERS:,} parameters.")
@@ -338,12 +350,17 @@ def inverse_hessian(problem: Problem, point: Point) -> np.ndarray:
     inverse, free = np.zeros((size, size)), np.ix_(lower < upper, lower < upper)
     with np.errstate(all="ignore"):
         require_unchanged(problem, point, "the inverse Hessian")
-        hessian = problem.cost.hessian(point.x)[free]
-    try:
-        inverse[free] = np.linalg.inv((hessian + hessian.T) / 2)
-    except np.linalg.LinAlgError:
-        inverse[free] = np.nan
-    return inverse
+        hessian = problem.cost.hessian(point.x)
+        hessian = (hessian + hessian.T) / 2
+        try:
+            if not (active := active_constraints(problem, point)):
+                inverse[free] = np.linalg.inv(hessian[free])
+                return inverse
+            moves = information.tangents_of(active, np.where(lower < upper, 1, np.inf))
+            return moves @ np.linalg.solve(moves.T @ (hessian + active.curvature) @ moves, moves.T)
+        except np.linalg.LinAlgError:
+            inverse[free] = np.nan
+            return inverse
 
 
 def require_unchanged(problem: Problem, point: Point, wanted: str) -> None:

@@ -57,7 +57,7 @@ def held_at(problem: Problem, x: np.ndarray) -> np.ndarray:
     return held if problem.l1 is None else held | (x == 0) & (problem.l1 > 0)
 
 
-def _tangents(active: Active | None, scale: np.ndarray) -> np.ndarray:
+def tangents_of(active: Active | None, scale: np.ndarray) -> np.ndarray:
     """An orthonormal basis of the scaled moves that keep to the constraints and the bounds."""
     axes = np.eye(len(scale))[:, np.isfinite(scale)]
     if not active:
@@ -79,7 +79,7 @@ def by_hessian(problem: Problem, point: Point, gauss_newton: bool) -> Informatio
         # The constraints' curvature is in proportion to the residuals, so Gauss-Newton drops it.
         is_gauss_newton = gauss_newton and problem.cost.is_least_squares
         matrix = hessian.matrix + (0 if is_gauss_newton else active.curvature)
-        tangents = _tangents(active, scale)
+        tangents = tangents_of(active, scale)
         values, turn = np.linalg.eigh(tangents.T @ (matrix / scale / scale[:, None]) @ tangents)
         return Information.of(values, tangents @ turn, scale, _ON_CONSTRAINTS * noise.curvature)
     hessian.refine()
@@ -119,7 +119,7 @@ def by_secants(
     axes, scale = np.eye(x.size)[:, ~held], np.full(x.size, np.inf)
     meat, active = spread(axes), active_constraints(problem, point)
     scale[~held] = units = np.where(meat.diagonal() > 0, np.sqrt(meat.diagonal()), 1)
-    tangents = _tangents(active, scale)
+    tangents = tangents_of(active, scale)
     moves = tangents[~held] / units[:, None]
     values, turn = np.linalg.eigh(moves.T @ meat @ moves)
     whitened = Information.of(values, tangents @ turn, scale, 100 * problem.precision.curvature)

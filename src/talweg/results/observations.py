@@ -7,7 +7,6 @@ gradient by its weight (Jaeckel's infinitesimal jackknife), and a bootstrap draw
 
 from __future__ import annotations
 
-import copy
 import math
 from collections.abc import Iterator
 from dataclasses import replace
@@ -28,7 +27,7 @@ from talweg.objective.programs.jacobian import SparseJacobian
 from talweg.objective.programs.sparse_hessian import all_rows
 from talweg.objective.residuals import ResidualCost, sum_of_squares
 from talweg.results.covariance import Undefined
-from talweg.results.reading import squares
+from talweg.results.reading import projections, squares
 from talweg.results.reading.normal_form import unsettled
 from talweg.results.reading.samples import OVER_PAIRS, Sample, samples_of
 from talweg.results.reading.squares import Squares
@@ -36,37 +35,48 @@ from talweg.results.reading.terms import Term
 from talweg.results.reading.written import Written
 
 _BLOCK = 1 << 23  # elements in one array of the scores' program
-_MOMENTS = (
-    "the cost squares sums over the observations, as moment conditions do, and those share their "
-    "noise"
-)
+TOO_FEW = "there are no more observations than parameters"
 
 
 class Observations:
     """Those of a problem that has its minimum at `x`. `cost` has the same minimum.
 
-    `written` is None if the cost has no graph, and `squares` unless it is a sum of squares.
+    `written` is None if the cost has no graph. If `strict`, arrays of one shape are taken for the
+    same observations only where something shows that they have one order.
     """
 
-    def __init__(self, problem: Problem, x: np.ndarray) -> None:
-        self.cost, self._x = problem.cost, x
+    def __init__(self, problem: Problem, x: np.ndarray, strict: bool = False) -> None:
+        self.cost, self._problem, self._x, self._strict = problem.cost, problem, x, strict
         self.has_rows = bool(getattr(self.cost, "_as_called", self.cost.setting).data)
         self.written: Written | None = None
-        self.squares: Squares | None = None
-        if isinstance(self.cost, ResidualCost):
-            self.squares = squares.of_residuals(self.cost, x)
-        elif isinstance(self.cost, TracedCost):
+        if isinstance(self.cost, TracedCost):
             is_whole = problem.l1 is None and self.cost.setting.l2 is None
             self.written = Written(self.cost, x, self.has_rows, is_whole)
-            self.squares = squares.of_graph(self.written)
-            if self.written.around or (self.squares and not self.cost.is_least_squares):
+            if self.written.around or (not self.cost.is_least_squares and self.squares):
                 self.cost = self.written.cost  # which has a Gauss-Newton matrix
 
-    def squares_on_trust(self) -> Squares | None:
-        """A cost that cannot be seen into is taken at its word: one square in each row."""
-        if self.written or not self.has_rows:
+    @cached_property
+    def squares(self) -> Squares | None:
+        """None unless the cost is a sum of squares. Counting them takes a pass over the data."""
+        if isinstance(self.cost, ResidualCost):
+            return squares.of_residuals(self.cost, self._x)
+        return squares.of_graph(self.written) if self.written else None
+
+    def implied_squares(self) -> Squares | None:
+        """Those of a quadratic form. A cost that cannot be seen into is taken at its word: one
+        square in each row."""
+        if self.written:
+            return squares.of_form(self.written)
+        if not self.has_rows:
             return None
         return Squares(int(self.live.sum()), self.cost.changed(l2=None).value(self._x))
+
+    @cached_property
+    def absorbed(self) -> int:
+        """The degrees of freedom that the cost takes out of its residuals, as by centring them."""
+        if not (self.written and all(term.is_square for term in self.written.terms)):
+            return 0
+        return projections.absorbed(self.written)
 
     def require_own_data(self) -> None:
         """Terms that are all made of the same data are not independent."""
@@ -75,16 +85,33 @@ class Observations:
         tables = (term for term in written.terms if term.size > max(term.shape, default=1))
         if any(term.size > written.stored > 0 for term in tables):
             raise Undefined(OVER_PAIRS)
-        if written.sum.has_moments:
-            raise Undefined(_MOMENTS)
+        self._require_no_moments()
+
+    def _require_no_moments(self) -> None:
+        """Residuals that have lost most of their dimensions are sums, spread out again."""
+        assert self.written
+        is_projected = self.absorbed and self.squares and 2 * self.absorbed > self.squares.residuals
+        if is_projected or self.written.sum.has_moments:
+            raise Undefined(
+                "the cost squares sums over the observations, as moment conditions do, and those "
+                "share their noise"
+            )
+
+    def freedom(self, rank: int, clusters: np.ndarray | None = None) -> int:
+        """The degrees of freedom that the observations, or their clusters, leave to the noise."""
+        left = int(self.live.sum()) - (0 if self.has_rows else self.absorbed) - rank
+        if left <= 0:
+            raise Undefined(TOO_FEW)
+        if clusters is not None and not clusters.max():
+            raise Undefined("there is only one cluster")
+        return left if clusters is None else int(clusters.max())
 
     @cached_property
     def _samples(self) -> tuple[list[Sample], list[Term]]:
-        """And the lone terms: scalars that no sample accounts for."""
+        """The samples, and the lone terms: scalars that no sample accounts for."""
         if self.written:
-            if self.written.sum.has_moments:
-                raise Undefined(_MOMENTS)
-            return samples_of(self.written, self.squares, strict=False)
+            self._require_no_moments()
+            return samples_of(self.written, self.squares, self._strict)
         count = len(self.cost.residuals(self._x)) if isinstance(self.cost, ResidualCost) else 0
         return [Sample((count,), {}, np.ones(count, bool), [])] if count else [], []
 
@@ -92,18 +119,13 @@ class Observations:
     def unpaired(self) -> Observations | None:
         """The other reading, if sums of one shape are not seen to have one order: that they are
         separate samples."""
-        if self.has_rows or self.squares or not self.written:
+        if self.has_rows or self._strict or self.squares or not self.written:
             return None
         samples = self._samples[0]
         if all(len({term.sums for term in sample.terms}) == 1 for sample in samples):
             return None
-        if len((apart := samples_of(self.written, None, strict=True))[0]) == len(samples):
-            return None
-        other = copy.copy(self)
-        for name in ("live", "_weighted"):
-            vars(other).pop(name, None)
-        vars(other).update(_samples=apart, _is_by_rows=False, unpaired=None)
-        return other
+        other = Observations(self._problem, self._x, strict=True)
+        return None if len(other._samples[0]) == len(samples) else other
 
     @cached_property
     def _is_by_rows(self) -> bool:
@@ -128,7 +150,7 @@ class Observations:
 
     @property
     def sizes(self) -> list[int]:
-        """Of the samples in order. The lone terms follow them."""
+        """The sizes of the samples, in order. The lone terms follow them."""
         if self._is_by_rows:
             return [len(self.live)]
         return [sample.live.size for sample in self._samples[0]]
@@ -136,13 +158,16 @@ class Observations:
     @property
     def is_one_sample(self) -> bool:
         """Whether the graph alone shows the observations to be independent of each other."""
-        return self.sizes == [len(self.live)] or self.squares is not None
+        if self.sizes == [len(self.live)] or self.squares:
+            return True
+        samples, lone = self._samples
+        return not lone and all(sample.is_part for sample in samples)
 
     @property
     def is_stray(self) -> np.ndarray | None:
         """Squares beside the main sums, no more at a time than parameters, may be those of a prior.
         None unless the cost has both sorts."""
-        if not self.squares or self._is_by_rows:
+        if self._is_by_rows or not self.squares:
             return None
         sizes = self.sizes + [1] * (len(self.live) - sum(self.sizes))
         is_small = np.array(sizes) <= self._x.size
@@ -191,7 +216,7 @@ class Observations:
         """Each observation's share of the slopes along `directions`, some at a time."""
         if self._is_by_rows:
             for scores in self.cost.weighted_scores(self._x, 1):
-                yield scores @ directions * self.cost.setting.scale
+                yield scores @ (directions * self.cost.setting.scale)
             return
         if isinstance(self.cost, ResidualCost):
             yield (2 * self.cost.jacobian(self._x) * self.cost.residuals(self._x)).T @ directions
@@ -229,6 +254,16 @@ class Observations:
             return SparseJacobian(node, (formula.x,), fixed, math.inf)(self._x)
         except NotSparse:
             raise Undefined("the observations' slopes are not sparse") from None
+
+    def penalty_curvature(self, directions: np.ndarray) -> np.ndarray:
+        """Of `l2`, and of the penalties and Gaussian priors in the cost, among `directions`."""
+        if not (written := self.written) or not any(map(_is_prior, written.sum.terms)):
+            l2 = self.cost.setting.l2
+            return directions.T * (0 if l2 is None else l2) @ directions
+        priors = written.sum.rebuilt(
+            lambda term, node: node if _is_prior(term) else graph.full(node.shape, 0)
+        )
+        return directions.T @ written.cost.variant(priors).curvature(self._x, directions)
 
     @property
     def branching_cost(self) -> Cost:
@@ -275,6 +310,10 @@ class Observations:
         codes = np.zeros(len(live), np.intp)
         codes[live] = _positions(labels[live] if len(labels) == len(live) else labels)
         return codes
+
+
+def _is_prior(term: Term) -> bool:
+    return term.is_penalty or (term.node.operation is e.square and not term.is_observed)
 
 
 def _positions(labels: np.ndarray) -> np.ndarray:

@@ -2,14 +2,50 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
-from talweg.results.covariance import Undefined
+from talweg.results.covariance import Inverse, Undefined
+from talweg.results.information import Information
 from talweg.results.observations import Observations
+from talweg.results.sparse import Scores
 
 _CHANCE = 1e-4  # that independent samples are taken for pieces of one
+_SILENT = 1e-13  # of the scores' largest variance: a smaller one is rounding
+_ROUNDED_SHARE = 1e-3  # of a curvature, which rounding may leave to the rows beside a faint penalty
+_NOT_FINITE = "the slope of some observation is not finite"
+
+
+def factored(
+    observations: Observations, root: np.ndarray, clusters: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The axes and the variances of H⁻¹·meat·H⁻¹, where H⁻¹ = root·rootᵀ.
+
+    Along an axis where the scores have no spread, too few observations show it, and the variance is
+    NaN. But where all the curvature is a penalty's, as along a shift of a softmax's scores, no
+    other rows could move the minimum. That variance is truly zero, unless it is the whole of a
+    parameter's, which no row has then met.
+    """
+    spread = meat(observations, root, clusters)
+    if not np.isfinite(spread).all():
+        raise Undefined(_NOT_FINITE)
+    variances, vectors = np.linalg.eigh(spread)
+    axes, is_silent = root @ vectors, variances < _SILENT * variances.max(initial=0)
+    if is_silent.any():
+        is_met = axes**2 @ ~is_silent > _SILENT * np.sum(axes**2, axis=1)
+        silent = axes[:, is_silent]
+        shares, turn = np.linalg.eigh(observations.penalty_curvature(silent * is_met[:, None]))
+        axes[:, is_silent] = silent @ turn
+        variances[is_silent] = np.where(shares > 1 - _ROUNDED_SHARE, 0, np.nan)
+    return axes, np.maximum(variances, 0)
+
+
+def require_independent(observations: Observations, information: Inverse | None) -> None:
+    """Where the graph leaves it open whether the sums are separate samples, the scores tell."""
+    is_open = observations.unpaired or not observations.is_one_sample
+    if isinstance(information, Information) and (is_open or observations.is_stray is not None):
+        meat(observations, information.root)
+    elif is_open:
+        raise Undefined("the cost has several sums, so it needs its rows in data=")
 
 
 def meat(
@@ -26,7 +62,7 @@ def meat(
     sums = np.zeros((0 if clusters is None else clusters.max() + 1, width))
     for scores in observations.scores(directions):
         _require_balance(scores, observations)
-        total += scores.sum(axis=0)
+        total += np.ones(len(scores)) @ scores
         if clusters is None:
             products += scores.T @ scores
         else:
@@ -37,18 +73,18 @@ def meat(
     return sums.T @ sums
 
 
-def sparse_scores(observations: Observations, clusters: np.ndarray | None) -> Any:
-    """A row for each observation, or for each cluster."""
+def sparse_scores(observations: Observations, clusters: np.ndarray | None) -> Scores:
     from scipy.sparse import csr_array
 
-    if observations.unpaired or not observations.is_one_sample:
-        raise Undefined("a sparse cost with several sums needs its rows in data=")
-    scores = csr_array(observations.sparse_scores())
+    require_independent(observations, None)
+    scores, counts = csr_array(observations.sparse_scores()), observations.live * 1.0
     if not np.isfinite(scores.data).all():
-        raise Undefined("the slope of some observation is not finite")
-    if clusters is None:
-        return scores
-    return csr_array((np.ones(len(clusters)), (clusters, np.arange(len(clusters))))) @ scores
+        raise Undefined(_NOT_FINITE)
+    mean = counts @ scores / counts.sum()
+    if clusters is not None:
+        members = csr_array((np.ones(len(clusters)), (clusters, np.arange(len(clusters)))))
+        scores, counts = members @ scores, members @ counts
+    return Scores(scores, counts, mean)
 
 
 def _require_balance(scores: np.ndarray, observations: Observations) -> None:
@@ -75,7 +111,10 @@ def _require_balance(scores: np.ndarray, observations: Observations) -> None:
     _require_outweighed(singles, spread)
     pulls = totals - np.outer(np.divide(counts, sum(counts)), totals.sum(axis=0))  # of a penalty
     if _squared_lengths(pulls, spread).max() > chdtri(len(spread), _CHANCE / len(sizes)):
-        raise Undefined("the cost has several sums, and it is unclear which terms belong together")
+        raise Undefined(
+            "the cost has several sums, and it is unclear which terms belong together. Add up one "
+            "array with an element for each observation"
+        )
 
 
 def _require_outweighed(singles: np.ndarray, spread: np.ndarray) -> None:
@@ -84,6 +123,7 @@ def _require_outweighed(singles: np.ndarray, spread: np.ndarray) -> None:
 
 
 def _ridge(scores: np.ndarray) -> np.ndarray:
+    """Far above rounding and far below any real spread, so that a singular one can be inverted."""
     return (1e-10 * np.sum(scores**2) or 1) * np.eye(scores.shape[1])
 
 

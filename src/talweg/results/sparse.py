@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -65,12 +65,21 @@ class SparseInverse:
         return _SHIFT * variances > _LOOSE * np.sum((gradients * self.units) ** 2, axis=1)
 
 
+class Scores(NamedTuple):
+    """The centred scores are `rows` − `counts`·`mean`ᵀ, which is not sparse and is never formed."""
+
+    rows: Any  # one for each observation, or for each cluster
+    counts: np.ndarray  # of the observations in each
+    mean: np.ndarray  # of an observation's score
+
+
 @dataclass(kw_only=True)
 class SparseCovariance(Covariance):
     """A multiple of H⁻¹, or with the observations' `scores` S the sandwich H⁻¹·SᵀS·H⁻¹."""
 
     information: SparseInverse
-    scores: Any = None
+    scores: Scores | None = None
+    correction: float = 1.0  # a factor on the sandwich
 
     def _variances(self, gradients: np.ndarray | None) -> np.ndarray:
         known = self.information
@@ -79,12 +88,15 @@ class SparseCovariance(Covariance):
         if self.scores is None:
             return self.dispersion * known.diagonal * known.units**2
         # The sandwich is minus the derivative of (H + ε·SᵀS)⁻¹ by ε.
-        meat = (scores := self.scores.multiply(known.units).tocsr()).T @ scores
+        rows, counts, mean = self.scores
+        meat = (scores := rows.multiply(known.units).tocsr()).T @ scores
         largest = meat.diagonal().max() or 1.0
         nudged = inverse_diagonal(known.matrix + _NUDGE / largest * meat)
         ratios = (1 - nudged / known.diagonal) / _NUDGE
         variances = np.where(ratios > _SILENT, ratios * largest * known.diagonal, np.nan)
-        return np.where(known.units, variances * known.units**2, 0)
+        shift, overlap = known.times(np.array([mean, counts @ rows]))
+        centred = variances * known.units**2 - shift * (2 * overlap - counts @ counts * shift)
+        return np.where(known.units, self.correction * centred, 0)
 
     def _block(self, which: np.ndarray) -> np.ndarray:
         axes = np.zeros((len(which), len(self.errors)))
@@ -95,7 +107,9 @@ class SparseCovariance(Covariance):
         moves = self.information.times(gradients)
         if self.scores is None:
             return self.dispersion * gradients @ moves.T
-        return moves @ (self.scores.T @ (self.scores @ moves.T))
+        rows, counts, mean = self.scores
+        centred = rows @ moves.T - np.outer(counts, moves @ mean)
+        return self.correction * centred.T @ centred
 
     def column(self, position: int) -> np.ndarray:
         return self.information.times(np.eye(1, len(self.errors), position))[0]

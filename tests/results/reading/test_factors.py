@@ -32,6 +32,9 @@ def form(w):
     [
         (lambda w: 2 * np.sum(poisson(w)), "likelihood", "2 times"),
         (lambda w: np.sum(2 * poisson(w)[:8]), "likelihood", "2 times"),
+        (lambda w: 3 * np.sum(poisson(w)[:20]), "likelihood", "3 times"),
+        (lambda w: 1.5 * np.sum(poisson(w)), "likelihood", "1.5 times"),
+        (lambda w: np.mean((r := X @ w - NORMAL) * np.tanh(r)), "likelihood", "mean"),
         (lambda w: 0.01 * np.sum(poisson(w)), "likelihood", "0.01 times"),
         (lambda w: np.sum(poisson(w)), "chi_square", "0.5 times"),
         (lambda w: -2 * stats.norm.logpdf(NORMAL, *w).sum(), "likelihood", "2 times"),
@@ -58,7 +61,7 @@ def test_the_factor_of_a_row():
     ("cost", "kind"),
     [
         (lambda w: 2 * np.sum(np.log1p((X @ w - HEAVY) ** 2 / 3)), "likelihood"),
-        (lambda w: 2 * np.sum(np.log1p((X @ w - HEAVY)[:8] ** 2 / 3)), "likelihood"),
+        (lambda w: 2 * np.sum(np.log1p((X @ w - HEAVY)[:20] ** 2 / 3)), "likelihood"),
         (lambda w: 5 * np.sum(SKEWED * np.exp(-X @ w) + X @ w), "likelihood"),
         (lambda w: 2 * np.sum((SKEWED * np.exp(-X @ w) + X @ w)[:12]), "likelihood"),
         (lambda w: np.sum(poisson(w, BURSTS)), "likelihood"),
@@ -79,3 +82,9 @@ def test_a_half_that_the_graph_cannot_see_leaves_a_note():
     variances = np.full(200, 1.0) + X[:, 1] ** 2 / 100
     result = tw.minimize(lambda w: np.sum(((X @ w - NORMAL) ** 2 / (2 * variances))[:80]), [0, 0])
     assert (result.standard_errors("chi_square") > 0).all() and "σ is right" in result.notes[-1]
+
+
+@pytest.mark.parametrize("variance", [2.0, 200.0])
+def test_a_variance_that_looks_like_a_half_or_a_count(variance):
+    result = tw.minimize(lambda w: np.sum((w - variance**0.5 * NORMAL) ** 2) / variance, 0.0)
+    assert result.standard_errors("chi_square") == pytest.approx((variance / 200) ** 0.5)

@@ -65,6 +65,19 @@ def _kept_axes(node: Node, position: int) -> dict[int, int]:
     return {axis: place for place, axis in enumerate(kept)}
 
 
+def longest_mixed(order: Sequence[Node], moving: Container[Node]) -> int:
+    """The longest axis along which some node may combine or move elements that are `moving`."""
+    lengths = (
+        length
+        for node in order
+        for k, x in enumerate(node.inputs)
+        if x in moving
+        for axis, length in enumerate(x.shape)
+        if axis not in _kept_axes(node, k)
+    )
+    return max(lengths, default=0)
+
+
 def pooled_length(node: Node, moving: Container[Node], inner: dict[Node, Axes]) -> int:
     """How many elements a sum or a product adds up, along axes that are not the parameters'."""
     if node.operation not in (graph.sum_, graph.contract):

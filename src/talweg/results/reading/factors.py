@@ -20,13 +20,14 @@ _WHOLES = -1, -0.5, 0.5, 1  # what the weights of a mean add up to
 _PIECES = 3  # the most terms that a loop is taken to add for each observation
 _CUSTOMARY = 1, 2, 1 / math.log(2), 1 / math.log(10)  # −2 log L, and logarithms to other bases
 STRONG = math.log(32)  # Such a ratio of likelihoods misleads at most 0.4% of the time (Royall).
+_FAIR = math.log(8)  # and this one 2%
 _PROOF = 5**2  # in standard deviations, squared
 
 
 def averages(written: Written, term: Term, squares: Squares | None) -> bool:
     """Whether the term's elements are divided by their number."""
     nodes = written.sum.weights[term], written.sum.live(term)
-    weights, live = (next(written.in_pieces(node))[0] for node in nodes)
+    weights, live = map(written.first, nodes)
     if written.sum.is_linear and live.sum() > 2 and np.isclose(weights.sum(), _WHOLES).any():
         return True
     # A length of 2 cannot be told from the halves that formulas are full of.
@@ -79,9 +80,7 @@ def customary(written: Written) -> float | None:
 
     Otherwise a factor may be a distribution's own, as the 2 of Student's t on 3 degrees is.
     """
-    outermost, _ = scaled(written.sum.cost, written.sum.moving)
-    (outer,) = evaluate(written.shared([outermost]), written.cost.captured) or [1]
-    if outer == -2:
+    if (outer := _outermost(written)) == -2:
         return 2
     found = {_multiple(written, term) for term in written.terms}
     if len(found) != 1 or not np.isclose(multiple := found.pop(), _CUSTOMARY).any():
@@ -90,13 +89,20 @@ def customary(written: Written) -> float | None:
     return multiple if is_density else None
 
 
+def _outermost(written: Written) -> float:
+    """The factor on the whole cost."""
+    factor, _ = scaled(written.sum.cost, written.sum.moving)
+    (value,) = evaluate(written.shared([factor]), written.cost.captured) or [1]
+    return float(value)
+
+
 def _is_of_density(written: Written, term: Term) -> bool:
     """A Gaussian's square, minus a logarithm, or the data times a natural parameter."""
     weights = written.sum.weights[term]
     if _is_linear(written, term):
         return not set(written.sources).isdisjoint(graph.walk([weights]))
     if term.node.operation is e.log:
-        return bool(next(written.in_pieces(weights)).sum() < 0)
+        return bool(next(written.pieces([weights]))[0].sum() < 0)
     return _inner_factors(written.sum, term.node)[1] and len(written.terms) > 1
 
 
@@ -129,7 +135,7 @@ def _multiple(written: Written, term: Term) -> float:
     values = evaluate([node for node, _ in numbers], written.cost.captured)
     sizes = np.array([abs(np.asarray(value, float).item()) for value in values])
     factor = np.prod(sizes ** [power for _, power in numbers]) * (2 if is_gaussian else 1)
-    return float(f"{factor:.9g}")
+    return float(f"{factor:.9g}")  # so that factors which differ by rounding are equal
 
 
 def _inner_factors(total: Sum, node: Node) -> tuple[list[tuple[Node, int]], bool]:
@@ -166,7 +172,8 @@ def misfit(
     The graph proposes, and the data decide by the information identity: the scores of a likelihood
     have its Hessian for their covariance. So each observation's share of tr(H⁻¹·meat) / rank adds
     up to the multiple. `measure` gives those shares and the degrees of freedom, if there are any.
-    A customary form stands unless the data refute it. Any other factor needs them to prove it.
+    A customary form stands unless the data refute it, and a factor on the whole cost if they favour
+    it fairly. One inside the sum, where distributions have their own, needs their proof.
     """
     usual, others = customary(written), multiples(written)
     if usual == stated or not (usual or (others and stated not in others)):
@@ -184,4 +191,6 @@ def misfit(
     if usual:
         return usual if distance(usual) - distance(stated) < 2 * STRONG else None
     nearest = min(sorted(others), key=distance)
-    return nearest if distance(stated) - distance(nearest) > _PROOF else None
+    is_whole = math.isclose(nearest, abs(_outermost(written)), rel_tol=1e-6)
+    needed = 2 * _FAIR if is_whole else _PROOF
+    return nearest if distance(stated) - distance(nearest) > needed else None

@@ -9,6 +9,7 @@ from functools import lru_cache
 from talweg import graph
 from talweg.graph import Kind, Node
 from talweg.graph import elementwise as e
+from talweg.results.reading.axes import longest_mixed
 
 _BRANCH, _GAP = "estimate in a branch", "estimate in a test for NaN"
 
@@ -73,6 +74,29 @@ def _summed(x: Node, labels: graph.Labels) -> Node:
 
 
 @lru_cache(maxsize=32)
+def with_products_apart(cost: Node, parameters: tuple[Node, ...]) -> Node:
+    """The same cost, in which a sum of products such as `np.sum(r * (q - (r < 0)))` adds up an
+    array. Its axes are longer than any along which the factors mix elements, as in `r @ A @ r`."""
+
+    def rule(node: Node) -> Node:
+        if node.operation is not graph.contract or node.shape:
+            return node
+        order = graph.walk([node])
+        moving = graph.dependents(order, parameters)
+        if not moving.issuperset(node.inputs) or proportional(order, parameters) >= {*node.inputs}:
+            return node
+        mixed, labels = longest_mixed(order[:-1], moving), node.detail
+        axes = zip(labels.left, node.inputs[0].shape, strict=True)
+        if not (kept := "".join(label for label, length in axes if length > mixed)):
+            return node
+        products = graph.contract(node.inputs[0], node.inputs[1], labels._replace(result=kept))
+        ones = graph.full(products.shape, 1)  # `sum_` would fuse with the products again
+        return graph.contract(products, ones, labels._replace(left=kept, right=kept))
+
+    return graph.rewrite([cost], rule=rule)[0]
+
+
+@lru_cache(maxsize=32)
 def with_priors_apart(cost: Node, parameters: tuple[Node, ...]) -> Node:
     """The same cost, in which a penalty or a prior that was joined to the residuals, as in
     `np.concatenate([r, 3 * w]) ** 2`, has a square of its own."""
@@ -109,7 +133,7 @@ def _apart(square: Node, joined: Node, parameters: tuple[Node, ...]) -> Node:
         is_own = chain[-1] in parameters and all(x.size >= piece.size for x in chain)
         is_own &= not any(x.operation in (graph.contract, graph.sum_) for x in chain)
         has_strength = any(x.operation in (e.multiply, e.divide) for x in chain)
-        return is_own or piece in linear if is_plain else is_own and has_strength
+        return (is_own or piece in linear) if is_plain else (is_own and has_strength)
 
     parts = [*zip(joined.inputs, windows, strict=True)]
     priors = [part for part in parts if is_prior(part[0])]

@@ -5,14 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from talweg.graph import Shape
+from talweg.graph import Node, Shape
 from talweg.results.covariance import Undefined
 from talweg.results.reading import factors
-from talweg.results.reading.axes import ancestors
-from talweg.results.reading.squares import GAP, Squares, sizes
+from talweg.results.reading.axes import Route, ancestors
+from talweg.results.reading.squares import GAP, Squares, flat_tables, sizes
 from talweg.results.reading.terms import Term
 from talweg.results.reading.written import Written
 
@@ -27,12 +28,13 @@ class Sample:
     terms: dict[Term, Shape]  # with the shape in which the weights broadcast against each
     live: np.ndarray  # flat: which of them have any weight
     shared: list[Term]  # such as n·log(σ), of which each observation has an equal part
+    is_part: bool = False  # whether masks split one array into this sample and the others
 
 
 def samples_of(
     written: Written, squares: Squares | None, strict: bool
 ) -> tuple[list[Sample], list[Term]]:
-    """And the lone terms: scalars that no sample accounts for.
+    """The samples, and the lone terms: scalars that no sample accounts for.
 
     Each square is an observation. Other arrays of one shape hold pieces of the same ones: if
     `strict`, only where something shows that they have them in the same order.
@@ -40,14 +42,20 @@ def samples_of(
     arrays = [t for t in written.terms if t.size > 1 and (t.is_observed or squares)]
     lone = [term for term in written.terms if term not in arrays]
     arrays.sort(key=lambda term: len(_observed_shape(term)[0]))
+    parts = [] if squares else _parts(written, arrays)
     samples = [
         sample
-        for group in (_in_one_order(written, arrays) if strict else [arrays])
+        for part in parts or [arrays]
+        for group in (_in_one_order(written, part) if strict else [part])
         for sample in _by_shape(written, group, ties=not squares)
     ]
     for sample in samples:
+        sample.is_part = len(samples) == len(parts)
         if not (squares or strict) and _has_counts(written, sample):
-            raise Undefined("the terms are weighted by what may be counts of observations")
+            raise Undefined(
+                "the terms are weighted by what may be counts of observations. If they are not, "
+                "give the rows in data= and the weights in sample_weight="
+            )
         masks = _masks(written, sample, squares.floor if squares else 0)
         for (term, layout), mask in zip(sample.terms.items(), masks, strict=True):
             within = tuple(axis for axis, n in enumerate(layout) if n != term.shape[axis])
@@ -57,6 +65,26 @@ def samples_of(
             lone = [term for term in lone if term not in sample.shared]
     # Beside other terms a lone square is a prior, which is the same in any sample.
     return samples, [term for term in lone if squares or not term.is_square]
+
+
+def _parts(written: Written, arrays: list[Term]) -> list[list[Term]]:
+    """The terms by the part of one array that they pick, as `p[y == 1]` and `p[y == 0]` do.
+    Nothing unless those parts have no element in common."""
+    picks: dict[Node, dict[Term, set[Route]]] = {}
+    for term in arrays if len(arrays) > 1 else ():
+        for node, route in _ancestors(term):
+            if node in written.sum.observed and node in written.sum.moving:
+                picks.setdefault(node, {}).setdefault(term, set()).add(route)
+    for routes in picks.values():
+        parts: dict[Any, list[Term]] = {}
+        for term, (route, *others) in routes.items():
+            if len(route) == 1 and not others:
+                parts.setdefault(route[0], []).append(term)
+        if len(parts) > 1 and sum(map(len, parts.values())) == len(arrays):
+            places = [x if isinstance(x, range) else written.values(x)[0].ravel() for x in parts]
+            if np.bincount(np.concatenate(places)).max() == 1:
+                return list(parts.values())
+    return []
 
 
 def _by_shape(written: Written, arrays: list[Term], ties: bool) -> list[Sample]:
@@ -90,9 +118,7 @@ def _marks(written: Written, term: Term) -> Iterator[Hashable]:
     """Of the order of its observations: the sums and the arrays that it has a part in, and the ups
     and downs of its data, which a copy or a logarithm has too."""
     yield from term.sums
-    length = max(_observed_shape(term)[0], default=1)
-    summands = [x for total in term.sums for x in total.inputs]
-    for node, route in ancestors([term.node, *summands], length):
+    for node, route in _ancestors(term):
         if node in written.sum.observed:
             yield node, route
         if node in written.sources and node in written.cost.captured:
@@ -105,15 +131,21 @@ def _marks(written: Written, term: Term) -> Iterator[Hashable]:
                     yield frozenset([up.tobytes(), down.tobytes()]), route
 
 
+def _ancestors(term: Term) -> Iterator[tuple[Node, Route]]:
+    """The arrays from which the term, or the sums that it is in, get their observations."""
+    summands = [x for total in term.sums for x in total.inputs]
+    return ancestors([term.node, *summands], max(_observed_shape(term)[0], default=1))
+
+
 def _masks(written: Written, sample: Sample, floor: float) -> list[np.ndarray]:
     """A square below the `floor` is masked if that is due to its weight."""
     if not floor:
         return written.values([*map(written.sum.live, sample.terms)])
     (term,) = sample.terms
-    table, whole = written.values([written.sum.table(term), written.sum.tables])
-    precision, most = table[0] * table[1] ** 2, np.max(whole[0] * whole[1] ** 2)
+    (table, _), (whole, _) = (next(flat_tables(written, x)) for x in ([term], written.terms))
+    precision, most = table.weight * table.factor**2, np.max(whole.weight * whole.factor**2)
     is_masked = (sizes(table) < floor) & (GAP * precision < most)
-    return [np.reshape((table[0] != 0) & ~is_masked, term.shape)]
+    return [np.reshape((table.weight != 0) & ~is_masked, term.shape)]
 
 
 def _shared(written: Written, sample: Sample, lone: list[Term]) -> list[Term]:

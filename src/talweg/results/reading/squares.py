@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from talweg import graph
+from talweg.graph import Shape
 from talweg.objective.residuals import ResidualCost
-from talweg.results.reading.terms import NUDGE
+from talweg.results.reading.normal_form import proportional
+from talweg.results.reading.terms import Table, Term, nudged
 from talweg.results.reading.written import Written
 
-_ZERO, _BINS = 1100, 2200  # the bin of the exponent 0, and their count. Zero itself has the first.
+_ZERO, _BINS = 1022, 2048  # float64's exponent field for sizes just below 1, and its range
+_CHUNK = 1 << 15  # squares at a time, which stay in the processor's cache
+_LARGEST_FORM = 4096  # residuals in a quadratic form whose rank is computed
 GAP = 2.0**20  # between the squares that count and those that a large σ has masked
 _CHANCE = 1e-8  # that noise alone leaves such a gap, or a square so far below the rest
 
@@ -35,46 +40,90 @@ def of_graph(written: Written) -> Squares | None:
 
 
 def of_residuals(cost: ResidualCost, x: np.ndarray) -> Squares | None:
-    """These may hold any factor."""
+    """Of residuals that are not traced, and so may hold any factor."""
     residuals = cost.residuals(x)
-    nudged, ones = residuals + NUDGE * (1 + x) @ cost.jacobian(x), np.ones(len(residuals))
-    found = _counted([(np.array([ones, ones, residuals**2, nudged**2]), 1.0)], 1.0)
+    others, ones = residuals + (nudged(x) - x) @ cost.jacobian(x), np.ones(len(residuals))
+    found = _counted([(Table(ones, ones, residuals**2, others**2), 1.0)], 1.0)
     return found and found._replace(is_scaled=True)
 
 
-def sizes(table: np.ndarray) -> np.ndarray:
+def of_form(written: Written) -> Squares | None:
+    """`r @ A @ r` with a fixed positive definite A is a sum of as many squares as r has."""
+    if written.has_rows or not written.sum.is_linear or len(written.terms) != 1:
+        return None
+    (term,) = written.terms
+    base = written.sum.quadratic_base(term.node)
+    if base is None or term.size > 1 or base.size > min(_LARGEST_FORM, written.stored**0.5):
+        return None
+    if not proportional(graph.walk([term.node]), [base]).issuperset(term.node.inputs):
+        return None
+    share = written.sum.weights[term] * term.node
+    axes = graph.leaf("axes", (*base.shape, base.size))
+    (slope,) = graph.gradient(graph.sum_(share), [base])
+    nodes = [share, *graph.batch([slope], {base: axes}, base.size)]
+    total, matrix = next(written.pieces(nodes, given={axes: np.eye(base.size).reshape(axes.shape)}))
+    matrix = matrix.reshape(base.size, base.size)
+    try:
+        shares = np.linalg.cholesky(matrix).diagonal() ** 2 / matrix.diagonal()
+    except np.linalg.LinAlgError:
+        return None
+    return Squares(base.size, total.item()) if GAP * shares.min() > 1 else None
+
+
+def sizes(table: Table) -> np.ndarray:
     """A square that is small by chance, or because it fixes a parameter, is not so elsewhere."""
-    weight, _, value, nudged = table
-    return weight * np.fmax(value, nudged)
+    return table.weight * np.fmax(table.value, table.nudged)
 
 
-def _tables(written: Written) -> Iterator[tuple[np.ndarray, np.ndarray | float]]:
-    """The columns of `Sum.table` that no mask takes out, each with its row's weight."""
+def flat_tables(written: Written, terms: Sequence[Term]) -> Iterator[tuple[Table, int]]:
+    """Those of the `terms` side by side, for so many rows at a time."""
+    nodes = [node for term in terms for node in written.sum.table(term)]
+    for values in written.pieces(nodes):
+        rows, columns = len(values[0]), []
+        for k in range(len(Table._fields)):
+            pairs = zip(terms, values[k :: len(Table._fields)], strict=True)
+            parts = [_spread(value, term.shape) for term, value in pairs]
+            columns.append((np.hstack(parts) if len(parts) > 1 else parts[0]).reshape(-1))
+        yield Table(*(column.astype(float, copy=False) for column in columns)), rows
+
+
+def _spread(values: np.ndarray, shape: Shape) -> np.ndarray:
+    """Each row's values, broadcast to `shape` and flattened."""
+    rows, *own = values.shape
+    aligned = values.reshape(rows, *[1] * (len(shape) - len(own)), *own)
+    return np.broadcast_to(aligned, (rows, *shape)).reshape(rows, -1)
+
+
+def _tables(written: Written) -> Iterator[tuple[Table, np.ndarray | float]]:
+    """The squares that no mask takes out, some at a time, each with its row's weight."""
     data, done = written.cost.setting.data, 0
-    for piece in written.in_pieces(written.sum.tables):
-        table, own = np.moveaxis(piece, 1, 0).reshape(4, -1).astype(float, copy=False), None
-        live = table[0] != 0
+    for whole, rows in flat_tables(written, written.terms):
+        weights, count = None, len(whole.value)
         if data and data.weights is not None:
-            own = np.repeat(data.weights[done : (done := done + len(piece))], piece.shape[2])
-            live &= own > 0
-        yield table if live.all() else table[:, live], 1.0 if own is None else own[live]
+            weights = np.repeat(data.weights[done : (done := done + rows)], count // rows)
+        for chunk in (np.s_[start : start + _CHUNK] for start in range(0, count, _CHUNK)):
+            live = whole.weight[chunk] != 0
+            if weights is not None:
+                live &= weights[chunk] > 0
+            kept = np.s_[:] if live.all() else live
+            own = 1.0 if weights is None else weights[chunk][kept]
+            yield Table(*(column[chunk][kept] for column in whole)), own
 
 
-def _counted(
-    tables: Iterable[tuple[np.ndarray, np.ndarray | float]], scale: float
-) -> Squares | None:
+def _counted(tables: Iterable[tuple[Table, np.ndarray | float]], scale: float) -> Squares | None:
     """In one pass, by a histogram of the binary exponents of the sizes."""
     histogram, least, most, is_scaled = np.zeros((4, _BINS)), math.inf, -math.inf, False
     for table, own in tables:
-        weight, factor, value, nudged = table
-        least, most = weight.min(initial=least), weight.max(initial=most)
-        is_scaled |= bool((abs(factor) != 1).any())
-        size, share, stays = own * sizes(table), own * weight * value, value == nudged
-        bins = np.where(size > 0, np.frexp(np.minimum(size, 1e308))[1] + _ZERO, 0)
+        least, most = table.weight.min(initial=least), table.weight.max(initial=most)
+        if least < 0:
+            return None
+        is_scaled = is_scaled or bool((abs(table.factor) != 1).any())
+        table = table._replace(weight=own * table.weight)
+        bins = sizes(table).view(np.int64) >> 52 & _BINS - 1
+        share, stays = table.weight * table.value, table.value == table.nudged
         histogram[:2] += [np.bincount(bins, each, _BINS) for each in (None, share)]
-        histogram[2:] += [np.bincount(bins[stays], each, _BINS) for each in (None, share[stays])]
-    if least < 0:
-        return None
+        if stays.any():
+            histogram[2:] += [np.bincount(bins[stays], x, _BINS) for x in (None, share[stays])]
     first = _first_unmasked(*histogram[:2])
     histogram[:, 1:first] = 0
     count, total, inert, inert_total = histogram.sum(axis=1).tolist()

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from talweg import graph
 from talweg.graph import Kind, Node, Shape
@@ -19,7 +19,21 @@ from talweg.results.reading.normal_form import linear_chain, proportional, scale
 
 Factors = frozenset[tuple[Node, int]]  # fixed numbers that multiply (1) or divide (−1) a term
 
-NUDGE = 0.0123
+_NUDGE = 0.0123  # small enough to stay in most domains, and no round number, at which data may lie
+
+
+def nudged(x: Any) -> Any:
+    """Other parameters, at which nothing holds that holds only at the minimum."""
+    return _NUDGE + (1 + _NUDGE) * x
+
+
+class Table(NamedTuple):
+    """Of the elements of a squared term, as nodes or as their values."""
+
+    weight: Any  # which is zero under a mask
+    factor: Any  # inside the square
+    value: Any
+    nudged: Any  # the value at other parameters
 
 
 class Term(NamedTuple):
@@ -90,7 +104,7 @@ class Sum:
         return live & ~(e.equal(term.node, 0) & e.equal(self._nudged(term), 0))
 
     def _nudged(self, term: Term) -> Node:
-        moved = {node: NUDGE + (1 + NUDGE) * node for node in self._parameters}
+        moved = {node: nudged(node) for node in self._parameters}
         return graph.rewrite([term.node], moved)[0]
 
     @property
@@ -99,19 +113,11 @@ class Sum:
         choices = (t.node for t in self.fitted if t.node.operation in (e.minimum, graph.gather))
         return any(each.operation is e.square for node in choices for each in node.inputs)
 
-    def table(self, term: Term) -> Node:
-        """Four rows, with a column for each element: its weight, which is zero under a mask; the
-        factor inside its square; its value; and its value at other parameters."""
+    def table(self, term: Term) -> Table:
+        """The weight and the factor are one number if they are the same for all elements."""
         weight = e.select(self.live(term), self.weights[term], 0)
         rows = weight, self._factor(term), term.node, self._nudged(term)
-        whole = (graph.broadcast(e.cast(row, Kind.REAL), term.shape) for row in rows)
-        return graph.stack([graph.reshape(row, (term.size,)) for row in whole])
-
-    @cached_property
-    def tables(self) -> Node:
-        """Those of all fitted terms, side by side."""
-        columns = [graph.transpose(self.table(term), (1, 0)) for term in self.fitted]
-        return graph.transpose(graph.concatenate(columns), (1, 0))
+        return Table(*(e.cast(_unbroadcast(row), Kind.REAL) for row in rows))
 
     def quadratic_base(self, node: Node) -> Node | None:
         """What a square or a quadratic form, such as `r @ A @ r`, is taken of."""
@@ -241,6 +247,11 @@ class Sum:
 @lru_cache(maxsize=32)
 def sum_of(cost: Node, parameters: tuple[Node, ...], sources: tuple[Node, ...]) -> Sum:
     return Sum(cost, parameters, sources)
+
+
+def _unbroadcast(node: Node) -> Node:
+    is_repeated = node.operation is graph.broadcast and node.inputs[0].size == 1
+    return graph.reshape(node.inputs[0], ()) if is_repeated else node
 
 
 def _reduces(node: Node) -> bool:

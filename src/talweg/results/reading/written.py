@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from talweg import graph
 from talweg.backends.interpreter import evaluate
-from talweg.graph import Node
+from talweg.graph import Kind, Node, Shape
 from talweg.objective import TracedCost
 from talweg.objective.verified import VerifiedCost
 from talweg.results.reading import normal_form
@@ -31,11 +31,12 @@ class Written:
             }
             cost = TracedCost(setting, replace(traced, checks=()), values)
         parameters = cost.formula.parameters
-        node, leaves = normal_form.settled(cost.formula.cost, parameters, has_rows)
-        blocks = cost.setting.parameters.blocks
-        arrays = [x[each.start : each.stop].reshape(each.shape) for each in blocks]
-        estimates = dict(zip(leaves, 2 * arrays, strict=True))
+        (node,) = graph.rewrite([cost.formula.cost], _copies(cost.captured))
+        node, leaves = normal_form.settled(node, parameters, has_rows)
+        arrays = cost.setting.parameters.split(x)
+        estimates = dict(zip(leaves, [*arrays, *arrays], strict=True))
         node = normal_form.with_plain_squares(node, parameters)
+        node = normal_form.with_products_apart(node, parameters)
         node = normal_form.with_priors_apart(node, parameters)
         inner, around = normal_form.innermost(node, parameters)
         if around and is_whole and not has_rows:
@@ -61,11 +62,25 @@ class Written:
     def values(self, nodes: Sequence[Node]) -> list[np.ndarray]:
         return self.cost.values_of(tuple(nodes), self.x) if nodes else []
 
-    def in_pieces(self, node: Node) -> Iterator[np.ndarray]:
-        """Its values for some rows at a time. Without data there is one row."""
+    def pieces(
+        self,
+        nodes: Sequence[Node],
+        x: np.ndarray | None = None,
+        given: Mapping[Node, np.ndarray] | None = None,
+    ) -> Iterator[list[np.ndarray]]:
+        """Their values for some rows at a time. Without data there is one row.
+
+        They are those at the minimum or at `x`, with the `given` values of further leaves.
+        """
+        cost = self.cost.variant(self.cost.formula.cost, given) if given else self.cost
+        x = self.x if x is None else x
         if self.has_rows:
-            return (values for (values,) in self.cost.by_row(self.x, [node]))
-        return iter([self.values([node])[0][None]])
+            return cost.by_row(x, nodes)
+        return iter([[each[None] for each in cost.values_of(tuple(nodes), x)]])
+
+    def first(self, node: Node) -> np.ndarray:
+        """Its value in the first row."""
+        return next(self.pieces([node]))[0][0]
 
     def shared(self, nodes: Iterable[Node]) -> list[Node]:
         """Those that are the same in all rows."""
@@ -76,3 +91,18 @@ class Written:
         """Whether one of the fixed `nodes` is the size of one of the `numbers`."""
         found = evaluate(self.shared(nodes), self.cost.captured)
         return any(np.isclose(abs(each), numbers, 1e-6, 0).any() for each in found)
+
+
+def _copies(captured: Mapping[Node, np.ndarray]) -> dict[Node, Node]:
+    """For each array that equals an earlier one, that one. A cost that says `y[used]` or `y / s`
+    twice has computed it twice."""
+    alike: dict[tuple[Shape, Kind, bytes], list[Node]] = {}
+    found = {}
+    for node, array in captured.items():
+        if node.size > 1:
+            earlier = alike.setdefault((node.shape, node.kind, array.flat[:64].tobytes()), [])
+            if same := [x for x in earlier if np.array_equal(captured[x], array, equal_nan=True)]:
+                found[node] = same[0]
+            else:
+                earlier.append(node)
+    return found
