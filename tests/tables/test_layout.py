@@ -168,6 +168,9 @@ FILES = {
     + "1|2|3|4|5\n" * 9,
     "arrows": "at -> x,y\n" + rows("12:00:0{n}.123 -> {x},{y}"),
     "arrows as a category": "way x y\n" + rows("-> {x} {y}", TOP) + rows("<- {x} {y}", BOTTOM),
+    "pages with a title": ("run ----signal----\nn x y\n" + rows("{n} {x} {y}", TOP))
+    + ("run ----signal----\nn x y\n" + rows("{n} {x} {y}", BOTTOM)),
+    "closing settings in sections": "x\ty\n" + TABS + "\n[Device]\nModel\tV-7\nSlit\t2 nm\n",
     "one unit for all": "x,y\nV,V\n" + COMMAS,
     "fortran": " x y\n" + rows("{x:.4E} {y:.4E}").replace("E", "D"),
 }
@@ -192,6 +195,10 @@ HEADLESS = {
     "attributes": "@relation r\n@attribute a numeric\n@attribute b numeric\n@data\n" + COMMAS,
     "a count": "6\n" + SPACES,
     "many settings": "".join(f"Setting{i},{i}\n" for i in range(300)) + COMMAS,
+    "a padded title": "Run 4,\n" + COMMAS,
+    "double spacing": COMMAS.replace("\n", "\n\n"),
+    "a comment between": rows("{x},{y}", TOP) + "# paused\n" + rows("{x},{y}", BOTTOM),
+    "empty rows around": "\n\n" + COMMAS + "\n,\n",
     "a header that is not used": "time (s),signal (V)\n" + COMMAS,
 }
 
@@ -241,6 +248,16 @@ def test_names_of_every_form(tmp_path, text, names):
         ("x y\n" + SPACES + "8\n" + SPACES, "x y", "row 8 has 1 cells.*NA in an empty cell"),
         ("x,y\n" + COMMAS + "lamp changed\n" + COMMAS * 2, "x y", "row 8 .*start it with '#'"),
         ("x,y\n" + COMMAS + "\na,b\n" + COMMAS * 2, "x y", "row 9.*another table"),
+        ("x,y\n" + COMMAS + "Step 2,R=2K\n" + COMMAS, "x y", "row 8.*another table.*remark"),
+        (SPACES + "\n\n# warm\n" + SPACES, "c1 c2", "row 7 is empty, so another table"),
+        (COMMAS + "  \n" + COMMAS, "c1 c2", "row 7 is empty"),
+        (COMMAS * 2_000 + ",\n" + COMMAS, "c1 c2", "row 12001 is empty"),
+        (COMMAS + "\nPeaks\n" + rows("{x},{y},{n}"), "c1 c2", "at row 9 and at row 1"),
+        (COMMAS + "\n" + rows("{name},{x},{y}"), "c1 c2", "at row 1 and at row 8"),
+        ("2024,,\n" + rows("{x},{y},{n}"), "c1 c2", "row 1 may be a title"),
+        ("y,\n" + COMMAS, "y", "no header that names 'y'"),
+        ("x y,\n" + COMMAS, "x y", "call the columns c1"),
+        ("y,\nx,signal\n" + COMMAS, "y", "Its columns are 'x', 'signal'"),
         (COMMAS + "7\n" + COMMAS * 2, "c1 c2", "row 7 has 1 cells"),
         ("1,oops\n" + COMMAS, "c1 c2", "row 1, column 'c2'"),
         ("x,y\nten,2\n" + COMMAS, "x y", "row 2, column 'x'"),
@@ -280,6 +297,17 @@ def test_names_of_every_form(tmp_path, text, names):
 def test_a_refusal_has_the_true_cause(tmp_path, text, names, message):
     with pytest.raises(ValueError, match=message):
         read(tmp_path, text, names.split())
+
+
+@pytest.mark.parametrize(("first", "gaps"), [("Run 4,,", []), ("A,,", [np.nan])])
+def test_a_padded_title_is_no_row_unless_it_is_a_category(tmp_path, first, gaps):
+    values, _ = read(tmp_path, f"{first}\n" + rows("{site},{x},{y}"), ("c2", "c3"))
+    np.testing.assert_array_equal(values, [gaps + X, gaps + Y])
+
+
+def test_a_few_rows_of_numbers_do_not_rival_a_long_table(tmp_path):
+    text = "0 10 1\n" * 3 + SPACES * 10
+    assert read(tmp_path, text, ("c1", "c2"))[0] == [X * 10, Y * 10]
 
 
 def test_a_first_row_of_missing_cells_is_data(tmp_path):

@@ -433,6 +433,23 @@ def test_a_code_for_a_missing_value_must_be_stated(read):
     assert read(text.replace("MM", "-800"))["a"][2] == -999
 
 
+def test_a_cell_merged_downwards_is_in_each_of_its_rows(tmp_path):
+    book = openpyxl.Workbook()
+    heading = [["site", "size", None, "y"], [None, "width", "depth"]]
+    for row in [*heading, ["A", 1, 5, 2.5], [None, 2, 6, 3], ["B", 3, 7, 4], [None, 4, 9, 1]]:
+        book.active.append(row)
+    book.active["A8"] = "Source: a survey."
+    for cells in ("A1:A2", "B1:C1", "D1:D2", "A3:A4", "A5:A6", "A8:D10"):
+        book.active.merge_cells(cells)
+    book.save(tmp_path / "t.xlsx")
+    assert columns_of(tmp_path / "t.xlsx") == {
+        "site": ["A", "A", "B", "B"],
+        "width": [1, 2, 3, 4],
+        "depth": [5, 6, 7, 9],
+        "y": [2.5, 3, 4, 1],
+    }
+
+
 def test_a_sheet_keeps_its_numbers_beside_text(tmp_path):
     book = openpyxl.Workbook()
     rows = [["y", "a", "at"], [1.125, 1.5, time(6)], ["2,5", "b", time(18)], [-4e-7, "c", None]]

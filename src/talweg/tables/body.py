@@ -41,11 +41,14 @@ class Body:
         self._heading = [list(map(trimmed, row)) for row in layout.heading if VALUE in layout.shape]
         self._mark_note = self._trailer_note = ""
         self._first = self._last = self._count = 0  # Of the rows that were passed on.
+        self._first_empty = np.inf
 
     def irregular(self, number: int, cells: list[str]) -> None:
-        if shapes.is_empty(cells) or self._skips_heading(number, cells):
+        if shapes.is_empty(cells):
+            self._first_empty = min(self._first_empty, number)
+        elif self._skips_heading(number, cells):
             return
-        if shapes.is_comment(cells, self.layout.marks or shapes.MARKS):
+        elif shapes.is_comment(cells, self.layout.marks or shapes.MARKS):
             self._skip("comment row", number)
         elif not shapes.is_rule(cells) and len(self._strays) < MAX_PREAMBLE:
             self._strays.append((number, cells))
@@ -94,6 +97,8 @@ class Body:
         keep = _filled(columns)
         if self.request.every_row and not keep.all():
             keep |= np.isin(numbers, self._empty_rows()) if self._empty_rows else True
+        if not keep.all():
+            self._first_empty = min(self._first_empty, numbers[keep.argmin()])
         keep &= ~self._headings(numbers, columns)
         marked, comments = (keep & rows for rows in marked_rows(self.layout, columns))
         if comments.any():
@@ -128,6 +133,12 @@ class Body:
         self._refuse_strays(numbers[-1], resumed=True)
         self._first, self._last = self._first or numbers[0], numbers[-1]
         self._count += len(numbers)
+        # An empty row straight after the first is rather double spacing.
+        if not self.layout.heading and self._first + 1 < self._first_empty < self._last:
+            raise ValueError(
+                f"row {self._first_empty} is empty, so another table may start below it. Give "
+                "each its own file; or, if they are one, name its columns in a header."
+            )
         return numbers, columns
 
     def _refuse_strays(self, before: float, resumed: bool = False) -> None:

@@ -86,7 +86,7 @@ def _ways(preview: Preview, at: int, run: Run, allow_values: bool = True) -> Ite
     """The ways in which this row can be read as the run's header."""
     for names in _with_right_count(preview, at, run):
         shape = header_shape(preview, names)
-        if _is_title(shape, run):
+        if _is_title(shape, run, preview.first_shape(preview.shaped(at + 1))):
             continue
         stands_out = VALUE not in shape and (shapes.clashes(shape, run.shape) or not run.has_values)
         if stands_out or (allow_values and _is_header_with_values(preview, at, names, run)):
@@ -114,10 +114,11 @@ def _with_right_count(preview: Preview, at: int, run: Run) -> Iterator[list[str]
             yield names
 
 
-def _is_title(shape: str, run: Run) -> bool:
-    """Whether a row names half of the columns or fewer. Of two columns, one may be unnamed."""
-    names, columns = len(shape) - shape.count(GAP), run.width - run.shape.count(GAP)
-    return 2 * names <= columns if columns > 2 else 2 * names < columns
+def _is_title(shape: str, run: Run, below: str) -> bool:
+    """Whether a row names half of the columns or fewer. Of two, the first may be unnamed."""
+    names, *rows = (len(one) - one.count(GAP) for one in (shape, run.shape, below[: run.width]))
+    columns = max(rows)  # The run may be just this row.
+    return 2 * names < columns if columns <= 2 and shape[:1] == GAP else 2 * names <= columns
 
 
 def _is_header_with_values(preview: Preview, at: int, names: list[str], run: Run) -> bool:

@@ -46,7 +46,7 @@ class Layout:
     open_ended: bool  # Whether the table goes on to the last row that was looked at.
     named_width: int  # Cells beyond this must be empty.
     shortest: int | None  # The fewest cells in a row, if rows differ by empty cells at their end.
-    heading: list[list[str]]  # The header, if there is one, and the rows under it.
+    heading: list[list[str]]  # The header, if any, and the rows of words around it.
     fault: str | None  # Why it cannot be read.
     header_row: int | None  # Counted from 1.
     notes: list[str]
@@ -76,7 +76,7 @@ def search(candidates: Callable[[int], Iterable[Candidate]]) -> list[Candidate]:
 
 def find_layout(preview: Preview) -> Layout | None:
     """That of the best run. Whether it is `even` counts only against other previews."""
-    layouts = (_layout(preview, run) for run in preview.runs())
+    layouts = (_layout(preview, run) for run in preview.runs)
     best = max(layouts, key=lambda layout: layout.rank, default=None)
     if best:
         best.marks = _comment_marks(preview, best)
@@ -87,15 +87,16 @@ def find_layout(preview: Preview) -> Layout | None:
 def _layout(preview: Preview, run: Run) -> Layout:
     """The table, if this run is part of its data."""
     header = expected = expected_header(preview, run)
-    miscounted = None
+    miscounted = []
     if not expected:
         start = preview.top(run)
         header = None if preview.by_number else any_header(preview, run, start)
-        miscounted = faults.miscounted_header(preview, run, start)
-    names, heading = [f"c{at + 1}" for at in range(run.width)], []
+        miscounted = list(faults.miscounted_header(preview, run, start))
+    names, heading, titles = [f"c{at + 1}" for at in range(run.width)], [], []
     if header:
         start = data_start(preview, header.row, run)
         names, heading = header.names, [header.row, *preview.shaped(header.row + 1, start)]
+        titles = [at for at in preview.texts_above(header.row) if set(preview.shapes[at]) == {WORD}]
     below = list(preview.shaped(start))
     data = [at for at in below if len(preview.shapes[at]) == run.width]
     usual = _usual_shape([preview.shapes[at] for at in data[:FIRST_ROWS]] or [run.shape])
@@ -105,6 +106,19 @@ def _layout(preview: Preview, run: Run) -> Layout:
     is_ragged = len(shape) > run.width or any(
         _is_ragged(preview, at, run, shortest) for at in below
     )
+
+    def complaints() -> Iterator[str]:
+        yield from miscounted
+        yield from faults.second_table(preview, run, data, heading)
+        yield from faults.common_factor(preview, start)
+        if expected:
+            yield from faults.header_or_setting(preview, run, expected)
+            yield from faults.units_or_failure(preview, heading[1:])
+        else:
+            yield from faults.transposed(preview, run)
+        if not header:
+            yield from faults.unclear_extent(preview, run, start)
+
     return Layout(
         names=padded,
         shape=shape,
@@ -113,14 +127,9 @@ def _layout(preview: Preview, run: Run) -> Layout:
         open_ended=2 * len(data) > len(preview.rows) and data[-1] == below[-1],
         named_width=len(names),
         shortest=shortest if is_ragged else None,
-        heading=[preview.rows[at] for at in heading],
+        heading=[preview.rows[at] for at in heading + titles],
         header_row=header.row + 1 if header else None,
-        fault=(
-            miscounted
-            or faults.second_table(preview, run, data, heading)
-            or faults.common_factor(preview, start)
-            or _fault_of_names(preview, run, expected, heading)
-        ),
+        fault=next(complaints(), None),
         notes=list(_notes(preview, heading, start, padded, shape)),
     )
 
@@ -137,15 +146,6 @@ def _rank(preview: Preview, run: Run, expected: Header | None, is_named: bool, r
         weight=run.weight,
         rows=run.rows,
     )
-
-
-def _fault_of_names(
-    preview: Preview, run: Run, expected: Header | None, heading: list[int]
-) -> str | None:
-    if not expected:
-        return faults.transposed(preview, run)
-    setting = faults.header_or_setting(preview, run, expected)
-    return setting or faults.units_or_failure(preview, heading[1:])
 
 
 def _usual_shape(rows: list[str]) -> str:
@@ -185,7 +185,7 @@ def _comment_marks(preview: Preview, layout: Layout) -> tuple[str, ...]:
     if layout.shape[0] != VALUE and not preview.first_shape(preview.shaped(layout.start)):
         return ()
     above = {line.lstrip()[:1] for line in preview.lines[: layout.start]} - {layout.names[0][:1]}
-    return (*shapes.MARKS, *sorted(above & set("%!;")))
+    return (*shapes.MARKS, *(mark for mark in shapes.RARER_MARKS if mark in above))
 
 
 def _notes(

@@ -99,6 +99,7 @@ class Preview:
     def sample(self, run: Run) -> list[int]:
         return list(islice(self.shaped(run.first, run.last + 1), _SAMPLE))
 
+    @cached_property
     def runs(self) -> list[Run]:
         """The longest runs with values, and the longest of words alone."""
         runs: list[Run] = []
@@ -133,7 +134,10 @@ class Preview:
         return replace(run, shape="".join(letters))
 
     def top(self, run: Run) -> int:
-        """The run's first row, or that of like rows above it from which faulty ones part it."""
+        """The run's first row, or that of like rows above it from which faulty ones part it.
+
+        A title that is padded to the run's width has a like shape, and is passed over.
+        """
         top, unlike, alike = run.first, 0, 0
         for at in self.shaped_above(run.first):
             shape = self.shapes[at]
@@ -143,7 +147,14 @@ class Preview:
                     top, unlike = at, 0
             else:
                 unlike, alike = unlike + 1, 0
+        for at in self.shaped(top, run.last + 1):
+            if not self.stands_alone(at, run) or VALUE in self.shapes[at] or self.recurs(at, run):
+                return at
         return top
+
+    def stands_alone(self, at: int, run: Run) -> bool:
+        """Whether a row has just one cell that is not empty, where the run has more."""
+        return shapes.is_lone(self.rows[at]) and run.width - run.shape.count(GAP) > 1
 
     def recurs(self, at: int, run: Run) -> bool:
         """Whether a word of this row comes again in its column, as a category does, and no name."""

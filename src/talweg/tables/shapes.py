@@ -11,7 +11,8 @@ from functools import lru_cache
 from talweg.tables.readings import EXPONENT, MISSING, MISSING_NUMBER, MOMENT, PADDING, SIGN, TIME
 
 VALUE, WORD, GAP = "v", "w", "-"
-MARKS = "#", "//"  # These start a comment in any file.
+MARKS = "#", "//"  # These start a comment in any file,
+RARER_MARKS = "!", "%", ";"  # and these where one does so above the data.
 
 # Looser than any reading: with a sign, a unit or a footnote's mark, a number is still a value.
 _NUMBER = (

@@ -1,10 +1,11 @@
 """Spreadsheets. A cell that is stored as a number keeps its value, whatever stands around it."""
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -68,15 +69,25 @@ def _select(cells: pa.Array | Mixed, keep: np.ndarray) -> pa.Array | Mixed:
     return arrays.select(cells, keep)
 
 
+def _rows(sheet: Any, merged: bool, count: int | None = None) -> list[list[Any]]:
+    """A cell that is merged down a column has its value in each of those rows."""
+    rows = sheet.to_python(skip_empty_area=False, nrows=count)
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges if merged else ():
+        for row in rows[top + 1 : bottom + 1]:
+            if left == right < len(row):
+                row[left] = rows[top][left]
+    return rows
+
+
 @dataclass
 class _Sheet:
     title: str
-    sheet: Any
+    rows: Callable[[], list[list[Any]]]
     layout: Layout
 
     def blocks(self, request: Request) -> Iterator[Block]:
         body, start = Body(self.layout, request), self.layout.start
-        if rows := self.sheet.to_python(skip_empty_area=False)[start:]:
+        if rows := self.rows()[start:]:
             columns = [_cells(values) for values in zip(*rows, strict=True)]
             numbers = start + 1 + np.arange(len(rows))
             for data, _ in body.blocks([(numbers, list(map(_as_text, columns)))]):
@@ -90,11 +101,12 @@ def open_workbook(
 ) -> Source:
     from python_calamine import CalamineError, CalamineWorkbook
 
+    merged = path.suffix.lower() != ".ods"  # Of this format, calamine cannot tell.
     try:
         with pa.input_stream(content) as stream:
             workbook = CalamineWorkbook.from_filelike(io.BytesIO(stream.read()))
         sheets = {
-            title: workbook.get_sheet_by_name(title, load_merged_cells=False)
+            title: workbook.get_sheet_by_name(title, load_merged_cells=merged)
             for title in workbook.sheet_names
             if dialect.sheet in (None, title)
         }
@@ -105,11 +117,10 @@ def open_workbook(
 
     def candidates(count: int) -> Iterator[_Sheet]:
         for title, sheet in sheets.items():
-            stored = sheet.to_python(skip_empty_area=False, nrows=count)
-            rows = [list(map(_shown, row)) for row in stored]
+            rows = [list(map(_shown, row)) for row in _rows(sheet, merged, count)]
             lines = list(map("\t".join, rows))
             if layout := find_layout(Preview(rows, lines, expected, dialect.missing)):
-                yield _Sheet(title, sheet, layout)
+                yield _Sheet(title, partial(_rows, sheet, merged), layout)
 
     best, *others = search(candidates)
     layout = best.layout

@@ -35,6 +35,8 @@ def spellings(cells: list[str], line: str, in_comment: bool) -> Iterator[Spellin
         yield Spelling(rest)
     if (label := _LABEL.match(first) or _KEYWORD.match(first)) and first[label.end() :]:
         yield Spelling([first[label.end() :], *rest])
+    if rest and not any(rest):  # Padding shows that the row is split as the data is.
+        return
     starts = [found.end() for prefix in (_MARK, _LABEL, _KEYWORD) if (found := prefix.match(line))]
     for start in [*starts, 0]:
         for names in _splits(line[start:].strip().strip("|").strip()):

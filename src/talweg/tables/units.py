@@ -35,7 +35,7 @@ def data_start(preview: Preview, header: int, run: Run) -> int:
     for at in islice(between, MAX_HEADING):
         if _is_data(preview.shapes[at], run) or preview.recurs(at, run):
             break
-        if _describes(preview, at, run) and not _is_observation(preview, at, run):
+        if _describes(preview, at, run) and not is_observation(preview, at, run):
             start = at + 1
     if run.width > 1 and start < len(preview.rows) and shapes.is_rule(preview.rows[start]):
         return start + 1
@@ -64,7 +64,7 @@ def _describes(preview: Preview, at: int, run: Run) -> bool:
     return run.rows >= LONG
 
 
-def _is_observation(preview: Preview, at: int, run: Run) -> bool:
+def is_observation(preview: Preview, at: int, run: Run) -> bool:
     """Whether a row of words tells of a failed reading, or is named as the data's rows are."""
     cells = list(map(trimmed, preview.rows[at]))
     if len(cells) != run.width:
