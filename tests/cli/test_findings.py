@@ -51,3 +51,9 @@ def test_the_gamma_loss(talweg, penguins):
     assert [*found["standard_errors"].values()] == pytest.approx(peer.bse.tolist(), rel=1e-4)
     Path("t.csv").write_text("x,y\n1,2\n2,0\n3,4\n")
     assert "not positive" in talweg("fit", "t.csv", "--target", "y", "--loss", "gamma").err
+
+
+def test_the_note_on_a_penalty_is_not_about_the_intercept(talweg, penguins):
+    notes = talweg("fit", penguins, *MASS, "bill_depth_mm", "--l2", 0.1, "--json").json["notes"]
+    (note,) = (note for note in notes if "penalty" in note)
+    assert "intercept" not in note

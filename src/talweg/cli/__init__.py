@@ -10,16 +10,31 @@ from typing import Annotated
 import typer
 
 from talweg import __version__
-from talweg.cli.fit import fit
-from talweg.cli.minimize import minimize
+from talweg.cli.commands import Fit, Minimize, Predict
 from talweg.cli.output import BAD_INPUT, printable
-from talweg.cli.predict import predict
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+def _run(given: Minimize | Fit | Predict, version: bool) -> None:
+    if isinstance(given, Minimize):
+        from talweg.cli import minimize
+
+        raise typer.Exit(minimize.run(given))
+    if isinstance(given, Fit):
+        from talweg.cli import fit
+
+        raise typer.Exit(fit.run(given))
+    from talweg.cli import predict
+
+    predict.run(given)
+
+
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, result_callback=_run
+)
 # An expression may start with a minus sign, and so look like an option.
-app.command(context_settings={"ignore_unknown_options": True})(minimize)
-app.command()(fit)
-app.command()(predict)
+app.command(context_settings={"ignore_unknown_options": True})(Minimize)
+app.command()(Fit)
+app.command()(Predict)
 
 
 def _show_version(wanted: bool) -> None:

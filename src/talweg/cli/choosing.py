@@ -1,11 +1,10 @@
 """From the options of `talweg fit` and a table's columns to the rows that are fitted."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 from talweg.cli import options
+from talweg.cli.commands import Fit, Values
 from talweg.models import terms
 from talweg.models.dataset import Dataset, Plan, prepare
 from talweg.models.expression import CONSTANTS, Expression, parse_formula
@@ -13,26 +12,23 @@ from talweg.models.losses import LOGARITHMIC
 from talweg.models.predictors import Curve
 from talweg.tables import Source, Table, doubts, naming, open_source, read_table
 
-Given = Mapping[str, Any]  # The command's options, by name.
-_ROLES = "target, weight and feature"
 
-
-def read(given: Given) -> tuple[Dataset, Curve | None, list[str]]:
+def read(given: Fit) -> tuple[Dataset, Curve | None, list[str]]:
     """The encoded rows, the formula at its start if there is one, and notes on the reading."""
-    left, right = parse_formula(given["formula"]) if given["formula"] else (given["target"], None)
-    listed = [*options.split(given["features"]), *(given["features"] or [])]
+    left, right = parse_formula(given.formula) if given.formula else (given.target or "", None)
+    listed = [*options.split(given.features), *(given.features or [])]
     expected = [
-        name for text in (left, *listed, _labels(given) or "") for name in terms.mentioned(text)
+        name for text in (left, *listed, given.grouping or "") for name in terms.mentioned(text)
     ]
     source = open_source(
-        given["file"], expected + (right.names if right else []), options.dialect(given)
+        given.file, expected + (right.names if right else []), options.dialect(given)
     )
     target = terms.variable(left, source)
-    if given["target"] and terms.variable(given["target"], source) != target:
-        raise ValueError(f"--target is {given['target']!r}, but the formula predicts {left!r}.")
+    if given.target and terms.variable(given.target, source) != target:
+        raise ValueError(f"--target is {given.target!r}, but the formula predicts {left!r}.")
     curve = _curve(given, source, target, right) if right else None
     plan = _plan(given, source, target, curve)
-    categorical = _columns(given, source, "categorical")
+    categorical = _columns(given.categorical, source)
     indices = [source.column(column) for _, column in right.indexed] if right else []
     labels = [*indices, *filter(None, [plan.by])]
     kinds: dict[str, str | None] = {
@@ -47,8 +43,8 @@ def read(given: Given) -> tuple[Dataset, Curve | None, list[str]]:
         plan, notes = _usable(plan, table)
         _require_numbers(plan, table, curve, indices)
         doubts.refuse_doubts(table, categorical, labels)
-        loss = given["loss"] or ("squared" if curve else None)
-        dataset = prepare(table, plan, loss, given["holdout"], given["seed"])
+        loss = given.loss or ("squared" if curve else None)
+        dataset = prepare(table, plan, loss, given.holdout, given.seed)
         if plan.by and 2 * (unlabelled := dataset.missing.get(plan.by, 0)) > table.rows:
             raise ValueError(
                 f"{unlabelled:,} of {table.rows:,} rows have no {plan.by!r}, and would be left "
@@ -56,26 +52,23 @@ def read(given: Given) -> tuple[Dataset, Curve | None, list[str]]:
             )
     if curve:
         start = ", ".join(f"{name} = {value:g}" for name, value in curve.params.items())
-        start = ", ".join([start, *options.by_level(given["start"], curve.params)[1]])
+        start = ", ".join([start, *options.by_level(given.start, curve.params)[1]])
         notes.append(
             f"The formula's columns are {', '.join(curve.inputs)}. Its parameters began at {start}."
         )
     return dataset, curve, table.notes + notes
 
 
-def _labels(given: Given) -> str | None:
-    """The column that puts the rows in groups."""
-    return given["by"] or given["cluster"]
+def _columns(entries: Values, source: Source) -> list[str]:
+    return list(map(source.column, options.split(entries, whole=source.names)))
 
 
-def _columns(given: Given, source: Source, option: str) -> list[str]:
-    return list(map(source.column, options.split(given[option], whole=source.names)))
-
-
-def _curve(given: Given, source: Source, target: terms.Variable, expression: Expression) -> Curve:
+def _curve(given: Fit, source: Source, target: terms.Variable, expression: Expression) -> Curve:
     """Tell the formula's columns from its parameters, which start at 1 unless stated."""
-    stated = options.named(given["start"])
-    levelled, indices = ([pair[side] for pair in expression.indexed] for side in (0, 1))
+    stated = options.named(given.start)
+    levelled = [name for name, _ in expression.indexed]
+    indices = [column for _, column in expression.indexed]
+    declared = stated + levelled  # These are parameters, whatever the columns are called.
     # `a` is not the column `A` if the formula has both.
     exact = {name for name in (*target.columns, *expression.names) if name in source.names}
     inputs = [
@@ -83,7 +76,7 @@ def _curve(given: Given, source: Source, target: terms.Variable, expression: Exp
         for name in expression.names
         if name in indices
         or (
-            name not in stated + levelled
+            name not in declared
             and source.has(name)
             and (name in source.names or source.column(name) not in exact)
         )
@@ -91,11 +84,11 @@ def _curve(given: Given, source: Source, target: terms.Variable, expression: Exp
     names = [
         name
         for name in expression.names
-        if name not in inputs and (name in stated + levelled or name not in CONSTANTS)
+        if name not in inputs and (name in declared or name not in CONSTANTS)
     ]
     for column in (name for name in source.names if name not in (*inputs, *target.columns)):
         name = re.split(r"\s*[(\[/]", column)[0]
-        if name in names and name not in stated + levelled:
+        if name in names and name not in declared:
             raise ValueError(
                 f"The formula has {name}, and {source.path} has the column {column!r}. Write "
                 f"`{column}` for the column, or give --start {name}=1 for a parameter."
@@ -107,36 +100,36 @@ def _curve(given: Given, source: Source, target: terms.Variable, expression: Exp
         )
     if len(set(map(source.column, inputs))) < len(inputs):
         raise ValueError("The formula spells one column in two ways.")
-    whole, _ = options.by_level(given["start"], levelled)
+    whole, _ = options.by_level(given.start, levelled)
     start = dict.fromkeys(names, 1.0) | options.values("--start", whole, names)
     for side, limits in options.bounds(given, names).items():
         for name in set(limits) - set(stated):
             start[name] = (max if side == "lower" else min)(start[name], limits[name])
-    return Curve(expression, inputs, start, given["loss"] in LOGARITHMIC)
+    return Curve(expression, inputs, start, given.loss in LOGARITHMIC)
 
 
-def _plan(given: Given, source: Source, target: terms.Variable, curve: Curve | None) -> Plan:
-    weight, by = (name and source.column(name) for name in (given["weight"], _labels(given)))
+def _plan(given: Fit, source: Source, target: terms.Variable, curve: Curve | None) -> Plan:
+    weight, by = (name and source.column(name) for name in (given.weight, given.grouping))
     if curve:
         chosen = [terms.plain(source.column(name)) for name in curve.inputs]
     else:
-        chosen = [
-            terms.term(text, source) for text in options.split(given["features"], source.names)
-        ]
+        chosen = [terms.term(text, source) for text in options.split(given.features, source.names)]
     for factor in (factor for term in chosen for factor in term.factors):
         _refuse_sum(factor)
     roles = [*target.columns, *filter(None, [weight, by])]
     # A column may be on both sides of y/x = a + b*x, but the target may not predict itself.
     sole = roles if len(target.columns) == 1 else roles[len(target.columns) :]
-    features = [name for name in terms.columns_of(chosen) if name != by or given["by"]]
+    features = [name for name in terms.columns_of(chosen) if name != by or given.by]
     if twice := [name for name in sole if (roles + features).count(name) > 1]:
-        others = ("--by, " if given["by"] else "--cluster, " if by else "") + _ROLES
-        raise ValueError(f"The column {twice[0]!r} can be only one of {others}.")
-    excluded = {*_columns(given, source, "exclude"), ""}
+        option = "--by, " if given.by else "--cluster, " if by else ""
+        raise ValueError(
+            f"The column {twice[0]!r} can be only one of {option}target, weight and feature."
+        )
+    excluded = {*_columns(given.exclude, source), ""}
     found = chosen or [terms.plain(name) for name in source.names if name not in roles]
     kept = [term for term in found if excluded.isdisjoint(terms.columns_of([term]))]
-    balanced = given["class_weight"] == "balanced"
-    return Plan(target, weight, kept, bool(chosen), bool(curve), given["impute"], balanced, by)
+    balanced = given.class_weight == "balanced"
+    return Plan(target, weight, kept, bool(chosen), bool(curve), given.impute, balanced, by)
 
 
 def _refuse_sum(factor: terms.Variable) -> None:

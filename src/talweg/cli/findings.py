@@ -1,12 +1,12 @@
 """What `talweg fit` found: one dict, printed as JSON or as text."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from talweg import Result
 from talweg.cli import output
+from talweg.cli.commands import Fit
 from talweg.models.dataset import Dataset
 from talweg.models.encoding import Feature
 from talweg.models.model import Model
@@ -43,26 +43,25 @@ class Errors(NamedTuple):
     notes: list[str]
 
     @classmethod
-    def chosen(cls, given: Mapping[str, Any], loss: str, dataset: Dataset) -> Self:
-        kind = given["errors"]
-        if given["cluster"]:
+    def chosen(cls, given: Fit, loss: str, dataset: Dataset) -> Self:
+        kind = given.errors
+        if given.cluster:
             return cls(kind, "clustered", dataset.groups, [])
         if kind in _LOSSES and loss not in _LOSSES[kind]:
             note = f"The {loss} loss has no errors of the kind {kind}, so these are the sandwich's."
             return cls("sandwich", "sandwich", None, [note])
         # The likelihood of a regression has the noise as a further unknown.
-        return cls(
-            "least_squares" if (kind, loss) == ("likelihood", "squared") else kind, kind, None, []
-        )
+        is_regression = (kind, loss) == ("likelihood", "squared")
+        return cls("least_squares" if is_regression else kind, kind, None, [])
 
 
 def describe(result: Result, model: Model, dataset: Dataset, wanted: Errors) -> dict[str, Any]:
     names, kind = parameter_names(result, model), wanted.kind
     errors, intervals = {}, {}
     if names and kind != "none" and len(names) <= _MOST_ERRORS:
-        errors = _by_name(result.standard_errors(kind, clusters=wanted.clusters), names)
+        errors = by_name(result.standard_errors(kind, clusters=wanted.clusters), names)
         ends = result.intervals(kind, level=_LEVEL, clusters=wanted.clusters)
-        low, high = (_by_name(each, names) for each in ends)
+        low, high = (by_name(each, names) for each in ends)
         intervals = {name: [low[name], high[name]] for name in errors}
     content = output.verdict(result, names)
     # The other kinds that a note names depend on the cost, which the command has chosen itself.
@@ -84,7 +83,7 @@ def describe(result: Result, model: Model, dataset: Dataset, wanted: Errors) -> 
         "times": [feature.name for feature in model.features if feature.kind == "time"],
         "imputed": {one.name: one.fill for one in model.features if one.fill is not None},
         "references": _references(model),
-        "params": _by_name(result.params, names),
+        "params": by_name(result.params, names),
         "standard_errors": errors,
         "intervals": intervals,
         "errors": wanted.label if errors else "none",
@@ -125,17 +124,7 @@ def parameter_names(result: Result, model: Model) -> dict[str, str]:
         return names
     if _kind(model) == "network":
         return {}
-    # A numeric column keeps its own name, whatever else would be called so.
-    numeric = {feature.name for feature in model.features if not feature.levels}
-    owners = [False] + [
-        len(term.factors) == 1 and term.factors[0].text in numeric
-        for term, width in zip(model.terms, model.encoding.widths, strict=True)
-        for _ in range(width)
-    ]
-    terms = [
-        f"({term})" if term in numeric and not own else term
-        for term, own in zip(["intercept", *model.encoding.names], owners, strict=True)
-    ]
+    terms = _term_names(model)
     if np.ndim(result.params["bias"]) == 0:
         return {"bias": terms[0]} | {f"weights[{at}]": term for at, term in enumerate(terms[1:])}
     names = {}
@@ -147,11 +136,25 @@ def parameter_names(result: Result, model: Model) -> dict[str, str]:
     return names
 
 
-def _by_name(params: dict[str, Any], names: dict[str, str]) -> dict[str, float]:
+def _term_names(model: Model) -> list[str]:
+    """The intercept, then each encoded column. Any that would pass for a numeric column of the
+    table, such as one named "intercept", is put in parentheses."""
+    numeric = {feature.name for feature in model.features if not feature.levels}
+    is_column = [False]
+    for term, width in zip(model.terms, model.encoding.widths, strict=True):
+        is_column += [len(term.factors) == 1 and term.factors[0].text in numeric] * width
+    return [
+        f"({name})" if name in numeric and not own else name
+        for name, own in zip(["intercept", *model.encoding.names], is_column, strict=True)
+    ]
+
+
+def by_name(params: dict[str, Any], names: dict[str, str], first_axis: int = 0) -> dict[str, Any]:
+    """Each parameter's value. Axes before the first are those of many fits, and give lists."""
     flat = {
-        key + (str(list(index)) if index else ""): float(value)
+        key + (str(list(index)) if index else ""): np.asarray(array)[..., *index].tolist()
         for key, array in (params.items() if names else ())
-        for index, value in np.ndenumerate(array)
+        for index in np.ndindex(np.shape(array)[first_axis:])
     }
     return {name: flat[key] for key, name in names.items()}
 

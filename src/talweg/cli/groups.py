@@ -2,7 +2,6 @@
 
 import csv
 import math
-import sys
 import warnings
 from collections.abc import Iterator
 from typing import Any, TextIO
@@ -11,8 +10,7 @@ import numpy as np
 
 import talweg as tw
 from talweg.cli import findings, output
-from talweg.cli.choosing import Given
-from talweg.files import replacing
+from talweg.cli.commands import Fit
 from talweg.models.dataset import Dataset
 from talweg.models.model import Model
 
@@ -30,37 +28,37 @@ class Solver:
 
 
 def report(
-    given: Given, results: tw.Results, model: Model, dataset: Dataset, notes: list[str]
+    given: Fit, results: tw.Results, model: Model, dataset: Dataset, notes: list[str]
 ) -> int:
     """Write the groups' rows, and return the exit status."""
     assert dataset.by
     errors = findings.Errors.chosen(given, model.loss, dataset)
-    rows, kind = list(_rows(results, model, dataset, errors.kind)), errors.label
+    rows = list(_rows(results, model, dataset, errors.kind))
     notes += errors.notes
     if dataset.missing:
         gaps = ", ".join(f"{name} {count:,}" for name, count in dataset.missing.items())
         notes.append(f"{dataset.incomplete_rows:,} rows are left out. Missing values: {gaps}.")
     if bad := sum(row["status"] != "converged" for row in rows):
         notes.append(f"{bad:,} of {len(rows):,} groups found no minimum; their notes say why.")
-    if given["out"]:
-        with replacing(given["out"]) as path, path.open("w", encoding="utf-8", newline="") as file:
-            _write_csv(file, dataset.by.name, rows)
-    if given["json"]:
-        content = {"by": dataset.by.name, "errors": kind, "groups": rows, "notes": notes}
-        output.show(content, [], as_json=True)
+    if given.out or not given.json:
+        with output.opened(given.out) as stream:
+            _write_csv(stream, dataset.by.name, rows)
+    if given.json:
+        output.print_json(
+            {"by": dataset.by.name, "errors": errors.label, "groups": rows, "notes": notes}
+        )
     else:
-        if not given["out"]:
-            _write_csv(sys.stdout, dataset.by.name, rows)
-        for note in notes:
-            print(f"note: {output.printable(note)}", file=sys.stderr)
+        output.print_notes(notes)
     return output.NOT_CONVERGED if bad else 0
 
 
 def _rows(results: tw.Results, model: Model, dataset: Dataset, kind: str) -> Iterator[dict]:
     assert dataset.by and dataset.groups is not None
     names = findings.parameter_names(results[0], model)
-    params = _by_name(results.params, names)
-    errors = {} if kind == "none" else _by_name(results.standard_errors(kind), names)
+    params = findings.by_name(results.params, names, first_axis=1)
+    errors = {}
+    if kind != "none":
+        errors = findings.by_name(results.standard_errors(kind), names, first_axis=1)
     fits = iter(range(len(results)))
     counts = np.bincount(dataset.groups, minlength=len(dataset.by.levels))
     for label, count in zip(dataset.by.levels, counts.tolist(), strict=True):
@@ -82,16 +80,6 @@ def _rows(results: tw.Results, model: Model, dataset: Dataset, kind: str) -> Ite
         }
 
 
-def _by_name(params: dict[str, np.ndarray], names: dict[str, str]) -> dict[str, list[float]]:
-    """Each parameter's values in all fits."""
-    flat = {
-        key + (str(list(index)) if index else ""): array[:, *index].tolist()
-        for key, array in params.items()
-        for index in np.ndindex(array.shape[1:])
-    }
-    return {name: flat[key] for key, name in names.items()}
-
-
 def _write_csv(stream: TextIO, by: str, rows: list[dict[str, Any]]) -> None:
     def numbers(row: dict[str, Any]) -> Iterator[tuple[str, float]]:
         for name, value in row["params"].items():
@@ -106,4 +94,4 @@ def _write_csv(stream: TextIO, by: str, rows: list[dict[str, Any]]) -> None:
         values = [row["cost"], *(value for _, value in numbers(row))]
         label, notes = output.inert(row["group"]), " ".join(row["notes"])
         cells = ["" if math.isnan(value) else value for value in values]
-        writer.writerow([label, row["status"], row["rows"], *cells, notes and output.inert(notes)])
+        writer.writerow([label, row["status"], row["rows"], *cells, output.inert(notes)])

@@ -1,55 +1,28 @@
 """`talweg minimize`: the steps and the verdict for a typed expression."""
 
-from __future__ import annotations
-
 import warnings
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Any
 
-import typer
-
+import talweg as tw
 from talweg.cli import options, output, pictures
-
-if TYPE_CHECKING:
-    from talweg import Result
+from talweg.cli.commands import Minimize
+from talweg.models.expression import CONSTANTS, parse
 
 _STEPS_AT_EACH_END = 12
 
 
-def minimize(
-    expression: Annotated[str, typer.Argument(help='The cost, such as "(w - 3)^2".')],
-    start: options.Start = None,
-    lower: options.Lower = None,
-    upper: options.Upper = None,
-    l1: Annotated[float, typer.Option(help="Add L1 times the sum of |parameter|.")] = 0.0,
-    l2: Annotated[float, typer.Option(help="Add L2/2 times the sum of parameter^2.")] = 0.0,
-    method: options.Method = None,
-    learning_rate: options.LearningRate = None,
-    max_iter: options.MaxIter = None,
-    max_time: options.MaxTime = None,
-    tol: options.Tol = None,
-    starts: options.Starts = None,
-    seed: options.Seed = 0,
-    checkpoint: options.Checkpoint = None,
-    dtype: options.Dtype = "float64",
-    json: options.Json = False,
-    plot: options.Plot = None,
-    report: options.Report = None,
-) -> None:
-    """Minimise an expression, and show the steps."""
-    given = dict(locals())
-    import talweg as tw
-    from talweg.models.expression import CONSTANTS, parse
-
-    options.check_outputs([], checkpoint, plot, report)
+def run(given: Minimize) -> int:
+    """Minimise and print as the options say, and return the exit status."""
+    options.check_outputs([], given.checkpoint, given.plot, given.report)
     pictures.check(given)
-    parsed = parse(expression)
-    names = [name for name in parsed.names if name not in CONSTANTS or name in options.named(start)]
+    parsed, stated = parse(given.expression), options.named(given.start)
+    names = [name for name in parsed.names if name not in CONSTANTS or name in stated]
     if not names:
         raise ValueError("The expression has no parameter to minimise over.")
-    point = options.values("--start", start or ["0"], names)
+    point = options.values("--start", given.start or ["0"], names)
     if lacking := [name for name in names if name not in point]:
         raise ValueError(f"{', '.join(lacking)}: no start. Add --start {lacking[0]}=NUMBER.")
-    shared: dict[str, Any] = {"l1": l1, "l2": l2, **options.bounds(given, names)}
+    shared: dict[str, Any] = {"l1": given.l1, "l2": given.l2, **options.bounds(given, names)}
     with warnings.catch_warnings(action="ignore", category=tw.ConvergenceWarning):
         results = {
             rate: tw.minimize(parsed, point, **shared, **settings)
@@ -58,19 +31,19 @@ def minimize(
     result = results[output.best(results)]
     content = _describe(result) | output.comparison(results)
     blocks = _blocks(content)
-    output.show(content, blocks, json)
-    pictures.draw(given, expression, content, blocks, results)
-    asked_for = result.status == "budget" and (max_iter is not None or max_time is not None)
-    raise typer.Exit(0 if result.converged or asked_for else output.NOT_CONVERGED)
+    output.show(content, blocks, given.json)
+    pictures.draw(given, given.expression, content, blocks, results)
+    asked_for = result.status == "budget" and given.is_limited
+    return 0 if result.converged or asked_for else output.NOT_CONVERGED
 
 
-def _point(result: Result) -> dict[str, Any]:
+def _point(result: tw.Result) -> dict[str, Any]:
     return output.verdict(result) | {
         "params": {name: float(value) for name, value in result.params.items()}
     }
 
 
-def _describe(result: Result) -> dict[str, Any]:
+def _describe(result: tw.Result) -> dict[str, Any]:
     history = result.history
     steps = {
         "iteration": history.iteration.tolist(),

@@ -1,78 +1,24 @@
-"""The options that several commands share, and the reading of their values."""
+"""From the text of options to their values."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Any
 
-from typer import Option
+from talweg.cli.commands import Optimising, Reading, Values
 
 if TYPE_CHECKING:
     from talweg.tables import Dialect
 
 
-def _optimiser(help: str, **settings: Any) -> Any:
-    return Option(help=help, rich_help_panel="Optimiser", **settings)
-
-
-def _file(help: str) -> Any:
-    return Option(help=help, rich_help_panel="Reading the file")
-
-
-def output(help: str, *names: str) -> Any:
-    return Option(*names, help=help, rich_help_panel="Output")
-
-
-Values = list[str] | None
-Start = Annotated[
-    Values, _optimiser("A parameter's start, or a bare number for all.", metavar="NAME=NUMBER")
-]
-Lower = Annotated[Values, _optimiser("A lower bound, given like --start.", metavar="NAME=NUMBER")]
-Upper = Annotated[Values, _optimiser("An upper bound, given like --start.", metavar="NAME=NUMBER")]
-Method = Annotated[
-    str | None,
-    _optimiser("auto, gd, sgd, momentum, nesterov, adagrad, rmsprop, adam, lbfgs or newton."),
-]
-LearningRate = Annotated[
-    str | None,
-    _optimiser(
-        "A number, auto, shrink, halve, steepest or backtrack; 0.1,0.6,1.2 compares several."
-    ),
-]
-MaxIter = Annotated[int | None, _optimiser("The most iterations, or epochs when batched.")]
-MaxTime = Annotated[float | None, _optimiser("The most seconds.")]
-Tol = Annotated[float | None, _optimiser("The tolerance; 0 runs the whole budget.")]
-Starts = Annotated[int | None, _optimiser("How many starting points to try.")]
-Seed = Annotated[int, _optimiser("The same seed gives the same result.", min=0)]
-Threads = Annotated[int | None, _optimiser("How many cores to use; all by default.")]
-Checkpoint = Annotated[Path | None, _optimiser("A file from which the same command resumes.")]
-BatchSize = Annotated[int | None, _optimiser("Rows per step.")]
-Shuffle = Annotated[bool, _optimiser("Reshuffle the rows in every epoch.")]
-Dtype = Annotated[Literal["float64", "float32"], _optimiser("The arithmetic.")]
-
-Encoding = Annotated[str | None, _file("The encoding of a text file, such as cp1251.")]
-Decimal = Annotated[Literal["point", "comma"] | None, _file("The decimal mark.")]
-Dates = Annotated[Literal["day-first", "month-first"] | None, _file("How to read 01/02/2024.")]
-Sheet = Annotated[str | None, _file("The name of the spreadsheet's sheet.")]
-Missing = Annotated[Values, _file("A cell that stands for a missing value, such as -999.")]
-
-Json = Annotated[bool, output("Print JSON instead.", "--json")]
-Plot = Annotated[Path | None, output("Draw a picture in this file.")]
-Report = Annotated[
-    Path | None, output("Write a page with the verdict and pictures to this HTML file.")
-]
-
-_PASSED_ON = "method max_iter max_time tol starts seed threads checkpoint batch_size dtype"
-
-
-def runs(given: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
-    """The arguments for `talweg.minimize` among a command's options, for each rate asked for."""
-    shared = {name: given[name] for name in _PASSED_ON.split() if given.get(name) is not None}
-    if not given.get("shuffle", True):
-        shared["shuffle"] = False
-    rates = [rate.strip() for rate in (given["learning_rate"] or "auto").split(",")]
-    if len(rates) > 1 and "checkpoint" in shared:
+def runs(given: Optimising, **further: Any) -> dict[str, dict[str, Any]]:
+    """The arguments for `talweg.minimize` that the user has set, for each rate asked for."""
+    names = "method", "max_iter", "max_time", "tol", "starts", "seed", "checkpoint", "dtype"
+    stated = {name: getattr(given, name) for name in names} | further
+    shared = {name: value for name, value in stated.items() if value is not None}
+    rates = [rate.strip() for rate in (given.learning_rate or "auto").split(",")]
+    if len(rates) > 1 and given.checkpoint:
         raise ValueError("--checkpoint keeps one run, so it takes one --learning-rate.")
     return {
         rate: shared
@@ -111,12 +57,11 @@ def split(entries: Values, whole: Collection[str] = ()) -> list[str]:
     return items
 
 
-def dialect(given: Mapping[str, Any]) -> "Dialect":
-    """What the options state about the file."""
+def dialect(given: Reading, also_missing: Collection[str] = ()) -> "Dialect":
     from talweg.tables import Dialect
 
-    stated = {name: given[name] for name in ("encoding", "decimal", "dates", "sheet")}
-    return Dialect(**stated, missing=tuple(split(given["missing"])))
+    missing = (*also_missing, *split(given.missing))
+    return Dialect(given.encoding, given.decimal, given.dates, given.sheet, missing)
 
 
 def values(option: str, entries: Values, names: list[str]) -> dict[str, float]:
@@ -134,7 +79,9 @@ def values(option: str, entries: Values, names: list[str]) -> dict[str, float]:
         found[name] = _number(option, number)
     if "" in found and len(found) > len(names):
         raise ValueError(f"{option} has a bare number, but every parameter is named already.")
-    return {name: found.get(name, found.get("", 0.0)) for name in names if {name, ""} & set(found)}
+    if "" in found:
+        found = dict.fromkeys(names, found[""]) | found
+    return {name: found[name] for name in names if name in found}
 
 
 def by_level(entries: Values, names: Collection[str]) -> tuple[list[str], list[str]]:
@@ -144,9 +91,9 @@ def by_level(entries: Values, names: Collection[str]) -> tuple[list[str], list[s
     return [item for item in items if item not in single], single
 
 
-def bounds(given: Mapping[str, Any], names: list[str]) -> dict[str, dict[str, float]]:
-    sides = [side for side in ("lower", "upper") if given[side]]
-    return {side: values(f"--{side}", given[side], names) for side in sides}
+def bounds(given: Optimising, names: list[str]) -> dict[str, dict[str, float]]:
+    sides = {"lower": given.lower, "upper": given.upper}
+    return {side: values(f"--{side}", entries, names) for side, entries in sides.items() if entries}
 
 
 def check_outputs(inputs: list[Path], *outputs: Path | None) -> None:

@@ -6,17 +6,22 @@ import json
 import math
 import re
 import sys
-from collections.abc import Container, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TextIO
+
+from talweg.files import replacing
 
 if TYPE_CHECKING:
     from talweg import Result
 
 NOT_CONVERGED, BAD_INPUT = 1, 2
 Block = str | list[list[str]]  # A line of text, or a table whose first row is its header.
+# The library's names for its options, and for parameters as in weights[0, 1].
 _TERMS = re.compile(
     r"\b(?:(?P<option>max_iter|max_time|batch_size|learning_rate|(?:l1|l2|tol|method|starts)(?==))=?"
-    r"|\w+\[[\d, ]+\]|(?:weights|bias)\b)"
+    r"|\w+\[[\d, ]+\]|bias\b)"
 )
 
 
@@ -28,8 +33,19 @@ def inert(label: Any) -> Any:
     """A label as CSV text that no spreadsheet takes for a formula, and no terminal for a code."""
     if not isinstance(label, str):
         return label
-    number = label[1:].replace(".", "", 1).isdecimal() and label[0] == "-"
-    return "'" * (label[:1] in "=+-@＝＋－＠" and not number) + printable(label)
+    is_number = label.startswith("-") and label[1:].replace(".", "", 1).isdecimal()
+    is_formula = label.startswith(tuple("=+-@＝＋－＠")) and not is_number
+    return printable(f"'{label}" if is_formula else label)
+
+
+@contextmanager
+def opened(path: Path | None) -> Iterator[TextIO]:
+    """Standard output; or else this file, which is replaced only once all is written."""
+    if path is None:
+        yield sys.stdout
+        return
+    with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
+        yield file
 
 
 def _print_table(rows: Sequence[Sequence[str]]) -> None:
@@ -49,7 +65,7 @@ def _print_table(rows: Sequence[Sequence[str]]) -> None:
     print()
 
 
-def _print_json(content: Any) -> None:
+def print_json(content: Any) -> None:
     """Print strict JSON, in which a number that is not finite is null."""
 
     def strict(value: Any) -> Any:
@@ -92,10 +108,16 @@ def notes(content: Mapping[str, Any]) -> list[str]:
     return [f"note: {note}" for note in content["notes"]]
 
 
+def print_notes(texts: Iterable[str]) -> None:
+    """On standard error, where standard output is for a program to read."""
+    for text in texts:
+        print(f"note: {printable(text)}", file=sys.stderr)
+
+
 def show(content: Mapping[str, Any], blocks: list[Block], as_json: bool) -> None:
     """Print the content as JSON, or else the blocks and then its verdict."""
     if as_json:
-        _print_json(content)
+        print_json(content)
         return
     for block in [*blocks, content["message"], *notes(content)]:
         if isinstance(block, str):

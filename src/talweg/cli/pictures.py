@@ -9,14 +9,15 @@ from talweg.cli import output
 
 if TYPE_CHECKING:
     from talweg import Result
+    from talweg.cli.commands import Optimising
     from talweg.cli.findings import Errors
     from talweg.models.dataset import Dataset
     from talweg.models.model import Model
 
 
-def check(given: Mapping[str, Any]) -> None:
+def check(given: Optimising) -> None:
     """Refuse, before any work, pictures that could not be drawn."""
-    if not (given["plot"] or given["report"]):
+    if not (given.plot or given.report):
         return
     try:
         from talweg import plot
@@ -25,12 +26,12 @@ def check(given: Mapping[str, Any]) -> None:
     import matplotlib
 
     matplotlib.use("agg")
-    if given["plot"]:
-        plot.check(given["plot"])
+    if given.plot:
+        plot.check(given.plot)
 
 
 def draw(
-    given: Mapping[str, Any],
+    given: Optimising,
     title: str,
     content: Mapping[str, Any],
     blocks: list[output.Block],
@@ -39,7 +40,7 @@ def draw(
     fit: tuple[Model, Dataset, Errors] | None = None,
 ) -> None:
     """Write the files asked for. `names` are the user's, for the parameters of a `fit`."""
-    if not (given["plot"] or given["report"]):
+    if not (given.plot or given.report):
         return
     from talweg import plot
 
@@ -60,10 +61,10 @@ def draw(
             return [plot.model(model, dataset.held_out, title="Held-out rows", **band)]
         return [plot.model(model, dataset.training, **band)]
 
-    if (path := given["plot"]) and path.suffix.lower() == ".gif":
+    if (path := given.plot) and path.suffix.lower() == ".gif":
         plot.animate(best, path, names=names)
     elif path:
         plot.save(fitted()[0] if fit and len(results) == 1 else descent(), path)
-    if given["report"]:
+    if given.report:
         page = [*filter(None, blocks), *output.notes(content), *fitted(), descent()]
-        plot.report(given["report"], title, content["message"], page, content["status"])
+        plot.report(given.report, title, content["message"], page, content["status"])

@@ -1,23 +1,19 @@
 """`talweg predict`: one prediction for each row of a table."""
 
-from __future__ import annotations
-
 import csv
-import json as jsonlib
-import sys
+import json
 from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TextIO
+from typing import Any, TextIO
 
 import numpy as np
-import typer
 
 from talweg.cli import options, output
-from talweg.files import replacing
-
-if TYPE_CHECKING:
-    from talweg.models.model import Model
+from talweg.cli.commands import Predict
+from talweg.models import storage
+from talweg.models.model import Model
+from talweg.models.predictors import PROBABILISTIC, log_probabilities
+from talweg.tables import doubts, naming, open_source, read_table
 
 _GAPS = {
     "missing_value": "a missing value",
@@ -27,56 +23,27 @@ _GAPS = {
 Blocks = Iterator[list[list[Any]]]  # Each block is a list of columns, with None for an empty cell.
 
 
-def predict(
-    model_file: Annotated[Path, typer.Argument(help="A model saved by talweg fit --out.")],
-    file: Annotated[Path, typer.Argument(help="A table with the model's columns; - for a pipe.")],
-    probabilities: Annotated[
-        bool, options.output("Add each class's probability.", "--probabilities")
-    ] = False,
-    out: Annotated[Path | None, options.output("Write to this file instead.")] = None,
-    json: options.Json = False,
-    encoding: options.Encoding = None,
-    decimal: options.Decimal = None,
-    dates: options.Dates = None,
-    sheet: options.Sheet = None,
-    missing: options.Missing = None,
-) -> None:
-    """Print a saved model's prediction for each row of a table, as CSV."""
-    from talweg.models import storage
-    from talweg.models.predictors import PROBABILISTIC
-    from talweg.tables import Dialect, doubts, naming, open_source, read_table
-
-    options.check_outputs([model_file, file], out)
-    model = storage.load(model_file)
-    if probabilities and model.loss not in PROBABILISTIC:
+def run(given: Predict) -> None:
+    options.check_outputs([given.model_file, given.file], given.out)
+    model = storage.load(given.model_file)
+    if given.probabilities and model.loss not in PROBABILISTIC:
         raise ValueError(f"A model with the {model.loss} loss gives no --probabilities.")
     kinds = {feature.name: feature.kind for feature in model.features}
-    dialect = Dialect(encoding, decimal, dates, sheet, (*model.missing, *options.split(missing)))
-    table = read_table(open_source(file, list(kinds), dialect), kinds, every_row=True)
-    with naming(file):
+    source = open_source(given.file, list(kinds), options.dialect(given, model.missing))
+    table = read_table(source, kinds, every_row=True)
+    with naming(given.file):
         doubts.refuse_codes(table)
     counts: Counter[str] = Counter()
-    labels = model.classes if json else [output.inert(label) for label in model.classes]
+    labels = model.classes if given.json else [output.inert(label) for label in model.classes]
+    classes = model.classes if given.probabilities else []  # Each has a column of its own.
     blocks = (
-        _columns(model, labels, probabilities, *scored)
-        for scored in model.score_table(table, counts)
+        _columns(model, labels, classes, *scored) for scored in model.score_table(table, counts)
     )
-
-    def write(stream: TextIO) -> None:
-        if json:
-            _write_json(stream, blocks, model.classes if probabilities else [], counts)
+    with output.opened(given.out) as stream:
+        if given.json:
+            _write_json(stream, blocks, classes, counts)
         else:
-            header = ["prediction", *(f"p({label})" for label in model.classes * probabilities)]
-            _write_csv(stream, blocks, header)
-
-    if out is None:
-        write(sys.stdout)
-    else:
-        with (
-            replacing(out) as temporary,
-            temporary.open("w", encoding="utf-8", newline="") as stream,
-        ):
-            write(stream)
+            _write_csv(stream, blocks, classes)
     notes = table.notes + [
         f"{counts[gap]:,} row(s) have no prediction, for {cause}."
         for gap, cause in _GAPS.items()
@@ -86,26 +53,23 @@ def predict(
         notes.append(
             f"{counts['imputed']:,} row(s) had a missing value or unseen category imputed."
         )
-    for note in notes:
-        print(f"note: {output.printable(note)}", file=sys.stderr)
+    output.print_notes(notes)
 
 
 def _columns(
-    model: Model, labels: list[Any], probabilities: bool, known: np.ndarray, scores: np.ndarray
+    model: Model, labels: list[Any], classes: list[Any], known: np.ndarray, scores: np.ndarray
 ) -> list[list[Any]]:
-    from talweg.models.predictors import log_probabilities
-
-    cells = np.full((1 + len(labels) * probabilities, len(known)), None)
+    cells = np.full((1 + len(classes), len(known)), None)
     predicted = model.predictions(scores)
     cells[0, known] = np.array(labels, object)[predicted] if labels else predicted
-    if probabilities:
+    if classes:
         cells[1:, known] = np.exp(log_probabilities(scores)).T
     return cells.tolist()
 
 
-def _write_csv(stream: TextIO, blocks: Blocks, header: list[str]) -> None:
+def _write_csv(stream: TextIO, blocks: Blocks, classes: list[Any]) -> None:
     writer = csv.writer(stream, lineterminator="\n")
-    writer.writerow(map(output.printable, header))
+    writer.writerow(["prediction", *(output.printable(f"p({label})") for label in classes)])
     for columns in blocks:
         writer.writerows(zip(*columns, strict=True))
 
@@ -120,7 +84,7 @@ def _write_json(stream: TextIO, blocks: Blocks, classes: list[Any], counts: Coun
                 {"prediction": label, "probabilities": dict(zip(classes, row, strict=True))}
                 for label, *row in zip(predicted, *chances, strict=True)
             ]
-        stream.write(", " * bool(rows) + jsonlib.dumps(predicted)[1:-1])
+        stream.write((", " if rows else "") + json.dumps(predicted)[1:-1])
         rows += len(predicted)
-    empty = jsonlib.dumps({gap: counts[gap] for gap in _GAPS})
+    empty = json.dumps({gap: counts[gap] for gap in _GAPS})
     stream.write(f'], "rows": {rows}, "empty": {empty}, "imputed": {counts["imputed"]}}}\n')

@@ -105,7 +105,7 @@ class Minimum:
         if self.is_penalised:
             found.notes.append(
                 "A penalty shrinks the estimates and their standard errors, which do not allow "
-                "for that bias."
+                "for that shrinkage."
             )
         return found
 
