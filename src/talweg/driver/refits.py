@@ -16,7 +16,7 @@ from talweg.driver.progress import Bar
 from talweg.driver.starts import NotFinite
 from talweg.numerics.problem import Point, Problem, Tally
 from talweg.numerics.tolerances import TOLERANCE
-from talweg.optimality.constrained import is_feasible
+from talweg.optimality.feasibility import is_feasible
 from talweg.optimality.verdict import Status
 from talweg.results.inference import Minimum
 from talweg.results.intervals import Refits

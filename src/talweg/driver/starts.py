@@ -18,7 +18,7 @@ from talweg.numerics.arguments import whole
 from talweg.numerics.problem import Point, Problem
 from talweg.numerics.tolerances import rounding
 from talweg.objective import Parameters
-from talweg.optimality.constrained import is_feasible
+from talweg.optimality.feasibility import is_feasible
 from talweg.optimality.verdict import Status
 
 _MOST_STARTS = 100_000

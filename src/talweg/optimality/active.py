@@ -7,7 +7,7 @@ import numpy as np
 from talweg.numerics.lagrangian import site_of
 from talweg.numerics.problem import Point, Problem
 from talweg.objective import matrices
-from talweg.optimality.constrained import FEASIBLE
+from talweg.optimality.feasibility import FEASIBLE
 
 
 class Active(NamedTuple):

@@ -1,0 +1,176 @@
+"""Settles what the Lagrangian leaves in doubt, by the cost itself along arcs of feasible points."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from talweg.numerics.kkt import KKT
+from talweg.numerics.lagrangian import Site, is_feasible_near_start, site_of
+from talweg.numerics.problem import Problem, finite
+from talweg.numerics.tolerances import negligible
+from talweg.optimality import verdict
+from talweg.optimality.kkt_model import FAINT, KKTModel
+from talweg.optimality.verdict import Verdict
+
+_DISTANCES = 1e-3 * 4.0 ** np.arange(21)  # along a direction, in the parameters' own sizes
+_FAR = 1e3  # times the start's size, from which a parameter may be on its way to infinity
+_QUADRUPLINGS = 64  # along a curve: a factor of 1e38, as far as a profile goes
+_STEADY = 0.99  # of one fall of the cost, that the next must reach if there is to be no limit
+
+
+def runaway(problem: Problem, site: Site) -> Verdict | None:
+    """Iterates that flee along curved rows always break them. Their way is that from the start."""
+    x, start = site.point.x, np.abs(problem.start)
+    has_fled = np.abs(x) > _FAR * (start.max() or 1.0)
+    if not (has_fled.any() and site.point.value < problem.first_value):
+        return None
+    if not (end := site.projected(problem.recall(KKT) or KKT())):
+        return None
+    return along_powers(problem, end, end.x * has_fled, negligible(problem, end.point))
+
+
+def along_powers(problem: Problem, site: Site, step: np.ndarray, allowed: float) -> Verdict | None:
+    """The verdict if the cost falls without limit along curved rows.
+
+    Far out, such a curve is a power law. So this arc is straight in the parameters' logarithms.
+    """
+    origin, kkt = site, problem.recall(KKT) or KKT()
+    powers, falls = np.where(np.abs(site.x) > 0.5, step / site.x, 0), [allowed]
+    for _ in range(_QUADRUPLINGS):
+        if not powers.max() > 0:
+            return None
+        aim = problem.project(site.point.x * 4 ** (powers / np.abs(powers).max()))
+        if not problem.usable(point := problem.evaluate(aim)):
+            return None
+        end = (ahead := site_of(problem, point)).projected(kkt)
+        if not (end and site.cost - end.cost > _STEADY * falls[-1]):
+            return None
+        falls.append(site.cost - end.cost)
+        site, powers = end, finite(np.log(end.point.x / site.point.x)) * (np.abs(ahead.x) > 0.5)
+    if not site_of(problem, site.point).has_room(kkt):
+        return None
+    growing = np.abs(site.point.x) > 100 * origin.lagrangian.units.x
+    return verdict.unbounded(problem, growing, True, -math.inf) if growing.any() else None
+
+
+def doubts(
+    problem: Problem, model: KKTModel, step: np.ndarray, allowed: float
+) -> Verdict | tuple[str, ...]:
+    """An objection to a stationary point, or else the notes on it."""
+    weakest, is_convex = model.weakest(), model.is_convex
+    notes: tuple[str, ...] = ()
+    directions = [] if weakest is None else [weakest]
+    if step.any() and (directions or np.abs(step).max() > math.sqrt(problem.tolerance)):
+        directions.append(step)
+    for direction in directions:  # the list grows
+        arcs = [Arc.along(model, side * direction, allowed) for side in (1, -1)]
+        for arc in arcs:
+            if found := arc.endless(problem) or arc.descent(is_convex):
+                return found
+            # The way down may be barred by a constraint without a multiplier. Then another may not.
+            if not is_convex and len(directions) < 8 and (other := _beside(model, arc, allowed)):
+                directions += other
+        if any(arc.is_level for arc in arcs) and not notes:
+            moving = np.abs(direction) > 1e-3 * np.abs(direction).max()
+            notes = verdict.notes(problem, np.zeros_like(moving), moving)
+    return notes
+
+
+def _beside(model: KKTModel, arc: Arc, allowed: float) -> list[np.ndarray]:
+    """The most negative curvature that is left if what bars this arc is held, if there is any."""
+    site, scaled, way = model.site, model.site.lagrangian, arc.direction
+    bounds = ((site.x <= scaled.lower) & (way < -FAINT)) | (
+        (site.x >= scaled.upper) & (way > FAINT)
+    )
+    rows = np.abs(scaled.breaches(site.values + _DISTANCES[0] * (site.jacobian @ way))) > FAINT
+    if not (bounds.any() or rows.any()):
+        return []
+    before = model.primal, model.dual
+    model.primal, model.dual = np.where(bounds, np.inf, before[0]), np.where(rows, 0, before[1])
+    found = model.weakest() if model.factorise(allowed) and not model.is_convex else None
+    model.primal, model.dual = before
+    return [] if found is None else [found]
+
+
+class Arc(NamedTuple):
+    """The cost at ever farther feasible points along a direction, until it rises."""
+
+    model: KKTModel
+    allowed: float
+    direction: np.ndarray
+    sites: list[Site]
+    gains: list[float]  # zero where they are too small to be sure of
+
+    @classmethod
+    def along(cls, model: KKTModel, direction: np.ndarray, allowed: float) -> Arc:
+        origin, scaled = model.site, model.site.lagrangian
+        direction = direction / np.abs(direction).max()
+        # Far out, the mere traces of other directions would count.
+        main = np.where(np.abs(direction) > 1e-4, direction, 0)
+        arc, x, done = cls(model, allowed, direction, [], []), origin.x, 0.0
+        for distance in _DISTANCES:
+            aim = x + (distance - done) * (direction if distance < 1 else main)
+            end = arc._project(aim)
+            if end is None or np.abs(end - x).max() < 0.01 * (distance - done):
+                break
+            site, x, done = scaled.at(end), end, distance
+            doubt = allowed + FAINT * abs(origin.cost - site.cost)
+            doubt += 1e3 * scaled.problem.precision.value * np.abs(site.gradient * site.x).sum()
+            doubt += np.abs(model.multipliers).dot(np.abs(origin.breaches) + np.abs(site.breaches))
+            gain = origin.cost - site.cost
+            if not (gain == math.inf or gain >= max(arc.gains, default=0) - doubt):
+                break
+            arc.sites.append(site)
+            arc.gains.append(gain if gain > doubt or gain == math.inf else 0.0)
+            if gain == math.inf:
+                break
+        return arc
+
+    def _project(self, x: np.ndarray) -> np.ndarray | None:
+        model = self.model
+        return model.site.lagrangian.project(x, model.kkt, model.hessian, model.sides)
+
+    def _rises_behind(self) -> bool:
+        """Whether the cost rises as the parameters shrink along this line, by factors of ten."""
+        origin, lead = self.model.site, np.argmax(np.abs(self.direction))
+        back = self.direction * max(origin.x[lead] / self.direction[lead], 0)
+        for left in np.logspace(-1, -15, 15) if back.any() else ():
+            end = self._project(aim := origin.x - (1 - left) * back)
+            if end is None or np.abs(end - aim).max() > 0.1 * left + FAINT**2:
+                break
+            if origin.lagrangian.at(end).cost > origin.cost + self.allowed:
+                return True
+        return False
+
+    @property
+    def is_level(self) -> bool:
+        return len(self.sites) >= 4
+
+    def descent(self, is_convex: bool) -> Verdict | None:
+        gains = [gain if gain < math.inf else 0.0 for gain in self.gains]
+        if not any(gains):
+            return None
+        lowest = self.sites[int(np.argmax(gains))].point
+        lowest = lowest._replace(multipliers=self.model.site.point.multipliers)
+        evidence = f"a move along the constraints gains {max(gains):.2g}"
+        return verdict.no_minimum(evidence, lowest, "" if is_convex else "a saddle")
+
+    def endless(self, problem: Problem) -> Verdict | None:
+        """The verdict if the cost falls all the way. A smooth cost that is level on one side and
+        rises on the other falls too, by less than can be seen."""
+        gains = self.gains
+        if not (len(gains) == len(_DISTANCES) or math.inf in gains):
+            return None
+        if not (gains[-1] or (problem.is_smooth and self._rises_behind())):
+            return None
+        site, kkt = self.model.site, self.model.kkt
+        is_near = np.abs(site.point.x).max() <= _FAR * (np.abs(problem.start).max() or 1.0)
+        if not (is_near or site.has_room(kkt) or is_feasible_near_start(problem, kkt)):
+            return None
+        settles = gains[-1] < math.inf and gains[-1] - gains[-2] <= 0.5 * (gains[-2] - gains[-3])
+        limit = self.sites[-1].point.value if settles else -math.inf
+        growing = np.abs(self.sites[-1].x - self.model.site.x) > 1e-4 * _DISTANCES[len(gains) - 1]
+        return verdict.unbounded(problem, growing, True, limit)
