@@ -305,6 +305,10 @@ def test_a_padded_title_is_no_row_unless_it_is_a_category(tmp_path, first, gaps)
     np.testing.assert_array_equal(values, [gaps + X, gaps + Y])
 
 
+def test_one_named_column_may_have_remarks_beside_it(tmp_path):
+    assert read(tmp_path, "x,\n" + rows("{x},{name}"), ["x"])[0] == [X]
+
+
 def test_a_few_rows_of_numbers_do_not_rival_a_long_table(tmp_path):
     text = "0 10 1\n" * 3 + SPACES * 10
     assert read(tmp_path, text, ("c1", "c2"))[0] == [X * 10, Y * 10]

@@ -115,10 +115,15 @@ def _with_right_count(preview: Preview, at: int, run: Run) -> Iterator[list[str]
 
 
 def _is_title(shape: str, run: Run, below: str) -> bool:
-    """Whether a row names half of the columns or fewer. Of two, the first may be unnamed."""
-    names, *rows = (len(one) - one.count(GAP) for one in (shape, run.shape, below[: run.width]))
-    columns = max(rows)  # The run may be just this row.
-    return 2 * names < columns if columns <= 2 and shape[:1] == GAP else 2 * names <= columns
+    """Whether a row names half of the columns or fewer.
+
+    Of two, one may be unnamed if it holds row names, or remarks beside a column of values.
+    """
+    names, columns = len(shape) - shape.count(GAP), run.width - run.shape.count(GAP)
+    others = run.shape[1:] + below[1 : run.width]
+    if len(shape.rstrip(GAP)) == 1 and (VALUE in others or (WORD in others and not run.has_values)):
+        return True
+    return 2 * names <= columns if columns > 2 else 2 * names < columns
 
 
 def _is_header_with_values(preview: Preview, at: int, names: list[str], run: Run) -> bool:
