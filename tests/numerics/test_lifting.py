@@ -66,3 +66,16 @@ def test_a_conflict_through_kinks():
     ]
     with pytest.warns(tw.ConvergenceWarning, match=r"no point meets constraints\[0\], constr"):
         tw.minimize(lambda w: w @ w, np.zeros(3), constraints=rows)
+
+
+def test_a_run_that_ends_without_multipliers_has_a_result():
+    origin = NonlinearConstraint(lambda w: w @ w, -np.inf, 0)
+    with pytest.warns(tw.ConvergenceWarning):
+        result = tw.minimize(lambda w: abs(w[0] - 1) + abs(w[1]), [1.0, 2], constraints=origin)
+    assert result.params == pytest.approx([0, 0], abs=1e-4)
+
+
+def test_a_verdict_names_no_kink_among_the_parameters():
+    apart = NonlinearConstraint(lambda w: w[0] - w[1], 1, 1)
+    with pytest.warns(tw.ConvergenceWarning, match=r"as w\[0\] and w\[1\] grow"):
+        tw.minimize(lambda w: np.maximum(w[0], w[1]), [1.0, 2], constraints=apart)

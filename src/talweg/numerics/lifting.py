@@ -107,7 +107,7 @@ class Lifting:
         self.problem = replace(
             whole, cost=cost, start=start, l1=padded(whole.l1, 0), lower=lower, upper=upper
         )
-        self.problem.constraints = Constraints([*own, *rows])
+        self.problem.constraints, self.problem.named = Constraints([*own, *rows]), size
 
     def up(self, point: Point) -> Point:
         y = self._folded(point.multipliers, -1)

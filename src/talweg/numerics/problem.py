@@ -86,6 +86,7 @@ class Problem:
     seed: int = 0
     first_value: float = -math.inf  # J at the start, once that is known
     constraints: Constraints | None = None
+    named: int | None = None  # how many of the variables are the user's, if others follow
     share: float = 1.0  # of the user's rows that `cost` covers
     tally: Tally = field(default_factory=Tally)
     # At most one object of each type, that saves work. `dataclasses.replace` starts with none.
@@ -129,7 +130,7 @@ class Problem:
 
     def names(self, which: np.ndarray) -> str:
         """The marked parameters, as in `w[0], w[2] and 5 more`."""
-        positions = np.flatnonzero(which)
+        positions = np.flatnonzero(which[: self.named] if which[: self.named].any() else which)
         listed = [self.cost.setting.parameters.name(k) for k in positions[:_MOST_NAMES]]
         if len(positions) > _MOST_NAMES:
             listed.append(f"{len(positions) - _MOST_NAMES:,} more")

@@ -68,7 +68,7 @@ def undecided(reason: str) -> Verdict:
 def unbounded(problem: Problem, which: np.ndarray, grows: bool, limit: float) -> Verdict:
     """The marked parameters grow, or else go to zero, as the cost tends to `limit`."""
     many, one = ("grow in size", "grows in size") if grows else ("go to zero", "goes to zero")
-    how = f"{problem.names(which)} {one if which.sum() == 1 else many}"
+    how = f"{problem.names(which)} {one if which[: problem.named].sum() <= 1 else many}"
     if limit == -math.inf:
         advice = "Check the cost's sign, or set bounds." if grows else "Set bounds."
         message = f"there is no minimum: the cost falls without limit as {how}. {advice}"
@@ -91,7 +91,7 @@ def saturated(problem: Problem, which: np.ndarray) -> Verdict:
 
 def notes(problem: Problem, unused: np.ndarray, loose: np.ndarray) -> tuple[str, ...]:
     found = [f"Without effect on the cost here: {problem.names(unused)}."] if unused.any() else []
-    if (loose := loose & ~unused).any():
+    if (loose := (loose & ~unused)[: problem.named]).any():
         together = " together" if loose.sum() > 1 else ""
         found.append(
             f"The minimum is not unique, or nearly so: {problem.names(loose)} can change"

@@ -240,3 +240,12 @@ def test_as_a_method_of_scipy():
     assert ours.success and ours.maxcv < 1e-12
     assert ours.x == pytest.approx(HS71_BEST, abs=1e-6)
     assert ours.multipliers == pytest.approx([-0.1614686, 0.5522937], abs=1e-6)
+
+
+def test_a_step_does_not_cross_a_pole_to_a_lower_branch():
+    def cost(w):
+        return 1 / (w[0] - 1) + 10 * w[0] + w[1] ** 2
+
+    result = tw.minimize(cost, [30.0, 2], constraints=equal(lambda w: w[1] - 1))
+    assert result.converged
+    assert result.params == pytest.approx([1 + 0.1**0.5, 1])

@@ -17,6 +17,7 @@ import numpy as np
 from talweg.methods.interior_point.form import Form
 from talweg.numerics.kkt import KKT
 from talweg.numerics.lagrangian import Site
+from talweg.numerics.poles import crosses_pole
 from talweg.numerics.tolerances import rounding
 from talweg.objective.finite_differences import EPSILON
 
@@ -306,6 +307,10 @@ class _Test:
             return False
         if not iteration.is_new(end._replace(phi=end.phi - self.noise)):
             self.was_blocked = True
+            return False
+        problem = iteration.form.lagrangian.problem
+        if iteration.form.weight and crosses_pole(problem, iteration.site.point, end.site.point):
+            self.left_domain = True
             return False
         if not falls:
             iteration.remember(here)

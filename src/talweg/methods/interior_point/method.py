@@ -1,8 +1,17 @@
-"""The course of the interior-point method: barrier problems, restoration, and the crossover."""
+"""The phases of the interior-point method, and when it goes from one to another.
+
+    rigid ── huge multipliers, or tiny steps ──→ elastic: rows may be broken at a rising price
+    rigid ── no step is accepted ──→ restoration ── the filter accepts a point ──→ rigid
+    elastic ── rows are broken at the last price ──→ restoration, to its end
+    restoration ── the violation has a minimum ──→ rigid, from another start
+
+Once the barrier is small, each of its falls is followed by a crossover, which may end the run.
+"""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
 
@@ -42,6 +51,8 @@ _OUTGROWN = 1e4  # the factor between sizes and their units, at which a stuck ru
 _RENEWALS = 2  # of the units
 _FLED = 1e20  # times the largest unit, beyond which a parameter is not followed
 
+_Last = Callable[[], Point]  # the run's point, which is seldom needed and takes a pass to lift
+
 
 @dataclass
 class InteriorState:
@@ -52,6 +63,10 @@ class InteriorState:
     short: int = 0  # successive short steps
     restarts: int = 0
     renewals: int = 0
+
+    @property
+    def is_elastic(self) -> bool:
+        return self.price < math.inf
 
     def start_at(self, space: _Workspace, x: np.ndarray) -> None:
         self.main, self.restoring = _first(space, x, math.inf), None
@@ -110,15 +125,22 @@ class InteriorPoint(Method[InteriorState]):
         return InteriorState(units, _first(space, x, math.inf, is_warm))
 
     def advance(self, problem: Problem, point: Point, state: InteriorState, limit: int) -> Step:
-        if lifted := lifting(problem):
-            end = self.advance(lifted.problem, point, state, limit)
-            return end if end.point is point else end._replace(point=lifted.down(end.point))
-        for _ in range(_CHANGES):
-            phase = _restore if state.restoring else _descend
-            step = phase(problem, point, state, _workspace(problem, state.units))
-            if step and not (step.halt and _renew(problem, step.point, state)):
-                return step
-        return stuck(point)
+        if not (lifted := lifting(problem)):
+            return _advance(problem, lambda: point, state)
+        step = _advance(lifted.problem, partial(lifted.up, point), state)
+        return step._replace(point=lifted.down(step.point))
+
+
+def _advance(problem: Problem, last: _Last, state: InteriorState) -> Step:
+    for _ in range(_CHANGES):
+        space = _workspace(problem, state.units)
+        if state.restoring:
+            step = _restore(problem, state, space)
+        else:
+            step = _descend(problem, last, state, space)
+        if step and not (step.halt and _renew(problem, step.point, state)):
+            return step
+    return stuck(last())
 
 
 def _grown(problem: Problem, point: Point, units: np.ndarray) -> np.ndarray:
@@ -185,21 +207,19 @@ def _multipliers(form: Form, kkt: KKT, site: Site, pressures: np.ndarray) -> np.
     return found if np.abs(found).max(initial=0) <= _LARGEST_MULTIPLIER else zeros
 
 
-def _descend(
-    problem: Problem, point: Point, state: InteriorState, space: _Workspace
-) -> Step | None:
+def _descend(problem: Problem, last: _Last, state: InteriorState, space: _Workspace) -> Step | None:
     """An iteration on the cost, or None if only the state has changed."""
     form, main = space.form(1.0, state.price), state.main
     iteration = space.iteration(form, main)
     site, largest = iteration.site, np.abs(main.multipliers[: form.own_rows]).max()
     is_broken = np.abs(site.breaches[: form.own_rows]).max() > _HELD
     if np.abs(site.point.x).max() > _FLED * space.units.x.max():
-        is_false = is_broken and state.price < math.inf  # a way down that only a breach allows
+        is_false = is_broken and state.is_elastic  # a way down that only a breach allows
         if is_false:
-            return _start_again(problem, point, state, space)
-        return _look_for_conflict(problem, point, state, space)
+            return _start_again(problem, last(), state, space)
+        return _look_for_conflict(problem, last(), state, space)
     is_troubled = largest > _DEGENERATE or state.short >= _CRAWL
-    if is_troubled and state.price == math.inf and not state.restarts % 2:
+    if is_troubled and not state.is_elastic and not state.restarts % 2:
         _make_elastic(problem, state, site)
         return None
     while iteration.is_solved():
@@ -211,18 +231,19 @@ def _descend(
                 main.scale(100)
             return None
         if (barrier := main.barrier) < _LEAST_BARRIER:
-            return _last_step(problem, point, space)
+            return _last_step(problem, last(), space)
         main.lower_barrier()
         if barrier < _CROSSOVER and (step := _cross_over(main, space, site)):
             return step
     if found := iteration.step():
-        if iteration.was_cut and state.price == math.inf:  # so its multipliers are not believed
-            main.multipliers = _multipliers(form, space.kkt, found[0], main.pressures)
-        state.short = state.short + 1 if found[1] < 0.01 else 0
-        return Step(space.point(found[0], main), found[1], math.inf)
+        end, share = found
+        if iteration.was_cut and not state.is_elastic:  # so its multipliers are not believed
+            main.multipliers = _multipliers(form, space.kkt, end, main.pressures)
+        state.short = state.short + 1 if share < 0.01 else 0
+        return Step(space.point(end, main), share, math.inf)
     if iteration.holds():
         main.damp_or_give_up()
-    elif state.price < math.inf:
+    elif state.is_elastic:
         state.main = _central(form, site, main.variables, main.barrier)
     else:
         _begin_restoration(state, space, iteration)
@@ -278,9 +299,7 @@ def _begin_restoration(state: InteriorState, space: _Workspace, iteration: Itera
     state.restoring.centre = site.x
 
 
-def _restore(
-    problem: Problem, point: Point, state: InteriorState, space: _Workspace
-) -> Step | None:
+def _restore(problem: Problem, state: InteriorState, space: _Workspace) -> Step | None:
     """An iteration on the violation alone, which goes on until the main filter accepts a point."""
     form, iterate = space.form(0.0, 1.0), state.restoring
     assert iterate
@@ -293,8 +312,8 @@ def _restore(
         iterate.variables = form.stretched(iteration.site, iterate.variables, iterate.barrier)
         iterate.is_centred = iteration.holds()
         return None
-    site, main, rigid = found[0], state.main, space.form(1.0, math.inf)
-    if state.price == math.inf:
+    (site, share), main, rigid = found, state.main, space.form(1.0, math.inf)
+    if not state.is_elastic:
         v = rigid.stretched(site, iterate.variables, main.barrier)
         judge = Iteration(rigid, space.kkt, main, site)
         end = judge.trial(site, v)
@@ -302,7 +321,7 @@ def _restore(
             main.variables, state.restoring = v, None
             main.pressures = np.minimum(main.barrier / rigid.distances(v), _LARGEST_MULTIPLIER)
             main.multipliers = _multipliers(rigid, space.kkt, site, main.pressures)
-    return Step(space.point(site, iterate), found[1], math.inf)
+    return Step(space.point(site, iterate), share, math.inf)
 
 
 def _start_again(
