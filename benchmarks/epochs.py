@@ -63,7 +63,7 @@ def _as_good_as(cost, data, reference, slack):
     return lambda w: np.mean(cost(w, *data)) < goal
 
 
-@row("sgd", target=2.5)
+@row("sgd", target=4)
 def sgd_row():
     import optax
 
@@ -77,7 +77,7 @@ def sgd_row():
     return warm(contenders, is_right, rounds=3, per=EPOCHS)
 
 
-@row("minibatch", target=2.5)
+@row("minibatch", target=4)
 def minibatch_row():
     import optax
     import torch

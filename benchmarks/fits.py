@@ -50,7 +50,7 @@ def solve_with_glum():
     return _solve(lambda X, y: model.fit(X, y).coef_)
 
 
-@row("solve", target=3)
+@row("solve", target=4)
 def solve_row():
     run, judge = solve_with_scikit_learn(tol=1e-10)
     minimum = judge(run())

@@ -2,7 +2,7 @@
 
 FOLDER holds any of the 27 .dat files of the Statistical Reference Datasets. Each is fitted from
 both of its starts. "Digits" are those in which the worst parameter agrees with its certified
-value, of which there are 11.
+value, of which there are 11. SciPy's `curve_fit` gets the same runs, on its default settings.
 """
 
 import argparse
@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 from numpy import arctan, cos, exp, pi, sin
+from scipy.optimize import curve_fit
 
 import talweg as tw
 
@@ -94,6 +95,13 @@ def fit(name, start, x, y):
     return tw.minimize(lambda b, x, y: (model(b, x) - y) ** 2, start, (x, y))
 
 
+def fit_with_scipy(name, start, x, y):
+    try:
+        return curve_fit(lambda x, *b: MODELS[name](b, x), x.T, y, start)[0]
+    except RuntimeError:  # It found no minimum.
+        return np.nan
+
+
 def digits(found, certified):
     error = np.max(np.abs(found - certified) / np.abs(certified))
     return float(np.clip(-np.log10(max(error, 1e-11)), 0, 11)) if np.isfinite(error) else 0.0
@@ -106,9 +114,9 @@ def main():
     paths = files(folder)
     if not paths:
         parser.error(f"{folder} holds none of NIST's nonlinear regression files.")
-    warnings.simplefilter("ignore", tw.ConvergenceWarning)
+    warnings.simplefilter("ignore")
     print("problem   start  status     iterations      ms  digits  digits of errors")
-    scores = []
+    scores, peer = [], []
     for path in paths:
         (*starts, certified, errors), x, y = read(path)
         for number, start in enumerate(starts, 1):
@@ -116,13 +124,15 @@ def main():
             result = fit(path.stem, start, x, y)
             elapsed = 1e3 * (time.perf_counter() - began)
             scores.append(digits(result.params, certified))
+            peer.append(digits(fit_with_scipy(path.stem, start, x, y), certified))
             print(
                 f"{path.stem:<9} {number:>5}  {result.status:<10} {result.iterations:>10} "
                 f"{elapsed:>7.1f} {scores[-1]:>7.1f} "
                 f"{digits(result.standard_errors('least_squares'), errors):>17.1f}"
             )
-    good = sum(score >= 4 for score in scores)
-    print(f"{good} of {len(scores)} runs have 4 digits or more; the mean is {np.mean(scores):.2f}.")
+    for who, each in ("talweg", scores), ("curve_fit", peer):
+        good = sum(score >= 4 for score in each)
+        print(f"{who}: {good} of {len(each)} runs have 4 digits; the mean is {np.mean(each):.2f}.")
 
 
 if __name__ == "__main__":

@@ -43,7 +43,7 @@ def _race(cost, w, data, **peers):
     )
 
 
-@row("curve", target=5)
+@row("curve", target=8)
 def curve_row():
     import torch
 
@@ -60,7 +60,7 @@ def curve_row():
     return _race(curve, w, (t, y), PyTorch=with_torch)
 
 
-@row("linear", target=2)
+@row("linear", target=3)
 def linear_row():
     X, y = logistic_rows()
     w = np.linspace(-0.2, 0.2, X.shape[1])
