@@ -25,6 +25,7 @@ from talweg.objective.programs.program import (
     staged,
 )
 from talweg.objective.rewrites import squares
+from talweg.objective.rewrites.cholesky import without_factors
 
 _INTERPRETED_TILE = 1 << 18  # elements in the widest array of a tile: it stays in the cache
 _NATIVE_TILE = 1 << 11  # the same, for the L1 cache
@@ -33,6 +34,7 @@ _MOST_IN_CACHE = 128  # parameters, beyond which BLAS sums their Hessian faster 
 _LARGEST_TILE = 1 << 23
 _FEW_PARAMETERS = 16  # machine code, unlike NumPy, pays for each direction however short the arrays
 _FREE_ELEMENTS = 2000  # take less time than the NumPy call that computes them
+_SHORT_AXIS, _LONG_ARRAY = 8, 10_000  # directions at most, and the mean work of a node at least
 _COPIES = 8  # a short formula has this many arrays as long as its inputs, and is left in one block
 
 
@@ -157,14 +159,15 @@ def _stages(
     inputs = [formula.x, SCALE, *formula.captured]
     if quantity.order < 2:
         value, magnitude = formula.summed(flat_cost(formula, False), [formula.x], tile)
-        outputs = (
-            [value, *graph.gradient(value, [formula.x]), magnitude] if quantity.order else [value]
-        )
+        outputs = [value, _gradient(value, formula), magnitude] if quantity.order else [value]
     else:
         direction = graph.leaf("direction", formula.x.shape)
         inputs.append(graph.leaf("directions", (formula.x.size, quantity.directions)))
         product = _curvature(formula, quantity, tile, direction)
-        outputs = graph.batch([product], {direction: inputs[-1]}, quantity.directions)
+        if _is_unrolled(formula, quantity.directions):
+            outputs = [_unrolled(product, direction, inputs[-1])]
+        else:
+            outputs = graph.batch([product], {direction: inputs[-1]}, quantity.directions)
     if not formula.data:
         return [Stage(inputs, outputs)]
     if not guarded:
@@ -175,11 +178,30 @@ def _stages(
     return staged(inputs, rows, outputs, formula.real)
 
 
+def _is_unrolled(formula: Formula, directions: int) -> bool:
+    """Whether to repeat a product's graph: NumPy is slow on long arrays with a short last axis."""
+    if formula.data or formula.has_loops or directions > _SHORT_AXIS:
+        return False
+    nodes = graph.walk([formula.cost])
+    return cost_model.work(nodes) > _LONG_ARRAY * len(nodes)
+
+
+def _unrolled(product: Node, direction: Node, directions: Node) -> Node:
+    size, count = directions.shape
+    columns = [graph.slice_(directions, (range(size), k)) for k in range(count)]
+    products = [graph.rewrite([product], {direction: column})[0] for column in columns]
+    return graph.concatenate([graph.reshape(each, (size, 1)) for each in products], 1)
+
+
+def _gradient(value: Node, formula: Formula) -> Node:
+    return graph.gradient(value if formula.data else without_factors(value), [formula.x])[0]
+
+
 def _curvature(formula: Formula, quantity: Quantity, tile: int, direction: Node) -> Node:
     x, cost = formula.x, flat_cost(formula, quantity.gauss_newton)
     if quantity.by_channels:
         return hessian.hessian_times(formula, cost, tile, direction)
-    (slope,) = graph.gradient(formula.summed(cost, [x], tile)[0], [x])
+    slope = _gradient(formula.summed(cost, [x], tile)[0], formula)
     products = graph.pull_back({slope: direction}, [x])
     return (squares.zero_residuals(products) if quantity.gauss_newton else products)[0]
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from talweg.graph import Kind, Node, concatenate, constant, full, reshape
+from talweg.graph import Kind, Node, concatenate, constant, full, reshape, slice_
 from talweg.graph import elementwise as e
 from talweg.graph.special import (
     gamma_log_density,
@@ -113,8 +113,10 @@ def _multivariate_normal(x: Node, mean: Node | None = None, cov: Node | None = N
     identity = constant(np.eye(size, dtype=bool))
     factor = cholesky(cov if cov.ndim == 2 else e.select(identity, cov, 0))
     x = reshape(x, (x.size, 1)) if size == 1 and x.ndim < 2 else x
-    white = matmul(x - (mean or full((size,), 0)), swapaxes(inverse(factor), 0, 1))
-    result = sum_(_normal(white), -1) - sum_(e.log(sum_(e.select(identity, factor, 0), 0)))
+    x, whitening = x - (mean or full((size,), 0)), inverse(factor)
+    white = matmul(whitening, x) if x.ndim == 1 else matmul(x, swapaxes(whitening, 0, 1))
+    diagonal = slice_(reshape(factor, (size * size,)), (range(0, size * size, size + 1),))
+    result = -0.5 * sum_(e.square(white), -1) - sum_(e.log(diagonal)) - size * _LOG_ROOT_TAU
     return reshape(result, tuple(length for length in result.shape if length != 1))
 
 
