@@ -65,6 +65,11 @@ FILES = {
     "settings beside the names": "x,y,Start,Step,\nSequence,Volt,-1e-3,2e-6\n" + rows("{x},{y},"),
     "a section mark": "[Header]\nx,y\n[Data]\n" + COMMAS + "[End]\n",
     "row names": '"x" "y" "site"\n' + rows('"{n}" {x} {y} "Site {site}"'),
+    "a drawn box": "┌─────┬─────┬─────┐\n│ x   ┆ at  ┆ y   │\n╞═════╪═════╪═════╡\n"
+    + rows("│ {x} ┆ Site {site} ┆ {y} │")
+    + "└─────┴─────┴─────┘\n",
+    "a frame under a command": ". list at y x\n   +--------------------+\n"
+    "   | at          x      y |\n" + rows("{n}. | Site {site} {x:6} {y:6} |"),
     "row names and commas": '"x","y"\n' + rows('"{n}",{x},{y}'),
     "a printed frame": "      x      y\n" + rows("{i}  {x:5}  {y:5}") + "\n[6 rows x 2 columns]\n",
     "names with spaces": "site name     x     y\n" + rows("New {site}   {x:5}  {y:6}"),
@@ -246,7 +251,12 @@ def test_names_of_every_form(tmp_path, text, names):
         ("x y\n" + rows("2024-01-0{n} 10:00 {y}"), "x y", "row 2 has 3 cells"),
         ("x y z\n" + SPACES, "x y", "row 2 has 2 cells where the header, row 1, has 3"),
         ("x y\n" + SPACES + "8\n" + SPACES, "x y", "row 8 has 1 cells.*NA in an empty cell"),
-        ("x,y\n" + COMMAS + "lamp changed\n" + COMMAS * 2, "x y", "row 8 .*start it with '#'"),
+        ("x,y\n" + COMMAS + "lamp changed\n" + COMMAS * 2, "x y", "row 8 .*'#' if it is a remark"),
+        ("x,y\n" + COMMAS + "\nResults\n" + COMMAS, "x y", "row 9 seems to start another table"),
+        ("Fit y on x\ny x z\n" + rows("7 {y} {x} 5"), "x y", "row 2 names the columns, but has 3"),
+        (",x,y\n" + rows("{n},{x},{y}"), "c1 y", "are 'x', 'y'. Names and places do not mix"),
+        ("x,y,y\n" + rows("{x},{y},1"), "x y", "both named 'y'.* by their places"),
+        ("a.b,y\n" + COMMAS, "y log(a.b)", "write `a.b` with its backticks"),
         ("x,y\n" + COMMAS + "\na,b\n" + COMMAS * 2, "x y", "row 9.*another table"),
         ("x,y\n" + COMMAS + "Step 2,R=2K\n" + COMMAS, "x y", "row 8.*another table.*remark"),
         (SPACES + "\n\n# warm\n" + SPACES, "c1 c2", "row 7 is empty, so another table"),

@@ -2,6 +2,7 @@ import csv
 import gzip
 import io
 import os
+import re
 import threading
 from datetime import date, datetime, time
 
@@ -360,6 +361,10 @@ def test_what_the_csv_module_writes_comes_back_exactly(tmp_path_factory, rows, d
         (["1", "..", "...", "*", "*******", "---", ":"], [1, *[None] * 6]),
         (["2024-02", "2023/12", "2024M01"], [45323, 45261, 45292]),
         (["Feb 2024", "December-2023", "2024 JAN", "02/2024"], [45323, 45261, 45292, 45323]),
+        (["2024m1", "2023m12"], [45292, 45261]),
+        (["20231231", "20240101", "NA", "20240201"], [45291, 45292, None, 45323]),
+        (["20231231", "20240152", "20241701", "19000000"], [20231231, 20240152, 20241701, 19e6]),
+        (["Monday, January 1, 2024", "Thu 1 Feb 2024 06:00"], [45292, 45323.25]),
         (["2024-Q1", "2023Q4", "Q2 2024"], [45292, 45200, 45383]),
         (["06:00", "18:00:00", "6:00 PM", "36:00:00"], [0.25, 0.75, 0.75, 1.5]),
         (["00:00:43.2", "14:24.0"], [0.0005, 0.01]),
@@ -469,3 +474,32 @@ def test_a_named_pipe(tmp_path):
     writer.start()
     assert columns_of(path) == VALUES
     writer.join()
+
+
+def test_whole_numbers_of_a_typed_file_may_be_dates(tmp_path):
+    pa.parquet.write_table(pa.table({"y": [20231231, 20240101, 20240201]}), tmp_path / "t.pq")
+    assert columns_of(tmp_path / "t.pq") == {"y": [45291, 45292, 45323]}
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (
+            "20240101 20240102 20240103 20240230",
+            "row 5, column 'y': '20240230' is not a plain date",
+        ),
+        ("1.5±0.1 1.5±0.1 2.5±0.1 2.5±0.1", "row 2, column 'y': '1.5±0.1' is not a plain number"),
+    ],
+)
+def test_a_column_keeps_its_kind_despite_cells_that_cannot_be_read(read, cells, message):
+    with pytest.raises(ValueError, match=message):
+        read("\n".join(["y", *cells.split()]))
+
+
+@pytest.mark.parametrize(
+    ("times", "rows"), [("23:00 23:30 00:00 00:30", ["4"]), ("23:00 08:00 07:00 09:30", [])]
+)
+def test_a_clock_that_passes_midnight_is_in_a_note(tmp_path, times, rows):
+    (path := tmp_path / "log.csv").write_text("\n".join(["y", *times.split()]))
+    notes = read_table(open_source(path, ["y"], Dialect()), {"y": None}).notes
+    assert re.findall(r"passes midnight in row (\d+)", " ".join(notes)) == rows

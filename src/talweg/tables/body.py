@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from talweg.tables import arrays, shapes
 from talweg.tables.comments import marked_rows
 from talweg.tables.ending import Ending, Row
+from talweg.tables.faults import another_table
 from talweg.tables.layout import MAX_PREAMBLE, Layout
 from talweg.tables.names import excerpt, span
 from talweg.tables.shapes import VALUE, trimmed
@@ -146,16 +147,15 @@ class Body:
         if not self._strays or self._strays[0][0] >= before:
             return
         (number, cells), usual = self._strays[0], self.layout.shape
-        problem = (
+        shape = shapes.shape(cells)
+        if resumed and VALUE in usual and VALUE not in shape:
+            raise ValueError(another_table(number, cells))
+        may_be_remark = resumed and not shapes.resembles(shape, usual)
+        raise ValueError(
             f"row {number} has {len(cells)} cells where the "
             f"{'header' if self.layout.heading else 'table'} has {self.layout.named_width}: "
-            f"{excerpt(cells)}. "
-        )
-        if not resumed or shapes.resembles(shapes.shape(cells), usual):
-            raise ValueError(f"{problem}Correct or delete the row{self.advice}.")
-        raise ValueError(
-            f"{problem}The rows go on below it. Correct the row{self.advice}; start it with '#' "
-            "if it is a remark; or, if another table starts there, give each its own file."
+            f"{excerpt(cells)}. Correct or delete the row{self.advice}."
+            + (" If it is a remark, start it with '#'." if may_be_remark else "")
         )
 
 

@@ -18,7 +18,7 @@ from talweg.tables.readings import are_unique
 from talweg.tables.table import Table
 
 _TOTALS_ROW = "looks like part of a totals row, which is no observation. Delete the row."
-_UNREAD = " If they are dates or numbers, their spelling is not known: write 2024-01-31 or 1234.5."
+_UNREAD = "If they are dates or numbers, their spelling is not known: write 2024-01-31 or 1234.5. "
 _LEAST_ROWS = 5  # Fewer show nothing about another row.
 _CLOSING_ROWS = 6
 _COMMON, _SAMPLE = 20, 5_000  # So many copies of a row, among so many of the last.
@@ -99,12 +99,13 @@ def _check_code(table: Table, at: int, code: float) -> None:
 def _check_unique(column: Column) -> None:
     cells = column.counts.total()
     if are_unique(column.counts):
+        first = next(iter(column.labels))
         column.refuse(
             column.first_rows[0],
-            next(iter(column.labels)),
-            f"is one of {len(column.labels):,} different texts in {cells:,} rows: unique names, "
-            f"which predict nothing. Leave the column out with --exclude {column.name!r}."
-            + (_UNREAD if re.search(r"\d", next(iter(column.labels))) else ""),
+            first,
+            f"is one of {len(column.labels):,} different texts in {cells:,} rows. "
+            + (_UNREAD if re.search(r"\d", first) else "")
+            + f"Leave out unique names, which predict nothing, with --exclude {column.name!r}.",
         )
 
 

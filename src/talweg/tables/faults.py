@@ -12,6 +12,10 @@ from talweg.tables.shapes import GAP, VALUE, WORD, trimmed
 from talweg.tables.units import is_observation, is_units
 
 _RIVAL_SHARE = 0.1  # Beside a table, a block with a smaller share of its rows only annotates it.
+_ONE_NAME = (
+    "Give each column one name, and put text that holds the separator in quotes; or call the "
+    "columns c1, c2 and so on."
+)
 
 
 def miscounted_header(preview: Preview, run: Run, top: int) -> Iterator[str]:
@@ -25,8 +29,20 @@ def miscounted_header(preview: Preview, run: Run, top: int) -> Iterator[str]:
         if counts and min(counts) != run.width:
             yield (
                 f"row {top + 1} has {run.width} cells where the header, row {at + 1}, has "
-                f"{min(counts)}: {excerpt(preview.rows[top])}. Give each column one name, and put "
-                "text that holds the separator in quotes; or call the columns c1, c2 and so on."
+                f"{min(counts)}: {excerpt(preview.rows[top])}. {_ONE_NAME}"
+            )
+
+
+def title_or_header(preview: Preview, header: Header, under_header: list[int]) -> Iterator[str]:
+    """A nearer row has the expected names too, so a title may have as many words by chance."""
+    for at in under_header:
+        cells = preview.rows[at]
+        if len(cells) != len(header.names) and preview.matches(cells) >= preview.matches(
+            header.names
+        ):
+            yield (
+                f"row {at + 1} names the columns, but has {len(cells)} cells where the data has "
+                f"{len(header.names)}: {excerpt(cells)}. {_ONE_NAME}"
             )
 
 
@@ -67,10 +83,14 @@ def second_table(preview: Preview, run: Run, data: list[int], heading: list[int]
             and not shapes.is_comment(row, shapes.RARER_MARKS)
             and not (is_observation(preview, at, run) or preview.recurs(at, run))
         ):
-            yield (
-                f"row {at + 1} seems to start another table: {excerpt(row)}. Give each table its "
-                "own file, or start the row with '#' if it is a remark."
-            )
+            yield another_table(at + 1, row)
+
+
+def another_table(number: int, cells: list[str]) -> str:
+    return (
+        f"row {number} seems to start another table: {excerpt(cells)}. Give each table its own "
+        "file, or start the row with '#' if it is a remark."
+    )
 
 
 def unclear_extent(preview: Preview, run: Run, top: int) -> Iterator[str]:

@@ -112,6 +112,7 @@ def _layout(preview: Preview, run: Run) -> Layout:
         yield from faults.second_table(preview, run, data, heading)
         yield from faults.common_factor(preview, start)
         if expected:
+            yield from faults.title_or_header(preview, expected, heading[1:])
             yield from faults.header_or_setting(preview, run, expected)
             yield from faults.units_or_failure(preview, heading[1:])
         else:

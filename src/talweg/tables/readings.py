@@ -39,17 +39,18 @@ _DAY = (
     rf"|{_MONTH}[- ]\d\d?,?[- ]\d{{4}}|\d{{4}}[-/ ]{_MONTH}[-/ ]\d\d?)"
 )
 _PERIOD = (  # A month or a quarter.
-    rf"(?:[12]\d{{3}}(?:[-/m](?:0[1-9]|1[0-2])|[- ]?q[1-4]|[- ]{_MONTH})"
+    rf"(?:[12]\d{{3}}(?:[-/m](?:0[1-9]|1[0-2])|m[1-9]|[- ]?q[1-4]|[- ]{_MONTH})"
     rf"|(?:(?:0?[1-9]|1[0-2])/|{_MONTH}[- ]|q[1-4][- ])[12]\d{{3}})"
 )
-MOMENT = rf"(?P<day>{_DAY}|{_PERIOD})(?:(?:T|,? +)(?P<time>\d\d?:\d\d.*))?"
+_WEEKDAY = r"(?:(?:mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?|sun)(?:day)?\.?,? +)?"
+MOMENT = rf"{_WEEKDAY}(?P<day>{_DAY}|{_PERIOD})(?:(?:T|,? +)(?P<time>\d\d?:\d\d.*))?"
 TIME = r"\d+:[0-5]\d(?::[0-5]\d)?(?:[.,]\d+)?(?:\s?[ap]m)?"
 # Fortran's D comes with a point or a sign, unlike that of a code such as 1D2.
 EXPONENT = r"(?:(?:e|\.\d*d)[-+]?\d+|d[-+]\d+)?"
-# A number, perhaps with a currency before it or a unit after it, but no rank or band: 2nd, 50+.
+# A number, perhaps with a currency, an uncertainty or a unit, but no rank or band: 2nd, 50+.
 _QUANTITY = (
     rf"(?:[-+−(~≈ ]|{SIGN})*(?:(?:rs|about|approx|ca)\.? ?)?"
-    rf"[.,]?\d(?:[\d.,'’ ]*\d)?{EXPONENT}"
+    rf"[.,]?\d(?:[\d.,'’ ]*\d)?{EXPONENT}(?: ?(?:±|\+/?-) ?[\d.,]+)?"
     r"(?!st$|nd$|rd$|th$|[+_])(?:\D{1,15}(?<=m)[23]|\D{1,15})?"
 )
 # The characters that show a spelling, its pattern, and its plain form.
@@ -193,6 +194,7 @@ def _dates(cells: pa.Array, order: str) -> np.ndarray:
         with suppress(ValueError):
             cells[:1].cast(pa.timestamp("us", zone))  # A cast that fails on every cell is slow.
             return days(cells.cast(pa.timestamp("us", zone)))
+    cells = pc.replace_substring_regex(cells, r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3")
     parts = pc.extract_regex(cells, f"(?i)^{MOMENT}$")  # Arrow itself reads only ISO 8601.
     if parts.null_count:
         raise ValueError("not a date")

@@ -21,7 +21,7 @@ _NUMBER = (
 )
 _VALUE = re.compile(rf"(?i){_NUMBER}|{TIME}|{MOMENT}|[-+]?inf")
 _ONE_DIGIT = str.maketrans("023456789", "1" * 9)
-_RULE = re.compile(r"[\s|+:,;]*[-=_~─━═`]{3}[-=_~\u2500-\u257f`\s|+:,;]*")
+_RULE = re.compile(r"[\s|+:,;\u2502-\u254f\u2551-\u257f]*[-=_~─━═`]{3}[-=_~\u2500-\u257f`\s|+:,;]*")
 
 
 def trimmed(cell: str) -> str:

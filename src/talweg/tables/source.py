@@ -1,5 +1,6 @@
 """What every file format provides: column names, and cells in blocks."""
 
+import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ from talweg.tables.shapes import VALUE, shape
 
 MAX_COLUMNS = 20_000
 NO_CODES = "none"  # As a value of --missing: numbers such as -999 mean what they say.
+_BY_PLACE = "call all the columns, the target too, by their places: c1, c2 and so on"
 
 Content: TypeAlias = Path | pa.Buffer  # A file, or what came through a pipe.
 # The number of each row in the file, counted from 1, and the cells of the columns asked for.
@@ -80,7 +82,7 @@ class Source:
         if len(found) > 1:
             raise ValueError(
                 f"{self.path}: columns {found[0] + 1} and {found[1] + 1} are both named {name!r}. "
-                "Rename one."
+                f"Rename one, or {_BY_PLACE}."
             )
         if not found:
             raise ValueError(self.lack(name))
@@ -95,14 +97,21 @@ class Source:
         if self.header_row is None:
             return (
                 f"{self.path} has no header that names {name!r} in its first {MAX_PREAMBLE:,} "
-                f"rows. Add one, or call its columns c1 to c{len(self.names)}."
+                f"rows. Add one, or call its columns c1 to c{len(self.names)}. Names and places "
+                "do not mix."
             )
         message = f"{self.path} has no column {name!r}."
-        if similar := get_close_matches(name, self.names, n=1):
+        bare = re.sub(r"`[^`]*`", "", name)
+        inside = [known for known in self.names if known in bare and re.search(r"\W", known)]
+        if inside:
+            message += f" In an expression, write `{max(inside, key=len)}` with its backticks."
+        elif similar := get_close_matches(name, self.names, n=1):
             message += f" Did you mean {similar[0]!r}?"
         listed = ", ".join(repr(known[:40]) for known in self.names[:30] if known)
         message += f" Its columns are {listed}{', ...' if len(self.names) > 30 else '.'}"
-        if self.header_row > 1 or VALUE in shape(self.names):
+        if re.fullmatch(r"c\d+", name):
+            message += f" Names and places do not mix: use these names, or {_BY_PLACE}."
+        elif self.header_row > 1 or VALUE in shape(self.names):
             message += f" If row {self.header_row} is no header, call them c1, c2 and so on."
         return message
 

@@ -13,17 +13,19 @@ from functools import partial
 
 _REMARK = re.compile(r'("[^"]*")|(?<=\S)\s+#(\s.*|$)')
 _WIDE_GAP = re.compile(r"\s\s+|\t")
+_BAR = re.compile(r"(?<!\S)\|(?!\S)")
+_DRAWN_BAR = re.compile("[│┃┆║]")
 _ARROW = re.compile(r"\s+[-=]+>\s+")
 
 
-def _without_remark(line: str) -> str:
-    return _REMARK.sub(r"\1", line) if "#" in line else line
+def _unframed(line: str) -> str:
+    """Without a remark, or the bars of a box that is drawn around the cells."""
+    line = _REMARK.sub(r"\1", line) if "#" in line else line
+    return _BAR.sub(" ", line) if "|" in line else line
 
 
 def _single_spaced(line: str) -> str:
-    """Without the bars of a box that is drawn around the cells."""
-    words = _without_remark(line).split()
-    return " ".join([word for word in words if word != "|"] if "|" in line else words)
+    return " ".join(_unframed(line).split())
 
 
 def _without_arrows(delimiter: str, line: str) -> str:
@@ -33,7 +35,7 @@ def _without_arrows(delimiter: str, line: str) -> str:
 
 def _wide_spaced(line: str) -> str:
     """Cells that may hold single spaces, in quotes."""
-    cells = _WIDE_GAP.split(_without_remark(line).strip())
+    cells = _WIDE_GAP.split(_unframed(line).strip())
     return " ".join(f'"{cell}"' if " " in cell and '"' not in cell else cell for cell in cells)
 
 
@@ -90,6 +92,8 @@ def splittings(text: str) -> Iterator[Splitting]:
     """The ways that may suit this text. Of two that suit equally well, the first is taken."""
     yield Splitting("\t")  # This also serves a table of one column.
     yield from (Splitting(delimiter) for delimiter in ";|," if delimiter in text)
+    if _DRAWN_BAR.search(text):
+        yield Splitting("|", lambda line: _DRAWN_BAR.sub("|", line.rstrip("\r\n")))
     if " " in text or "\t" in text:
         yield Splitting(" ", _single_spaced, re.compile(r"\S+"))
         yield Splitting(" ", _wide_spaced, re.compile(r"\S+(?: \S+)*"))

@@ -1,5 +1,6 @@
 """Reading chosen columns of a source in one pass, and settling what only the whole file shows."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -9,10 +10,12 @@ from itertools import pairwise
 import numpy as np
 
 from talweg.tables.columns import Column
+from talweg.tables.preview import FIRST_ROWS, LONG
 from talweg.tables.readings import kind_of
 from talweg.tables.source import NO_CODES, Block, Request, Source, naming
 from talweg.tables.spool import Spool
 
+_BASIC_DATE = re.compile(r"(1[89]|2[01])\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
 _CHOICES = {
     "number": "can be read in two ways. Give --decimal point or --decimal comma.",
     "date": "can be day/month or month/day. Give --dates day-first or --dates month-first.",
@@ -62,9 +65,10 @@ def read_table(
         while True:  # A further pass is rare: late rows showed that earlier ones were misread.
             request = Request(positions, literal, every_row, list(source.notes))
             table = _read_once(source, request, columns)
-            again = _settle(source, columns, [kind is None for kind in kinds.values()])
+            again = _settle(source, table, [kind is None for kind in kinds.values()])
             if again is None:
                 table.notes += [note for column in columns for note in _reading_notes(column)]
+                table.notes += _midnights(table)
                 return table
             columns = again
 
@@ -106,11 +110,25 @@ def _reading_notes(column: Column) -> Iterator[str]:
         yield f"The two-digit years of {column.name!r} are read as {years[0]} to {years[-1]}."
 
 
-def _settle(source: Source, columns: list[Column], inferred: list[bool]) -> list[Column] | None:
+def _midnights(table: Table) -> Iterator[str]:
+    """A clock that only runs forward, but starts again, may be meant as the time elapsed."""
+    for at, column in enumerate(table.columns):
+        if column.kind == "time" and table.rows and table.blocks.in_memory:
+            steps = np.diff(table.values(at))
+            falls = np.flatnonzero(steps < 0)
+            if len(falls) and (steps[falls] < -0.5).all():
+                yield (
+                    f"Column {column.name!r} passes midnight in row "
+                    f"{table.values(-1)[falls[0] + 1]:.0f}, and starts again from 0. If the days "
+                    "should add up, write each time with its date."
+                )
+
+
+def _settle(source: Source, table: Table, inferred: list[bool]) -> list[Column] | None:
     """None if the values read stand; or else the columns with which to read again."""
-    proven = {column.readings[0] for column in columns if len(column.readings) == 1}
+    proven = {column.readings[0] for column in table.columns if len(column.readings) == 1}
     fresh, stands = [], True
-    for column, is_inferred in zip(columns, inferred, strict=True):
+    for at, (column, is_inferred) in enumerate(zip(table.columns, inferred, strict=True)):
         kind, allowed = column.kind, column.allowed
         if is_inferred and kind == "category":
             kind = kind_of(column.counts)
@@ -119,9 +137,25 @@ def _settle(source: Source, columns: list[Column], inferred: list[bool]) -> list
         if column.doubt and kind:
             allowed = {kind: _reading(column, proven, source.delimiter)}
             stands &= allowed[kind] == column.doubted_reading
+        if is_inferred and kind == "number" and _holds_basic_dates(table, at):
+            kind = "date"
         stands &= kind == column.kind
         fresh.append(Column(column.name, kind, allowed, column.missing, column.advice))
     return None if stands else fresh
+
+
+def _holds_basic_dates(table: Table, at: int) -> bool:
+    """Whether most of a column's numbers spell dates in ISO 8601's basic format, as 20240131 does.
+
+    Among numbers of that size, one in 27 does so by chance.
+    """
+    if table.columns[at].extremes[1] < 10**7:
+        return False
+    step = 1 + table.rows // FIRST_ROWS
+    sample = np.unique(np.concatenate([block[at, ::step].copy() for block in table.blocks]))
+    texts = [f"{number:.10g}" for number in sample[~np.isnan(sample)]]
+    dates = sum(_BASIC_DATE.fullmatch(text) is not None for text in texts)
+    return dates >= LONG and 2 * dates > len(texts)
 
 
 def _reading(column: Column, proven: set[str], delimiter: str | None) -> str:
