@@ -205,9 +205,17 @@ def test_several_targets_are_as_many_fits(settings):
     assert pytest.approx(np.array([m.predict(x) for m in apart]), rel=1e-6) == both.predict(x).T
 
 
-def test_a_network_takes_several_targets():
-    targets = np.c_[MASS, -2 * MASS]
-    assert Regressor(hidden=8, early_stopping=True).fit(X, targets).score(X, targets) > 0.7
+@pytest.mark.parametrize("loss", ["squared", "absolute", "poisson"])
+@pytest.mark.parametrize("units", [1e-9, [1e6, 1e-3]])
+def test_a_network_learns_its_targets_in_any_units(loss, units):
+    x = np.random.default_rng(0).uniform(-1, 1, (300, 2))
+    y = (1 + x**2) * units if np.ndim(units) else (1 + x[:, 0] ** 2) * units
+    assert Regressor(loss, hidden=16, early_stopping=True).fit(x, y).score(x, y) > 0.9
+
+
+def test_partial_fit_of_a_network_does_not_depend_on_the_targets_unit():
+    plain, tiny = (Regressor(hidden=8).partial_fit(X, MASS * unit) for unit in (1, 1e-12))
+    assert tiny.predict(X) * 1e12 == pytest.approx(plain.predict(X))
 
 
 @pytest.mark.parametrize(

@@ -187,8 +187,9 @@ class Regressor(RegressorMixin, _Estimator):
     It minimises the weighted mean of `loss`, plus l1·Σ|w| + ½·l2·Σw² over the weights but not the
     biases. `loss` is "squared", "absolute", "huber" (linear beyond `delta`), "quantile" (at
     `quantile`), "poisson", "gamma", or a NumPy function `loss(prediction, y)` of one row. With
-    several columns in y it adds up their losses. By default `l2` is 0 for a linear model, and a
-    network takes one that suits the noise and the number of its rows.
+    several columns in y it adds up their losses, which a network first brings to one size. By
+    default `l2` is 0 for a linear model, and a network takes one that suits the noise and the
+    number of its rows.
 
     With `early_stopping`, a `validation_fraction` of the rows is held out, and the fit ends with
     the best parameters after `n_iter_no_change` iterations without a better loss on those rows.

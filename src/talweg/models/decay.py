@@ -16,9 +16,8 @@ _PRECISION = 4  # k, from cross-validation on real tables
 _ROWS = 600  # among which neighbours are sought
 
 
-def decay(
-    x: Any, y: np.ndarray, weight: Any, scaling: Scaling, loss: Loss, classify: bool
-) -> float:
+def decay(x: Any, y: np.ndarray, weight: Any, scaling: Scaling, loss: Loss, classify: bool) -> Any:
+    """The part of `l2` that each target calls for."""
     counted = np.arange(len(y)) if weight is None else np.flatnonzero(weight)
     if len(counted) < 2 or (loss.name == "custom" and not classify):
         return 0.0
@@ -40,4 +39,4 @@ def decay(
         noise = loss.curvature(np.log(mean), mean) * ((own - near) / mean) ** 2 / 2
     else:
         noise = loss.function(near, own)
-    return _PRECISION * float(np.sum(noise)) / len(chosen) / len(counted)
+    return _PRECISION * np.sum(noise, axis=0) / len(chosen) / len(counted)

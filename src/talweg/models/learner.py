@@ -14,6 +14,7 @@ from talweg.data.validation import is_lazy
 from talweg.driver.minimize import minimize
 from talweg.driver.options import Continued
 from talweg.methods.first_order.rates import Cosine
+from talweg.methods.first_order.rules import Adam
 from talweg.models import gram
 from talweg.models.decay import decay
 from talweg.models.duality import TOLERANCE, Dual, Primal, Trial
@@ -36,7 +37,7 @@ class Learner:
     """A model and its parameters so far. Each `fit` goes on from where the last one ended.
 
     A linear model takes its columns as they are. A network's cost centres and scales each row and
-    its own output.
+    its own output, and weights the losses of several targets so that their units do not matter.
     """
 
     loss: Loss
@@ -86,7 +87,7 @@ class Learner:
         if l2 is None:
             assert self._inputs
             found = decay(x, y, sample_weight, self._inputs, self.loss, bool(self.classes))
-            l2 = max(found, self.least_l2)
+            l2 = max(float(np.sum(self._balance() * found)), self.least_l2)
         weights = [weights for weights, _ in self._names()]
         strengths = {"l1": self.l1, "l2": l2}
         run = partial(
@@ -125,12 +126,13 @@ class Learner:
     def fit_once(self, x: Any, y: np.ndarray, sample_weight: Any, **options: Any) -> Result:
         """One epoch over a part of the rows. The update rule remembers the earlier parts."""
         options = {name: value for name, value in options.items() if not _is_unset(value)}
-        method = options.get("method", "adam" if self.hidden else "sgd")
-        if self._rule is None or self._rule.method != method:
-            self._rule = Continued(method)
         defaults = {"batch_size": 32, "learning_rate": 1e-3} if self.hidden else {}
         offset, self.l2 = options.get("offset"), self.least_l2 if self.l2 is None else self.l2
         self.begin(x, y, sample_weight, options.get("seed", 0), offset, complete=False)
+        method = options.get("method", "adam" if self.hidden else "sgd")
+        method = self._adam() if self.hidden and method == "adam" else method
+        if self._rule is None or self._rule.method != method:
+            self._rule = Continued(method)
         options = defaults | options | {"method": self._rule, "max_iter": 1, "tol": 0}
         return self.fit(x, y, sample_weight, **options)
 
@@ -167,9 +169,32 @@ class Learner:
             return [("weights", "bias")]
         return [(f"weights{layer}", f"bias{layer}") for layer in range(1, len(self.hidden) + 2)]
 
+    def _units(self) -> np.ndarray:
+        """The size of each target's loss in a network: what a miss by its spread adds."""
+        middle, spread = self._output
+        rise = 1.0
+        with np.errstate(all="ignore"), suppress(ArithmeticError, ValueError, IndexError):
+            if self.loss.name in LOGARITHMIC and self.loss.curvature:
+                rise = self.loss.curvature(middle, np.exp(middle))
+            elif not self.classes:
+                rise = self.loss.function(middle + spread, middle)
+                rise -= self.loss.function(middle, middle)
+        return np.where(np.isfinite(rise) & (rise > 0), rise, 1.0)
+
+    def _balance(self) -> Any:
+        """Weights for the targets, or the largest would claim all the hidden units."""
+        if not self.hidden or self.loss.name == "custom":
+            return 1.0
+        return (units := self._units()).mean() / units
+
+    def _adam(self) -> Adam:
+        """Its epsilon is in the units of the loss, and would swamp a small target's gradient."""
+        return Adam(epsilon=Adam.epsilon * float(self._units().mean()))
+
     def _cost(self, rows: Any, targets: np.ndarray) -> Callable[..., Any]:
         names, activation, function = self._names(), self.activation, self.loss.function
-        loss = function if targets.ndim == 1 else lambda score, y: np.sum(function(score, y))
+        balance = self._balance()
+        loss = function if targets.ndim == 1 else lambda s, y: np.sum(balance * function(s, y))
         inputs, (middle, spread) = self._inputs, self._output
         sparse = hasattr(rows, "tocsr")
         reference, softmax = self.has_reference_class, self.loss.name == "softmax"
@@ -249,7 +274,7 @@ class Learner:
         # A small table needs more epochs, and a small network can afford them.
         steps = min(_STEPS, 25_000_000 // size)
         epochs = options.get("max_iter", max(_EPOCHS, min(_MOST_EPOCHS, steps * batch // rows)))
-        settings = {"method": "adam", "batch_size": batch, "max_iter": epochs}
+        settings = {"method": self._adam(), "batch_size": batch, "max_iter": epochs}
         if options.get("learning_rate", "auto") == "auto":
             widest = max(*self.params["weights1"].shape, *self.hidden)
             rate = min(0.02, 0.15 / math.sqrt(widest))
