@@ -81,6 +81,19 @@ def test_huber_s_equations_hold_in_any_units(rows, power, delta):
     assert delta < 1 or "Newton step" in model.result_.message
 
 
+@pytest.mark.parametrize("loss", ["squared", "huber", "poisson"])
+def test_errors_do_not_mistake_the_rounding_of_a_far_column_for_changed_data(loss):
+    day, y = np.arange(9.0)[:, None], np.array([2.0, 3, 3, 6, 5, 8, 9, 9, 13])
+    near, far = (Regressor(loss).fit(x, y).result_ for x in (day, day + 45_000))
+    assert far.standard_errors()["weights"] == pytest.approx(
+        near.standard_errors()["weights"], rel=1e-4
+    )
+    changed = Regressor(loss).fit(x := day + 45_000, y).result_
+    x[3] += 0.01
+    with pytest.raises(ValueError, match="has changed"):
+        changed.standard_errors()
+
+
 def test_its_result_has_profiles():
     x, y, _ = table(0)
     low, high = Regressor().fit(x, y).result_.intervals("least_squares", method="profile")

@@ -63,8 +63,18 @@ def solve(
     x, value, gradient, iterations, evidence = found
     history = History.of((iterations, value, x, 1.0, float(np.linalg.norm(gradient))))
     ending = verdict.minimum(f"the cost is convex, strictly so here, and {evidence}")
-    point = Point(x, value, gradient, abs(value))
+    point = Point(x, value, gradient, abs(value), _noise(model, x, value))
     result = Solved(parameters, None, point, ending, history, [], REFITS)
     result._build, result.evaluations = lambda: problem(parameters.unflatten(x.copy())), iterations
     del result._problem
     return result
+
+
+def _noise(model: Linear, x: np.ndarray, value: float) -> float:
+    """How far a pass over the rows may lie from `value`, which came from centred sums.
+
+    A score rounds by ε times the size of its terms. The cost feels that by slopes of about √value.
+    """
+    sizes = abs(model.table(x))
+    shift = np.finfo(float).eps * (abs(model.x[0]) @ sizes[:-1] + sizes[-1]).sum()
+    return float(shift * (abs(value) ** 0.5 + shift))

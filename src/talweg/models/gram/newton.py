@@ -43,9 +43,11 @@ def softmax(model: Linear, start: np.ndarray) -> End | None:
     """The steps keep the sum of all scores at zero. Without l2 the result holds the first there."""
     table = model.table(start) if model.l2 else np.insert(model.table(start), 0, 0, axis=1)
     end = _from_a_sample(model, (table - table.mean(axis=1, keepdims=True)).ravel(), _Softmax())
-    if model.l2 or not end:
-        return end
+    if not end:
+        return None
     x, gradient = model.table(end.x), model.table(end.gradient)
+    if model.l2:  # Rounding lets the sum drift, and the cost counts that.
+        return end._replace(x=(x - x.mean(axis=1, keepdims=True)).ravel())
     return end._replace(x=(x - x[:, :1])[:, 1:].ravel(), gradient=gradient[:, 1:].ravel())
 
 
