@@ -42,6 +42,31 @@ def test_a_category_keeps_its_order_and_a_date_counts_days():
     )
 
 
+DAYS = pd.Series(pd.date_range("2024-02-27", periods=6))
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        DAYS.dt.date,
+        DAYS.dt.to_period("D"),
+        DAYS.dt.tz_localize("Asia/Tokyo"),
+        (DAYS - DAYS[0]).dt.as_unit("s"),
+        (DAYS - DAYS[0]).dt.as_unit("ns"),
+    ],
+)
+def test_dates_and_durations_of_any_type_count_days(column):
+    model = Regressor().fit(column.to_frame("when"), 2 * np.arange(6))
+    assert model.coef_ == pytest.approx([2])
+    with pytest.raises(ValueError, match=r"X\['when'\] holds numbers, and held d"):
+        model.predict(pd.DataFrame({"when": [1, 2]}))
+
+
+def test_an_array_of_dates_is_refused():
+    with pytest.raises(TypeError, match="in a data frame"):
+        Regressor().fit(DAYS.to_numpy()[:, None], np.arange(6))
+
+
 def test_a_network_cross_validates_on_a_frame():
     frame = TABLE.drop(columns="species").sample(frac=1, random_state=0)
     scores = cross_val_score(Classifier(hidden=8), frame, TABLE.species[frame.index], cv=2)

@@ -49,3 +49,15 @@ def test_an_estimator_on_a_frame_is_drawn_by_names():
 def test_bad_arguments_are_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         plot.boundary(**{"model": lambda rows: rows[:, 0] > 0, "x": X, "y": Y} | arguments)
+
+
+def test_a_date_can_be_an_axis_and_a_category_cannot():
+    day = pd.Series(pd.date_range("1970-01-01", periods=60))
+    x = pd.DataFrame({"day": day, "level": X[:, 0], "site": ["a", "b"] * 30, "seen": day})
+
+    def model(rows):
+        return rows["day"] > rows["seen"] - pd.Timedelta(days=9.5)  # the median is day 29.5
+
+    assert edges(plot.boundary(model, x, Y))[:, 0] == pytest.approx(20, abs=0.3)
+    with pytest.raises(ValueError, match="'site' is a category"):
+        plot.boundary(model, x, Y, columns=("day", "site"))

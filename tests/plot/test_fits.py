@@ -22,6 +22,15 @@ def test_one_column_gets_its_curve():
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("time", "size")
 
 
+def test_a_column_of_dates_gets_its_curve_and_band_on_a_calendar():
+    x, y = pd.DataFrame({"day": pd.date_range("1970-01-11", periods=4)}), [0.0, 3, 3, 6]
+    ax = plot.fitted(Regressor().fit(x, y), x, y)
+    assert np.allclose(ax.lines[0].get_xydata()[[0, -1]], [(10, 0.3), (13, 5.7)])
+    outline = ax.collections[-1].get_paths()[0].vertices
+    assert np.unique(outline[outline[:, 0] == 13, 1]).mean() == pytest.approx(5.7)
+    assert "1970" in ax.format_xdata(10)
+
+
 def test_several_columns_get_residuals():
     ax = plot.fitted(lambda x: x.sum(axis=1), np.array([[1, 2], [3, 4], [np.inf, 0]]), [4, 5, 6])
     assert ax.collections[0].get_offsets().tolist() == [[3, 1], [7, -2]]

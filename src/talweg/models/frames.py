@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from datetime import date, timedelta
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,16 @@ from talweg.models.terms import plain
 from talweg.tables.readings import EPOCH
 
 _CATEGORIES = "category", "Categorical", "Enum"  # as the dtypes of pandas and Polars begin
+_DAY = np.timedelta64(1, "D")
+_NOUNS = {"number": "numbers", "date": "dates", "time": "durations"}
 
 
 def encoding_of(frame: Any) -> Encoding | None:
     """None for anything but a frame in memory that has a column of something else than numbers."""
+    if isinstance(frame, np.ndarray) and frame.dtype.kind in "mM":
+        raise TypeError(
+            f"X is an array of {frame.dtype}. Give dates and durations in a data frame."
+        )
     if not hasattr(frame, "columns") or hasattr(frame, "to_dask_array"):
         return None
     if all(getattr(dtype, "kind", "O") in "biuf" for dtype in frame.dtypes):
@@ -26,16 +33,45 @@ def encoding_of(frame: Any) -> Encoding | None:
     return Encoding(features, [plain(feature.name) for feature in features])
 
 
+def kind_of(column: Any) -> str:
+    """The kind of its `Feature`, in which a duration is a "time"."""
+    if str(getattr(column, "dtype", "")).startswith(_CATEGORIES):
+        return "category"
+    values = np.asarray(column)
+    first = next(iter(values.flat), None)
+    if isinstance(first, np.datetime64 | date) or hasattr(first, "start_time"):  # as a Period has
+        return "date"
+    if isinstance(first, np.timedelta64 | timedelta):
+        return "time"
+    with suppress(TypeError, ValueError):
+        values.astype(float, copy=False)
+        return "number"
+    return "category"
+
+
+def numbers(column: Any, kind: str) -> np.ndarray:
+    """The values of a column that is no category. Dates and durations are counted in days."""
+    if kind == "number":
+        return np.asarray(column, float)
+    if kind == "time":
+        return np.asarray(column, "timedelta64[us]") / _DAY
+    starts = getattr(getattr(column, "array", None), "start_time", column)
+    return (np.asarray(starts, "datetime64[us]") - np.datetime64(EPOCH)) / _DAY
+
+
+def restored(values: np.ndarray, kind: str) -> np.ndarray:
+    """The inverse of `numbers`."""
+    if kind == "number":
+        return values
+    spans = values * _DAY.astype("timedelta64[us]")
+    return spans if kind == "time" else np.datetime64(EPOCH) + spans
+
+
 def _feature(name: str, column: Any) -> Feature:
     """The levels are sorted, unless a pandas category lists its own."""
-    values = np.asarray(column)
-    if values.dtype.kind == "M" or hasattr(column.dtype, "tz"):
-        return Feature(name, "date")
-    if not str(column.dtype).startswith(_CATEGORIES):
-        with suppress(TypeError, ValueError):
-            values.astype(float)
-            return Feature(name, "number")
-    seen = sorted(set(_labels(name, values)))
+    if (kind := kind_of(column)) != "category":
+        return Feature(name, kind)
+    seen = sorted(set(_labels(name, np.asarray(column))))
     levels = map(str, column.dtype.categories) if str(column.dtype) == "category" else seen
     return Feature(name, "category", tuple(levels))
 
@@ -56,7 +92,9 @@ def _is_missing(item: Any) -> bool:
 def encoded(frame: Any, encoding: Encoding) -> Any:
     """The matrix of a frame's rows: an array, or with many levels a sparse one."""
     if not hasattr(frame, "columns"):
-        raise ValueError("This model was fitted on a data frame with categories, so X must be one.")
+        raise ValueError(
+            "This model was fitted on a data frame with text or dates, so X must be one."
+        )
     columns = zip(encoding.features, frame.columns, strict=True)
     design = Design(encoding, len(frame))
     design.extend([_line(feature, frame[name]) for feature, name in columns])
@@ -64,11 +102,11 @@ def encoded(frame: Any, encoding: Encoding) -> Any:
 
 
 def _line(feature: Feature, column: Any) -> np.ndarray:
-    if feature.kind == "date":
-        moments = np.asarray(column, "datetime64[us]")
-        return (moments - np.datetime64(EPOCH)) / np.timedelta64(1, "D")
-    if feature.kind == "number":
-        return np.asarray(column, float)
+    if feature.kind != "category":
+        if (kind := kind_of(column)) not in (feature.kind, "category"):  # Text may spell them.
+            now, before = _NOUNS[kind], _NOUNS[feature.kind]
+            raise ValueError(f"X[{feature.name!r}] holds {now}, and held {before} in the fit.")
+        return numbers(column, feature.kind)
     labels = _labels(feature.name, np.asarray(column))
     positions = {level: position for position, level in enumerate(feature.levels)}
     try:

@@ -9,7 +9,9 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 
 from talweg.data.validation import computed
+from talweg.models.frames import kind_of, numbers, restored
 from talweg.plot import style
+from talweg.plot.columns import Column
 
 _SIDE, _MOST_DOTS, _MOST_CLASSES = 300, 5000, 20
 _MOST_CELLS = 2e7  # in all columns of the grid's rows
@@ -36,21 +38,25 @@ def boundary(
         )
     names = list(getattr(x, "columns", range(np.shape(x)[1])))
     is_frame = hasattr(x, "columns")
-    table = [np.asarray(x[n]) for n in names] if is_frame else [*np.asarray(x).T]
+    table = [x[n] for n in names] if is_frame else [*np.asarray(x).T]
     chosen, y = _positions(columns, names), np.asarray(y)
     classes = np.union1d(y, getattr(model, "classes_", y[:0]))
     if len(classes) > _MOST_CLASSES:
         raise ValueError(
             f"A boundary is limited to {_MOST_CLASSES} classes, and there are {len(classes):,}."
         )
-    points = np.column_stack([table[k] for k in chosen]).astype(float)
+    drawn = {k: Column(names[k] if is_frame else f"column {k}", kind_of(table[k])) for k in chosen}
+    for column in drawn.values():
+        if column.kind == "category":
+            raise ValueError(f"{column.name!r} is a category. Name two others in `columns`.")
+    points = np.column_stack([drawn[k].places(table[k]) for k in chosen])
     low, high = np.nanmin(points, axis=0), np.nanmax(points, axis=0)
     margin = np.where(high > low, 0.08 * (high - low), 1)
     side = int(np.clip(np.sqrt(_MOST_CELLS / len(names)), 20, _SIDE))
     across, up = np.meshgrid(*np.linspace(low - margin, high + margin, side).T)
     moving = dict(zip(chosen, (across.ravel(), up.ravel()), strict=True))
     grid = [
-        moving[k] if k in moving else np.full(side**2, _typical(each))
+        drawn[k].values(moving[k]) if k in moving else np.full(side**2, _typical(each))
         for k, each in enumerate(table)
     ]
     rows = type(x)(dict(zip(names, grid, strict=True))) if is_frame else np.array(grid).T
@@ -68,8 +74,8 @@ def boundary(
             ax.contour(across, up, inside, [0.5], colors=style.GREY, linewidths=0.7)
         own, marker = points[shown][observed[shown] == code], "o^sD"[code % 4]
         ax.scatter(*own.T, color=tints[code], marker=marker, label=style.plain(label), **dots)
-    labels = [names[k] if is_frame else f"column {k}" for k in chosen]
-    ax.set(xlabel=style.plain(labels[0]), ylabel=style.plain(labels[1]))
+    for column, axis in zip(drawn.values(), (ax.xaxis, ax.yaxis), strict=True):
+        column.label(axis)
     style.legend(ax, loc="upper left", bbox_to_anchor=(1.01, 1))
     correct = np.count_nonzero(_classify(model, x, classes) == observed)
     style.headline(ax, f"{correct:,} of {len(y):,} correct")
@@ -94,11 +100,11 @@ def _positions(columns: Sequence[Any], names: list[Any]) -> list[int]:
     return found
 
 
-def _typical(column: np.ndarray) -> Any:
+def _typical(column: Any) -> Any:
     """The median, or the commonest of values that have none."""
-    if column.dtype.kind in "iuf":
-        return np.nanmedian(column)
-    values = column.tolist()
+    if (kind := kind_of(column)) != "category" and np.asarray(column).dtype != bool:
+        return restored(np.nanmedian(numbers(column, kind)), kind)
+    values = np.asarray(column).tolist()
     return max(dict.fromkeys(values), key=values.count)
 
 

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, LogNorm
-from matplotlib.dates import ConciseDateFormatter, date2num
 
 from talweg.data.validation import computed
+from talweg.models.frames import kind_of
 from talweg.numerics.arguments import require_fraction
 from talweg.plot import style
+from talweg.plot.columns import Column
 from talweg.plot.section import only
 from talweg.results.derived import derived
 from talweg.results.result import Result
@@ -51,20 +52,24 @@ def fitted(
         predict = partial(model, only(result).params)
     if hasattr(model, "classes_"):
         return confusion(y, predict(x), ax, target=target or "class")
-    target, is_more = target or "y", np.size(y) > len(y) or getattr(model, "_encoding", None)
-    if np.shape(x)[1:] not in ((), (1,)) or hasattr(x, "tocsr") or is_more:
+    target, is_frame = target or "y", hasattr(x, "columns")
+    is_single = np.shape(x)[1:] in ((), (1,)) and not hasattr(x, "tocsr") and np.size(y) <= len(y)
+    values = x[x.columns[0]] if is_frame else x
+    if not is_single or (held := kind_of(values)) == "category":
         return residuals(y, predict(x), ax, target=target)
+    column = Column(x.columns[0] if is_frame else getattr(x, "name", None) or "x", held)
 
-    def rows(grid: np.ndarray) -> Any:
-        is_frame = hasattr(x, "columns")
-        return type(x)({x.columns[0]: grid}) if is_frame else grid.reshape(-1, *np.shape(x)[1:])
+    def rows(places: np.ndarray) -> Any:
+        grid = column.values(places)
+        return type(x)({column.name: grid}) if is_frame else grid.reshape(-1, *np.shape(x)[1:])
 
-    name = x.columns[0] if hasattr(x, "columns") else getattr(x, "name", None) or "x"
-    ax = _curve_over_data(ax, *_paired(x, y, "x"), lambda grid: predict(rows(grid)), name, target)
+    places, y = _paired(column.places(values), y, "x")
+    ax = _curve_over_data(ax, places, y, lambda grid: predict(rows(grid)), column, target)
+    band = partial(_draw_band, ax, kind=kind, level=level, clusters=clusters)
     if result:
-        _draw_band(ax, result, lambda w, grid: model(w, rows(grid)), kind, level, clusters)
+        band(result, lambda w, grid: model(w, rows(grid)))
     elif hasattr(model, "_curve") and not model.hidden:
-        _draw_band(ax, model.result_, model._curve, kind, level, clusters)
+        band(model.result_, lambda w, grid: model._curve(w, grid - column.origin))
     return ax
 
 
@@ -79,7 +84,6 @@ def model(
     clusters: Any = None,
 ) -> Axes:
     """As `fitted`, for a model of `talweg fit` and its encoded rows."""
-    from talweg.tables.readings import EPOCH
 
     def predict(x: Any, params: Any = None) -> np.ndarray:
         predictor = model.predictor.at(params) if params else model.predictor
@@ -91,19 +95,16 @@ def model(
         predicted = predict(sample.x)[used]
         ax = _draw_confusion(ax, sample.y[used], predicted, model.classes, model.target)
     elif model.encoding.names == [model.features[0].name] and not model.features[0].levels:
-        feature = model.features[0]
-        shift = date2num(EPOCH) if feature.kind == "date" else 0.0
+        column = Column(model.features[0].name, model.features[0].kind)
+        shift = column.origin
         x, y = sample.x[used, 0] + shift, sample.y[used]
         ax = _curve_over_data(
-            ax, x, y, lambda grid: predict(grid[:, None] - shift), feature.name, model.target
+            ax, x, y, lambda grid: predict(grid[:, None] - shift), column, model.target
         )
         if result:
             _draw_band(
                 ax, result, lambda w, at: predict(at[:, None] - shift, w), kind, 0.95, clusters
             )
-        if feature.kind == "date":
-            ax.xaxis_date()
-            ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
     else:
         ax = residuals(sample.y[used], predict(sample.x)[used], ax, target=model.target)
     if title:
@@ -186,7 +187,7 @@ def _curve_over_data(
     x: np.ndarray,
     y: np.ndarray,
     predict: Callable[[np.ndarray], Any],
-    name: object,
+    column: Column,
     target: object,
 ) -> Axes:
     ax = style.prepared(ax)
@@ -198,7 +199,8 @@ def _curve_over_data(
     ax.plot(grid, line, color=style.colour(0), linewidth=2)
     # A curve with a pole, or one that misses by far, must not squeeze the data.
     ax.set_ylim(*np.clip(ax.get_ylim(), low - (high - low) / 2, high + (high - low) / 2))
-    ax.set(xlabel=style.plain(name), ylabel=style.plain(target))
+    column.label(ax.xaxis)
+    ax.set_ylabel(style.plain(target))
     return ax
 
 
