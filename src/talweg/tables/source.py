@@ -97,8 +97,7 @@ class Source:
         if self.header_row is None:
             return (
                 f"{self.path} has no header that names {name!r} in its first {MAX_PREAMBLE:,} "
-                f"rows. Add one, or call its columns c1 to c{len(self.names)}. Names and places "
-                "do not mix."
+                f"rows. Add one, or call all its columns, the target too, c1 to c{len(self.names)}."
             )
         message = f"{self.path} has no column {name!r}."
         bare = re.sub(r"`[^`]*`", "", name)
