@@ -72,7 +72,8 @@ def test_a_parameter_on_a_bound_is_taken_as_known():
     [
         (squared, {"data": DATA, "max_iter": 0}, "not at a minimum"),
         (lambda w: np.sum(np.cosh(w)), {}, "not seen to be a sum over observations"),
-        (squared, {"data": (X[:3], Y[:3])}, "no more observations"),
+        (squared, {"data": (X[:3], Y[:3])}, "no more observations (3) than it has parameters."),
+        (lambda w: np.sum((X[:2] @ w - Y[:2]) ** 2) + w @ w, {}, "apart from a penalty"),
     ],
 )
 def test_undefined_errors_are_nan_with_a_note(cost, options, words):

@@ -35,7 +35,6 @@ from talweg.results.reading.terms import Term
 from talweg.results.reading.written import Written
 
 _BLOCK = 1 << 23  # elements in one array of the scores' program
-TOO_FEW = "there are no more observations than parameters"
 
 
 class Observations:
@@ -99,12 +98,23 @@ class Observations:
 
     def freedom(self, rank: int, clusters: np.ndarray | None = None) -> int:
         """The degrees of freedom that the observations, or their clusters, leave to the noise."""
-        left = int(self.live.sum()) - (0 if self.has_rows else self.absorbed) - rank
-        if left <= 0:
-            raise Undefined(TOO_FEW)
+        count = int(self.live.sum())
+        left = count - (0 if self.has_rows else self.absorbed) - rank
+        self.require_spare(left, count)
         if clusters is not None and not clusters.max():
             raise Undefined("there is only one cluster")
         return left if clusters is None else int(clusters.max())
+
+    def residual_freedom(self, squares: Squares, rank: int) -> int:
+        return squares.residuals - self.absorbed - rank
+
+    def require_spare(self, freedom: int, count: int) -> None:
+        if freedom <= 0:
+            has_penalty = self.written and self.written.terms != self.written.sum.terms
+            raise Undefined(
+                f"the cost adds up no more observations ({count:,}) than it has parameters"
+                + (", apart from a penalty" if has_penalty else "")
+            )
 
     @cached_property
     def _samples(self) -> tuple[list[Sample], list[Term]]:
@@ -145,7 +155,10 @@ class Observations:
             return np.ones(data.rows, bool) if data.weights is None else data.weights > 0
         samples, lone = self._samples
         if not (samples or self.squares):
-            raise Undefined("the cost is not seen to be a sum over observations (rows in data=)")
+            raise Undefined(
+                "the cost is not seen to be a sum over observations. If it is one, add up an "
+                "array with an element for each, or give the rows in data="
+            )
         return np.concatenate([*(sample.live for sample in samples), np.ones(len(lone), bool)])
 
     @property
@@ -174,18 +187,17 @@ class Observations:
         return np.repeat(is_small, sizes) if is_small.any() and not is_small.all() else None
 
     @property
-    def description(self) -> str | None:
+    def notes(self) -> list[str]:
         """What counts as an observation, where the cost can be read in more than one way."""
         for sample in [] if self.has_rows else self._samples[0]:
             for term in sample.terms:
-                if sum(length > 1 for length in term.shape) > 1:
-                    table = " × ".join(str(length) for length in term.shape if length > 1)
-                    return (
-                        f"The {table} array that the cost adds up is taken as "
+                if len(lengths := [str(n) for n in term.shape if n > 1]) > 1:
+                    return [
+                        f"The {' × '.join(lengths)} array that the cost adds up is taken as "
                         f"{sample.live.sum():,} independent observations. Where some belong "
                         "together, give clusters=."
-                    )
-        return None
+                    ]
+        return []
 
     @property
     def shape(self) -> Shape:

@@ -1,21 +1,70 @@
-"""The covariance of the gradient, from the spread of the observations' scores."""
+"""The sandwich covariance, from the spread of the observations' scores."""
 
 from __future__ import annotations
 
+import math
+from dataclasses import replace
+
 import numpy as np
 
-from talweg.results.covariance import Inverse, Undefined
+from talweg.results.covariance import Covariance, DenseCovariance, Inverse, Undefined
 from talweg.results.information import Information
 from talweg.results.observations import Observations
-from talweg.results.sparse import Scores
+from talweg.results.reading.factors import Shares
+from talweg.results.sparse import Scores, SparseCovariance, SparseInverse
 
+# Observations, in all and for each parameter, at which the sandwich's errors are a tenth short.
+_FEW, _FEW_EACH = 20, 5
 _CHANCE = 1e-4  # that independent samples are taken for pieces of one
 _SILENT = 1e-13  # of the scores' largest variance: a smaller one is rounding
 _ROUNDED_SHARE = 1e-3  # of a curvature, which rounding may leave to the rows beside a faint penalty
 _NOT_FINITE = "the slope of some observation is not finite"
 
 
-def factored(
+def sandwich(
+    observations: Observations, known: Information | SparseInverse, clusters: np.ndarray | None
+) -> Covariance:
+    """H⁻¹·meat·H⁻¹. With clusters it has the usual factor for small samples, CR1. Without, only
+    its intervals have one: that of MacKinnon and White's HC1, with Student's t."""
+    count, freedom = int(observations.live.sum()), observations.freedom(known.rank, clusters)
+    fitted = count - freedom if clusters is None else known.rank
+    notes = []
+    if count < max(_FEW, _FEW_EACH * fitted):
+        few = f"{count:,} observations for {fitted:,} parameters"
+        notes.append(f"With {few}, the sandwich's errors tend to be too small.")
+    if clusters is None:
+        correction, widening = 1.0, math.sqrt(count / freedom)
+        notes += observations.notes
+    else:
+        correction, widening = (freedom + 1) / freedom * (count - 1) / (count - fitted), 1.0
+    found: Covariance
+    if isinstance(known, SparseInverse):
+        scores = _sparse_scores(observations, clusters)
+        found = SparseCovariance(information=known, scores=scores, correction=correction)
+    else:
+        axes, variances = _factored(observations, known.root, clusters)
+        found = DenseCovariance(information=known, axes=axes, variances=correction * variances)
+    return replace(found, notes=notes, freedom=freedom, widening=widening)
+
+
+def shares(observations: Observations, known: Information) -> Shares | None:
+    """None if the scores cannot show what multiple of a log-likelihood the cost is."""
+    if not known.rank:
+        return None
+    try:
+        require_independent(observations, known)
+        lengths = [np.sum(scores**2, axis=1) for scores in observations.scores(known.root)]
+    except Undefined:
+        return None
+    live, setting = observations.live, observations.cost.setting
+    each = np.concatenate(lengths)[live] / setting.scale / known.rank
+    if observations.has_rows and setting.data and setting.data.weights is not None:
+        each /= setting.data.weights[live]
+    freedom = len(each) - known.rank
+    return Shares(each, freedom) if freedom > 0 and each.sum() > 0 else None
+
+
+def _factored(
     observations: Observations, root: np.ndarray, clusters: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """The axes and the variances of H⁻¹·meat·H⁻¹, where H⁻¹ = root·rootᵀ.
@@ -73,7 +122,7 @@ def meat(
     return sums.T @ sums
 
 
-def sparse_scores(observations: Observations, clusters: np.ndarray | None) -> Scores:
+def _sparse_scores(observations: Observations, clusters: np.ndarray | None) -> Scores:
     from scipy.sparse import csr_array
 
     require_independent(observations, None)

@@ -78,6 +78,27 @@ def test_small_or_misspecified_likelihoods_keep_their_errors(cost, kind):
     assert result.standard_errors(kind) == pytest.approx(np.sqrt(expected.diagonal()), rel=1e-3)
 
 
+def test_a_factor_that_the_data_leave_in_doubt_has_a_note():
+    counts = np.random.RandomState(1).poisson(3, (30, 12))
+    for each in counts:
+        result = tw.minimize(lambda w, y=each: 3 * np.sum(w - y * np.log(w)), 1.0)
+        words = "3 times" if np.isnan(result.standard_errors("likelihood")) else "the factor 3"
+        assert words in result.notes[-1]
+    result = tw.minimize(lambda w: 5 * np.sum(SKEWED / w + np.log(w)), 2.0)
+    assert result.standard_errors("likelihood") > 0 and not result.notes
+
+
+def test_the_logarithm_of_a_parameter_is_not_that_of_a_sum():
+    result = tw.minimize(lambda w: 40 * np.log(w), 5.0, lower=3.0)  # of 40 draws from U(0, w)
+    ends = result.intervals("likelihood", method="profile")
+    assert ends == pytest.approx((3, 3 * np.exp(stats.chi2.ppf(0.95, 1) / 80)), rel=1e-4)
+
+
+def test_residuals_that_do_not_trace_are_no_likelihood():
+    result = tw.least_squares(lambda w: X @ w - NORMAL, [0, 0], gradient="finite differences")
+    assert np.isnan(result.standard_errors("likelihood")).all() and "lacks" in result.notes[-1]
+
+
 def test_a_half_that_the_graph_cannot_see_leaves_a_note():
     variances = np.full(200, 1.0) + X[:, 1] ** 2 / 100
     result = tw.minimize(lambda w: np.sum(((X @ w - NORMAL) ** 2 / (2 * variances))[:80]), [0, 0])

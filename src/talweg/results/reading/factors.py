@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from talweg import graph
 from talweg.backends.interpreter import evaluate
 from talweg.graph import Node
 from talweg.graph import elementwise as e
+from talweg.results.covariance import Undefined
 from talweg.results.reading.normal_form import linear_chain, scaled
 from talweg.results.reading.squares import Squares
 from talweg.results.reading.terms import Sum, Term
@@ -21,7 +23,22 @@ _PIECES = 3  # the most terms that a loop is taken to add for each observation
 _CUSTOMARY = 1, 2, 1 / math.log(2), 1 / math.log(10)  # −2 log L, and logarithms to other bases
 STRONG = math.log(32)  # Such a ratio of likelihoods misleads at most 0.4% of the time (Royall).
 _FAIR = math.log(8)  # and this one 2%
-_PROOF = 5**2  # in standard deviations, squared
+_PROOF = 5**2 / 2  # that of five standard deviations
+
+
+class Shares(NamedTuple):
+    """Of each observation in tr(H⁻¹·meat) / rank. The scores of a likelihood have its Hessian for
+    their covariance (the information identity), so these add up to the cost's multiple of one."""
+
+    each: np.ndarray
+    freedom: int
+
+    def support(self, multiple: float, other: float) -> float:
+        """The log of the likelihood ratio by which they favour one multiple over the other."""
+        count, total = len(self.each), self.each.sum()
+        variance = max(count * self.each.var() / total**2, 1 / self.freedom)  # of the logarithm
+        misses = np.log(total * count / self.freedom / np.array([multiple, other]))
+        return float(misses[1] ** 2 - misses[0] ** 2) / (2 * variance)
 
 
 def averages(written: Written, term: Term, squares: Squares | None) -> bool:
@@ -164,33 +181,33 @@ def _operands(node: Node, power: int) -> list[tuple[Node, int]]:
     return [(left, power), (right, -power if node.operation is e.divide else power)]
 
 
-def misfit(
-    written: Written, stated: float, measure: Callable[[], tuple[np.ndarray, int] | None]
-) -> float | None:
-    """The multiple of a negative log-likelihood that the cost is, if that is not the `stated` one.
+def check(written: Written, stated: float, measure: Callable[[], Shares | None]) -> list[str]:
+    """That the cost is the `stated` multiple of a negative log-likelihood, with a note if in doubt.
 
-    The graph proposes, and the data decide by the information identity: the scores of a likelihood
-    have its Hessian for their covariance. So each observation's share of tr(H⁻¹·meat) / rank adds
-    up to the multiple. `measure` gives those shares and the degrees of freedom, if there are any.
-    A customary form stands unless the data refute it, and a factor on the whole cost if they favour
-    it fairly. One inside the sum, where distributions have their own, needs their proof.
+    The graph proposes, and the data decide. A customary form stands unless the data refute it, and
+    a factor on the whole cost if they favour it fairly. One inside the sum, where distributions
+    have their own, needs their proof.
     """
     usual, others = customary(written), multiples(written)
     if usual == stated or not (usual or (others and stated not in others)):
-        return None
-    if not (measured := measure()):
-        return usual
-    shares, freedom = measured
-    variance = max(len(shares) * shares.var() / shares.sum() ** 2, 1 / freedom)
-    found = shares.sum() * len(shares) / freedom
-
-    def distance(multiple: float) -> float:
-        """Squared, in standard deviations of the logarithm."""
-        return float(np.log(found / multiple) ** 2 / variance)
-
-    if usual:
-        return usual if distance(usual) - distance(stated) < 2 * STRONG else None
-    nearest = min(sorted(others), key=distance)
-    is_whole = math.isclose(nearest, abs(_outermost(written)), rel_tol=1e-6)
-    needed = 2 * _FAIR if is_whole else _PROOF
-    return nearest if distance(stated) - distance(nearest) > needed else None
+        return []
+    shares = measure()
+    supports = {
+        each: shares.support(each, stated) if shares else 0.0
+        for each in ([usual] if usual else sorted(others))
+    }
+    multiple = max(supports, key=supports.__getitem__)
+    is_whole = math.isclose(multiple, abs(_outermost(written)), rel_tol=1e-6)
+    wanted = "−log L" if stated == 1 else "−2 log L"
+    needed = _FAIR if is_whole else _PROOF
+    if supports[multiple] > (-STRONG if usual else needed):
+        raise Undefined(
+            f"by its factors the cost is {multiple / stated:.3g} times {wanted}, and the spread "
+            "of its slopes does not show otherwise"
+        )
+    if is_whole and supports[multiple] > -STRONG:
+        return [
+            f"The standard errors hold only if the factor {multiple:.3g} on the cost is a part "
+            f"of {wanted}, which the data do not show."
+        ]
+    return []

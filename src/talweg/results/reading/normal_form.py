@@ -215,4 +215,6 @@ def innermost(cost: Node, parameters: Sequence[Node]) -> tuple[Node, list[Node]]
         elif not node.linear_group(moving):
             break
         (node,) = below
-    return (around[-1].inputs[0] if around else cost), around
+    if not around or linear_chain(node, moving)[-1] in parameters:  # as in n·log(w)
+        return cost, []
+    return around[-1].inputs[0], around
