@@ -1,8 +1,8 @@
-"""Errors under constraints are those of the same model, written without any."""
+"""Errors under constraints are those of the same model without any, and rounded kinks are kinks."""
 
 import numpy as np
 import pytest
-from scipy import optimize
+from scipy import optimize, special
 
 import talweg as tw
 from tests.regression import DATA, START, X, Y, squared
@@ -66,3 +66,34 @@ def test_a_fixed_parameter_is_known():
     for method in ("wald", "profile"):
         expected = np.insert(rest.intervals("least_squares", method=method), 1, 0.5, axis=1)
         assert result.intervals("least_squares", method=method) == pytest.approx(expected)
+
+
+DESIGN, NOISE = np.c_[np.ones(2000), random.randn(2000)], random.randn(2000)
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        lambda r: np.sqrt(r**2 + 1e-8),
+        lambda r: special.huber(1e-4, r) / 1e-4,
+        lambda r: np.logaddexp(1e4 * r, -1e4 * r) / 1e4,
+    ],
+)
+def test_a_rounded_absolute_loss_has_the_errors_of_a_median(loss):
+    result = tw.minimize(lambda w: np.sum(loss(DESIGN @ w - NOISE)), [0.0, 0.0])
+    expected = np.sqrt(np.pi / 2 * np.linalg.inv(DESIGN.T @ DESIGN).diagonal())
+    assert result.standard_errors() == pytest.approx(expected, rel=0.2)
+    assert "Secants" in result.notes[-1]
+    result.standard_errors("likelihood")
+    assert "unreliable" in result.notes[-1]
+
+
+def test_a_cost_that_raises_within_an_error_of_its_minimum():
+    y = NOISE[:50] - np.mean(NOISE[:50])
+
+    def cost(w):
+        if w < -0.01:
+            raise ValueError("too low")
+        return np.sum(np.exp(w) - np.exp(y) * w / np.mean(np.exp(y)))
+
+    assert tw.minimize(cost, 0.0).standard_errors("likelihood") == pytest.approx(50**-0.5)

@@ -33,6 +33,7 @@ _USES = {
     "least_squares": " if the noise is the same everywhere",
     "chi_square": " if the cost is a χ²",
 }
+_ROUGH = "The cost is far from a parabola within the standard errors"
 
 
 class Minimum:
@@ -73,8 +74,7 @@ class Minimum:
             raise Undefined("a constraint has kinks")
         self.require_interior()
         if kind == "sandwich":
-            codes = None if clusters is None else self.observations.codes(clusters)
-            found = sandwich(self.observations, self.information, codes)
+            found = self._sandwich(None if clusters is None else self.observations.codes(clusters))
         elif self.is_on_kinks:
             raise Undefined("the cost has kinks at its minimum, and no curvature there")
         else:
@@ -148,6 +148,27 @@ class Minimum:
             )
         return information.by_hessian(problem, self.point, gauss_newton)
 
+    def _is_rough(self, found: Covariance) -> bool:
+        """Whether errors from the Hessian are in doubt, as at the rounded kink of √(r² + ε)."""
+        problem = self.problem
+        if problem.cost.is_least_squares or not problem.is_exact or self.is_on_kinks:
+            return False
+        return isinstance(found, DenseCovariance) and information.is_rough(
+            problem, self.point, found
+        )
+
+    def _sandwich(self, clusters: np.ndarray | None) -> Covariance:
+        found = sandwich(self.observations, self.information, clusters)
+        if not self._is_rough(found):
+            return found
+        advice = "They are unreliable, so use bootstrap intervals"
+        with contextlib.suppress(Undefined):
+            if (secants := self._secants()).rank == self.information.rank:
+                found = sandwich(self.observations, secants, clusters)
+                advice = "Secants take the place of its Hessian"
+        found.notes.append(f"{_ROUGH} (sandwich). {advice}.")
+        return found
+
     def _least_squares(self) -> Covariance:
         squares, notes = self.observations.squares or self.observations.implied_squares(), []
         if not squares:
@@ -175,6 +196,8 @@ class Minimum:
         known = self._gauss_newton if kind == "chi_square" else self._hessian
         notes += noise.check_size(observations, kind, known.rank)
         found = _multiple(known, noise.MULTIPLES[kind] * self.problem.cost.setting.scale, notes)
+        if self._is_rough(found):
+            found.notes.append(f"{_ROUGH} ({kind}). They are unreliable, so use profile intervals.")
         if not self.is_penalised:
             found.measures = self._measures(kind, known.rank)
         return found

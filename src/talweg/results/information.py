@@ -13,11 +13,13 @@ from talweg.numerics.curvature import stand_in_scale
 from talweg.numerics.dense import Dense
 from talweg.numerics.problem import Point, Problem
 from talweg.optimality.active import Active, active_constraints
-from talweg.results.covariance import Undefined
+from talweg.results.covariance import DenseCovariance, Undefined
 
 _FAINT = 1e-5  # of a gradient's length: more of it along the level directions leaves no error
 _TOUCH = 1e-6  # of the move that changes the cost by its size: how near a kink is at the minimum
 _WINDOW = 1.5  # Hall and Sheather's bandwidth, in deviations of the gradient, is about this · ⁶√n
+_STRIDE = 0.5  # standard errors, over which a smooth sum's curvature changes by the order of 1/n
+_ROUGH = 0.2  # the relative change from which intervals fall clearly short
 _RESCALINGS = 12
 _DEPENDENT = 1e-9  # the sine of an angle between constraints, below which it is rounding
 _ON_CONSTRAINTS = 1e3  # by which the multipliers add to the error of a curvature
@@ -104,6 +106,21 @@ def is_on_kinks(problem: Problem, point: Point) -> bool:
     return bool(np.linalg.norm(missed / scale) > np.linalg.norm(expected / scale) + noise)
 
 
+def is_rough(problem: Problem, point: Point, covariance: DenseCovariance) -> bool:
+    """Whether the Hessian fails to predict the gradient over a move that other data would make.
+
+    If kinks are rounded over less than that, the few observations in them have all the curvature.
+    """
+    x, (lower, upper) = point.x, problem.box
+    move = np.sqrt(np.nan_to_num(covariance.variances))
+    step = covariance.axes @ move
+    room = np.minimum(x - lower, upper - x)[step != 0] / np.abs(step[step != 0])
+    stride = _STRIDE * room.min(initial=1)
+    expected = problem.curvature(x, step[:, None])[:, 0]
+    missed = _response(problem, x, stride * step) / stride - expected
+    return bool(np.linalg.norm(missed @ covariance.axes) > _ROUGH * np.linalg.norm(move))
+
+
 def by_secants(
     problem: Problem, point: Point, spread: Callable[[np.ndarray], np.ndarray], count: int
 ) -> Information:
@@ -149,4 +166,7 @@ def by_secants(
 
 
 def _response(problem: Problem, x: np.ndarray, step: np.ndarray) -> np.ndarray:
-    return (problem.evaluate(x + step).gradient - problem.evaluate(x - step).gradient) / 2
+    try:
+        return (problem.evaluate(x + step).gradient - problem.evaluate(x - step).gradient) / 2
+    except Exception:  # The cost may refuse points to which the fit never went.
+        return np.full(x.size, np.nan)
