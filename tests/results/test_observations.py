@@ -235,6 +235,12 @@ def line(w):
         (lambda w: np.sum(np.mean(POWERS * line(w), axis=1) ** 2), "least_squares", "moment"),
         (lambda w: np.sum(np.r_[line(w), 9 * (w - 5)] ** 2), "sandwich", "outside"),
         (lambda w: np.sum((line(w) / 2) ** 2) / 118, "chi_square", "mean"),
+        (lambda w: sum(r @ r for r in np.split(line(w) / 2, [50])) / 120, "chi_square", "mean"),
+        (
+            lambda w: -np.dot([0.3, 0.5, 0.2], special.log_softmax(np.r_[0, w])),
+            "likelihood",
+            "mean",
+        ),
         (lambda w: sum(np.log(np.cosh(r)) for r in line(w)[:30]) / 30, "likelihood", "mean"),
         (lambda w: np.exp(np.mean(np.log(np.cosh(line(w))))), "likelihood", "exponential"),
     ],

@@ -38,6 +38,7 @@ def intervals(
         rank, loose = information.rank, information.is_loose()
     freedom = observations.freedom(rank, codes)
     require_independent(observations, information)
+    notes = observations.check_unmixed() if codes is None else []
     codes = np.cumsum(observations.live) - 1 if codes is None else codes
     units = int(codes.max()) + 1
     blocks = _draws(units, resamples, max(1, _BLOCK // len(codes)), seed)
@@ -49,7 +50,9 @@ def intervals(
     reach = math.sqrt(units / freedom) * quantile((1 + level) / 2, freedom)
     tail = math.erfc(reach / math.sqrt(2)) / 2
     ends = np.where(loose, np.nan, np.quantile(kept, [tail, 1 - tail], axis=0))
-    return ends, [f"{lost}, and are left out."] if len(kept) < resamples else []
+    if len(kept) < resamples:
+        notes.append(f"{lost}, and are left out.")
+    return ends, notes
 
 
 def _draws(units: int, resamples: int, most: int, seed: int) -> Iterator[np.ndarray]:

@@ -170,13 +170,14 @@ class Minimum:
         return found
 
     def _least_squares(self) -> Covariance:
-        squares, notes = self.observations.squares or self.observations.implied_squares(), []
+        squares = self.observations.squares or self.observations.implied_squares()
         if not squares:
             raise Undefined(
                 "the cost is not seen to be a sum of squares. If it is one, give its residuals "
                 "to least_squares"
             )
         self.observations.require_own_data()
+        notes = self.observations.check_unmixed()
         if not (self.problem.cost.is_least_squares or self.problem.is_quadratic):
             notes += ["The full Hessian stands in for the Gauss-Newton matrix of this cost."]
         known = self._gauss_newton

@@ -27,7 +27,7 @@ from talweg.objective.programs.jacobian import SparseJacobian
 from talweg.objective.programs.sparse_hessian import all_rows
 from talweg.objective.residuals import ResidualCost, sum_of_squares
 from talweg.results.covariance import Undefined
-from talweg.results.reading import projections, squares
+from talweg.results.reading import mixing, projections, squares
 from talweg.results.reading.normal_form import unsettled
 from talweg.results.reading.samples import OVER_PAIRS, Sample, samples_of
 from talweg.results.reading.squares import Squares
@@ -85,6 +85,12 @@ class Observations:
         if any(term.size > written.stored > 0 for term in tables):
             raise Undefined(OVER_PAIRS)
         self._require_no_moments()
+
+    def check_unmixed(self) -> list[str]:
+        """Clusters allow for mixing, and `absorbed` for that of a projection."""
+        if not self.written or self.has_rows or self.absorbed:
+            return []
+        return mixing.check(self.written)
 
     def _require_no_moments(self) -> None:
         """Residuals that have lost most of their dimensions are sums, spread out again."""

@@ -34,7 +34,7 @@ def sandwich(
         notes.append(f"With {few}, the sandwich's errors tend to be too small.")
     if clusters is None:
         correction, widening = 1.0, math.sqrt(count / freedom)
-        notes += observations.notes
+        notes += observations.check_unmixed() + observations.notes
     else:
         correction, widening = (freedom + 1) / freedom * (count - 1) / (count - fitted), 1.0
     found: Covariance

@@ -49,8 +49,10 @@ def averages(written: Written, term: Term, squares: Squares | None) -> bool:
         return True
     # A length of 2 cannot be told from the halves that formulas are full of.
     count = int(live.sum())
-    freedom = count - written.x.size if squares else count  # as in a reduced χ²
-    counts = [n for n in (term.size, 2 * term.size, count, freedom, *term.shape) if n > 2]
+    lengths = [term.size, 2 * term.size, count, *term.shape]
+    if squares:  # as in a reduced χ², also of several data sets
+        lengths += [squares.residuals, count - written.x.size, squares.residuals - written.x.size]
+    counts = [n for n in lengths if n > 2]
     above, below = ([n for n, power in term.factors if power == side] for side in (1, -1))
     is_divided = written.among(below, counts) or written.among(above, [1 / n for n in counts])
     return is_divided and not written.among(above, [term.size, term.size / 2, *counts])
@@ -58,8 +60,9 @@ def averages(written: Written, term: Term, squares: Squares | None) -> bool:
 
 def is_mean(written: Written, squares: Squares | None) -> bool:
     """Whether the cost divides a sum by the number of its elements."""
-    if arrays := [term for term in written.terms if term.is_observed and term.size > 2]:
-        return any(averages(written, term, squares) for term in arrays)
+    if arrays := [term for term in written.terms if term.size > 2]:
+        observed = [term for term in arrays if term.is_observed]
+        return any(averages(written, term, squares) for term in observed or arrays)
     if (most := len(written.terms)) <= 2:
         return False
     # A Python loop adds them one by one, and then its count divides them all.
