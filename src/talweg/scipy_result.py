@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import OptimizeResult
 
-from talweg.results.inference import inverse_hessian
+from talweg.results.information import inverse_hessian
 
 
 class InverseHessian(np.ndarray):

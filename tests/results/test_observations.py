@@ -47,6 +47,7 @@ SQUARES = {
     "weighted dot": lambda w: (USED * (r := curve(w, T) - Y)) @ r,
     "product": lambda w: np.sum(USED * (r := curve(w, T) - Y) * r),
     "norm": lambda w: np.linalg.norm(curve(w, t) - y),
+    "cube root": lambda w: np.sum((curve(w, t) - y) ** 2) ** (1 / 3),
     "rmse": lambda w: 7 * np.sqrt(np.mean((curve(w, t) - y) ** 2)),
     "halves": lambda w: sum(np.sum((curve(w, t[k::2]) - y[k::2]) ** 2) for k in (0, 1)),
     "loop": lambda w: sum((curve(w, a) - b) ** 2 for a, b in zip(t, y, strict=True)),

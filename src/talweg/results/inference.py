@@ -12,20 +12,17 @@ import numpy as np
 
 from talweg.numerics.lifting import lifting
 from talweg.numerics.problem import Point, Problem, Tally
-from talweg.numerics.tolerances import rounding
 from talweg.numerics.work import MOST_DENSE
-from talweg.optimality.active import active_constraints
 from talweg.optimality.edges import is_against_edge
 from talweg.results import information, noise
 from talweg.results.covariance import Covariance, DenseCovariance, Undefined
-from talweg.results.information import Information
+from talweg.results.information import MOST_PARAMETERS, Information, require_unchanged
 from talweg.results.observations import Observations
 from talweg.results.reading.factors import Shares
-from talweg.results.sandwich import meat, sandwich, shares
+from talweg.results.sandwich import are_few, meat, sandwich, shares
 from talweg.results.sparse import SparseCovariance, SparseInverse
 
 KINDS = ("sandwich", "likelihood", "least_squares", "chi_square")
-MOST_PARAMETERS = 5000
 ADVICE = " Use the kind"
 _USES = {
     "sandwich": "",
@@ -161,9 +158,9 @@ class Minimum:
         found = sandwich(self.observations, self.information, clusters)
         if not self._is_rough(found):
             return found
-        advice = "They are unreliable, so use bootstrap intervals"
+        rank, advice = self.information.rank, "They are unreliable, so use bootstrap intervals"
         with contextlib.suppress(Undefined):
-            if (secants := self._secants()).rank == self.information.rank:
+            if not are_few(self.observations, rank) and (secants := self._secants()).rank == rank:
                 found = sandwich(self.observations, secants, clusters)
                 advice = "Secants take the place of its Hessian"
         found.notes.append(f"{_ROUGH} (sandwich). {advice}.")
@@ -237,37 +234,3 @@ def _multiple(
         variances = np.full(known.rank, dispersion)
         found = DenseCovariance(information=known, axes=known.root, variances=variances)
     return dataclasses.replace(found, dispersion=dispersion, notes=notes, freedom=freedom)
-
-
-def inverse_hessian(problem: Problem, point: Point) -> np.ndarray:
-    """Zero for parameters that equal bounds fix, and NaN for the rest if there is no inverse.
-
-    Under active constraints it is Z(ZᵀHZ)⁻¹Zᵀ, for the Lagrangian's H and the moves Z that keep to
-    them.
-    """
-    size, (lower, upper) = point.x.size, problem.box
-    if size > MOST_PARAMETERS:
-        raise ValueError(f"An inverse Hessian is limited to {MOST_PARAMETERS:,} parameters.")
-    problem = dataclasses.replace(problem, tally=Tally())
-    inverse, free = np.zeros((size, size)), np.ix_(lower < upper, lower < upper)
-    with np.errstate(all="ignore"):
-        require_unchanged(problem, point, "the inverse Hessian")
-        hessian = problem.cost.hessian(point.x)
-        hessian = (hessian + hessian.T) / 2
-        try:
-            if not (active := active_constraints(problem, point)):
-                inverse[free] = np.linalg.inv(hessian[free])
-                return inverse
-            moves = information.tangents_of(active, np.where(lower < upper, 1, np.inf))
-            return moves @ np.linalg.solve(moves.T @ (hessian + active.curvature) @ moves, moves.T)
-        except np.linalg.LinAlgError:
-            inverse[free] = np.nan
-            return inverse
-
-
-def require_unchanged(problem: Problem, point: Point, wanted: str) -> None:
-    if not abs(problem.evaluate(point.x).value - point.value) <= 1e3 * rounding(problem, point):
-        raise ValueError(
-            f"The data or the cost has changed since the fit, so {wanted} would be wrong. "
-            "Ask before changing it, or fit again."
-        )

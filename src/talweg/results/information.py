@@ -11,10 +11,12 @@ import numpy as np
 
 from talweg.numerics.curvature import stand_in_scale
 from talweg.numerics.dense import Dense
-from talweg.numerics.problem import Point, Problem
+from talweg.numerics.problem import Point, Problem, Tally
+from talweg.numerics.tolerances import rounding
 from talweg.optimality.active import Active, active_constraints
 from talweg.results.covariance import DenseCovariance, Undefined
 
+MOST_PARAMETERS = 5000  # of a dense inverse
 _FAINT = 1e-5  # of a gradient's length: more of it along the level directions leaves no error
 _TOUCH = 1e-6  # of the move that changes the cost by its size: how near a kink is at the minimum
 _WINDOW = 1.5  # Hall and Sheather's bandwidth, in deviations of the gradient, is about this · ⁶√n
@@ -170,3 +172,37 @@ def _response(problem: Problem, x: np.ndarray, step: np.ndarray) -> np.ndarray:
         return (problem.evaluate(x + step).gradient - problem.evaluate(x - step).gradient) / 2
     except Exception:  # The cost may refuse points to which the fit never went.
         return np.full(x.size, np.nan)
+
+
+def inverse_hessian(problem: Problem, point: Point) -> np.ndarray:
+    """Zero for parameters that equal bounds fix, and NaN for the rest if there is no inverse.
+
+    Under active constraints it is Z(ZᵀHZ)⁻¹Zᵀ, for the Lagrangian's H and the moves Z that keep to
+    them.
+    """
+    size, (lower, upper) = point.x.size, problem.box
+    if size > MOST_PARAMETERS:
+        raise ValueError(f"An inverse Hessian is limited to {MOST_PARAMETERS:,} parameters.")
+    problem = dataclasses.replace(problem, tally=Tally())
+    inverse, free = np.zeros((size, size)), np.ix_(lower < upper, lower < upper)
+    with np.errstate(all="ignore"):
+        require_unchanged(problem, point, "the inverse Hessian")
+        hessian = problem.cost.hessian(point.x)
+        hessian = (hessian + hessian.T) / 2
+        try:
+            if not (active := active_constraints(problem, point)):
+                inverse[free] = np.linalg.inv(hessian[free])
+                return inverse
+            moves = tangents_of(active, np.where(lower < upper, 1, np.inf))
+            return moves @ np.linalg.solve(moves.T @ (hessian + active.curvature) @ moves, moves.T)
+        except np.linalg.LinAlgError:
+            inverse[free] = np.nan
+            return inverse
+
+
+def require_unchanged(problem: Problem, point: Point, wanted: str) -> None:
+    if not abs(problem.evaluate(point.x).value - point.value) <= 1e3 * rounding(problem, point):
+        raise ValueError(
+            f"The data or the cost has changed since the fit, so {wanted} would be wrong. "
+            "Ask before changing it, or fit again."
+        )

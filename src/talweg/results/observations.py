@@ -218,7 +218,8 @@ class Observations:
         (samples, lone), weights, start = self._samples, dict[Term, Node](), 0
         u = graph.leaf("weights of the observations", self.live.shape)
         for sample in samples:
-            own = graph.slice_(u, (range(start, start := start + sample.live.size),))
+            own = graph.slice_(u, (range(start, start + sample.live.size),))
+            start += own.size
             weights |= {term: graph.reshape(own, layout) for term, layout in sample.terms.items()}
             if sample.shared:
                 mean = graph.sum_(own * graph.constant(sample.live / sample.live.sum()))

@@ -29,7 +29,7 @@ def sandwich(
     count, freedom = int(observations.live.sum()), observations.freedom(known.rank, clusters)
     fitted = count - freedom if clusters is None else known.rank
     notes = []
-    if count < max(_FEW, _FEW_EACH * fitted):
+    if are_few(observations, fitted):
         few = f"{count:,} observations for {fitted:,} parameters"
         notes.append(f"With {few}, the sandwich's errors tend to be too small.")
     if clusters is None:
@@ -45,6 +45,10 @@ def sandwich(
         axes, variances = _factored(observations, known.root, clusters)
         found = DenseCovariance(information=known, axes=axes, variances=correction * variances)
     return replace(found, notes=notes, freedom=freedom, widening=widening)
+
+
+def are_few(observations: Observations, parameters: int) -> bool:
+    return bool(observations.live.sum() < max(_FEW, _FEW_EACH * parameters))
 
 
 def shares(observations: Observations, known: Information) -> Shares | None:
@@ -115,7 +119,8 @@ def meat(
         if clusters is None:
             products += scores.T @ scores
         else:
-            np.add.at(sums, clusters[done : (done := done + len(scores))], scores)
+            np.add.at(sums, clusters[done : done + len(scores)], scores)
+            done += len(scores)
     if clusters is None:
         return products - np.outer(total, total) / live.sum()
     sums -= np.outer(np.bincount(clusters, live), total / live.sum())

@@ -97,75 +97,6 @@ def with_products_apart(cost: Node, parameters: tuple[Node, ...]) -> Node:
 
 
 @lru_cache(maxsize=32)
-def with_priors_apart(cost: Node, parameters: tuple[Node, ...]) -> Node:
-    """The same cost, in which a penalty or a prior that was joined to the residuals, as in
-    `np.concatenate([r, 3 * w]) ** 2`, has a square of its own."""
-
-    def rule(node: Node) -> Node:
-        below = _elementwise_below(node) if node.operation is e.square else []
-        joins = [each for each in below if each.operation is graph.assemble]
-        return _apart(node, joins[0], parameters) if len(joins) == 1 else node
-
-    return graph.rewrite([cost], rule=rule)[0]
-
-
-def _elementwise_below(node: Node) -> list[Node]:
-    """`node` and the arrays from which it is computed element by element, inputs first."""
-    found, ahead = {node}, [node]
-    while ahead:
-        if isinstance((each := ahead.pop()).operation, e.Elementwise):
-            ahead += (new := {x for x in each.inputs if x.shape == node.shape} - found)
-            found |= new
-    ends = {x for each in found for x in each.inputs} - found
-    return [each for each in graph.walk([node], stop=ends) if each in found]
-
-
-def _apart(square: Node, joined: Node, parameters: tuple[Node, ...]) -> Node:
-    (residual,), (shape, windows) = square.inputs, joined.detail
-    order = graph.walk([residual])
-    moving, linear = graph.dependents(order, parameters), proportional(order, parameters)
-    is_plain = scaled(residual, moving)[1] is joined
-
-    def is_prior(piece: Node) -> bool:
-        """A prior has one element for each of some parameters. Inside a prediction, such a piece
-        is more likely its initial value, unless it has a strength."""
-        chain = linear_chain(piece, moving)
-        is_own = chain[-1] in parameters and all(x.size >= piece.size for x in chain)
-        is_own &= not any(x.operation in (graph.contract, graph.sum_) for x in chain)
-        has_strength = any(x.operation in (e.multiply, e.divide) for x in chain)
-        return (is_own or piece in linear) if is_plain else (is_own and has_strength)
-
-    parts = [*zip(joined.inputs, windows, strict=True)]
-    priors = [part for part in parts if is_prior(part[0])]
-    others = [part for part in parts if part not in priors]
-    is_disjoint = sum(piece.size for piece in joined.inputs) <= joined.size
-    if not (priors and is_disjoint and any(piece in moving for piece, _ in others)):
-        return square
-
-    def together(parts: list[tuple[Node, tuple[int | range, ...]]]) -> Node:
-        return graph.assemble([piece for piece, _ in parts], shape, [window for _, window in parts])
-
-    taken = together([(graph.full(piece.shape, 1), window) for piece, window in priors])
-    (rest,) = graph.rewrite([residual], {joined: together(others)})
-    squares = [(_within(square, joined, *part), part[1]) for part in priors]
-    return e.square(e.select(e.equal(taken, 0), rest, 0)) + together(squares)
-
-
-def _within(node: Node, joined: Node, piece: Node, window: tuple[int | range, ...]) -> Node:
-    """The elements of `node` that come from one piece of `joined`."""
-    new = {joined: piece}
-    for each in _elementwise_below(node):
-        if not new.keys().isdisjoint(each.inputs) and each is not joined:
-            inputs = [new[x] if x in new else _part(x, node.shape, window) for x in each.inputs]
-            new[each] = each.operation.rebuild(each, inputs)
-    return new[node]
-
-
-def _part(node: Node, shape: tuple[int, ...], window: tuple[int | range, ...]) -> Node:
-    return graph.slice_(graph.broadcast(node, shape), window) if node.shape else node
-
-
-@lru_cache(maxsize=32)
 def settled(cost: Node, parameters: tuple[Node, ...], has_rows: bool) -> tuple[Node, list[Node]]:
     """The cost with its guards decided by two further sets of parameters, and their leaves.
 
@@ -210,7 +141,7 @@ def innermost(cost: Node, parameters: Sequence[Node]) -> tuple[Node, list[Node]]
     while isinstance(node.operation, e.Elementwise):
         if len(below := moving.intersection(node.inputs)) > 1:
             break
-        if node.operation in (e.sqrt, e.log, e.exp):
+        if node.operation in (e.sqrt, e.power, e.log, e.exp):
             around.append(node)
         elif not node.linear_group(moving):
             break

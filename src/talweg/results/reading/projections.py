@@ -77,8 +77,8 @@ def _leverage(written: Written, part: Node, array: Node, live: dict[Node, Node])
     factor, near = (once @ twice) / (once @ once), _ROUNDING * np.linalg.norm(r)
     if not np.linalg.norm(twice - factor * once) < _ROUNDING * np.linalg.norm(twice):
         return 0
-    is_kept = abs((once / factor - z) @ r) < near
-    if not (is_kept or abs(once @ r / factor) < near):
+    is_complement = abs((once / factor - z) @ r) < near  # whether H is 1 − Q
+    if not (is_complement or abs(once @ r / factor) < near):
         return 0
     vectors = np.eye(size) if width == size else random.choice([-1, 1], (size, width)) / width**0.5
     (images,) = graph.batch([back(probe)], {probe: probes}, width)
@@ -87,4 +87,5 @@ def _leverage(written: Written, part: Node, array: Node, live: dict[Node, Node])
     if written.cost.formula.weighted:
         counts &= WEIGHT > 0
     pieces = written.pieces([diagonal, counts], x, {probes: vectors.reshape(probes.shape)})
-    return abs(sum(np.nansum(is_kept - q[mask] / factor) for q, mask in pieces))
+    diagonals = (q[mask] / factor for q, mask in pieces)
+    return sum(np.nansum(1 - q if is_complement else q) for q in diagonals)

@@ -100,7 +100,8 @@ def _tables(written: Written) -> Iterator[tuple[Table, np.ndarray | float]]:
     for whole, rows in flat_tables(written, written.terms):
         weights, count = None, len(whole.value)
         if data and data.weights is not None:
-            weights = np.repeat(data.weights[done : (done := done + rows)], count // rows)
+            weights = np.repeat(data.weights[done : done + rows], count // rows)
+            done += rows
         for chunk in (np.s_[start : start + _CHUNK] for start in range(0, count, _CHUNK)):
             live = whole.weight[chunk] != 0
             if weights is not None:

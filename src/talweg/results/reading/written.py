@@ -13,6 +13,7 @@ from talweg.graph import Kind, Node, Shape
 from talweg.objective import TracedCost
 from talweg.objective.verified import VerifiedCost
 from talweg.results.reading import normal_form
+from talweg.results.reading.priors import with_priors_apart
 from talweg.results.reading.terms import sum_of
 
 
@@ -37,7 +38,7 @@ class Written:
         estimates = dict(zip(leaves, [*arrays, *arrays], strict=True))
         node = normal_form.with_plain_squares(node, parameters)
         node = normal_form.with_products_apart(node, parameters)
-        node = normal_form.with_priors_apart(node, parameters)
+        node = with_priors_apart(node, parameters)
         inner, around = normal_form.innermost(node, parameters)
         if around and is_whole and not has_rows:
             known = cost.captured | estimates | dict(zip(parameters, arrays, strict=True))
