@@ -62,6 +62,11 @@ def test_dates_and_durations_of_any_type_count_days(column):
         model.predict(pd.DataFrame({"when": [1, 2]}))
 
 
+def test_a_time_of_day_is_a_share_of_a_day():
+    clock = pd.date_range("2024", periods=6, freq="90min").time
+    assert Regressor().fit(pd.DataFrame({"at": clock}), np.arange(6)).coef_ == pytest.approx([16])
+
+
 def test_an_array_of_dates_is_refused():
     with pytest.raises(TypeError, match="in a data frame"):
         Regressor().fit(DAYS.to_numpy()[:, None], np.arange(6))

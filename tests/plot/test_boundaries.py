@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
 from talweg import plot
@@ -61,3 +62,10 @@ def test_a_date_can_be_an_axis_and_a_category_cannot():
     assert edges(plot.boundary(model, x, Y))[:, 0] == pytest.approx(20, abs=0.3)
     with pytest.raises(ValueError, match="'site' is a category"):
         plot.boundary(model, x, Y, columns=("day", "site"))
+
+
+def test_a_polars_frame_may_mix_durations_and_numbers():
+    x = pl.DataFrame({"wait": np.arange(60).astype("m8[D]").astype("m8[ms]"), "level": X[:, 0]})
+    ax = plot.boundary(lambda rows: rows["wait"].dt.total_days() >= 20, x, Y)
+    assert edges(ax)[:, 0] == pytest.approx(20, abs=0.3)
+    assert ax.get_xlabel() == "wait (days)"

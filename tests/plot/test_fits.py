@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -29,6 +31,13 @@ def test_a_column_of_dates_gets_its_curve_and_band_on_a_calendar():
     outline = ax.collections[-1].get_paths()[0].vertices
     assert np.unique(outline[outline[:, 0] == 13, 1]).mean() == pytest.approx(5.7)
     assert "1970" in ax.format_xdata(10)
+
+
+def test_a_pickled_estimator_gets_its_curve_without_a_band():
+    x, y = [[0], [1], [2], [3]], [0, 3, 3, 6]
+    ax = plot.fitted(pickle.loads(pickle.dumps(Regressor().fit(x, y))), x, y)
+    assert ax.lines[0].get_ydata()[-1] == pytest.approx(5.7)
+    assert "no confidence band" in words(ax)
 
 
 def test_several_columns_get_residuals():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from datetime import date, timedelta
+from datetime import date, datetime, time, timedelta
 from typing import Any
 
 import numpy as np
@@ -34,14 +34,14 @@ def encoding_of(frame: Any) -> Encoding | None:
 
 
 def kind_of(column: Any) -> str:
-    """The kind of its `Feature`, in which a duration is a "time"."""
+    """The kind of its `Feature`, in which a duration or a time of day is a "time"."""
     if str(getattr(column, "dtype", "")).startswith(_CATEGORIES):
         return "category"
     values = np.asarray(column)
     first = next(iter(values.flat), None)
     if isinstance(first, np.datetime64 | date) or hasattr(first, "start_time"):  # as a Period has
         return "date"
-    if isinstance(first, np.timedelta64 | timedelta):
+    if isinstance(first, np.timedelta64 | timedelta | time):
         return "time"
     with suppress(TypeError, ValueError):
         values.astype(float, copy=False)
@@ -54,9 +54,16 @@ def numbers(column: Any, kind: str) -> np.ndarray:
     if kind == "number":
         return np.asarray(column, float)
     if kind == "time":
-        return np.asarray(column, "timedelta64[us]") / _DAY
+        spans = np.asarray(column)
+        if spans.dtype == object:
+            spans = np.vectorize(_since_midnight, [object])(spans)
+        return spans.astype("timedelta64[us]") / _DAY
     starts = getattr(getattr(column, "array", None), "start_time", column)
     return (np.asarray(starts, "datetime64[us]") - np.datetime64(EPOCH)) / _DAY
+
+
+def _since_midnight(item: Any) -> Any:
+    return datetime.combine(date.min, item, None) - datetime.min if isinstance(item, time) else item
 
 
 def restored(values: np.ndarray, kind: str) -> np.ndarray:

@@ -31,7 +31,7 @@ def boundary(
     x, y = computed(x), computed(y)
     if hasattr(x, "tocsr"):
         raise ValueError("A boundary needs a dense table x, and this is sparse. Give x.toarray().")
-    if np.ndim(x) != 2 or np.shape(y) != np.shape(x)[:1] or not len(x):
+    if len(np.shape(x)) != 2 or np.shape(y) != np.shape(x)[:1] or not len(x):
         raise ValueError(
             "A boundary needs a dense table x and a class in y for each row, "
             f"but their shapes are {np.shape(x)} and {np.shape(y)}."

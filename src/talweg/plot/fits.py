@@ -216,6 +216,9 @@ def _draw_band(
     if level is None:
         return
     require_fraction("level", level)
+    if result._problem is None:
+        style.remark(ax, ["no confidence band: a pickled or copied fit has lost its data"])
+        return
     ends = np.asarray(ax.lines[-1].get_xdata())[[0, -1]]
     grid, covariance = np.linspace(ends[0], ends[1], 400), result._covariance(kind, clusters)
     with np.errstate(all="ignore"):
