@@ -213,6 +213,22 @@ def test_a_network_learns_its_targets_in_any_units(loss, units):
     assert Regressor(loss, hidden=16, early_stopping=True).fit(x, y).score(x, y) > 0.9
 
 
+@pytest.mark.parametrize(
+    ("loss", "weight"), [("absolute", 1), ("huber", 1), ("quantile", 1), ("squared", 0)]
+)
+def test_a_row_that_the_loss_ignores_does_not_spoil_a_network(loss, weight):
+    x = np.random.default_rng(0).uniform(-1, 1, (300, 2))
+    y, weights = x[:, 0] ** 2, np.r_[weight, np.ones(299)]
+    y[0], x[0] = -1e9, x[0] if weight else 1e6
+    assert Regressor(loss, hidden=16).fit(x, y, weights).score(x[1:], y[1:]) > 0.95
+
+
+def test_a_robust_network_reaches_values_that_are_far_but_no_outliers():
+    x = np.linspace(0, 1, 400)[:, None]
+    y = 1e6 * np.maximum(x[:, 0] - 0.7, 0) + np.cos(np.arange(400))
+    assert Regressor("absolute", hidden=16).fit(x, y).score(x, y) > 0.95
+
+
 def test_partial_fit_of_a_network_does_not_depend_on_the_targets_unit():
     plain, tiny = (Regressor(hidden=8).partial_fit(X, MASS * unit) for unit in (1, 1e-12))
     assert tiny.predict(X) * 1e12 == pytest.approx(plain.predict(X))

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from talweg.data.sampling import positions
-from talweg.models.losses import LOGARITHMIC, Loss
-from talweg.models.scaling import Scaling
+from talweg.models.losses import LOGARITHMIC, ROBUST, Loss
+from talweg.models.scaling import Scaling, winsorised
 
 _PRECISION = 4  # k, from cross-validation on real tables
 _ROWS = 600  # among which neighbours are sought
@@ -30,6 +30,7 @@ def decay(x: Any, y: np.ndarray, weight: Any, scaling: Scaling, loss: Loss, clas
         products = rows @ rows.T
     distances = products.diagonal() - 2 * products  # but for each row's own length
     np.fill_diagonal(distances, np.inf)
+    y = winsorised(y, weight) if loss.name in ROBUST else y
     own, near = y[chosen], y[chosen[distances.argmin(axis=1)]]
     if classify:
         noise = own != near

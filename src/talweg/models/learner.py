@@ -19,9 +19,9 @@ from talweg.models import gram
 from talweg.models.decay import decay
 from talweg.models.duality import TOLERANCE, Dual, Primal, Trial
 from talweg.models.linear import Linear
-from talweg.models.losses import LOGARITHMIC, Loss
+from talweg.models.losses import LOGARITHMIC, ROBUST, Loss
 from talweg.models.predictors import ACTIVATIONS, Curve, Layers, forward
-from talweg.models.scaling import Scaling, moments, scaling
+from talweg.models.scaling import Scaling, moments, scaling, winsorised
 from talweg.numerics.arguments import require_number, whole
 from talweg.numerics.work import FEW
 from talweg.results.result import Result
@@ -257,7 +257,8 @@ class Learner:
                 np.average(v, weights=sample_weight) for v in (y, np.exp(offset - top))
             )
             return math.log(mean / exposure or 1.0) - top, 1.0
-        mean, deviation, _ = (each[0] for each in moments((y - offset)[:, None], sample_weight))
+        y = winsorised(y - offset, sample_weight) if self.loss.name in ROBUST else y - offset
+        mean, deviation, _ = (each[0] for each in moments(y[:, None], sample_weight))
         # A score is in the units of y if the loss is least where they are equal.
         with np.errstate(all="ignore"), suppress(ArithmeticError, ValueError, IndexError):
             at, *beside = (self.loss.function(mean + k * deviation, mean) for k in (0, -0.01, 0.01))

@@ -9,6 +9,7 @@ import numpy as np
 
 REGRESSION = ("squared", "absolute", "huber", "quantile", "poisson", "gamma")
 LOGARITHMIC = ("poisson", "gamma")  # whose score is the logarithm of the mean
+ROBUST = ("absolute", "huber", "quantile")  # which an outlier pulls no harder than a near row
 CLASSIFICATION = ("logistic", "softmax", "hinge")
 
 Derivative = Callable[[np.ndarray, np.ndarray], Any]  # of the scores and targets of many rows
