@@ -6,9 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import pdist
 
 import talweg as tw
 from talweg.driver import checkpoint, loop
+from talweg.objective.programs.quantities import GRADIENT
 from tests.regression import DATA, START, X, Y
 from tests.trace.checking import is_traced
 
@@ -293,3 +295,23 @@ def test_a_larger_budget_gives_a_shrinking_rate_its_earlier_attempts_back(path):
     short, resumed, unbroken = run(1, checkpoint=path), run(90, checkpoint=path), run(90)
     assert short.history.learning_rate[-1] < unbroken.history.learning_rate[-1]
     np.testing.assert_array_equal(resumed.history.params, unbroken.history.params)
+
+
+@pytest.mark.parametrize("last", [10, 40, 90])
+def test_a_run_that_is_compiled_on_the_way_resumes_to_the_same_bits(path, last):
+    random = np.random.default_rng(0)
+    distances, start = pdist(random.normal(size=(200, 5))), random.normal(size=(200, 2))
+
+    def run(**options):
+        return tw.minimize(lambda w: np.sum((pdist(w) - distances) ** 2), start, **options)
+
+    def kill(state):
+        if state.iteration == last:
+            raise Killed
+
+    with pytest.raises(Killed):
+        run(checkpoint=path, callback=kill)
+    unbroken = run()
+    assert unbroken._problem.cost._plan(GRADIENT)[0].native
+    assert not unbroken._problem.cost.changed(spent=None)._plan(GRADIENT)[0].native
+    assert np.array_equal(run(checkpoint=path).params, unbroken.params)

@@ -295,3 +295,32 @@ def test_a_noisy_decay_from_a_rate_that_is_far_too_high(seed, rows):
     )
     assert result.converged
     np.testing.assert_allclose(result.params, expected, rtol=1e-3)
+
+
+def mixture(seed, rows):
+    """Five normal components in four dimensions, which start on five of the rows."""
+    random = np.random.default_rng(seed)
+    X = (
+        random.normal(size=(rows, 4))
+        + 3 * random.normal(size=(5, 4))[random.integers(5, size=rows)]
+    )
+
+    def scores(w):
+        means, logs = w[:40].reshape(2, 5, 4)
+        z = (X[:, None] - means) / np.exp(logs)
+        return special.log_softmax(w[40:]) - (z**2 / 2 + logs).sum(axis=2)
+
+    return X, scores, np.r_[X[:5].ravel(), np.zeros(25)]
+
+
+@pytest.mark.parametrize("seed", [4, 6])
+@pytest.mark.parametrize("method", ["auto", "lbfgs"])
+def test_a_mixture_keeps_its_components_and_ends_promptly(seed, method):
+    X, scores, start = mixture(seed, 5000)
+    result = tw.minimize(lambda w: -special.logsumexp(scores(w), 1).sum(), start, method=method)
+    shares = special.softmax(scores(result.params), axis=1)
+    assert result.converged and shares.sum(axis=0).min() > 50
+    # A minimum is a fixed point of expectation-maximisation.
+    means = shares.T @ X / shares.sum(axis=0)[:, None]
+    assert result.params[:20] == pytest.approx(means.ravel(), abs=1e-5)
+    assert np.sum(result.history.cost < result.cost + 1e-9) < 30

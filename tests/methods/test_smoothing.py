@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from scipy import optimize, sparse
+from scipy import optimize, sparse, special
 
 import talweg as tw
+from talweg.objective.rewrites.smoothing import Kinks
 
 
 def table(rows):
@@ -69,3 +70,8 @@ def test_minima_on_kinks(cost, start, minimiser):
 def test_a_kink_that_is_not_the_minimum_fails_the_check():
     result = tw.minimize(lambda w: 9 * abs(w[0] - w[1]) + abs(w[0] + w[1] - 2), [3, 3], max_iter=0)
     assert not result.converged
+
+
+def test_the_shift_of_a_softmax_is_no_kink():
+    assert not Kinks(tw.compile(special.logsumexp, np.zeros(3)).cost)
+    assert Kinks(tw.compile(lambda w: special.logsumexp(w) + w.max(), np.zeros(3)).cost)

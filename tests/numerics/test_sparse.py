@@ -126,3 +126,15 @@ def test_the_work_of_a_factorisation_is_foreseen(kind):
     options = {"diag_pivot_thresh": 0, "options": {"SymmetricMode": True}}
     counts = np.diff(splu(matrix, "MMD_AT_PLUS_A", **options).L.indptr).astype(float)
     assert 0.3 < multiplications(matrix.tocoo()) / (counts @ counts / 2 + 10 * matrix.nnz) < 4
+
+
+def test_factors_that_fill_in_are_left_to_other_methods(monkeypatch):
+    monkeypatch.setattr(Sparse, "__init__", lambda *_: pytest.fail("it took a sparse step"))
+    random = np.random.default_rng(1)
+    V = random.random((100, 5)) @ random.random((5, 80)) + 0.05 * random.random((100, 80))
+
+    def cost(w):
+        return np.sum((w[:500].reshape(100, 5) @ w[500:].reshape(5, 80) - V) ** 2)
+
+    result = tw.minimize(cost, random.random(900), lower=0)
+    assert result.cost == pytest.approx(np.sum(np.linalg.svdvals(V)[5:] ** 2))  # Eckart and Young

@@ -18,6 +18,7 @@ from talweg.driver.refits import REFITS
 from talweg.driver.starts import NotFinite, Starts
 from talweg.driver.validation import HeldOut
 from talweg.methods import Rule
+from talweg.numerics import work
 from talweg.numerics.problem import Problem
 from talweg.numerics.tolerances import BATCHED_TOLERANCE, TOLERANCE
 from talweg.objective import Cost, Objective
@@ -110,6 +111,8 @@ class Call:
         l1, seed = self.objective.l1, setting.seed or 0
         problem = Problem(cost, given[0], l1, setting.lower, setting.upper, self.tolerance, seed)
         problem.constraints = self.constraints
+        if not isinstance(self.plan.method, Rule) and work.may_compile_later(problem):
+            problem.cost = cost.changed(spent=problem.tally)
         if meter := getattr(type(function), "_meter", None):  # a front's wrapper counts passes
             meter(function, problem)
         bar = Bar(limits, count, "epoch" if self.is_batched else "step", progress)

@@ -202,6 +202,8 @@ def _respond(
     may_jump = run.iteration < budget and (method.takes_shortcuts or (is_stuck and method.may_jump))
     may_jump = may_jump and not problem.cost.random_at  # the check knows only the reported cost
     lower = verdict.escape if may_jump else None
+    if lower is not None and is_stuck and method.takes_shortcuts and _has_been_lower(run, lower):
+        lower = None
     is_end = verdict.status is not Status.STALLED or (is_stuck and lower is None)
     may_search = may_jump and isinstance(method, Auto) and limits.searches and not run.searched
     if is_end and may_search and (found := _search(run, verdict, limits)):
@@ -227,6 +229,12 @@ def _respond(
         return Verdict(Status.STALLED, sentences(verdict.message, advice), verdict.notes)
     run.monitor.refuse(run.iteration, problem.tally.work - passes, alert)
     return Step(run.point, iterations=0)
+
+
+def _has_been_lower(run: Run[State], point: Point) -> bool:
+    """Beside a singularity, rounding lets steps climb back, and escapes would go round for ever."""
+    slight = negligible(run.problem, point)
+    return not run.problem.constraints and run.monitor.lowest < point.value - slight
 
 
 def _search(run: Run[State], verdict: Verdict, limits: Limits) -> Point | None:

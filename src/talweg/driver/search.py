@@ -18,7 +18,6 @@ from talweg.numerics.tolerances import VISIBLE, rounding, sizes
 from talweg.optimality.verdict import Status, Verdict, bound_notes
 
 NOTE = 'The run from the start found no strict minimum, so "auto" also searched from other starts.'
-_MOST_PARAMETERS = 20
 _ROWS = 500  # that stand in for twice as many or more
 _ROUNDS, _STARTS = 4, 250  # in each round
 _AGREEING = 3  # lanes at the lowest end, after which a round that finds none lower is the last
@@ -45,7 +44,7 @@ def leaves_hope(problem: Problem, point: Point, verdict: Verdict) -> bool:
 
 def sample_to_search(problem: Problem, point: Point, verdict: Verdict) -> Problem | None:
     """The problem on few rows, if it is small and does not seem convex."""
-    if point.x.size > _MOST_PARAMETERS or problem.is_quadratic or problem.cost.random_at:
+    if point.x.size > work.SEARCHED or problem.is_quadratic or problem.cost.random_at:
         return None
     small = problem.sample(_ROWS)
     data, is_plateau = small.cost.setting.data, verdict.lost is not None and verdict.limit is None

@@ -74,7 +74,8 @@ class Monitor:
         if not (is_near or point.value < self.floor or iteration.bit_count() == 1):
             return None
         # Refused checks are spaced out, so that they stay a tenth of any run.
-        if self.wasted and self.wasted > work.allowance(problem, decisive=False):
+        is_first = is_near and not self.refusals
+        if self.wasted and not is_first and self.wasted > work.allowance(problem, decisive=False):
             return None
         if is_near and iteration >= self.refused_at + max(self.refusals, self.refused_at // 8):
             return Alert.NEAR

@@ -11,7 +11,7 @@ from talweg.backends.threads import rehearsing
 from talweg.methods import working_set
 from talweg.methods.lbfgs import LBFGS, LBFGSState
 from talweg.methods.method import Method, Step
-from talweg.methods.newton import Newton, NewtonState, has_gauss_newton, steps
+from talweg.methods.newton import Newton, NewtonState, has_gauss_newton
 from talweg.methods.smoothing import Smoothing, SmoothingState, kinks
 from talweg.methods.working_set import WorkingSetState
 from talweg.numerics import sparse, work
@@ -22,6 +22,7 @@ from talweg.numerics.tolerances import negligible
 
 _CHEAP = 20  # iterations of L-BFGS: Newton's method runs throughout if its own take no longer
 _AFTER_SAMPLE = 15  # the most iterations of L-BFGS between a sample's minimum and Newton's method
+_SAMPLE_STEPS = 200  # of Newton's method, at most
 _FIRST_TURN = 6  # iterations of Newton's method, where it takes turns with L-BFGS
 _GLANCE = 2  # iterations of L-BFGS between looks at how fast it converges
 _FAR = 32  # times the iterations so far, that such a look may foresee
@@ -38,6 +39,7 @@ class AutoState:
     resting: LBFGSState | None = None  # during such a turn
     marks: tuple[float, ...] = ()  # the cost at the last three glances at L-BFGS
     sampled_at: int = 0  # the step at which a sample's Hessian last preconditioned L-BFGS
+    is_opening: bool = False  # whether L-BFGS only leads Newton's method away from the start
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,9 @@ class Auto(Method[AutoState]):
         if isinstance(inner, NewtonState):
             step = Newton().advance(problem, point, inner, limit)
             following = _after_newton(problem, step, state, inner)
+            if not (inner.convex or state.turn) and _needs_opening(problem, point):
+                step, following = Step(point, iterations=0), LBFGS().begin(problem, point)
+                state.is_opening = True
         elif isinstance(inner, WorkingSetState):
             step = working_set.advance(problem, point, inner)
             following = _first_method(problem, step.point) if inner.is_over else None
@@ -99,6 +104,16 @@ def _first_method(problem: Problem, point: Point) -> NewtonState | LBFGSState:
     if _prefers_newton(problem, point):
         return NewtonState(has_gauss_newton(problem))
     return LBFGS().begin(problem, point)
+
+
+def _needs_opening(problem: Problem, point: Point) -> bool:
+    """Whether L-BFGS should take the first steps, given that the Hessian is not convex.
+
+    Newton's steps are then longest in the parameters that matter least so far, and they leave a
+    mixture's components without rows. Steps down the gradient move those least.
+    """
+    is_start = len(point.x) > work.SEARCHED and np.array_equal(point.x, problem.start)
+    return is_start and problem.is_exact and not problem.cost.is_least_squares
 
 
 def _exact_newton() -> NewtonState:
@@ -134,9 +149,10 @@ def _after_lbfgs(
     problem: Problem, step: Step, state: AutoState, inner: LBFGSState
 ) -> NewtonState | None:
     point = step.point
-    if inner.has_matrix and not state.sampled_at:  # it began at a sample's minimum
+    if state.is_opening or (inner.has_matrix and not state.sampled_at):  # or it follows a sample
         near = step.halt or (step.decrement or 0) <= 1e4 * negligible(problem, point)
-        return _exact_newton() if near or state.steps >= _AFTER_SAMPLE else None
+        most = len(point.x) if state.is_opening else _AFTER_SAMPLE
+        return _exact_newton() if near or state.steps >= most else None
     is_due = step.halt or state.steps % _GLANCE == 0
     if is_due and (following := _sparse_newton(problem, step, state)):
         state.turn, state.resting = max(2 * state.turn, _FIRST_TURN), inner
@@ -191,11 +207,7 @@ def _solve_sample(problem: Problem, point: Point) -> tuple[Step, NewtonState | L
     sample.tolerance = 0.5 / count  # closer than its own noise, a sample says nothing of the whole
     spare = cost.setting.threads > 1 and bool(data and data.is_local) and problem.is_exact
     with rehearsing(lambda: cost.changed(threads=1).hessian(point.x), spare):
-        reached = sample.evaluate(point.x)
-        for step in steps(sample, reached, 200):
-            gain, reached = reached.value - step.point.value, step.point
-            if step.rate == 1 and gain <= negligible(sample, reached):
-                break
+        reached = _sample_minimum(sample, sample.evaluate(point.x))
     whole = problem.evaluate(reached.x)
     if not (whole.value < point.value and problem.usable(whole)):
         return Step(point, iterations=0), _first_method(problem, point)
@@ -204,6 +216,19 @@ def _solve_sample(problem: Problem, point: Point) -> tuple[Step, NewtonState | L
     following = LBFGS().begin(problem, whole)
     following.preconditioner = Dense(sample, reached).inverse()
     return Step(whole), following
+
+
+def _sample_minimum(sample: Problem, point: Point) -> Point:
+    """Closer than its tolerance is of no use, so the last digits are not polished."""
+    method = Auto()
+    state = AutoState(NewtonState(has_gauss_newton(sample)))
+    for _ in range(_SAMPLE_STEPS + len(point.x) if sample.usable(point) else 0):
+        step = method.advance(sample, point, state, 1)
+        gain, point = point.value - step.point.value, step.point
+        is_whole = step.rate == 1 and isinstance(state.inner, NewtonState)
+        if step.halt or _is_done(sample, step) or (is_whole and gain <= negligible(sample, point)):
+            break
+    return point
 
 
 def _precondition(problem: Problem, point: Point, state: AutoState, inner: LBFGSState) -> None:

@@ -19,6 +19,7 @@ _WEAK, _NULL = 1e-3, 1e-3  # as for a dense matrix
 _TRACE = 1e-3  # of a step: less of it along level directions does no harm
 _COMPILED = 4  # times its count of work, that a pass over rows is faster than NumPy's gathers
 _TRIAL = 100  # iterations of L-BFGS, that a factorisation may take at worst to tell its price
+_FILLED = 0.1  # of a dense factorisation's multiplications, which LAPACK does ten times as fast
 _SHORTEST = 0.01  # share of Newton's step, below which it is damped instead
 _GROWTH = 8.0  # of the shift until the matrix is positive definite; its cube while that is tiny
 _DAMPINGS, _SLACK = 12, 1.2  # that are tried, until a step is within this many times the radius
@@ -28,12 +29,16 @@ _ROUNDS = 3  # of inverse iteration, and eight times as many for a negative curv
 def price(problem: Problem, iterations: float) -> float:
     """Of an iteration with a sparse Hessian, in iterations of L-BFGS.
 
-    It is infinite if there is none, or if finding its pattern would take more `iterations`.
+    It is infinite if there is none, if finding its pattern would take more `iterations`, or if its
+    factors fill in and a dense matrix can take its place.
     """
     each = work.iteration(problem) / (_COMPILED if problem.cost.rows else 1)
     if not (hessian := sparse_hessian(problem.cost, iterations * each / work.ANALYSIS)):
         return math.inf
-    return 3 + (work.ENTRY * hessian.work + _factors(problem, hessian).work) / each
+    size, factors = problem.start.size, _factors(problem, hessian)
+    if work.FEW < size <= work.MOST_DENSE and factors.work > _FILLED * size**3 / 6:
+        return math.inf
+    return 3 + (work.ENTRY * hessian.work + factors.work) / each
 
 
 class _Factors:

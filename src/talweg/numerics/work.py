@@ -16,6 +16,7 @@ from talweg.objective.rewrites.narrowing import NarrowCost
 
 UNNOTICED = 3e8  # about a tenth of a second
 FEW = 100  # parameters, up to which a Hessian is always affordable
+SEARCHED = 20  # parameters, up to which a fit that ends badly is tried from other starts
 MOST_DENSE = 2000  # free parameters, whose Hessian takes about a second to decompose
 
 ANALYSIS, ENTRY = 70, 4  # for each entry that a sparse Hessian follows: once, and in each one
@@ -37,6 +38,11 @@ def is_costly(problem: Problem) -> bool:
 def is_threaded(problem: Problem) -> bool:
     """Whether our own passes, or BLAS, may take several cores."""
     return problem.start.size >= FEW or problem.cost.rows > 10_000 or is_costly(problem)
+
+
+def may_compile_later(problem: Problem) -> bool:
+    """Whether a long run would take more than loading the compiler does."""
+    return problem.is_exact and _PRODUCTS * problem.pass_work > cost_model.START
 
 
 def iteration(problem: Problem) -> float:

@@ -11,6 +11,7 @@ from talweg.data.table import Data
 from talweg.objective.parameters import Parameters
 
 _MOST_DIRECTIONS = 128  # columns of a Hessian that one pass gives
+_OUTLOOKS = 100, 400, 1600  # evaluations, each expected once a quarter of them is spent
 
 Rule = Callable[..., Any]  # rule(w, gradient, rate, count, *state) -> (w, *state), elementwise
 
@@ -50,6 +51,12 @@ class Stepper(Protocol):
         """
 
 
+class Spent(Protocol):
+    @property
+    def work(self) -> float:
+        """What a run has taken so far, in passes for a gradient."""
+
+
 @dataclass(frozen=True, eq=False)
 class Setting:
     """All that defines a cost besides the user's function."""
@@ -65,6 +72,14 @@ class Setting:
     calls: int = 20  # the evaluations to expect, which decides what is worth compiling
     snapshot: bool = False  # whether captured arrays are copied even where they serve as rows
     seed: int | None = None  # of random draws in the cost, which do not trace without one
+    spent: Spent | None = None
+
+    @property
+    def expected_calls(self) -> int:
+        """A run that has lasted will last longer. Few steps, since each builds programs anew."""
+        if self.spent is None or not self.calls or (work := self.spent.work) < _OUTLOOKS[0] / 4:
+            return self.calls
+        return max(self.calls, *[calls for calls in _OUTLOOKS if work >= calls / 4])
 
     @property
     def free(self) -> np.ndarray | None:

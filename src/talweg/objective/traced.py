@@ -94,7 +94,7 @@ class TracedCost(Cost):
         weighted = data is not None and data.weights is not None
         leaves = tuple(parameters.leaves()), data.leaves() if data else ()
         self.formula = formula(cost, *leaves, tuple(captured), weighted, real)
-        self._programs: dict[tuple[Quantity, bool], Any] = {}
+        self._programs: dict[tuple[Quantity, bool, int], Any] = {}
         self._adds_squares: bool | None = None  # until it is asked for
 
     def variant(self, cost: Node, captured: Mapping[Node, Any] | None = None) -> Self:
@@ -131,7 +131,7 @@ class TracedCost(Cost):
 
     def _plan(self, quantity: Quantity) -> tuple[Plan, int]:
         """How a quantity is run, and how often it is expected."""
-        data, gradients, plan = self.setting.data, self.setting.calls, Plan(False, 0)
+        data, gradients, plan = self.setting.data, self.setting.expected_calls, Plan(False, 0)
         if data:
             plan = quantities.plan(self.formula, quantity, data.rows, data.density, gradients)
         return plan, gradients // quantity.rarity
@@ -139,8 +139,7 @@ class TracedCost(Cost):
     def _run(self, quantity: Quantity, inputs: list[Any]) -> list[Any]:
         """The quantity by plain products, and again by guarded ones if only a derivative is NaN."""
         data, threads, order = self.setting.data, self.setting.threads, quantity.order
-        program = self._programs.get((quantity, False)) or self._program(quantity, False)
-        results = program(inputs, data, threads)
+        results = self._program(quantity, False)(inputs, data, threads)
         if order == 2 or (order and results[0] == results[0]):
             derivative = results[order % 2].ravel()
             if math.isnan(sum(derivative.tolist()) if derivative.size < 32 else derivative.max()):
@@ -148,15 +147,15 @@ class TracedCost(Cost):
         return results
 
     def _program(self, quantity: Quantity, guarded: bool) -> Any:
-        key = quantity, guarded
-        if key not in self._programs:
+        key = quantity, guarded, self.setting.expected_calls
+        if (program := self._programs.get(key)) is None:
             plan, calls = self._plan(quantity)
             whole = plan == (False, self.rows) and not self._is_remote
             program = quantities.program(self.formula, quantity, plan, whole, guarded, calls)
             if isinstance(program, WholeProgram) and self.setting.data:
                 program = program.on_views(self.setting.data)
             self._programs[key] = program
-        return self._programs[key]
+        return program
 
     def _value(self, x: np.ndarray) -> float:
         # A compiled gradient comes with the value, sooner than NumPy gives the value alone.

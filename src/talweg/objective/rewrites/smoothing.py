@@ -33,7 +33,8 @@ class Kinks:
         if cost.rows > _ROWS:
             self._sample = cost.subset(positions(cost.rows, _ROWS))
         (true,) = graph.rewrite([cost.formula.cost], rule=self._lift_steps())
-        order = graph.walk([true])
+        # A kink that only a `floor` reads bends nothing, like that of a softmax's shift.
+        order = graph.walk([true], stop={x for x in graph.walk([true]) if x.operation is e.floor})
         moving = self._moving = graph.dependents(order, cost.formula.parameters)
         self._sides = self._recognise([node for node in order if node in moving])
         self._loops: dict[Any, tuple[Body, list[Node], dict[Node, Node]]] = {}
