@@ -79,3 +79,14 @@ def test_a_verdict_names_no_kink_among_the_parameters():
     apart = NonlinearConstraint(lambda w: w[0] - w[1], 1, 1)
     with pytest.warns(tw.ConvergenceWarning, match=r"as w\[0\] and w\[1\] grow"):
         tw.minimize(lambda w: np.maximum(w[0], w[1]), [1.0, 2], constraints=apart)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_idle_sides_of_kinks_do_not_hide_a_conflict(seed):
+    rows = [
+        {"type": "eq", "fun": lambda w: w.sum() - 1},
+        {"type": "ineq", "fun": lambda w: 0.9 - np.abs(w).sum()},
+    ]
+    x = np.random.default_rng(seed).normal(size=(20, 3))
+    with pytest.warns(tw.ConvergenceWarning, match="no point meets"):
+        tw.minimize(lambda w, x: np.sum((w - x) ** 2), np.zeros(3), x, constraints=rows)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import optimize
+from scipy import optimize, special
 
 import talweg as tw
 
@@ -35,3 +35,36 @@ def test_a_steep_wall_beyond_a_long_tail_is_not_rounding():
     result = tw.minimize(lambda w: 1 / w + np.exp(w / 1e5 - 60), 1.0)
     best = optimize.brentq(lambda w: w / 1e5 - 60 + np.log(w * w / 1e5), 1e5, 1e7)
     assert result.converged and result.params == pytest.approx(best), result
+
+
+@pytest.mark.parametrize(
+    ("model", "limit"),
+    [
+        (lambda w, x: w[0] / (1 + np.exp(w[1] * (w[2] - x))), np.exp),
+        (lambda w, x: w[0] * x ** w[1] / (w[2] ** w[1] + x ** w[1]), lambda x: x**1.5),
+    ],
+)
+def test_a_growth_curve_has_no_ceiling_if_the_data_never_slow(model, limit):
+    x = np.linspace(0.1, 3, 30)
+    result = tw.minimize(lambda w: np.sum((model(w, x) - limit(x)) ** 2), [10.0, 1, 1])
+    assert result.status == "unbounded" and result.iterations < 100, result
+
+
+@pytest.mark.parametrize("seed", range(9))
+def test_a_rise_that_is_over_before_the_first_point_has_no_rate(seed):
+    random = np.random.default_rng(seed)
+    x, level = np.linspace(0.5, random.uniform(1, 20), 25), 10 ** random.uniform(-1, 2)
+    result = tw.minimize(lambda w: np.sum((w[0] * (1 - np.exp(-w[1] * x)) - level) ** 2), [1.0, 1])
+    assert result.status == "unbounded" and "w[1] grows" in result.message, result
+
+
+def test_a_pit_of_noise_in_a_cost_with_kinks_is_no_minimum():
+    """Counts that vary less than Poisson's have no negative binomial fit."""
+
+    def cost(w, y):
+        size, total = np.exp(w[0]), np.logaddexp(w[0], w[1])
+        ways = special.gammaln(y + size) - special.gammaln(size)
+        return -(ways + size * (w[0] - total) + y * (w[1] - total))
+
+    counts = np.random.default_rng(0).binomial(12, 0.4, 60)
+    assert not tw.minimize(cost, [0.0, 0.0], counts).converged

@@ -17,8 +17,15 @@ _ROUNDS = 30  # of refinement, each of which may drop multipliers that were only
 
 def is_proof(model: KKTModel, accuracy: float) -> bool:
     """`model` is that of the sum, and `accuracy` the relative error of the rows' slopes."""
-    site, scaled, y = model.site, model.site.lagrangian, model.multipliers
-    needed, kkt = 0.5 * y.dot(model.gaps), KKT()
+    y = model.multipliers
+    # A barrier leaves idle rows faint multipliers, which may be too faint for refinement to remove.
+    is_faint = np.abs(y) < FAINT * np.abs(y).max()
+    return _cancels(model, y, accuracy) or _cancels(model, np.where(is_faint, 0, y), accuracy)
+
+
+def _cancels(model: KKTModel, y: np.ndarray, accuracy: float) -> bool:
+    site, scaled = model.site, model.site.lagrangian
+    needed, kkt = 0.5 * model.multipliers.dot(model.gaps), KKT()
     is_level, ones = model.bends <= FAINT * model.terms, np.ones(len(y))
     must_cancel = is_level & np.isinf(scaled.lower) & np.isinf(scaled.upper)
     for _ in range(_ROUNDS):

@@ -7,7 +7,7 @@ import numpy as np
 from talweg.methods.smoothing import Certificate, Smoothing
 from talweg.numerics import work
 from talweg.numerics.problem import Point, Problem
-from talweg.numerics.tolerances import attainable, negligible, rounding
+from talweg.numerics.tolerances import attainable, measured, negligible, rounding
 from talweg.optimality import verdict
 from talweg.optimality.profiling import ProfileTest
 from talweg.optimality.runaway import runaway
@@ -66,6 +66,8 @@ def _confirm(problem: Problem, point: Point, certificate: Certificate, excess: f
     else:
         evidence += ", which is the rounding error of an exact fit"
     curvature = curvature_at(certificate.rounded, certificate.centre)
+    if not problem.is_piecewise_linear:  # where terms cancel, noise alone makes a pit
+        point = measured(problem, point)
     test = ProfileTest(Vicinity(problem, point, curvature, gap + excess))
     with problem.probing(problem.tally.reserve):
         found = test.objection(curvature, curvature.inertia(), [])

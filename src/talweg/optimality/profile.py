@@ -22,6 +22,7 @@ from talweg.objective.noise import STATIONS
 
 # Each is about the square of the last. A cost that still falls at the end has no minimum.
 _FACTORS = 2.0, 4.0, 16.0, 256.0, 6e4, 4e9, 2e19, 3e38
+_POWERS = np.arange(-6, 7) / 2  # of the lead, by which the other parameters may follow it
 _SHORT = 0.25  # of the parameter's size: stations within it are 16 times apart
 _CORRECTIONS = 10  # Newton steps on the other parameters, at one station
 BISECTIONS = 10  # in search of a dip before a wall
@@ -50,6 +51,7 @@ class Profile(NamedTuple):
     lead: int
     size: float  # of `lead`
     margin: float  # a smaller change of the cost counts as none
+    floor: float  # of the margin, however small the cost becomes
     minimises: bool  # if not, the other parameters just follow the direction
 
     def follow(self, sign: float, first: float, reach: float) -> Branch:
@@ -131,7 +133,8 @@ class Profile(NamedTuple):
     def margin_at(self, level: Point) -> float:
         """It shrinks with the cost, as rounding errors do."""
         shrinks = level.magnitude < self.centre.magnitude
-        return max(self.margin * (level.magnitude / self.centre.magnitude if shrinks else 1), TINY)
+        share = level.magnitude / self.centre.magnitude if shrinks else 1
+        return max(share * self.margin, self.floor)
 
     def keeps_falling(self, falls: list[float]) -> bool:
         """Whether the last falls double, as a logarithm's do, or grow to dwarf the cost."""
@@ -177,7 +180,7 @@ class Profile(NamedTuple):
         yield from (origin + sign * self.size * (factor - 1) for factor in _FACTORS)
 
     def _guesses(self, position: float, path: list[Point]) -> Iterator[np.ndarray]:
-        """Extrapolate the path as a straight line, and then as powers of the lead."""
+        """Extrapolate the path as a straight line, and then as plain and shifted powers."""
         x, lead, way = path[-1].x, self.lead, self.direction
         if not self.minimises:
             x = self.centre.x
@@ -188,6 +191,8 @@ class Profile(NamedTuple):
         guesses = [x + (position - x[lead]) * way]
         if self.minimises and position * x[lead] > 0 and np.count_nonzero(way) > 1:
             guesses.append(x * (position / x[lead]) ** np.nan_to_num(powers).clip(-4, 4))
+        if self.minimises and len(path) > 2:
+            guesses += _by_shifted_powers([point.x for point in path[-3:]], lead, position)
         for guess in guesses:
             guess[lead] = position
             yield self.problem.project(guess)
@@ -200,3 +205,18 @@ class Profile(NamedTuple):
             if a * b > 0 and not 0.25 < a / b < 4:
                 return base + math.copysign(math.sqrt(abs(a)) * math.sqrt(abs(b)), a)
         return (near.x[self.lead] + far.x[self.lead]) / 2
+
+
+def _by_shifted_powers(last: list[np.ndarray], lead: int, position: float) -> list[np.ndarray]:
+    """Each parameter as a + b·leadᵖ through three points, which includes a logarithm at p = 0.
+
+    That is how a valley runs to infinity, to leading order.
+    """
+    first, second, third = last
+    logs = np.log(np.array([first[lead], second[lead], position]) / third[lead])
+    if not np.isfinite(logs).all():
+        return []
+    shapes = np.where(_POWERS, np.expm1(_POWERS * logs[:, None]) / _POWERS, logs[:, None])
+    ratios = (first - third) / (second - third)
+    best = np.abs(np.log(shapes[0] / shapes[1] / ratios[:, None])).argmin(axis=1)
+    return [third + (second - third) * (shapes[2] / shapes[1])[best]]

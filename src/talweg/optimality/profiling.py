@@ -91,11 +91,15 @@ class ProfileTest:
             branches.append(branch)
         if minimises and near.falls(dip := profile.dip(*branches)):
             return near.lower(profile, dip, "the floor of a valley")
-        for ahead, behind in () if self._is_exact_fit else (branches, branches[::-1]):
+        for ahead, behind in (branches, branches[::-1]):
             tail = tail_of(profile, ahead, behind)
-            if tail is Tail.EXPONENTIAL or (tail and (alone or minimises)):
+            if tail and self._is_exact_fit and not minimises and len(vector) > 1:
+                # A term to spare tapers too, unless its factor is free to go to zero.
+                if near.can_minimise and (found := self._both_ways(Suspect(vector), lead, True)):
+                    return found
+            elif tail is Tail.EXPONENTIAL or (tail and (alone or minimises)):
                 return near.unbounded(profile, ahead)
-            if tail:  # a cost that ignores a common scale is like that on a line that misses zero
+            elif tail:  # a cost that ignores a common scale is like that on a line that misses zero
                 self._walled.insert(0, profile.direction)
         self._take_note(profile, branches, alone)
         return None

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from talweg.numerics.problem import OutOfPasses, Problem
+from talweg.numerics.problem import OutOfPasses
 from talweg.numerics.tolerances import VISIBLE, measured
 from talweg.objective.rewrites.singularities import overflows
 from talweg.optimality.profile import Branch, Profile
@@ -66,7 +66,7 @@ def _downhill(near: Vicinity, profile: Profile, sign: float) -> Verdict | None:
         return near.unbounded(profile, ahead)
     with suppress(OutOfPasses), problem.probing(problem.tally.reserve):
         is_near = point.value - ahead.lowest.value <= _NEAR_LIMIT * point.magnitude
-        if ahead.open and (is_near or _vanishes(problem, ahead)):
+        if ahead.open and (is_near or _vanishes(profile, ahead)):
             tail = tail_of(profile, ahead, profile.follow(-sign, math.inf, reach))
             if tail is Tail.EXPONENTIAL or (tail and (profile.minimises or near.falls(ahead))):
                 return near.unbounded(profile, ahead)
@@ -76,9 +76,9 @@ def _downhill(near: Vicinity, profile: Profile, sign: float) -> Verdict | None:
     return found._replace(lost=near.moved(profile, ahead.lowest)) if ahead.open else found
 
 
-def _vanishes(problem: Problem, branch: Branch) -> bool:
+def _vanishes(profile: Profile, branch: Branch) -> bool:
     """Whether the cost at the end still shrinks tenfold, or is all noise."""
     end = branch.path[-1]
     if end.magnitude <= 0.1 * branch.path[-2:][0].magnitude:
         return True
-    return end.magnitude <= VISIBLE * measured(problem, end).noise
+    return end.magnitude <= max(profile.floor, VISIBLE * measured(profile.problem, end).noise)

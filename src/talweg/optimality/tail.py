@@ -32,6 +32,8 @@ def tail_of(profile: Profile, ahead: Branch, behind: Branch, grain: float = 0.0)
     if not (foot := _foot(profile, ahead, behind, grain)):
         return Tail.NONE
     level, high, most = foot
+    if profile.minimises and high is profile.centre:  # the one point that has had no corrections
+        high = profile.at(high.x[lead], [high], limit)
     start, excess = high.x[lead], high.value - limit.value
 
     def left(distance: float) -> float:

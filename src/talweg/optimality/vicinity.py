@@ -74,7 +74,10 @@ class Vicinity:
 
     def profile(self, vector: np.ndarray, lead: int, minimises: bool, by_factors: bool) -> Profile:
         size, direction = float(self._sizes(by_factors)[lead]), vector / vector[lead]
-        return Profile(self.problem, self.point, direction, lead, size, self.margin, minimises)
+        problem, floor = self.problem, TINY
+        if problem.cost.is_least_squares:  # residuals are rounded like the predictions
+            floor += rounding(problem, self.point._replace(magnitude=0, noise=0), self._spread)
+        return Profile(problem, self.point, direction, lead, size, self.margin, floor, minimises)
 
     def reach(self, profile: Profile) -> float:
         """A parameter that has all but vanished is followed as far as its start would be."""

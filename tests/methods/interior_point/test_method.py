@@ -249,3 +249,14 @@ def test_a_step_does_not_cross_a_pole_to_a_lower_branch():
     result = tw.minimize(cost, [30.0, 2], constraints=equal(lambda w: w[1] - 1))
     assert result.converged
     assert result.params == pytest.approx([1 + 0.1**0.5, 1])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_filter_is_not_emptied_for_ever(seed):
+    """From afar the distances are nearly linear, so that steps overshoot and come round again."""
+    random = np.random.default_rng(seed)
+    points = np.r_[random.uniform(-0.6, 0.6, (30, 2)), [[1, 0], [-1, 0]]]
+    points += random.normal(size=2) * 10 ** random.uniform(0, 4)
+    inside = {"type": "ineq", "fun": lambda w: w[2] - np.linalg.norm(points - w[:2], axis=1)}
+    result = tw.minimize(lambda w: w[2], [0.0, 0, 1], lower=[None, None, 0], constraints=inside)
+    assert result.converged and result.cost == pytest.approx(1)

@@ -35,6 +35,7 @@ _CUT = 0.1  # a smaller share of a step shows that its model was wrong
 _SINGULAR = 1e-6  # and a smaller one, that the rows are all but dependent
 _MULTIPLIER = 10.0  # the least that multipliers are taken to be, where they are stabilised
 _PATIENCE = 5  # iterations: that the filter shortens before it is emptied, or idle before μ falls
+_RESETS = 5  # of the filter for one μ. It is what prevents cycles, so they must be few.
 
 
 @dataclass
@@ -52,10 +53,11 @@ class Iterate:
     idle: int = 0  # successive steps that changed the Lagrangian by less than μ, with θ small
     blocked: int = 0  # successive iterations that the filter has shortened
     is_stabilised: bool = False  # since a step has shown dependent rows
+    resets: int = 0  # of the filter, at this μ
 
     def lower_barrier(self) -> None:
         self.barrier = max(min(0.2 * self.barrier, self.barrier**1.5), _FASTEST * self.barrier)
-        self.filter, self.is_centred, self.idle = self.filter[:0], False, 0
+        self.filter, self.is_centred, self.idle, self.resets = self.filter[:0], False, 0, 0
 
     def damp_or_give_up(self) -> None:
         """No share of the step has gained. Unless it was far too long, this μ is done with."""
@@ -222,8 +224,9 @@ class Iteration:
             end = self._try(direction, share)
             if test.accepts(end, share):
                 state.blocked = state.blocked + 1 if test.was_blocked else 0
-                if state.blocked >= _PATIENCE:
+                if state.blocked >= _PATIENCE and state.resets < _RESETS:
                     state.filter, state.blocked = state.filter[:0], 0
+                    state.resets += 1
                 return end, direction, share
             is_spoilt = share == longest and math.inf > end.theta >= test.here.theta
             if is_spoilt and (corrected := self._corrected(test, end, share)):
