@@ -324,3 +324,8 @@ def test_a_mixture_keeps_its_components_and_ends_promptly(seed, method):
     means = shares.T @ X / shares.sum(axis=0)[:, None]
     assert result.params[:20] == pytest.approx(means.ravel(), abs=1e-5)
     assert np.sum(result.history.cost < result.cost + 1e-9) < 30
+
+
+def test_many_parameters_leave_a_start_without_slope():
+    result = tw.minimize(lambda w: np.sum(w**4 - w**2), np.zeros(21))
+    assert result.converged and result.cost == pytest.approx(-21 / 4)

@@ -78,3 +78,14 @@ def test_other_uses_of_a_factor_keep_it(other):
     differences = [(cost(W + step) - cost(W - step)) / 2e-6 for step in 1e-6 * np.eye(3)]
     assert not loses_its_factors(objective)
     assert objective.value_and_gradient(W)[1] == pytest.approx(differences, rel=1e-6)
+
+
+def test_a_guard_against_nan_keeps_its_own_slope():
+    matrices, y = problem(12)
+
+    def cost(w):
+        value = by_density(w[0] * matrices[0] + w[1] * np.eye(12), y)
+        return np.where(np.isnan(value), np.sum((w - 1) ** 2), value)
+
+    objective = tw.compile(cost, [1.0, 1], gradient="exact")
+    assert objective.value_and_gradient(np.array([1, -0.5]))[1] == pytest.approx([0, -3])

@@ -51,3 +51,9 @@ def test_a_parameter_that_has_shrunk_from_its_start_dwarfs_nothing():
 @pytest.mark.parametrize("term", [np.exp, lambda v: 1 / (1 + v * v), lambda v: (v - 2) ** 3])
 def test_a_small_term_without_a_minimum_does_not_pass(term):
     assert not tw.minimize(beside(1e16, term), [0.0, 2.0]).converged
+
+
+@pytest.mark.parametrize("factor", [1e8, 1e10, 1e12])
+def test_a_saddle_is_left_even_if_that_gains_less_than_the_tolerance(factor):
+    result = tw.minimize(lambda w: factor * (1 + (w[0] - 1) ** 2) + (w[1] ** 2 - 1) ** 2, [3.0, 0])
+    assert result.converged and np.abs(result.params) == pytest.approx([1, 1], rel=1e-4)

@@ -68,3 +68,30 @@ def test_a_pit_of_noise_in_a_cost_with_kinks_is_no_minimum():
 
     counts = np.random.default_rng(0).binomial(12, 0.4, 60)
     assert not tw.minimize(cost, [0.0, 0.0], counts).converged
+    result = tw.minimize(lambda w, y: cost(w[::-1], y), [0.0, 0.0], np.tile([3.0, 4, 5, 4], 10))
+    assert not result.converged and "w[1]" in result.message
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_slopes_that_are_smooth_only_between_roundings_show_no_minimum(seed):
+    def cost(w, y):
+        mean, size = np.exp(w)
+        ways = special.gammaln(y + size) - special.gammaln(size)
+        return -(ways + size * np.log(size / (size + mean)) + y * np.log(mean / (size + mean)))
+
+    random = np.random.default_rng(seed)
+    assert not tw.minimize(cost, random.normal(size=2), random.binomial(20, 0.6, 80)).converged
+
+
+def test_a_term_that_exact_data_do_not_need_leaves_a_minimum():
+    x = np.linspace(0, 3, 30)
+    result = tw.minimize(
+        lambda w: np.sum((w[0] * x + w[1] * np.exp(-w[2] * x) - 2 * x) ** 2), [1.0, 1, 1]
+    )
+    assert result.converged and result.params[:2] == pytest.approx([2, 0], abs=1e-8)
+
+
+@pytest.mark.parametrize("start", [np.full(4, 7.640768989396776e-11), np.full(20, 1e-12)])
+def test_waves_that_rounding_blurs_far_out_are_no_tail(start):
+    result = tw.minimize(lambda w: np.sum(np.cos(w)), start)
+    assert result.converged and result.cost == pytest.approx(-len(start))

@@ -73,7 +73,8 @@ class Monitor:
             is_near, self.is_close = math.inf > decrement <= slight, decrement <= _CLOSE * slight
         if not (is_near or point.value < self.floor or iteration.bit_count() == 1):
             return None
-        # Refused checks are spaced out, so that they stay a tenth of any run.
+        # Refused checks are spaced out, so that they stay a tenth of any run. Most runs end with
+        # their first check near a minimum, so earlier ones of a drift do not delay that one.
         is_first = is_near and not self.refusals
         if self.wasted and not is_first and self.wasted > work.allowance(problem, decisive=False):
             return None

@@ -39,7 +39,7 @@ class AutoState:
     resting: LBFGSState | None = None  # during such a turn
     marks: tuple[float, ...] = ()  # the cost at the last three glances at L-BFGS
     sampled_at: int = 0  # the step at which a sample's Hessian last preconditioned L-BFGS
-    is_opening: bool = False  # whether L-BFGS only leads Newton's method away from the start
+    has_opening: bool = False  # whether L-BFGS leads, or has led, Newton's method from the start
 
 
 @dataclass(frozen=True)
@@ -74,9 +74,10 @@ class Auto(Method[AutoState]):
         if isinstance(inner, NewtonState):
             step = Newton().advance(problem, point, inner, limit)
             following = _after_newton(problem, step, state, inner)
-            if not (inner.convex or state.turn) and _needs_opening(problem, point):
+            may_open = not (inner.convex or state.turn or state.has_opening)
+            if may_open and _needs_opening(problem, point):
                 step, following = Step(point, iterations=0), LBFGS().begin(problem, point)
-                state.is_opening = True
+                state.has_opening = True
         elif isinstance(inner, WorkingSetState):
             step = working_set.advance(problem, point, inner)
             following = _first_method(problem, step.point) if inner.is_over else None
@@ -110,7 +111,8 @@ def _needs_opening(problem: Problem, point: Point) -> bool:
     """Whether L-BFGS should take the first steps, given that the Hessian is not convex.
 
     Newton's steps are then longest in the parameters that matter least so far, and they leave a
-    mixture's components without rows. Steps down the gradient move those least.
+    mixture's components without rows. Steps down the gradient move those least. Smaller problems
+    need no such care, since the search for starts mends their bad ends.
     """
     is_start = len(point.x) > work.SEARCHED and np.array_equal(point.x, problem.start)
     return is_start and problem.is_exact and not problem.cost.is_least_squares
@@ -149,9 +151,9 @@ def _after_lbfgs(
     problem: Problem, step: Step, state: AutoState, inner: LBFGSState
 ) -> NewtonState | None:
     point = step.point
-    if state.is_opening or (inner.has_matrix and not state.sampled_at):  # or it follows a sample
+    if state.has_opening or (inner.has_matrix and not state.sampled_at):  # or it follows a sample
         near = step.halt or (step.decrement or 0) <= 1e4 * negligible(problem, point)
-        most = len(point.x) if state.is_opening else _AFTER_SAMPLE
+        most = len(point.x) if state.has_opening else _AFTER_SAMPLE
         return _exact_newton() if near or state.steps >= most else None
     is_due = step.halt or state.steps % _GLANCE == 0
     if is_due and (following := _sparse_newton(problem, step, state)):

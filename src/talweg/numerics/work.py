@@ -11,6 +11,7 @@ from talweg.backends import cost_model
 from talweg.graph import contract, dependents, walk
 from talweg.numerics.problem import Point, Problem
 from talweg.objective import TracedCost
+from talweg.objective.cost import LONG_RUN
 from talweg.objective.programs.formula import sparse_products
 from talweg.objective.rewrites.narrowing import NarrowCost
 
@@ -42,7 +43,7 @@ def is_threaded(problem: Problem) -> bool:
 
 def may_compile_later(problem: Problem) -> bool:
     """Whether a long run would take more than loading the compiler does."""
-    return problem.is_exact and _PRODUCTS * problem.pass_work > cost_model.START
+    return problem.is_exact and LONG_RUN * problem.pass_work > cost_model.START
 
 
 def iteration(problem: Problem) -> float:

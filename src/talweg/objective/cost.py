@@ -11,7 +11,8 @@ from talweg.data.table import Data
 from talweg.objective.parameters import Parameters
 
 _MOST_DIRECTIONS = 128  # columns of a Hessian that one pass gives
-_OUTLOOKS = 100, 400, 1600  # evaluations, each expected once a quarter of them is spent
+_MILESTONES = 25, 100, 400  # passes, after each of which a run expects four times as many
+LONG_RUN = 4 * _MILESTONES[-1]
 
 Rule = Callable[..., Any]  # rule(w, gradient, rate, count, *state) -> (w, *state), elementwise
 
@@ -77,9 +78,9 @@ class Setting:
     @property
     def expected_calls(self) -> int:
         """A run that has lasted will last longer. Few steps, since each builds programs anew."""
-        if self.spent is None or not self.calls or (work := self.spent.work) < _OUTLOOKS[0] / 4:
+        if self.spent is None or not self.calls or (work := self.spent.work) < _MILESTONES[0]:
             return self.calls
-        return max(self.calls, *[calls for calls in _OUTLOOKS if work >= calls / 4])
+        return max(self.calls, *[4 * passes for passes in _MILESTONES if work >= passes])
 
     @property
     def free(self) -> np.ndarray | None:

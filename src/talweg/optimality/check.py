@@ -215,8 +215,7 @@ def _confirm(problem: Problem, local: Local) -> Verdict:
         return _confirm(problem, local)
     if is_loose and work.affords_matrix(problem):
         return _beyond_loose_tolerance(problem, local)
-    if failed is not None or curvature.inert.any():
-        point = measured(problem, point)
+    point = measured(problem, point)
     test = ProfileTest(Vicinity(problem, point, curvature, local.decrement, local.spread))
     moves = None if failed is None else [local.step, failed]
     return test.objection(curvature, inertia, moves) or verdict.minimum("", test.notes())

@@ -20,7 +20,8 @@ def is_proof(model: KKTModel, accuracy: float) -> bool:
     y = model.multipliers
     # A barrier leaves idle rows faint multipliers, which may be too faint for refinement to remove.
     is_faint = np.abs(y) < FAINT * np.abs(y).max()
-    return _cancels(model, y, accuracy) or _cancels(model, np.where(is_faint, 0, y), accuracy)
+    choices = (y, np.where(is_faint, 0, y)) if y[is_faint].any() else (y,)
+    return any(_cancels(model, each, accuracy) for each in choices)
 
 
 def _cancels(model: KKTModel, y: np.ndarray, accuracy: float) -> bool:

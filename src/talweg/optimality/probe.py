@@ -5,13 +5,14 @@ within that distance (Kantorovich 1948). One gradient shows whether it does.
 """
 
 import math
+from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
 
 from talweg.numerics import work
 from talweg.numerics.problem import Point, Problem
-from talweg.numerics.tolerances import VISIBLE, rounding, sizes
+from talweg.numerics.tolerances import VISIBLE, measured, negligible, rounding, sizes
 from talweg.numerics.trust_region import Model
 from talweg.optimality.stationarity import Local
 from talweg.trace.unrolled import branching
@@ -39,7 +40,12 @@ def visible_change(problem: Problem, local: Local) -> float:
 
 def _probe(problem: Problem, local: Local, least: float, side: int) -> np.ndarray | None:
     end = problem.evaluate(probed_point(problem, local, least, side))
-    return None if model_holds(problem, local, least, end) else end.x - local.point.x
+    point, holds = local.point, model_holds(problem, local, least, end)
+    # Where terms cancel, the slopes may be noise too, and smooth only over a move this short.
+    is_doubtful = holds and not (point.noise or _predicts(problem, local, end, negligible))
+    if is_doubtful and (noisy := measured(problem, point)).noise:
+        return failed_move(problem, local._replace(point=noisy))
+    return None if holds else end.x - point.x
 
 
 def _widths(local: Local, least: float, count: int) -> tuple[float, float]:
@@ -66,17 +72,24 @@ def probed_point(problem: Problem, local: Local, least: float, side: int) -> np.
 def model_holds(problem: Problem, local: Local, least: float, end: Point) -> bool:
     """Over the move to the `end` of a probe."""
     point, curvature = local.point, local.curvature
-    expected = curvature.times(move := end.x - point.x)
+    expected = curvature.times(end.x - point.x)
     missed = curvature.whiten(end.gradient - point.gradient - expected)
     newton, noise = _widths(local, least, len(missed))
     # Over a move as short as the part aside, a sound Hessian is far better than a quarter.
     stepped = np.abs(curvature.whiten(curvature.times(2 * local.step)))
     slopes_hold = np.abs(missed) <= 0.25 * (stepped + newton) + 0.02 * noise
-    bend = move.dot(expected)
-    surprise = end.value - point.value - move.dot(problem.slope(point)) - 0.5 * bend
-    value_holds = abs(surprise) <= 0.25 * bend + rounding(problem, point, local.spread)
     # Exact slopes of a smooth cost say all that its values could, and with less noise.
-    return slopes_hold.all() & (value_holds | problem.is_smooth)
+    return slopes_hold.all() & (_predicts(problem, local, end, rounding) | problem.is_smooth)
+
+
+def _predicts(
+    problem: Problem, local: Local, end: Point, slack: Callable[[Problem, Point, float], float]
+) -> bool:
+    """Whether the model gives the value at `end`."""
+    point = local.point
+    bend = (move := end.x - point.x).dot(local.curvature.times(move))
+    surprise = end.value - point.value - move.dot(problem.slope(point)) - 0.5 * bend
+    return abs(surprise) <= 0.25 * bend + slack(problem, point, local.spread)
 
 
 def freeing_move(problem: Problem, point: Point) -> np.ndarray | None:

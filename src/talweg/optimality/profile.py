@@ -38,6 +38,7 @@ class Branch:
     wall: Point | None = None  # where it rose
     open: bool = False  # whether it goes on for ever, or until the parameter is all but zero
     endless: bool = False  # whether it then still falls, and no more slowly
+    is_drowned: bool = False  # whether it ends in noise that grows from the centre on
 
     @property
     def lowest(self) -> Point:
@@ -51,8 +52,8 @@ class Profile(NamedTuple):
     lead: int
     size: float  # of `lead`
     margin: float  # a smaller change of the cost counts as none
-    floor: float  # of the margin, however small the cost becomes
     minimises: bool  # if not, the other parameters just follow the direction
+    floor: float = TINY  # of the margin, however small the cost becomes
 
     def follow(self, sign: float, first: float, reach: float) -> Branch:
         """Go one way from the distance `first`, until the cost rises or is level beyond `reach`."""
@@ -73,6 +74,8 @@ class Profile(NamedTuple):
             has_vanished = position == 0 and abs(last.x[self.lead] * _FACTORS[5]) < abs(origin)
             if has_vanished and not math.isfinite(change):  # so that zero is only a limit
                 return Branch(branch.path, point, open=True, endless=self.keeps_falling(falls))
+            if abs(change) > margin and self._has_lost_digits(point, abs(change)):
+                return Branch(branch.path, open=is_open, is_drowned=True)
             if not change <= margin or crosses_pole(self.problem, last, point):
                 return Branch(branch.path, point)
             branch.path.append(point)
@@ -142,6 +145,16 @@ class Profile(NamedTuple):
         if not self.margin < 1.5 * first < second < third / 1.5:
             return False
         return third < 6 * first or third > 10 * self.centre.magnitude
+
+    def _has_lost_digits(self, point: Point, change: float) -> bool:
+        """Where terms cancel, noise grows with the parameters, and could pass for a wall."""
+        problem, centre = self.problem, self.centre
+        if centre.noise <= problem.tolerance * centre.magnitude:
+            return False
+        if abs(point.x[self.lead]) < abs(centre.x[self.lead]) + _SHORT * self.size:
+            return False
+        noise = measured(problem, point).noise
+        return noise > 4 * centre.noise and change <= VISIBLE * noise
 
     def _is_noise(self, point: Point, branch: Branch, falls: list[float]) -> bool:
         """Far out, terms that cancel leave the cost few digits, and others overflow."""

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from talweg.numerics.curvature import Curvature, Inertia
-from talweg.numerics.tolerances import attainable
+from talweg.numerics.tolerances import VISIBLE, attainable
 from talweg.optimality import verdict
 from talweg.optimality.profile import Branch, Profile
 from talweg.optimality.suspects import Slack, Suspect, is_saturated, suspects
@@ -75,7 +75,9 @@ class ProfileTest:
         alone = is_plain and not minimises
         profile = near.profile(vector, lead, minimises, by_factors=alone)
         bend = abs(curvature) / vector[lead] ** 2
-        first = math.sqrt(_SHOWING * near.gain / bend) if bend else math.inf
+        # Where the cost curves down, any fall that can be seen shows a saddle, whatever `tol` is.
+        gain = min(near.gain, VISIBLE * near.margin) if curvature < 0 else near.gain
+        first = math.sqrt(_SHOWING * gain / bend) if bend else math.inf
         inward, branches = -math.copysign(1, self._x[lead]), list[Branch]()
         for sign in (inward, -inward):
             # A black box may take for ever on wild values, unless it has ignored them so far.
@@ -84,8 +86,8 @@ class ProfileTest:
             if branch.endless:
                 return near.unbounded(profile, branch)
             if not branch.open:
-                profile.search(branch, near.gain)
-            if near.falls(branch):
+                profile.search(branch, gain)
+            if near.falls(branch, gain):
                 place = "a saddle or a maximum" if curvature < 0 else "a saddle or a plateau"
                 return near.lower(profile, branch, place)
             branches.append(branch)
@@ -101,6 +103,8 @@ class ProfileTest:
                 return near.unbounded(profile, ahead)
             elif tail:  # a cost that ignores a common scale is like that on a line that misses zero
                 self._walled.insert(0, profile.direction)
+        if any(branch.is_drowned for branch in branches):
+            return verdict.drowned(self._problem, near.takes_part(profile.direction))
         self._take_note(profile, branches, alone)
         return None
 

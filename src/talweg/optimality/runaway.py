@@ -77,8 +77,9 @@ def _downhill(near: Vicinity, profile: Profile, sign: float) -> Verdict | None:
 
 
 def _vanishes(profile: Profile, branch: Branch) -> bool:
-    """Whether the cost at the end still shrinks tenfold, or is all noise."""
+    """Whether the cost at the end still shrinks tenfold, or has shrunk so to mere noise."""
     end = branch.path[-1]
     if end.magnitude <= 0.1 * branch.path[-2:][0].magnitude:
         return True
-    return end.magnitude <= max(profile.floor, VISIBLE * measured(profile.problem, end).noise)
+    noise = min(VISIBLE * measured(profile.problem, end).noise, 0.1 * profile.centre.magnitude)
+    return end.magnitude <= max(profile.floor, noise)

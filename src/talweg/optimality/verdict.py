@@ -89,6 +89,14 @@ def saturated(problem: Problem, which: np.ndarray) -> Verdict:
     return Verdict(Status.STALLED, message, lost=which)
 
 
+def drowned(problem: Problem, which: np.ndarray) -> Verdict:
+    reason = (
+        f"terms of the cost cancel, and it loses its digits with growing {problem.names(which)}. "
+        "The best fit may be the model's limit, as Poisson's is the negative binomial's"
+    )
+    return undecided(reason)._replace(lost=which)
+
+
 def notes(problem: Problem, unused: np.ndarray, loose: np.ndarray) -> tuple[str, ...]:
     found = [f"Without effect on the cost here: {problem.names(unused)}."] if unused.any() else []
     if (loose := (loose & ~unused)[: problem.named]).any():

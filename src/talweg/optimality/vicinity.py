@@ -77,7 +77,7 @@ class Vicinity:
         problem, floor = self.problem, TINY
         if problem.cost.is_least_squares:  # residuals are rounded like the predictions
             floor += rounding(problem, self.point._replace(magnitude=0, noise=0), self._spread)
-        return Profile(problem, self.point, direction, lead, size, self.margin, floor, minimises)
+        return Profile(problem, self.point, direction, lead, size, self.margin, minimises, floor)
 
     def reach(self, profile: Profile) -> float:
         """A parameter that has all but vanished is followed as far as its start would be."""
@@ -92,8 +92,8 @@ class Vicinity:
         values = (problem.value(problem.project(self.point.x + move)) for move in moves)
         return all(abs(value - self.point.value) <= self.margin for value in values)
 
-    def falls(self, branch: Branch) -> bool:
-        return branch.lowest.value < self.point.value - self.gain
+    def falls(self, branch: Branch, gain: float | None = None) -> bool:
+        return branch.lowest.value < self.point.value - (gain or self.gain)
 
     def moved(self, profile: Profile, end: Point) -> np.ndarray:
         relative = np.abs(end.x - self.point.x) / np.maximum(np.abs(self.point.x), TINY)

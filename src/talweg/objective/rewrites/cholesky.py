@@ -5,7 +5,8 @@ With A = LLᵀ,
     Σ log Lᵢᵢ = ½ log det A,    ‖L⁻¹b‖² = bᵀA⁻¹b,    L⁻ᵀL⁻¹b = A⁻¹b.
 
 A second derivative through L takes 14 matrix products for each direction, and through A it takes 2.
-The value still comes from L, which is NaN where A is not positive definite.
+The value still comes from L. That is NaN where A is not positive definite, though the right sides
+are finite, so a cost with a condition on any of them keeps its factors.
 """
 
 from typing import NamedTuple
@@ -33,7 +34,10 @@ def without_factors(cost: Node) -> Node:
     if not _has_factors(cost):
         return cost
     rules = (_log_determinant, _quadratic_form, _solution)
-    new = {node: found for node in graph.walk([cost]) for rule in rules if (found := rule(node))}
+    order = graph.walk([cost])
+    new = {node: found for node in order for rule in rules if (found := rule(node))}
+    if any(node.kind is not graph.Kind.REAL for node in graph.dependents(order, new)):
+        return cost
     (plain,) = graph.rewrite([cost], new)
     return cost if _has_factors(plain) else plain
 
