@@ -39,7 +39,7 @@ def test_value(text, value):
     ("text", "message"),
     [
         ("__import__('os')", "position 1: '__import__' is not a known function"),
-        ("x.real", "position 2"),
+        ("x.real", "position 2: .* backticks"),
         ("x[0]", "position 2"),
         ("2x", "position 2: expected an operator"),
         ("x +", "position 4: .* found the end"),

@@ -161,7 +161,8 @@ class _Parser:
 
     def unexpected(self, token: _Token, wanted: str) -> NoReturn:
         found = "the end" if token.kind == "end" else repr(token.text[:30])
-        self.refuse(token, f"expected {wanted}, found {found}")
+        hint = ". Put a name that holds a dot in backticks" if token.text == "." else ""
+        self.refuse(token, f"expected {wanted}, found {found}{hint}")
 
     def rest(self) -> Expression:
         self.sum()

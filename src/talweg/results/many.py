@@ -57,8 +57,8 @@ class Ends:
         message = result.message.removeprefix(f"{result.status}: ")
         self._judge([fit], Verdict(result.status, message, tuple(result.notes)))
 
-    def refuse(self, fits: list[int], error: Exception) -> None:
-        self._judge(fits, Verdict(Status.INVALID, str(error) or repr(error)))
+    def refuse(self, fits: list[int], reason: str) -> None:
+        self._judge(fits, Verdict(Status.INVALID, reason))
 
     def paste(self, first: int, part: Ends) -> None:
         """Take the ends of the fits from `first` on."""

@@ -42,6 +42,8 @@ _PERIOD = (  # A month or a quarter.
     rf"(?:[12]\d{{3}}(?:[-/m](?:0[1-9]|1[0-2])|m[1-9]|[- ]?q[1-4]|[- ]{_MONTH})"
     rf"|(?:(?:0?[1-9]|1[0-2])/|{_MONTH}[- ]|q[1-4][- ])[12]\d{{3}})"
 )
+# 20240131, also as pandas and NumPy write it among floats.
+_BASIC_DAY = r"^(\d)\.?(\d{3})(\d\d)(\d\d)(?:\.0*|0*[eE]\+?0?7)?$"
 _WEEKDAY = r"(?:(?:mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?|sun)(?:day)?\.?,? +)?"
 MOMENT = rf"{_WEEKDAY}(?P<day>{_DAY}|{_PERIOD})(?:(?:T|,? +)(?P<time>\d\d?:\d\d.*))?"
 TIME = r"\d+:[0-5]\d(?::[0-5]\d)?(?:[.,]\d+)?(?:\s?[ap]m)?"
@@ -194,7 +196,7 @@ def _dates(cells: pa.Array, order: str) -> np.ndarray:
         with suppress(ValueError):
             cells[:1].cast(pa.timestamp("us", zone))  # A cast that fails on every cell is slow.
             return days(cells.cast(pa.timestamp("us", zone)))
-    cells = pc.replace_substring_regex(cells, r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3")
+    cells = pc.replace_substring_regex(cells, _BASIC_DAY, r"\1\2-\3-\4")
     parts = pc.extract_regex(cells, f"(?i)^{MOMENT}$")  # Arrow itself reads only ISO 8601.
     if parts.null_count:
         raise ValueError("not a date")

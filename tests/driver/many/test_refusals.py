@@ -39,7 +39,7 @@ def test_a_masked_half_is_refused_in_bulk_with_each_fit_s_own_message(grouped, c
     for fit in (0, 7, 8, 9, 999, 1500, 1501):
         with pytest.raises(ValueError, match=r"NaN|sample_weight") as raised:
             tw.minimize(mean, 0.0, y[fit], sample_weight=weights[fit])
-        assert fits[fit].message == f"invalid: {raised.value}"
+        assert fits[fit].message.startswith(f"invalid: {raised.value}")
 
 
 @pytest.mark.parametrize(
@@ -58,3 +58,11 @@ def test_one_sound_fit_among_many_that_fail_alike_is_found():
     with pytest.warns(tw.ConvergenceWarning, match="99 invalid"):
         fits = tw.minimize_each(lambda w, y: (w - math.log(y)) ** 2, 0.0, tw.each(y))
     assert fits.params[1] == pytest.approx(1)
+
+
+def test_a_message_says_how_it_counts_the_rows_of_a_group():
+    with pytest.warns(tw.ConvergenceWarning):
+        fits = tw.minimize_each(
+            lambda w, y: (w - y) ** 2, 0.0, [1, 2, 3, 4, np.nan, 6], groups=list("aaabbb")
+        )
+    assert "in row 1 " in fits[1].message and "within the group" in fits[1].message

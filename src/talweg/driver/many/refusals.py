@@ -25,7 +25,13 @@ def refuse(fits: Fits, fit: int, error: Exception, ends: Ends) -> None:
     """Mark the fit invalid. An error in what all fits share is raised before they are all tried."""
     if fit == 0 and fits.count > _SPREAD and _is_shared(fits, error):
         raise error
-    ends.refuse([fit], error)
+    ends.refuse([fit], _reason(fits, error))
+
+
+def _reason(fits: Fits, error: Exception) -> str:
+    reason = str(error) or repr(error)
+    is_relative = fits.stack.groups and " in row " in reason
+    return f"{reason} Rows are counted within the group." if is_relative else reason
 
 
 def _is_shared(fits: Fits, error: Exception) -> bool:
@@ -74,4 +80,4 @@ def refuse_gaps(
             alike.setdefault(tuple(key), []).append(fit)
         for group in alike.values():
             if isinstance(error := _error_of(fits, group[0], {}), REFUSALS):
-                ends.refuse(group, error)
+                ends.refuse(group, _reason(fits, error))
