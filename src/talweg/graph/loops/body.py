@@ -83,9 +83,14 @@ def within(nodes: Iterable[Node]) -> Iterator[tuple[Node, int]]:
     """The nodes inside the loops among `nodes`, at any depth, with how often each is computed."""
     for run in siblings(nodes):
         turns = run[0].detail.body.turns or _USUAL_TURNS
-        order = [node for node in walk(computed(run)) if node.inputs]
-        yield from ((node, turns) for node in order)
-        yield from ((node, turns * count) for node, count in within(order))
+        yield from ((node, turns * count) for node, count in _one_turn(computed(run)))
+
+
+@lru_cache(maxsize=64)
+def _one_turn(results: tuple[Node, ...]) -> tuple[tuple[Node, int], ...]:
+    """`within` for one turn. The loops of a solver that is called many times share a body."""
+    order = [node for node in walk(results) if node.inputs]
+    return (*((node, 1) for node in order), *within(order))
 
 
 def frontier(outputs: Iterable[Node], among: Container[Node]) -> list[Node]:
