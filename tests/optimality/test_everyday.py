@@ -463,3 +463,16 @@ def test_a_fit_with_an_offset_is_not_described_as_exact():
     y = np.exp(-((t - 1.7e9) ** 2)) + np.random.default_rng(0).normal(0, 0.1, 50)
     result = tw.minimize(lambda w, t, y: (np.exp(-((t - w) ** 2)) - y) ** 2, 1.7e9 + 0.3, (t, y))
     assert result.converged and "noise" in result.message, result
+
+
+@pytest.mark.parametrize("power", range(2, 30, 3))
+def test_a_periodic_cost_leaves_its_summit_for_a_valley_nearby(power):
+    result = tw.minimize(lambda w: np.cos(w).sum(), np.array([1.0, -0.7, 0.3]) / 10.0**power)
+    assert result.converged and result.cost == pytest.approx(-3)
+    assert tw.minimize(np.cos, 10.0**-power).params == pytest.approx(np.pi)
+
+
+@pytest.mark.parametrize("start", [1e18, 3e22, -7e30])
+def test_a_periodic_cost_of_a_huge_parameter_is_all_rounding(start):
+    result = tw.minimize(np.cos, start)
+    assert result.status == "stalled" and "rounding" in result.message

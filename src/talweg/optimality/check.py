@@ -22,8 +22,16 @@ from talweg.numerics import work
 from talweg.numerics.curvature import Curvature
 from talweg.numerics.problem import OutOfPasses, Point, Problem
 from talweg.numerics.subproblem import Subproblem, is_wide
-from talweg.numerics.tolerances import TOLERANCE, VISIBLE, measured, negligible, rounding
+from talweg.numerics.tolerances import (
+    TOLERANCE,
+    VISIBLE,
+    is_exact_fit,
+    measured,
+    negligible,
+    rounding,
+)
 from talweg.objective.black_box import UserCost
+from talweg.objective.extent import generic_step
 from talweg.objective.rewrites.structure import has_treads
 from talweg.optimality import constrained, verdict
 from talweg.optimality.dwarfed import in_parts
@@ -192,6 +200,8 @@ def _confirm(problem: Problem, local: Local) -> Verdict:
     noise, plunge = rounding(problem, point, local.spread), -point.value
     if VISIBLE * abs(problem.first_value) < plunge < VISIBLE**2 * noise:
         return verdict.undecided("the cost has plunged and lost its digits, as beside a pole")
+    if is_exact_fit(point, noise) and not _rises_above(problem, point, VISIBLE * noise):
+        return verdict.undecided("the parameters are so large that their rounding hides the cost")
     # Far out on an endless slope, the cost's size dwarfs any decrease that curvature predicts.
     if point.value < 0 and (found := _falls_outwards(problem, point, 0.01)):
         return found
@@ -219,6 +229,14 @@ def _confirm(problem: Problem, local: Local) -> Verdict:
     test = ProfileTest(Vicinity(problem, point, curvature, local.decrement, local.spread))
     moves = None if failed is None else [local.step, failed]
     return test.objection(curvature, inertia, moves) or verdict.minimum("", test.notes())
+
+
+def _rises_above(problem: Problem, point: Point, noise: float) -> bool:
+    """Whether the cost ever leaves its `noise`. A periodic one of a huge parameter does not."""
+    if not noise or problem.first_value - point.value > noise:
+        return True
+    ends = (problem.project(point.x + generic_step(point.x, side)) for side in (0.1, -0.1))
+    return any(not abs(problem.value(x) - point.value) <= noise for x in ends)
 
 
 def _beyond_loose_tolerance(problem: Problem, local: Local) -> Verdict:

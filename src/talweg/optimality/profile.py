@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,7 @@ _SHORT = 0.25  # of the parameter's size: stations within it are 16 times apart
 _CORRECTIONS = 10  # Newton steps on the other parameters, at one station
 BISECTIONS = 10  # in search of a dip before a wall
 _TAPER = 10  # by which the last fall must have shrunk, if the rise after it may be rounding
+_STEEPEST = 4  # the slope at the end of a fall like −t⁴, over its mean slope
 TINY = 1e-290  # nearer to underflow, values have lost their digits
 
 
@@ -120,6 +122,33 @@ class Profile(NamedTuple):
                 branch.path.append(point)
             else:
                 wall = point
+
+    def way_down(self, branch: Branch) -> Point:
+        """Of the points that are about as low, the nearest: it has least likely lost a parameter.
+
+        Stations that are far apart may lie in different valleys, as those of a periodic cost do.
+        """
+        top, lowest = self.centre.value, branch.lowest.value
+        for near, far in pairwise(branch.path):
+            if top - far.value > VISIBLE * self.margin and self._leaps_hills(near, far):
+                return self._first_valley(near, far)
+            if top - far.value >= 0.9 * (top - lowest):
+                return far
+        return self.centre
+
+    def _leaps_hills(self, near: Point, far: Point) -> bool:
+        """Whether the slope at `far` is too steep for one fall all the way from the centre."""
+        steepness = abs(self.problem.slope(far) @ (far.x - near.x))
+        return steepness > _STEEPEST * (self.centre.value - far.value)
+
+    def _first_valley(self, near: Point, far: Point) -> Point:
+        for _ in range(BISECTIONS):
+            middle = self.at(self.between(near, far), [near], self.centre)
+            if not self.centre.value - middle.value > VISIBLE * self.margin:
+                near = middle
+            elif not self._leaps_hills(near, far := middle):
+                break
+        return far
 
     def dip(self, *sides: Branch) -> Branch:
         """The way to the lowest point of the parabola through the centre and two walls."""

@@ -119,9 +119,7 @@ class Vicinity:
 
     def lower(self, profile: Profile, branch: Branch, place: str) -> Verdict:
         """The verdict on a branch that falls."""
-        # Of the points that are about as low, the nearest is least likely to have lost a parameter.
-        value, lowest = self.point.value, branch.lowest.value
-        near = next(p for p in branch.path if value - p.value >= 0.9 * (value - lowest))
+        value, near = self.point.value, profile.way_down(branch)
         names = self.problem.names(self.moved(profile, near))
         evidence = f"moving {names} lowers the cost by {value - near.value:.2g}"
         return verdict.no_minimum(evidence, near if self.problem.usable(near) else None, place)
