@@ -476,3 +476,15 @@ def test_a_periodic_cost_leaves_its_summit_for_a_valley_nearby(power):
 def test_a_periodic_cost_of_a_huge_parameter_is_all_rounding(start):
     result = tw.minimize(np.cos, start)
     assert result.status == "stalled" and "rounding" in result.message
+
+
+@pytest.mark.parametrize("start", [2.5, 3.0, 4.0, 5.5])
+def test_the_idle_weight_of_equal_components_does_not_hide_their_saddle(start):
+    random = np.random.default_rng(0)
+    counts = np.r_[random.poisson(1.5, 90), random.poisson(9, 60)]
+
+    def cost(w, y):
+        return -np.log(w[0] * stats.poisson.pmf(y, w[1]) + (1 - w[0]) * stats.poisson.pmf(y, w[2]))
+
+    result = tw.minimize(cost, [0.5, start, start], counts, lower=1e-6, upper=[1, 99, 99])
+    assert result.converged and np.sort(result.params[1:]) == pytest.approx([1.5, 9], rel=0.2)

@@ -95,3 +95,28 @@ def test_a_term_that_exact_data_do_not_need_leaves_a_minimum():
 def test_waves_that_rounding_blurs_far_out_are_no_tail(start):
     result = tw.minimize(lambda w: np.sum(np.cos(w)), start)
     assert result.converged and result.cost == pytest.approx(-len(start))
+
+
+@pytest.mark.parametrize("start", [-25.0, -8.0, -4.5, -1.0])
+@pytest.mark.parametrize("rate", [2.0, 15.0, 35.0])
+def test_a_decay_that_starts_as_a_growth_has_a_minimum_before_its_plateau(rate, start):
+    x = np.linspace(1, 5, 8)
+    result = tw.minimize(lambda w, x, y: (np.exp(-w * x) - y) ** 2, start, (x, np.exp(-rate * x)))
+    assert result.converged and result.params == pytest.approx(rate)
+
+
+@pytest.mark.parametrize("power", [0.5, 1, 2])
+@pytest.mark.parametrize("mass", [1e12, 2e30, 1e36])
+def test_a_minimum_that_lies_many_orders_away_is_not_leapt_over(mass, power):
+    x = np.linspace(1, 5, 8)
+    result = tw.minimize(lambda w, x, y: (x / w**power - y) ** 2, 1.0, (x, x / mass**power))
+    assert result.converged and abs(result.params) == pytest.approx(mass)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_cost_that_ignores_its_scale_does_not_fall_outwards(seed):
+    matrix = np.random.default_rng(seed).normal(size=(5, 5))
+    matrix += matrix.T
+    result = tw.minimize(lambda w: w @ matrix @ w / (w @ w), np.ones(5))
+    assert result.converged and result.cost == pytest.approx(np.linalg.eigvalsh(matrix)[0])
+    assert "not unique" in result.notes[0]

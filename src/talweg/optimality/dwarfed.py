@@ -25,18 +25,20 @@ def in_parts(
 ) -> Verdict | None:
     """A verdict in place of the `doubt`, if dwarfed parameters have a strict minimum."""
     curvature = problem.recall(Curvature)
-    if not (curvature and problem.is_smooth and work.affords_newton(problem)):
+    if not (curvature and work.affords_newton(problem)):
         return None
     effects = np.square(curvature.felt * sizes(problem, point.x))
     dwarfed = (effects > 0) & (effects < TOLERANCE * curvature.spread(point.x))
     if not dwarfed.any() or (doubt.lost is not None and (doubt.lost & ~dwarfed).any()):
         return None
-    # The minima of two parts make one of the whole, unless a weak direction runs through both.
-    is_weak = any(curvature.inertia())
-    if is_weak and doubt.status is Status.CONVERGED:
-        return None
     small, large = (_part(problem, point, which) for which in (dwarfed, ~dwarfed))
-    if not (end := _rest(small, point)):
+    # The minima of two parts make one of the whole, unless a weak direction runs through both.
+    is_weak = any(inertia := curvature.inertia())
+    if is_weak and doubt.status is Status.CONVERGED:
+        # A curvature that is mere rounding turns the way down from a saddle into a leap sideways.
+        found = judge(large, point) if inertia.negative else doubt
+        return None if found.status is Status.CONVERGED or not found.escape else found
+    if not (problem.is_smooth and (end := _rest(small, point))):
         return None
     if not _is_strict(judge(small, point)):
         evidence = f"the slopes show a lower point in {problem.names(dwarfed)}"

@@ -74,7 +74,7 @@ class Profile(NamedTuple):
             if is_distant and not abs(change) <= margin and self._is_noise(point, branch, falls):
                 return Branch(branch.path, open=True, endless=self.keeps_falling(falls))
             has_vanished = position == 0 and abs(last.x[self.lead] * _FACTORS[5]) < abs(origin)
-            if has_vanished and not math.isfinite(change):  # so that zero is only a limit
+            if has_vanished and not change <= margin:  # so that zero is only a limit
                 return Branch(branch.path, point, open=True, endless=self.keeps_falling(falls))
             if abs(change) > margin and self._has_lost_digits(point, abs(change)):
                 return Branch(branch.path, open=is_open, is_drowned=True)
@@ -230,7 +230,9 @@ class Profile(NamedTuple):
         if self.minimises and len(path) > 1 and (before := path[-2].x)[lead] != x[lead]:
             way = (x - before) / (x - before)[lead]
             powers = np.log(x / before) / np.log(x / before)[lead]
-        guesses = [x + (position - x[lead]) * way]
+        # A line through the origin must not miss it by rounding.
+        is_ray = np.abs(x - x[lead] * way) < 4 * self.problem.precision.value * np.abs(x)
+        guesses = [np.where(is_ray, position * way, x + (position - x[lead]) * way)]
         if self.minimises and position * x[lead] > 0 and np.count_nonzero(way) > 1:
             guesses.append(x * (position / x[lead]) ** np.nan_to_num(powers).clip(-4, 4))
         if self.minimises and len(path) > 2:

@@ -9,7 +9,7 @@ import numpy as np
 from talweg.numerics.problem import OutOfPasses
 from talweg.numerics.tolerances import VISIBLE, measured
 from talweg.objective.rewrites.singularities import overflows
-from talweg.optimality.profile import Branch, Profile
+from talweg.optimality.profile import TINY, Branch, Profile
 from talweg.optimality.tail import Tail, tail_of
 from talweg.optimality.verdict import Status, Verdict
 from talweg.optimality.vicinity import SLIGHT, Vicinity
@@ -78,8 +78,10 @@ def _downhill(near: Vicinity, profile: Profile, sign: float) -> Verdict | None:
 
 def _vanishes(profile: Profile, branch: Branch) -> bool:
     """Whether the cost at the end still shrinks tenfold, or has shrunk so to mere noise."""
-    end = branch.path[-1]
-    if end.magnitude <= 0.1 * branch.path[-2:][0].magnitude:
-        return True
+    before, end = branch.path[-2:][0], branch.path[-1]
+    if end.magnitude <= 0.1 * before.magnitude:  # so far apart, a minimum may lie between them
+        further = end.x[profile.lead] * (end.x / before.x)[profile.lead] ** 0.1
+        if profile.at(further, branch.path, end).magnitude < 0.9 * end.magnitude:
+            return True
     noise = min(VISIBLE * measured(profile.problem, end).noise, 0.1 * profile.centre.magnitude)
-    return end.magnitude <= max(profile.floor, noise)
+    return end.magnitude <= max(TINY, noise)
