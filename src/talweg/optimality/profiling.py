@@ -94,7 +94,8 @@ class ProfileTest:
         if minimises and near.falls(dip := profile.dip(*branches)):
             return near.lower(profile, dip, "the floor of a valley")
         for ahead, behind in (branches, branches[::-1]):
-            tail = tail_of(profile, ahead, behind)
+            is_spare = self._is_exact_fit and minimises and any(not p.x[lead] for p in behind.path)
+            tail = Tail.NONE if is_spare else tail_of(profile, ahead, behind)
             if tail and self._is_exact_fit and not minimises and len(vector) > 1:
                 # A term to spare tapers too, unless its factor is free to go to zero.
                 if near.can_minimise and (found := self._both_ways(Suspect(vector), lead, True)):

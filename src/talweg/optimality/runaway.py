@@ -8,6 +8,7 @@ import numpy as np
 
 from talweg.numerics.problem import OutOfPasses
 from talweg.numerics.tolerances import VISIBLE, measured
+from talweg.objective.extent import generic_step
 from talweg.objective.rewrites.singularities import overflows
 from talweg.optimality.profile import TINY, Branch, Profile
 from talweg.optimality.tail import Tail, tail_of
@@ -78,10 +79,13 @@ def _downhill(near: Vicinity, profile: Profile, sign: float) -> Verdict | None:
 
 def _vanishes(profile: Profile, branch: Branch) -> bool:
     """Whether the cost at the end still shrinks tenfold, or has shrunk so to mere noise."""
-    before, end = branch.path[-2:][0], branch.path[-1]
+    problem, before, end = profile.problem, branch.path[-2:][0], branch.path[-1]
     if end.magnitude <= 0.1 * before.magnitude:  # so far apart, a minimum may lie between them
         further = end.x[profile.lead] * (end.x / before.x)[profile.lead] ** 0.1
         if profile.at(further, branch.path, end).magnitude < 0.9 * end.magnitude:
             return True
-    noise = min(VISIBLE * measured(profile.problem, end).noise, 0.1 * profile.centre.magnitude)
-    return end.magnitude <= max(TINY, noise)
+    nudged = end.x + generic_step(end.x, VISIBLE * problem.precision.value)
+    if end.magnitude <= abs(problem.value(problem.project(nudged)) - end.value) + TINY:
+        return True  # rounding the parameters makes as much
+    noise = VISIBLE * measured(problem, end).noise
+    return end.magnitude <= min(noise, 0.1 * profile.centre.magnitude)

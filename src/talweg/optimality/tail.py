@@ -49,6 +49,8 @@ def tail_of(profile: Profile, ahead: Branch, behind: Branch, grain: float = 0.0)
     # A point may be high only for want of more corrections.
     if not 0 < excess <= most or (profile.minimises and left(0.0) < 0.9):
         return Tail.NONE
+    if ahead.wall and start * level.x[lead] > 0:  # zero is only a limit, as far off as infinity
+        return _shape(lambda t: left(start / (1 + t) - start), start / level.x[lead] - 1)
     return _shape(left, level.x[lead] - start)
 
 
