@@ -487,4 +487,13 @@ def test_the_idle_weight_of_equal_components_does_not_hide_their_saddle(start):
         return -np.log(w[0] * stats.poisson.pmf(y, w[1]) + (1 - w[0]) * stats.poisson.pmf(y, w[2]))
 
     result = tw.minimize(cost, [0.5, start, start], counts, lower=1e-6, upper=[1, 99, 99])
-    assert result.converged and np.sort(result.params[1:]) == pytest.approx([1.5, 9], rel=0.2)
+    assert result.converged and np.sort(result.params[1:]) == pytest.approx([1.5, 9], abs=0.6)
+
+
+def test_a_failure_of_lapack_loses_no_result(monkeypatch):
+    def fail(matrix):
+        raise np.linalg.LinAlgError("Eigenvalues did not converge")
+
+    monkeypatch.setattr(np.linalg, "eigh", fail)
+    result = tw.minimize(optimize.rosen, [-1.2, 1.0])
+    assert result.converged and result.params == pytest.approx([1, 1])

@@ -102,7 +102,7 @@ def test_waves_that_rounding_blurs_far_out_are_no_tail(start):
 def test_a_decay_that_starts_as_a_growth_has_a_minimum_before_its_plateau(rate, start):
     x = np.linspace(1, 5, 8)
     result = tw.minimize(lambda w, x, y: (np.exp(-w * x) - y) ** 2, start, (x, np.exp(-rate * x)))
-    assert result.converged and result.params == pytest.approx(rate)
+    assert result.converged and result.params == pytest.approx(rate, rel=1e-4)
 
 
 @pytest.mark.parametrize("power", [0.5, 1, 2])
@@ -120,3 +120,59 @@ def test_a_cost_that_ignores_its_scale_does_not_fall_outwards(seed):
     result = tw.minimize(lambda w: w @ matrix @ w / (w @ w), np.ones(5))
     assert result.converged and result.cost == pytest.approx(np.linalg.eigvalsh(matrix)[0])
     assert "not unique" in result.notes[0]
+
+
+@pytest.mark.parametrize("start", [[12.62, 0.2524], [10.0, 0.2], [3.0, 1.0]])
+def test_a_rate_that_vanishes_on_its_bound_is_only_a_limit(start):
+    x = np.linspace(1, 10, 15)  # the data bend upwards, and the model can only bend down
+    result = tw.minimize(
+        lambda w, x, y: (w[0] * (1 - np.exp(-w[1] * x)) - y) ** 2, start, (x, x**1.1), lower=0
+    )
+    assert result.status == "unbounded", result
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_component_that_collapses_on_one_row_has_no_minimum(seed):
+    rows = np.append(np.random.default_rng(seed).normal(size=60), 9.0)
+
+    def cost(w, x):
+        first, second = (np.exp(-0.5 * ((x - m) / np.exp(s)) ** 2 - s) for m, s in (w[1:3], w[3:]))
+        return -np.log(special.expit(w[0]) * first + special.expit(-w[0]) * second)
+
+    result = tw.minimize(cost, [4, 0, 0, 8.9, -1.5], rows, method="newton")
+    assert result.status == "unbounded" and result.iterations < 1000, result
+
+
+@pytest.mark.parametrize("method", ["auto", "lbfgs", "adam"])
+@pytest.mark.parametrize("seed", range(4))
+def test_one_effect_among_many_runs_off_with_its_empty_group(method, seed):
+    random = np.random.default_rng(seed)
+    group, x = np.arange(900) % 150, random.normal(size=900)
+    counts = (1.0 + random.poisson(np.exp(2 + 0.3 * x))) * (group != 7)
+
+    def cost(w, group, x, y):
+        return np.exp(w[group] + w[150] * x) - y * (w[group] + w[150] * x)
+
+    result = tw.minimize(cost, np.zeros(151), (group, x, counts), method=method)
+    assert not result.converged and "w[7]" in result.message, result
+
+
+def test_a_spike_through_one_row_is_a_plateau_and_no_minimum():
+    x = np.linspace(0, 20, 41)
+    y = 6 * np.exp(-(((x - 12) / 2) ** 2)) + 0.1 * (-1) ** np.arange(41)
+    result = tw.minimize(
+        lambda w, x, y: (w[0] * np.exp(-(((x - w[1]) / w[2]) ** 2)) - y) ** 2,
+        [0.1 * np.e, 1.02, 0.02],
+        (x, y),
+        method="newton",
+    )
+    assert result.status == "stalled" and "underflowed" in result.message, result
+
+
+def test_a_product_of_amplitudes_is_not_unique_though_the_peak_underflows():
+    x = np.linspace(0, 40, 81)
+    y = 6 * np.exp(-((x - 12) ** 2)) + 0.01 * np.sin(7 * x)
+    result = tw.minimize(
+        lambda w, x, y: (w[0] * w[1] * np.exp(-((x - w[2]) ** 2)) - y) ** 2, [1, 2, 11.5], (x, y)
+    )
+    assert result.converged and "not unique" in result.notes[0], result

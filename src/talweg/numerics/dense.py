@@ -53,10 +53,10 @@ class Dense(Curvature):
     def rescale(self, scale: np.ndarray) -> None:
         self.scale, scaled = scale, self.matrix / scale / scale[:, None]
         if self._is_plain:
-            self.values, self.vectors = np.linalg.eigh(scaled)
+            self.values, self.vectors = eigen(scaled)
         else:  # each inert parameter is a vector of its own, so that its exact slope stays exact
             live, inert = np.flatnonzero(self.felt), np.flatnonzero(self.inert)
-            values, vectors = np.linalg.eigh(finite(scaled[live][:, live]))
+            values, vectors = eigen(finite(scaled[live][:, live]))
             self.values = np.append(values, np.zeros(len(inert)))
             self.vectors = np.zeros((len(scale), len(self.values)))
             self.vectors[live, : len(live)] = vectors
@@ -179,7 +179,7 @@ class Dense(Curvature):
             coupling = vectors[:, strong].T @ product
             shift = coupling / values[strong, None]
             block = vectors[:, weak].T @ product - coupling.T @ shift
-            values[weak], turn = np.linalg.eigh(finite(block + block.T) / 2)
+            values[weak], turn = eigen(finite(block + block.T) / 2)
             vectors[:, weak] = (vectors[:, weak] - vectors[:, strong] @ shift) @ turn
             self._convex = np.maximum(np.abs(values), errors.resolution)
         self._is_rough = False
@@ -218,6 +218,16 @@ class Dense(Curvature):
         blocks = np.hsplit(np.pad(directions, ((0, 0), (0, -count % width))), -(-count // width))
         products = [problem.curvature(self.x, block, self._gauss_newton) for block in blocks]
         return np.hstack(products)[:, :count]
+
+
+def eigen(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of a symmetric matrix. Divide and conquer can fail on clusters, where QR does not."""
+    try:
+        return np.linalg.eigh(matrix)
+    except np.linalg.LinAlgError:
+        from scipy import linalg
+
+        return linalg.eigh(matrix, driver="ev")
 
 
 def reach(matrix: np.ndarray, natural: np.ndarray, x: np.ndarray) -> np.ndarray:

@@ -256,7 +256,11 @@ def _look_further(problem: Problem, local: Local, effort: Effort, failure: Verdi
         return failure._replace(escape=end)
     point = measured(problem, point) if effort is Effort.LAST else point
     near = Vicinity(problem, point, curvature, spread=local.spread)
-    if found := runaway(near, local.step) or (effort is Effort.LAST and overflowing(near)):
+    found = runaway(near, local.step)
+    if not (found and found.status is Status.UNBOUNDED):
+        with suppress(OutOfPasses):
+            found = overflowing(problem, point) or found
+    if found:
         return found
     if effort is not Effort.ROUTINE and not problem.is_smooth and kinks(problem):
         end = problem.evaluate(local.end(problem))

@@ -74,7 +74,8 @@ class Profile(NamedTuple):
             if is_distant and not abs(change) <= margin and self._is_noise(point, branch, falls):
                 return Branch(branch.path, open=True, endless=self.keeps_falling(falls))
             has_vanished = position == 0 and abs(last.x[self.lead] * _FACTORS[5]) < abs(origin)
-            if has_vanished and not change <= margin:  # so that zero is only a limit
+            is_cliff = not (change <= margin if self.minimises else math.isfinite(change))
+            if has_vanished and is_cliff:  # so that zero is only a limit
                 return Branch(branch.path, point, open=True, endless=self.keeps_falling(falls))
             if abs(change) > margin and self._has_lost_digits(point, abs(change)):
                 return Branch(branch.path, open=is_open, is_drowned=True)
@@ -171,6 +172,8 @@ class Profile(NamedTuple):
     def keeps_falling(self, falls: list[float]) -> bool:
         """Whether the last falls double, as a logarithm's do, or grow to dwarf the cost."""
         first, second, third = falls[-3:]
+        if self.problem.cost.is_least_squares and sum(falls) <= self.centre.value:
+            return False  # squares cannot go on like that
         if not self.margin < 1.5 * first < second < third / 1.5:
             return False
         return third < 6 * first or third > 10 * self.centre.magnitude

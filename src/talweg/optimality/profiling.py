@@ -7,6 +7,7 @@ import numpy as np
 
 from talweg.numerics.curvature import Curvature, Inertia
 from talweg.numerics.tolerances import VISIBLE, attainable
+from talweg.objective.rewrites.singularities import hides_slope
 from talweg.optimality import verdict
 from talweg.optimality.profile import Branch, Profile
 from talweg.optimality.suspects import Slack, Suspect, is_saturated, suspects
@@ -111,8 +112,8 @@ class ProfileTest:
 
     def _take_note(self, profile: Profile, branches: list[Branch], alone: bool) -> None:
         """Of a profile that neither falls nor tapers."""
-        near, x = self._near, self._x
-        moved, size = near.takes_part(profile.direction, SLIGHT), np.where(x != 0, np.abs(x), 1.0)
+        near, x, way = self._near, self._x, profile.direction
+        moved, size = near.takes_part(way, SLIGHT), np.where(x != 0, np.abs(x), 1.0)
 
         def is_far(one: np.ndarray, other: np.ndarray) -> bool:
             return bool((np.abs(one - other) >= NOTABLE * size)[moved].any())
@@ -132,3 +133,5 @@ class ProfileTest:
         ends = [branch.path[-1].x for branch in branches]
         if any(branch.open for branch in branches) or is_far(*ends):
             self._slack.loose[moved] = True
+            if not alone and self._problem.attempt(hides_slope, near.problem.cost, x, way):
+                self._plateau = self._plateau or verdict.saturated(self._problem, moved)

@@ -6,11 +6,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from talweg.numerics.problem import OutOfPasses
+from talweg.numerics.problem import OutOfPasses, Point, Problem
 from talweg.numerics.tolerances import VISIBLE, measured
 from talweg.objective.extent import generic_step
-from talweg.objective.rewrites.singularities import overflows
-from talweg.optimality.profile import TINY, Branch, Profile
+from talweg.objective.rewrites.singularities import leaves_range
+from talweg.optimality.profile import BISECTIONS, TINY, Branch, Profile
 from talweg.optimality.tail import Tail, tail_of
 from talweg.optimality.verdict import Status, Verdict
 from talweg.optimality.vicinity import SLIGHT, Vicinity
@@ -30,7 +30,9 @@ def runaway(near: Vicinity, step: np.ndarray | None = None) -> Verdict | None:
         lead = int(np.argmax(np.maximum(growth, -_SHRINKING * growth)))
         if not abs(growth[lead]) > SLIGHT:
             continue
-        profile = near.profile(vector, lead, minimises, by_factors=True)
+        # Far out on a straight line, the slight moves of the others would build a wall.
+        counts = minimises | (np.abs(vector) >= SLIGHT * abs(growth[lead]) * np.abs(x))
+        profile = near.profile(vector * counts, lead, minimises, by_factors=True)
         # A step may lead mostly down a valley's side, and so the wrong way along its floor.
         # So where the way outwards has led down, the floor is first followed that way too.
         first = math.copysign(1, x[lead] if lower and minimises else vector[lead])
@@ -43,20 +45,40 @@ def runaway(near: Vicinity, step: np.ndarray | None = None) -> Verdict | None:
     return min(lower, key=lambda each: each.escape.value if each.escape else math.inf, default=None)
 
 
-def overflowing(near: Vicinity) -> Verdict | None:
-    """The verdict if the cost has fallen without slowing, up to where an `exp` overflows."""
-    problem, point = near.problem, near.point
-    lead = int(np.argmin(problem.slope(point) * point.x))
+def overflowing(problem: Problem, point: Point) -> Verdict | None:
+    """The verdict if the cost falls without slowing, up to where an `exp` leaves its range.
+
+    One parameter moves and the others keep their bits, so their rounding hides nothing.
+    """
+    lead = int(np.argmin(pulls := problem.slope(point) * point.x))
+    if not pulls[lead] < -SLIGHT * point.magnitude:
+        return None
     axis = point.x * (np.arange(len(point.x)) == lead)
-    beyond = problem.project(point.x + SLIGHT * axis)
-    if math.isfinite(problem.value(beyond)):
-        return None
-    if not problem.attempt(overflows, problem.cost, point.x, beyond):
-        return None
-    path = [problem.evaluate(problem.project(point.x - k * axis)) for k in (7 / 8, 3 / 4, 1 / 2, 0)]
+    near = Vicinity(problem, point._replace(noise=0.0))
     profile = near.profile(axis, lead, minimises=False, by_factors=True)
-    is_endless = profile.keeps_falling([a.value - b.value for a, b in pairwise(path)])
-    return near.unbounded(profile, Branch(path, open=True, endless=True)) if is_endless else None
+    path = [profile.at(axis[lead] / k, [point], point) for k in (8, 4, 2, 1)]
+    while len(path) < BISECTIONS and profile.keeps_falling(
+        [a.value - b.value for a, b in pairwise(path)]
+    ):
+        beyond = profile.at(2 * path[-1].x[lead], path, point)
+        if not math.isfinite(beyond.value):
+            is_endless = _falls_to_edge(profile, path[-1], beyond)
+            branch = Branch(path, open=True, endless=True)
+            return near.unbounded(profile, branch) if is_endless else None
+        path.append(beyond)
+    return None
+
+
+def _falls_to_edge(profile: Profile, last: Point, beyond: Point) -> bool:
+    for _ in range(BISECTIONS):
+        middle = profile.at(profile.between(last, beyond), [last], last)
+        if not math.isfinite(middle.value):
+            beyond = middle
+        elif middle.value > last.value:
+            return False
+        else:
+            last = middle
+    return bool(profile.problem.attempt(leaves_range, profile.problem.cost, last.x, beyond.x))
 
 
 def _downhill(near: Vicinity, profile: Profile, sign: float) -> Verdict | None:

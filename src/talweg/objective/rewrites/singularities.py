@@ -22,7 +22,8 @@ _ROWS = 32  # whose divisors are watched
 _MOST_WATCHED = 100  # parameters of a cost without a graph, each of which may be a divisor
 _SATURATING = (e.exp, e.expm1, e.sigmoid, e.softplus, e.tanh, e.erf, e.erfc, e.log_ndtr)
 _UNSATURATED = 4.0  # up to this argument, each of those keeps half its digits
-_HUGE = 1e30  # an argument that has overflowed counts as this
+_UNDERFLOWED = 36.0  # from this argument, what is left is below the rounding of one
+_UNCANCELLED = 0.01  # of the size of a sum's terms
 
 
 class Divisors:
@@ -136,29 +137,44 @@ def is_saturated(cost: Cost, x: np.ndarray, other: np.ndarray) -> bool:
     return abs(here.value - there.value) > 1e3 * np.finfo(cost.setting.dtype).eps * here.magnitude
 
 
-def overflows(cost: Cost, x: np.ndarray, other: np.ndarray) -> bool:
-    """Whether an exponential that is finite at `x` is infinite at `other`."""
+def leaves_range(cost: Cost, x: np.ndarray, other: np.ndarray) -> bool:
+    """Whether an exponential overflows or underflows between `x` and `other`."""
     if not isinstance(cost, TracedCost):
         return False
     nodes = tuple(node for node in graph.walk([cost.formula.cost]) if node.operation is e.exp)
-    cost = cost.subset(positions(cost.rows, _ROWS)) if cost.rows > _ROWS else cost
+    if cost.rows > _ROWS:  # those without a cost first
+        cost = cost.subset(
+            np.argsort(np.isfinite(np.concatenate([*cost.row_costs(other)])))[:_ROWS]
+        )
     pairs = (
         zip(cost.values_of(nodes, x), cost.values_of(nodes, other), strict=True) if nodes else ()
     )
-    return any((np.isfinite(here) & np.isinf(there)).any() for here, there in pairs)
+    return any((np.isfinite(np.log(here)) & np.isinf(np.log(there))).any() for here, there in pairs)
 
 
-def _desaturated(cost: TracedCost) -> TracedCost | None:
+def hides_slope(cost: Cost, x: np.ndarray, way: np.ndarray) -> bool:
+    """Whether the rows that have underflowed at `x` would feel a move this `way`.
+
+    Along a symmetry of the model, the terms of the slope cancel whatever the rows are.
+    """
+    if not isinstance(cost, TracedCost) or not (folded := _desaturated(cost, _UNDERFLOWED)):
+        return False
+    if math.isclose(folded.value(x), cost.value(x)):
+        return False
+    terms = folded.evaluate(x).gradient * way
+    return bool(abs(terms.sum()) > _UNCANCELLED * np.abs(terms).sum())
+
+
+def _desaturated(cost: TracedCost, far: float = _UNSATURATED) -> TracedCost | None:
     """The cost with far arguments of exp, tanh and their like folded back to where they matter.
 
     Its values mean nothing, but it depends on all that the cost would in exact arithmetic.
     """
 
     def fold(argument: Node) -> Node:
-        folded = e.sign(argument) * (
-            _UNSATURATED - 1 + e.sin(e.minimum(e.absolute(argument), _HUGE))
-        )
-        return e.select(e.absolute(argument) > _UNSATURATED, folded, argument)
+        size = e.minimum(e.absolute(argument), float(np.finfo(cost.setting.dtype).max))
+        folded = e.sign(argument) * (_UNSATURATED - 1 + e.sin(e.log(e.maximum(size, far))))
+        return e.select(size > far, folded, argument)
 
     def rule(node: Node) -> Node:
         if node.operation in _SATURATING:
