@@ -140,7 +140,8 @@ class Profile(NamedTuple):
     def _leaps_hills(self, near: Point, far: Point) -> bool:
         """Whether the slope at `far` is too steep for one fall all the way from the centre."""
         steepness = abs(self.problem.slope(far) @ (far.x - near.x))
-        return steepness > _STEEPEST * (self.centre.value - far.value)
+        slack = VISIBLE**2 if self.minimises else 1  # whose corrections leave some slope
+        return steepness > slack * _STEEPEST * (self.centre.value - far.value)
 
     def _first_valley(self, near: Point, far: Point) -> Point:
         for _ in range(BISECTIONS):
