@@ -84,7 +84,7 @@ def test_a_gradient_of_the_wrong_shape_is_named():
         objective.value_and_gradient([1.0, 2.0])
 
 
-@pytest.mark.filterwarnings("ignore::talweg.ConvergenceWarning")  # the last digits are luck
+@pytest.mark.filterwarnings("ignore::talweg.ConvergenceWarning")  # noise may stall the check
 def test_a_line_against_timestamps_is_found_by_differences():
     minutes = np.arange(30.0)
     data = 1.6e9 + 60 * minutes, 12 + minutes / 4

@@ -474,8 +474,18 @@ def test_a_periodic_cost_leaves_its_summit_for_a_valley_nearby(power):
 
 @pytest.mark.parametrize("start", [1e18, 3e22, -7e30])
 def test_a_periodic_cost_of_a_huge_parameter_is_all_rounding(start):
-    result = tw.minimize(np.cos, start)
+    result = tw.minimize(lambda w: np.cos(w[0]) + (w[1] - 1e6) ** 2, [start, 2e6])
     assert result.status == "stalled" and "rounding" in result.message
+
+
+def test_a_level_cost_on_its_bound_is_not_hidden_by_rounding():
+    assert tw.minimize(lambda w: np.maximum(w - 1, 0) ** 2, 1.0, upper=1).converged
+
+
+def test_a_term_beside_the_squares_may_fall_without_limit():
+    x = np.linspace(0, 1, 20)
+    result = tw.minimize(lambda w, x: (w[0] * x - 1) ** 2 + 1e3 - np.log(w[1]) / 1e3, [1, 1], x)
+    assert "without limit as w[1] grows" in result.message
 
 
 @pytest.mark.parametrize("start", [2.5, 3.0, 4.0, 5.5])
@@ -490,7 +500,7 @@ def test_the_idle_weight_of_equal_components_does_not_hide_their_saddle(start):
     assert result.converged and np.sort(result.params[1:]) == pytest.approx([1.5, 9], abs=0.6)
 
 
-def test_a_failure_of_lapack_loses_no_result(monkeypatch):
+def test_newtons_method_survives_a_failure_of_divide_and_conquer(monkeypatch):
     def fail(matrix):
         raise np.linalg.LinAlgError("Eigenvalues did not converge")
 

@@ -122,7 +122,7 @@ def test_a_cost_that_ignores_its_scale_does_not_fall_outwards(seed):
     assert "not unique" in result.notes[0]
 
 
-@pytest.mark.parametrize("start", [[12.62, 0.2524], [10.0, 0.2], [3.0, 1.0]])
+@pytest.mark.parametrize("start", [[10 * k, 0.2 * k] for k in np.geomspace(0.5, 2, 12)])
 def test_a_rate_that_vanishes_on_its_bound_is_only_a_limit(start):
     x = np.linspace(1, 10, 15)  # the data bend upwards, and the model can only bend down
     result = tw.minimize(
@@ -169,10 +169,22 @@ def test_a_spike_through_one_row_is_a_plateau_and_no_minimum():
     assert result.status == "stalled" and "underflowed" in result.message, result
 
 
-def test_a_product_of_amplitudes_is_not_unique_though_the_peak_underflows():
+@pytest.mark.parametrize("factor", [lambda b, z: b * np.exp(z), lambda b, z: np.exp(b + z)])
+def test_a_product_of_amplitudes_is_not_unique_though_the_peak_underflows(factor):
     x = np.linspace(0, 40, 81)
     y = 6 * np.exp(-((x - 12) ** 2)) + 0.01 * np.sin(7 * x)
     result = tw.minimize(
-        lambda w, x, y: (w[0] * w[1] * np.exp(-((x - w[2]) ** 2)) - y) ** 2, [1, 2, 11.5], (x, y)
+        lambda w, x, y: (w[0] * factor(w[1], -((x - w[2]) ** 2)) - y) ** 2, [1, 2, 11.5], (x, y)
     )
     assert result.converged and "not unique" in result.notes[0], result
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_spare_exponential_whose_rate_merges_with_the_other_leaves_a_minimum(seed):
+    t, random = np.linspace(0, 5, 30), np.random.default_rng(seed)
+    result = tw.minimize(
+        lambda w, t, y: (w[0] * np.exp(-w[1] * t) + w[2] * np.exp(-w[3] * t) - y) ** 2,
+        [2.4, 0.27, 0.37, 0.51] * np.exp(random.normal(0, 0.02, 4)),
+        (t, 3 * np.exp(-0.8 * t)),
+    )
+    assert result.converged and result.cost < 1e-20, result

@@ -31,7 +31,6 @@ from talweg.numerics.tolerances import (
     rounding,
 )
 from talweg.objective.black_box import UserCost
-from talweg.objective.extent import generic_step
 from talweg.objective.rewrites.structure import has_treads
 from talweg.optimality import constrained, verdict
 from talweg.optimality.dwarfed import in_parts
@@ -40,7 +39,7 @@ from talweg.optimality.kinks import on_kinks
 from talweg.optimality.poll import lower_tread
 from talweg.optimality.probe import failed_move, freeing_move
 from talweg.optimality.profiling import ProfileTest
-from talweg.optimality.runaway import overflowing, runaway
+from talweg.optimality.runaway import out_of_range, runaway
 from talweg.optimality.stationarity import Local, describe, examine, model_at, shortcut, stepped
 from talweg.optimality.verdict import Status, Verdict
 from talweg.optimality.vicinity import Vicinity
@@ -200,7 +199,7 @@ def _confirm(problem: Problem, local: Local) -> Verdict:
     noise, plunge = rounding(problem, point, local.spread), -point.value
     if VISIBLE * abs(problem.first_value) < plunge < VISIBLE**2 * noise:
         return verdict.undecided("the cost has plunged and lost its digits, as beside a pole")
-    if is_exact_fit(point, noise) and not _rises_above(problem, point, VISIBLE * noise):
+    if is_exact_fit(point, noise) and _is_all_rounding(problem, local, VISIBLE * noise):
         return verdict.undecided("the parameters are so large that their rounding hides the cost")
     # Far out on an endless slope, the cost's size dwarfs any decrease that curvature predicts.
     if point.value < 0 and (found := _falls_outwards(problem, point, 0.01)):
@@ -231,12 +230,16 @@ def _confirm(problem: Problem, local: Local) -> Verdict:
     return test.objection(curvature, inertia, moves) or verdict.minimum("", test.notes())
 
 
-def _rises_above(problem: Problem, point: Point, noise: float) -> bool:
-    """Whether the cost ever leaves its `noise`. A periodic one of a huge parameter does not."""
-    if not noise or problem.first_value - point.value > noise:
-        return True
-    ends = (problem.project(point.x + generic_step(point.x, side)) for side in (0.1, -0.1))
-    return any(not abs(problem.value(x) - point.value) <= noise for x in ends)
+def _is_all_rounding(problem: Problem, local: Local, noise: float) -> bool:
+    """Whether the parameter that makes most of the `noise` moves the cost, but never by more.
+
+    An exact fit rises far above its rounding. A periodic cost of a huge parameter cannot.
+    """
+    x, value = local.point.x, local.point.value
+    move = x / 10 * (np.arange(len(x)) == np.argmax(local.curvature.felt * np.abs(x)))
+    return all(
+        0 < abs(problem.value(problem.project(x + k * move)) - value) <= noise for k in (1, -1)
+    )
 
 
 def _beyond_loose_tolerance(problem: Problem, local: Local) -> Verdict:
@@ -259,7 +262,7 @@ def _look_further(problem: Problem, local: Local, effort: Effort, failure: Verdi
     found = runaway(near, local.step)
     if not (found and found.status is Status.UNBOUNDED):
         with suppress(OutOfPasses):
-            found = overflowing(problem, point) or found
+            found = out_of_range(problem, point) or found
     if found:
         return found
     if effort is not Effort.ROUTINE and not problem.is_smooth and kinks(problem):

@@ -23,7 +23,7 @@ _NEWTON_STEPS = 30  # down an exponential, each gains a factor of e
 def in_parts(
     problem: Problem, point: Point, doubt: Verdict, judge: Callable[[Problem, Point], Verdict]
 ) -> Verdict | None:
-    """A verdict in place of the `doubt`, if dwarfed parameters have a strict minimum."""
+    """A verdict in place of the `doubt`, if the dwarfed parameters or the rest show one alone."""
     curvature = problem.recall(Curvature)
     if not (curvature and work.affords_newton(problem)):
         return None
@@ -35,7 +35,7 @@ def in_parts(
     # The minima of two parts make one of the whole, unless a weak direction runs through both.
     is_weak = any(inertia := curvature.inertia())
     if is_weak and doubt.status is Status.CONVERGED:
-        # A curvature that is mere rounding turns the way down from a saddle into a leap sideways.
+        # Their tiny scales fill every direction, so a saddle of the rest shows only without them.
         found = judge(large, point) if inertia.negative else doubt
         return None if found.status is Status.CONVERGED or not found.escape else found
     if not (problem.is_smooth and (end := _rest(small, point))):

@@ -20,6 +20,7 @@ from talweg.numerics.poles import crosses_pole
 from talweg.numerics.problem import Point, Problem
 from talweg.numerics.tolerances import VISIBLE, measured, rounding
 from talweg.objective.noise import STATIONS
+from talweg.objective.rewrites.structure import is_sum_of_squares
 
 # Each is about the square of the last. A cost that still falls at the end has no minimum.
 _FACTORS = 2.0, 4.0, 16.0, 256.0, 6e4, 4e9, 2e19, 3e38
@@ -29,6 +30,7 @@ _CORRECTIONS = 10  # Newton steps on the other parameters, at one station
 BISECTIONS = 10  # in search of a dip before a wall
 _TAPER = 10  # by which the last fall must have shrunk, if the rise after it may be rounding
 _STEEPEST = 4  # the slope at the end of a fall like −t⁴, over its mean slope
+_STEEPEST_VALLEY = 4e3  # the same, with the slope that unfinished corrections leave across it
 TINY = 1e-290  # nearer to underflow, values have lost their digits
 
 
@@ -74,6 +76,7 @@ class Profile(NamedTuple):
             if is_distant and not abs(change) <= margin and self._is_noise(point, branch, falls):
                 return Branch(branch.path, open=True, endless=self.keeps_falling(falls))
             has_vanished = position == 0 and abs(last.x[self.lead] * _FACTORS[5]) < abs(origin)
+            # The other parameters may make up for any lead but zero, as a factor does for another.
             is_cliff = not (change <= margin if self.minimises else math.isfinite(change))
             if has_vanished and is_cliff:  # so that zero is only a limit
                 return Branch(branch.path, point, open=True, endless=self.keeps_falling(falls))
@@ -140,8 +143,8 @@ class Profile(NamedTuple):
     def _leaps_hills(self, near: Point, far: Point) -> bool:
         """Whether the slope at `far` is too steep for one fall all the way from the centre."""
         steepness = abs(self.problem.slope(far) @ (far.x - near.x))
-        slack = VISIBLE**2 if self.minimises else 1  # whose corrections leave some slope
-        return steepness > slack * _STEEPEST * (self.centre.value - far.value)
+        most = _STEEPEST_VALLEY if self.minimises else _STEEPEST
+        return steepness > most * (self.centre.value - far.value)
 
     def _first_valley(self, near: Point, far: Point) -> Point:
         for _ in range(BISECTIONS):
@@ -173,11 +176,10 @@ class Profile(NamedTuple):
     def keeps_falling(self, falls: list[float]) -> bool:
         """Whether the last falls double, as a logarithm's do, or grow to dwarf the cost."""
         first, second, third = falls[-3:]
-        if self.problem.cost.is_least_squares and sum(falls) <= self.centre.value:
-            return False  # squares cannot go on like that
         if not self.margin < 1.5 * first < second < third / 1.5:
             return False
-        return third < 6 * first or third > 10 * self.centre.magnitude
+        is_steady = third < 6 * first or third > 10 * self.centre.magnitude
+        return is_steady and not is_sum_of_squares(self.problem.cost)
 
     def _has_lost_digits(self, point: Point, change: float) -> bool:
         """Where terms cancel, noise grows with the parameters, and could pass for a wall."""

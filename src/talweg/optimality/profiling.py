@@ -95,6 +95,7 @@ class ProfileTest:
         if minimises and near.falls(dip := profile.dip(*branches)):
             return near.lower(profile, dip, "the floor of a valley")
         for ahead, behind in (branches, branches[::-1]):
+            # An exact fit that holds without the lead has no need of the lead's limit.
             is_spare = self._is_exact_fit and minimises and any(not p.x[lead] for p in behind.path)
             tail = Tail.NONE if is_spare else tail_of(profile, ahead, behind)
             if tail and self._is_exact_fit and not minimises and len(vector) > 1:

@@ -17,6 +17,8 @@ from talweg.optimality.vicinity import SLIGHT, Vicinity
 
 _NEAR_LIMIT = 1e-3  # of the cost's size. From further above it, a run may yet find a minimum.
 _SHRINKING = 0.3  # a parameter that grows leads better than one that shrinks along with it
+_DOUBLINGS = 10  # from an argument of one, after which `exp` has left its range
+_FURTHER = 0.1  # of the last leap, in its logarithm
 
 
 def runaway(near: Vicinity, step: np.ndarray | None = None) -> Verdict | None:
@@ -31,8 +33,9 @@ def runaway(near: Vicinity, step: np.ndarray | None = None) -> Verdict | None:
         if not abs(growth[lead]) > SLIGHT:
             continue
         # Far out on a straight line, the slight moves of the others would build a wall.
-        counts = minimises | (np.abs(vector) >= SLIGHT * abs(growth[lead]) * np.abs(x))
-        profile = near.profile(vector * counts, lead, minimises, by_factors=True)
+        is_slight = np.abs(vector) < SLIGHT * abs(growth[lead]) * np.abs(x)
+        way = vector if minimises else np.where(is_slight, 0.0, vector)
+        profile = near.profile(way, lead, minimises, by_factors=True)
         # A step may lead mostly down a valley's side, and so the wrong way along its floor.
         # So where the way outwards has led down, the floor is first followed that way too.
         first = math.copysign(1, x[lead] if lower and minimises else vector[lead])
@@ -45,7 +48,7 @@ def runaway(near: Vicinity, step: np.ndarray | None = None) -> Verdict | None:
     return min(lower, key=lambda each: each.escape.value if each.escape else math.inf, default=None)
 
 
-def overflowing(problem: Problem, point: Point) -> Verdict | None:
+def out_of_range(problem: Problem, point: Point) -> Verdict | None:
     """The verdict if the cost falls without slowing, up to where an `exp` leaves its range.
 
     One parameter moves and the others keep their bits, so their rounding hides nothing.
@@ -57,7 +60,7 @@ def overflowing(problem: Problem, point: Point) -> Verdict | None:
     near = Vicinity(problem, point._replace(noise=0.0))
     profile = near.profile(axis, lead, minimises=False, by_factors=True)
     path = [profile.at(axis[lead] / k, [point], point) for k in (8, 4, 2, 1)]
-    while len(path) < BISECTIONS and profile.keeps_falling(
+    while len(path) < _DOUBLINGS and profile.keeps_falling(
         [a.value - b.value for a, b in pairwise(path)]
     ):
         beyond = profile.at(2 * path[-1].x[lead], path, point)
@@ -103,8 +106,9 @@ def _vanishes(profile: Profile, branch: Branch) -> bool:
     """Whether the cost at the end still shrinks tenfold, or has shrunk so to mere noise."""
     problem, before, end = profile.problem, branch.path[-2:][0], branch.path[-1]
     if end.magnitude <= 0.1 * before.magnitude:  # so far apart, a minimum may lie between them
-        further = end.x[profile.lead] * (end.x / before.x)[profile.lead] ** 0.1
-        if profile.at(further, branch.path, end).magnitude < 0.9 * end.magnitude:
+        further = (end.x * (end.x / before.x) ** _FURTHER)[profile.lead]
+        # A power that fell tenfold in the leap falls by 0.1**_FURTHER more. Ask half of that.
+        if profile.at(further, branch.path, end).magnitude < 0.1 ** (_FURTHER / 2) * end.magnitude:
             return True
     nudged = end.x + generic_step(end.x, VISIBLE * problem.precision.value)
     if end.magnitude <= abs(problem.value(problem.project(nudged)) - end.value) + TINY:

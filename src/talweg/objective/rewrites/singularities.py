@@ -142,10 +142,10 @@ def leaves_range(cost: Cost, x: np.ndarray, other: np.ndarray) -> bool:
     if not isinstance(cost, TracedCost):
         return False
     nodes = tuple(node for node in graph.walk([cost.formula.cost]) if node.operation is e.exp)
-    if cost.rows > _ROWS:  # those without a cost first
-        cost = cost.subset(
-            np.argsort(np.isfinite(np.concatenate([*cost.row_costs(other)])))[:_ROWS]
-        )
+    if cost.rows > _ROWS:
+        is_finite = np.concatenate([np.isfinite(each) for each in cost.row_costs(other)])
+        rows = positions(cost.rows, _ROWS) if is_finite.all() else np.flatnonzero(~is_finite)
+        cost = cost.subset(rows[:_ROWS])
     pairs = (
         zip(cost.values_of(nodes, x), cost.values_of(nodes, other), strict=True) if nodes else ()
     )
@@ -173,8 +173,10 @@ def _desaturated(cost: TracedCost, far: float = _UNSATURATED) -> TracedCost | No
 
     def fold(argument: Node) -> Node:
         size = e.minimum(e.absolute(argument), float(np.finfo(cost.setting.dtype).max))
-        folded = e.sign(argument) * (_UNSATURATED - 1 + e.sin(e.log(e.maximum(size, far))))
-        return e.select(size > far, folded, argument)
+        # It keeps its slope of one, and still varies where the floats are all whole numbers.
+        whole = e.floor(e.maximum(size, far))
+        folded = _UNSATURATED - 2 + e.sin(e.log(whole)) + (size - whole)
+        return e.select(size > far, e.sign(argument) * folded, argument)
 
     def rule(node: Node) -> Node:
         if node.operation in _SATURATING:

@@ -15,6 +15,7 @@ from talweg.graph.sparse import is_sparse
 from talweg.graph.views import View
 from talweg.objective.cost import Cost
 from talweg.objective.programs.formula import Formula
+from talweg.objective.rewrites import squares
 from talweg.objective.traced import TracedCost
 
 _CALL = 1e4  # the work of a function that is not traced, for one row
@@ -132,6 +133,13 @@ def is_norm(node: graph.Node, moving: Container[graph.Node]) -> bool:
             return False
         terms.extend(each for each in term.inputs if each in moving)
     return True
+
+
+def is_sum_of_squares(cost: Cost) -> bool:
+    """Whether no other term moves, so that the cost has a floor."""
+    if not (isinstance(cost, TracedCost) and cost.is_least_squares):
+        return False
+    return squares.mark_residuals(cost.formula.cost, cost.formula.parameters, ()) is not None
 
 
 def pass_work(cost: Cost) -> float:
