@@ -72,6 +72,9 @@ class _Body:
         across = vector in nest.reduced  # whether the lanes themselves are combined in the end
         ways = blocks.get(vector, 1) if across else 1  # partial results for each result
         tasks = [(task, *self._combiner(task.node)) for task in nest.tasks if task.reduced]
+        # The block's long side changes last, so only the short side's operands wait in registers.
+        sides = sorted(set(blocks) - set(nest.reduced), key=blocks.__getitem__, reverse=True)
+        results = sorted(results, key=lambda point: [point.terms[axis][1] for axis in sides])
 
         def inner(points: list[Point], partial: list[Value]) -> list[Value]:
             for k, point in enumerate(points):
