@@ -66,3 +66,13 @@ def test_a_quadratic_takes_as_many_steps_as_conjugate_gradients():
     assert result.converged
     assert result.iterations <= 155
     np.testing.assert_allclose(result.params, np.arange(1, 151), rtol=1e-6)
+
+
+def test_no_pair_loses_its_curvature_to_rounding():
+    problem, random = problem_of(rosenbrock, [0.0, 0.0, 0.0]), np.random.default_rng(0)
+    origin = problem.evaluate(problem.start)._replace(gradient=np.zeros(3))
+    state = LBFGS().begin(problem, origin)
+    for _ in range(300):  # far along a saddle's level line, where the huge terms cancel
+        move = np.array([*(1e8 + random.normal(0, 1e-8, 2)), random.normal()])
+        state.learn(origin, origin._replace(x=move, gradient=move * [1, -1, 1]))
+        assert all(state.moves[k] @ state.changes[k] > 0 for k in range(min(state.pairs, 10)))

@@ -51,7 +51,9 @@ class LBFGSState:
             cosines = np.array([shared, last_move @ change]) / math.sqrt(bend * last_bend)
             if np.ptp(cosines) < _ASYMMETRY and 1 - cosines.prod() > _PARALLEL:
                 share = shared / last_bend
-                move, change = move - share * last_move, change - share * last_change
+                pair = move - share * last_move, change - share * last_change
+                if pair[0] @ pair[1] > 0:  # as it must be, but for rounding
+                    move, change = pair
         self.moves[slot], self.changes[slot] = move, change
         self.pairs += 1
 

@@ -54,7 +54,6 @@ class Curvature(ABC):
     scale: np.ndarray  # at least `natural`
     felt: np.ndarray  # `natural`, but zero where a parameter is held or inert
     inert: np.ndarray  # the free parameters whose rows of H are zero
-    least: float  # the lowest eigenvalue of H / (scale·scaleᵀ), or 0 if that is not known
     most_faces: int  # the bounds that one step may meet in turn
     is_iterative = False  # so that a step may stop short of Newton's, and takes passes
 

@@ -22,7 +22,7 @@ class Krylov(Curvature):
     """A search ends once it shows a decrease that matters and has cut its squared residual to the
     share `forcing`. One that shows none goes on until its residual could hide none."""
 
-    least, most_faces, is_iterative = 0.0, 4, True
+    most_faces, is_iterative = 4, True
 
     def __init__(
         self, problem: Problem, point: Point, forcing: float, scaling: Scaling | None = None

@@ -71,7 +71,7 @@ class Sparse(Curvature):
     """The model's matrix is H + shift·D², with D = diag(natural) and about the least shift that
     makes it positive definite. Vectors that are *scaled* have been multiplied by D."""
 
-    least, most_faces = 0.0, 4
+    most_faces = 4
 
     def __init__(
         self,

@@ -18,6 +18,7 @@ from talweg.optimality.verdict import Verdict
 _DISTANCES = 1e-3 * 4.0 ** np.arange(21)  # along a direction, in the parameters' own sizes
 _FAR = 1e3  # times the start's size, from which a parameter may be on its way to infinity
 _QUADRUPLINGS = 64  # along a curve: a factor of 1e38, as far as a profile goes
+_MOST_AXES = 4  # parameters of a level direction that are also moved one at a time
 _STEADY = 0.99  # of one fall of the cost, that the next must reach if there is to be no limit
 
 
@@ -76,7 +77,14 @@ def doubts(
         if any(arc.is_level for arc in arcs) and not notes:
             moving = np.abs(direction) > 1e-3 * np.abs(direction).max()
             notes = verdict.notes(problem, np.zeros_like(moving), moving)
+            directions += _flattest_axes(model, moving)
     return notes
+
+
+def _flattest_axes(model: KKTModel, moving: np.ndarray) -> list[np.ndarray]:
+    """A mixed direction ends at the others' walls, and so hides a parameter that has saturated."""
+    order = np.flatnonzero(moving)[np.argsort((model.terms + model.bends)[moving])]
+    return [np.eye(1, len(moving), k)[0] for k in order[:_MOST_AXES] if len(order) > 1]
 
 
 def _beside(model: KKTModel, arc: Arc, allowed: float) -> list[np.ndarray]:

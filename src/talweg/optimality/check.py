@@ -37,7 +37,7 @@ from talweg.optimality.dwarfed import in_parts
 from talweg.optimality.edges import is_steep, on_edges
 from talweg.optimality.kinks import on_kinks
 from talweg.optimality.poll import lower_tread
-from talweg.optimality.probe import failed_move, freeing_move
+from talweg.optimality.probe import failed_moves, freeing_moves
 from talweg.optimality.profiling import ProfileTest
 from talweg.optimality.runaway import out_of_range, runaway
 from talweg.optimality.stationarity import Local, describe, examine, model_at, shortcut, stepped
@@ -204,15 +204,14 @@ def _confirm(problem: Problem, local: Local) -> Verdict:
     # Far out on an endless slope, the cost's size dwarfs any decrease that curvature predicts.
     if point.value < 0 and (found := _falls_outwards(problem, point, 0.01)):
         return found
-    failed, inertia = freeing_move(problem, point), curvature.inertia()
+    failed, inertia = freeing_moves(problem, point), curvature.inertia()
     # A loose tolerance leaves a step so long that a sound model may fail, but not from its end.
     tight = max(TOLERANCE, problem.precision.tolerance)
     is_loose = problem.tolerance > tight and local.decrement > tight * point.magnitude + noise
-    if failed is None:
-        failed = failed_move(problem, stepped(problem, local) if is_loose else local)
-    if failed is None and not (inertia.negative or inertia.null or curvature.inert.any()):
+    failed = failed or failed_moves(problem, stepped(problem, local) if is_loose else local)
+    if not (failed or inertia.negative or inertia.null or curvature.inert.any()):
         return verdict.minimum("")
-    if failed is None and not is_loose:
+    if not (failed or is_loose):
         test = ProfileTest(Vicinity(problem, point, curvature, local.decrement, local.spread))
         if not test.has_suspects(curvature, inertia):
             return verdict.minimum("", test.notes())
@@ -226,7 +225,7 @@ def _confirm(problem: Problem, local: Local) -> Verdict:
         return _beyond_loose_tolerance(problem, local)
     point = measured(problem, point)
     test = ProfileTest(Vicinity(problem, point, curvature, local.decrement, local.spread))
-    moves = None if failed is None else [local.step, failed]
+    moves = [local.step, *failed] if failed else None
     return test.objection(curvature, inertia, moves) or verdict.minimum("", test.notes())
 
 

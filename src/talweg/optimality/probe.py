@@ -11,23 +11,27 @@ from functools import lru_cache
 import numpy as np
 
 from talweg.numerics import work
+from talweg.numerics.curvature import Curvature
+from talweg.numerics.dense import Dense
 from talweg.numerics.problem import Point, Problem
 from talweg.numerics.tolerances import VISIBLE, measured, negligible, rounding, sizes
 from talweg.numerics.trust_region import Model
 from talweg.optimality.stationarity import Local
 from talweg.trace.unrolled import branching
 
+_SLIP = 0.25  # the share of the Hessian by which it may be wrong
 
-def failed_move(problem: Problem, local: Local) -> np.ndarray | None:
-    """A move over which the model fails, or None if it holds."""
+
+def failed_moves(problem: Problem, local: Local) -> list[np.ndarray]:
+    """Moves over which the model fails. There are none if it holds."""
     if problem.is_quadratic or not local.curvature.free.any() or _is_proven(problem, local):
-        return None
+        return []
     least = visible_change(problem, local)
-    move = _probe(problem, local, least, 1)
+    moves = _probe(problem, local, least, 1)
     if problem.is_smooth:  # in all directions together, that move may be too long for any model
-        return None if move is None else _probe(problem, local, least / len(local.step), 1)
+        return moves and _probe(problem, local, least / len(local.step), 1)
     # On a kink or a branch, the slope may be that of one side only.
-    return _probe(problem, local, least, -1) if move is None else move
+    return moves or _probe(problem, local, least, -1)
 
 
 @branching
@@ -38,14 +42,18 @@ def visible_change(problem: Problem, local: Local) -> float:
     return VISIBLE * rounding(problem, point._replace(magnitude=size), local.spread)
 
 
-def _probe(problem: Problem, local: Local, least: float, side: int) -> np.ndarray | None:
+def _probe(problem: Problem, local: Local, least: float, side: int) -> list[np.ndarray]:
     end = problem.evaluate(probed_point(problem, local, least, side))
     point, holds = local.point, model_holds(problem, local, least, end)
     # Where terms cancel, the slopes may be noise too, and smooth only over a move this short.
     is_doubtful = holds and not (point.noise or _predicts(problem, local, end, negligible))
     if is_doubtful and (noisy := measured(problem, point)).noise:
-        return failed_move(problem, local._replace(point=noisy))
-    return None if holds else end.x - point.x
+        return failed_moves(problem, local._replace(point=noisy))
+    if holds:
+        return []
+    missed = _missed_shares(local.curvature, move := end.x - point.x, end.gradient - point.gradient)
+    worst = np.arange(len(move)) == np.argmax(missed)
+    return [move, move * worst] if missed.max() > _SLIP else [move]
 
 
 def _widths(local: Local, least: float, count: int) -> tuple[float, float]:
@@ -72,14 +80,24 @@ def probed_point(problem: Problem, local: Local, least: float, side: int) -> np.
 def model_holds(problem: Problem, local: Local, least: float, end: Point) -> bool:
     """Over the move to the `end` of a probe."""
     point, curvature = local.point, local.curvature
-    expected = curvature.times(end.x - point.x)
-    missed = curvature.whiten(end.gradient - point.gradient - expected)
+    move, change = end.x - point.x, end.gradient - point.gradient
+    missed = curvature.whiten(change - curvature.times(move))
     newton, noise = _widths(local, least, len(missed))
     # Over a move as short as the part aside, a sound Hessian is far better than a quarter.
     stepped = np.abs(curvature.whiten(curvature.times(2 * local.step)))
-    slopes_hold = np.abs(missed) <= 0.25 * (stepped + newton) + 0.02 * noise
+    slopes_hold = np.abs(missed) <= _SLIP * (stepped + newton) + 0.02 * noise
+    holds = slopes_hold.all() & (_missed_shares(curvature, move, change) <= _SLIP).all()
     # Exact slopes of a smooth cost say all that its values could, and with less noise.
-    return slopes_hold.all() & (_predicts(problem, local, end, rounding) | problem.is_smooth)
+    return holds & (_predicts(problem, local, end, rounding) | problem.is_smooth)
+
+
+def _missed_shares(curvature: Curvature, move: np.ndarray, change: np.ndarray) -> np.ndarray:
+    """What the model misses of the `change` in each slope, as a share of its terms.
+
+    A parameter that has saturated misses all. Whitening would spread that thinly over the others.
+    """
+    terms = curvature.felt**2 * curvature.reach(move)
+    return np.where(terms > 0, np.abs(change - curvature.times(move)) / terms, 0.0)
 
 
 def _predicts(
@@ -89,32 +107,37 @@ def _predicts(
     point = local.point
     bend = (move := end.x - point.x).dot(local.curvature.times(move))
     surprise = end.value - point.value - move.dot(problem.slope(point)) - 0.5 * bend
-    return abs(surprise) <= 0.25 * bend + slack(problem, point, local.spread)
+    return abs(surprise) <= _SLIP * bend + slack(problem, point, local.spread)
 
 
-def freeing_move(problem: Problem, point: Point) -> np.ndarray | None:
+def freeing_moves(problem: Problem, point: Point) -> list[np.ndarray]:
     """A move of parameters that seem held, but whose slopes just beside the point would free them.
 
     A branch such as `p·log(p) if p > 0 else 0` has a slope of its own exactly on the bound.
     """
     if problem.is_free or problem.is_smooth or not problem.is_exact:
-        return None
+        return []
     nudge = math.sqrt(problem.precision.value) * sizes(problem, point.x) * ~problem.free(point)
     for sign in (1, -1):
         if (move := problem.project(point.x + sign * nudge) - point.x).any():
             freed = problem.slope(problem.evaluate(point.x + move)) * move < 0
             if freed.any():
-                return move * freed
-    return None
+                return [move * freed]
+    return []
 
 
 def _is_proven(problem: Problem, local: Local) -> bool:
     """Whether a pass is worth saving, and the last Newton step has shown as much."""
     point, curvature = local.point, local.curvature
-    if curvature.x is point.x or not (work.is_costly(problem) and problem.is_smooth):
+    if not (isinstance(curvature, Dense) and work.is_costly(problem) and problem.is_smooth):
         return False
-    length = curvature.energy(point.x - curvature.x)
+    last, change = point.x - curvature.x, point.gradient - curvature.gradient
+    # The energy of a step says nothing about parameters that the cost barely feels.
+    is_shorter = np.abs(local.step) <= _SLIP * curvature.reach(last)
+    if not (is_shorter & (_missed_shares(curvature, last, change) <= _SLIP)).all():
+        return False
+    length = curvature.energy(last)
+    if not 0 < local.decrement <= 1e-4 * min(length, 1e-6 * point.magnitude):
+        return False
     # Beside a curved set of minima, the Hessian has a curvature along it as large as the distance.
-    distance = math.sqrt(length / min(point.magnitude, local.spread))
-    converges = 0 < local.decrement <= 1e-4 * min(length, 1e-6 * point.magnitude)
-    return converges and distance < 0.1 * curvature.least
+    return math.sqrt(length) < 0.1 * curvature.least * math.sqrt(min(point.magnitude, local.spread))

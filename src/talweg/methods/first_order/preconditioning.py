@@ -11,6 +11,7 @@ from talweg.methods.first_order.halving import Metric, Move
 from talweg.methods.first_order.updater import Preconditioner, Updater
 from talweg.numerics import work
 from talweg.numerics.problem import Point, Problem, finite
+from talweg.numerics.tolerances import rounding
 from talweg.objective import Cost
 from talweg.objective.extent import Box
 
@@ -31,7 +32,10 @@ def metric(problem: Problem, point: Point) -> np.ndarray:
         if sample is problem or spread.diagonal()[is_felt].all():  # or it missed a rare category
             break
     scale = np.sqrt(np.abs(hessian.diagonal()) + spread.diagonal())
-    scale = np.where(scale > 0, scale, 1 / np.maximum(np.abs(point.x), 1))
+    # Scaling up a parameter that has saturated would let rounding errors throw it about.
+    size, noise = np.maximum(np.abs(point.x), 1), math.sqrt(rounding(problem, point))
+    matters = (scale * size > noise) | (np.abs(point.gradient) > scale * noise)
+    scale = np.where(matters & (scale > 0), scale, 1 / size)
     values, vectors = np.linalg.eigh(hessian / scale / scale[:, None])
     vectors = vectors * scale[:, None]
     matrix = (vectors * np.abs(values)) @ vectors.T + spread
