@@ -104,3 +104,25 @@ def test_errors_never_ignore_an_active_constraint():
     assert errors(-9) == pytest.approx(y.std(axis=0) / 50**0.5)
     expected, found = (y[:, 0] - y[:, 1]).std() / 2 / 50**0.5, errors(1)
     assert found == pytest.approx([expected] * 2)
+
+
+@pytest.mark.parametrize("seed", [0, 5, 8, 13, 18])
+def test_a_cost_that_ignores_a_common_scale_does_not_run_off(seed):
+    random = np.random.default_rng(seed)
+    matrix = (root := random.normal(size=(6, 6))) @ root.T
+    outside = {"type": "ineq", "fun": lambda w: w @ w - 1}
+    start = random.normal(size=6)
+    result = tw.minimize(lambda w: w @ matrix @ w / (w @ w), start, constraints=outside)
+    assert result.converged and result.cost == pytest.approx(np.linalg.eigvalsh(matrix)[0])
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_spare_terms_of_an_exact_fit_do_not_run_off(seed):
+    start = np.random.default_rng(seed).uniform(0.2, 3, 6)
+    t, total = np.linspace(0, 5, 30)[:, None], {"type": "eq", "fun": lambda w: w[::2].sum() - 2}
+
+    def cost(w):
+        return np.sum((np.exp(-w[1::2] * t) @ w[::2] - 2 * np.exp(-0.7 * t[:, 0])) ** 2)
+
+    result = tw.minimize(cost, start, lower=0, constraints=total)
+    assert result.converged and result.cost < 1e-15, result

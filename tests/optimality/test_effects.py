@@ -41,9 +41,15 @@ def test_it_runs_off_and_the_others_settle(method, seed):
     group, x, y = data = table(150, seed)
     result = tw.minimize(poisson, np.zeros(151), data, method=method)
     assert not result.converged and "w[1]" in result.message, result
-    assert -1e20 < result.params[1] < -5
     expected = np.exp(result.params[group] + result.params[-1] * x)
     np.testing.assert_allclose(np.bincount(group, expected), np.bincount(group, y), atol=0.05)
+
+
+@pytest.mark.parametrize("unit", [1e-12, 1, 1e12])
+def test_an_automatic_rate_does_not_throw_it_about(unit):
+    start = -100.0 * (np.arange(41) == 1)
+    result = tw.minimize(lambda *row: unit * poisson(*row), start, table(40, 0), method="adam")
+    assert -1e4 < result.params[1] < -20, result
 
 
 @pytest.mark.parametrize("method", ["auto", "lbfgs", "adam"])
@@ -57,21 +63,78 @@ def test_the_others_do_not_hide_that_it_has_saturated(method, cost, is_costly, m
         assert not tw.minimize(cost, start, data, method=method, max_iter=300).converged
 
 
-def test_nor_do_more_than_a_matrix_would_hold():
+def test_it_is_seen_among_more_than_a_matrix_would_hold():
     data = table(1500, 1)
     for start in saturated_starts(logistic, data, 4):
         start[1] = -24
         assert not tw.minimize(logistic, start, data).converged
 
 
-def test_nor_do_they_in_vectorised_fits():
+def test_it_is_seen_in_vectorised_fits():
     data = table(8, 0)
     starts = saturated_starts(poisson, data, 300)
     assert not tw.minimize_each(poisson, tw.each(starts), data, max_iter=30).converged.any()
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_nor_do_they_under_a_constraint(seed):
+def test_it_is_seen_under_a_constraint(seed):
     data, limit = table(150, seed), {"type": "ineq", "fun": lambda w: 0.5 - w[0] - w[2]}
     start = saturated_starts(logistic, data, 2)[1]
     assert not tw.minimize(logistic, start, data, constraints=limit).converged
+
+
+def bradley_terry(w, winner, loser):
+    return np.logaddexp(0, w[loser] - w[winner])
+
+
+def games(players, unbeaten):
+    """The first few players lose only to each other, in a ring."""
+    winner, loser = np.random.default_rng(0).integers(players, size=(2, 30 * players))
+    kept, ring = (winner != loser) & (loser >= unbeaten), np.arange(unbeaten)
+    return np.append(winner[kept], ring), np.append(loser[kept], np.roll(ring, 1))
+
+
+@pytest.mark.parametrize(("players", "unbeaten"), [(30, 1), (100, 1), (100, 2)])
+def test_unbeaten_players_run_off_though_the_strengths_sum_to_zero(players, unbeaten):
+    centred = {"type": "eq", "fun": lambda w: w.sum()}
+    data = games(players, unbeaten)
+    result = tw.minimize(bradley_terry, np.zeros(players), data, constraints=centred)
+    assert result.status == "unbounded", result
+
+
+@pytest.mark.parametrize(("unbeaten", "status"), [(0, "converged"), (3, "unbounded")])
+def test_players_run_off_together_among_more_than_a_matrix_would_hold(unbeaten, status):
+    assert tw.minimize(bradley_terry, np.zeros(600), games(600, unbeaten)).status == status
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_an_intercept_and_a_dummy_run_off_together_under_a_constraint(seed):
+    random = np.random.default_rng(seed)
+    x, y = random.normal(size=(5000, 10)), 1.0 * (random.random(5000) < 0.5)
+    x[:, :2], x[:6, 1], y[:6] = 1, 0, 0
+
+    def cost(w, x, y):
+        return np.logaddexp(0, x @ w) - y * (x @ w)
+
+    tied = {"type": "eq", "fun": lambda w: w[2] - w[3]}
+    result = tw.minimize(cost, np.zeros(10), (x, y), constraints=tied)
+    assert result.status == "unbounded" and np.abs(result.params).max() < 1000, result
+
+
+@pytest.mark.parametrize("last", [0.3, -0.3])
+@pytest.mark.parametrize(
+    ("size", "constraints"), [(600, ()), (10, {"type": "ineq", "fun": lambda w: 100 - w[1]})]
+)
+def test_a_positive_coefficient_leaves_its_plateau_if_the_data_ask(size, constraints, last):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(2000, size))
+    y = x @ np.append(np.ones(size - 1), last) + random.normal(size=2000)
+
+    def cost(w, x, u, y):
+        return (x @ w[:-1] + np.exp(w[-1]) * u - y) ** 2
+
+    start = np.append(np.linalg.lstsq(x[:, :-1], y)[0], -35)
+    result = tw.minimize(cost, start, (x[:, :-1], x[:, -1], y), constraints=constraints)
+    assert result.converged == (last > 0), result
+    best = max(np.linalg.lstsq(x, y)[0][-1], 0)
+    assert np.exp(result.params[-1]) == pytest.approx(best, abs=1e-4)

@@ -38,7 +38,8 @@ class Dense(Curvature):
         scaling: Scaling | None = None,
     ) -> None:
         self._problem, self._gauss_newton = problem, gauss_newton
-        self._root, self.gradient = math.sqrt(point.magnitude), point.gradient
+        self._root = math.sqrt(point.magnitude)
+        self.gradient = point.gradient  # by which a later one can test the matrix
         self.x, self.value, self.free = point.x, point.value, problem.free(point)
         count = len(point.x) if problem.is_free else int(self.free.sum())
         self.matrix = self._measure(count)

@@ -5,6 +5,7 @@ the step. Bradley and Murray, "Matrix-free approximate equilibration" (2011), fo
 """
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,15 @@ from talweg.numerics.tolerances import negligible
 
 _ROUNDS = 10  # of equilibration. Each halves the error in a scale's exponent.
 _LEAST_PRODUCTS = 6  # in a search, since a weak direction shows in none of the first residuals
+_FLAT = 1e-6  # a scaled curvature along which a search for Newton's step may see no slope
+
+
+class _Turn(NamedTuple):
+    direction: np.ndarray
+    length: float
+    residual: np.ndarray  # after that step
+    before: float  # the residual's scaled square
+    after: float
 
 
 class Krylov(Curvature):
@@ -37,7 +47,7 @@ class Krylov(Curvature):
         self._enough = negligible(problem, point, spread, spread)
         # A residual r can hide a decrease of r²/λ, so it must be far below what counts.
         self._residual = min(self._enough, tol * spread) * max(min(tol**0.7, 1e-4), 1e-10)
-        self._downward: Direction | None = None
+        self._lowest = Direction(self.x, math.inf)  # of those that a search has met, of length one
 
     def times(self, vector: np.ndarray) -> np.ndarray:
         return self._problem.curvature(self.x, vector[:, None])[:, 0] * self.free
@@ -53,17 +63,19 @@ class Krylov(Curvature):
 
     def inertia(self) -> Inertia:
         """A saddle can hide from the gradient, but not from a random vector: conjugate gradients
-        cannot solve for one without meeting the negative curvature (Royer and Wright 2018)."""
-        problem, live = self._problem, self.free & ~self.inert
-        if self._downward is None:
+        cannot solve for one without meeting the negative curvature (Royer and Wright 2018). Nor
+        can they without meeting any that is nearly zero."""
+        problem, live, errors = self._problem, self.free & ~self.inert, self._problem.precision
+        most = max(2 * _LEAST_PRODUCTS, problem.tally.work / 10, work.unnoticed_passes(problem))
+        if self._lowest.curvature > 0:
             random = np.random.default_rng(problem.seed).standard_normal(len(self.x)) * self.scale
-            most = max(2 * _LEAST_PRODUCTS, problem.tally.work / 10, work.unnoticed_passes(problem))
             # Each eigenvector's share of the squared residual is about one.
             self._search(random, live, math.inf, math.inf, 1e-3, most)
-        if (found := self._downward) is None:
-            return Inertia([], [], [])
-        is_null = found.curvature > -problem.precision.curvature * self.length(found.vector) ** 2
-        return Inertia([], [found], []) if is_null else Inertia([found], [], [])
+        if self._lowest.curvature < -errors.curvature:
+            return Inertia([self._lowest], [], [])
+        if self._lowest.curvature < _FLAT and (fled := self._flat_part(self.x * live, 3 * most)):
+            return Inertia([], [fled], [])
+        return Inertia([], [self._lowest] if self._lowest.curvature <= 0 else [], [])
 
     def whiten(self, gradient: np.ndarray) -> np.ndarray:
         return gradient / self.scale * (self.free & ~self.inert)
@@ -84,37 +96,57 @@ class Krylov(Curvature):
         residual_aim: float,
         most: float = math.inf,
     ) -> Trial:
-        """Preconditioned conjugate gradients, whose step lengthens and gains at every turn."""
-        inverse = moving / (self.scale * self.scale)
-        step, residual, decrease = np.zeros(len(slope)), -slope, 0.0
-        direction = inverse * residual
-        left = first = float(residual @ direction)
-        for count in range(int(min(most, 3 * len(slope) + _LEAST_PRODUCTS))):
+        """The step lengthens and gains at every turn."""
+        step, decrease, first = np.zeros(len(slope)), 0.0, 0.0
+        for count, turn in enumerate(self._turns(-slope, moving, most), 1):
+            direction, length, before = turn.direction, turn.length, turn.before
+            if (whole := self.length(step + length * direction)) > radius:
+                part = self._to_boundary(step, direction, radius)
+                decrease += part * before * (1 - 0.5 * part / length)
+                return Trial(step + part * direction, decrease, 1.0, radius / whole)
+            step, decrease = step + length * direction, decrease + 0.5 * length * before
+            first, left = first or before, turn.after
             if left <= 1e-20 * first or (count >= _LEAST_PRODUCTS and left <= residual_aim):
-                break
-            product = self.times(direction)
-            curvature = float(direction @ product)
-            if not curvature > 0:
-                self._downward = Direction(direction, curvature)
-                curvature = (
-                    -curvature + self._problem.precision.resolution * self.length(direction) ** 2
-                )
-            length = left / curvature
-            if self.length(step + length * direction) > radius:
-                share = radius / self.length(step + length * direction)
-                length = self._to_boundary(step, direction, radius)
-                decrease += length * (left - 0.5 * length * curvature)
-                return Trial(step + length * direction, decrease, 1.0, share)
-            step, decrease = step + length * direction, decrease + 0.5 * length * left
-            residual = residual - length * product
-            scaled = inverse * residual
-            left, previous = float(residual @ scaled), left
-            if self._downward and self._downward.vector is direction:
                 break
             if decrease > enough and (self._forcing >= 1 or left <= self._forcing * first):
                 break
-            direction = scaled + left / previous * direction
         return Trial(step, decrease)
+
+    def _flat_part(self, vector: np.ndarray, most: float) -> Direction | None:
+        """What is left of it on the way down ½·vᵀHv, once that is nearly a level eigenvector.
+
+        A run that fled along a level direction has left its mark in that part of the parameters.
+        """
+        error, whole = self._problem.precision.curvature, self.length(vector)
+        for turn in self._turns(-self.times(vector), self.free & ~self.inert, most):
+            vector = vector + turn.length * turn.direction
+            if (size := self.length(vector)) <= _FLAT * whole:
+                break
+            value = -float(vector @ turn.residual) / size**2
+            if value < _FLAT and turn.after**0.5 <= max(2 * value * size, error * whole):
+                noise = math.sqrt(error) * size / self.scale
+                return Direction(vector * (np.abs(vector) > noise) / size, value * (value > error))
+        return None
+
+    def _turns(self, residual: np.ndarray, moving: np.ndarray, most: float) -> Iterator[_Turn]:
+        """Of preconditioned conjugate gradients, up to a direction that does not curve upwards."""
+        inverse = moving / (self.scale * self.scale)
+        direction = inverse * residual
+        before = float(residual @ direction)
+        for _ in range(int(min(most, 3 * len(residual) + _LEAST_PRODUCTS))):
+            if not before > 0:
+                return
+            product, square = self.times(direction), self.length(direction) ** 2
+            if not (bend := float(direction @ product)) >= self._lowest.curvature * square:
+                self._lowest = Direction(direction / square**0.5, bend / square)
+            convex = bend if bend > 0 else self._problem.precision.resolution * square - bend
+            residual = residual - before / convex * product
+            scaled = inverse * residual
+            after = float(residual @ scaled)
+            yield _Turn(direction, before / convex, residual, before, after)
+            if not bend > 0:
+                return
+            direction, before = scaled + after / before * direction, after
 
     def _to_boundary(self, step: np.ndarray, direction: np.ndarray, radius: float) -> float:
         here, length = step * self.scale / radius, self.length(direction)

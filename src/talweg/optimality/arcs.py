@@ -10,15 +10,18 @@ import numpy as np
 from talweg.numerics.kkt import KKT
 from talweg.numerics.lagrangian import Site, is_feasible_near_start, site_of
 from talweg.numerics.problem import Problem, finite
-from talweg.numerics.tolerances import negligible
+from talweg.numerics.tolerances import negligible, rounding
 from talweg.optimality import verdict
 from talweg.optimality.kkt_model import FAINT, KKTModel
 from talweg.optimality.verdict import Verdict
+from talweg.optimality.vicinity import SLIGHT
 
 _DISTANCES = 1e-3 * 4.0 ** np.arange(21)  # along a direction, in the parameters' own sizes
+_LOPSIDED = 10  # times as far as a rise behind, that a cost must be level ahead to have no wall
+_SHRINKINGS = 15  # by ten, and then to the foot of a rise, where a dip may hide
 _FAR = 1e3  # times the start's size, from which a parameter may be on its way to infinity
 _QUADRUPLINGS = 64  # along a curve: a factor of 1e38, as far as a profile goes
-_MOST_AXES = 4  # parameters of a level direction that are also moved one at a time
+_MOST_AXES = 4  # of a level direction, tried alone: unused parameters may be flatter still
 _STEADY = 0.99  # of one fall of the cost, that the next must reach if there is to be no limit
 
 
@@ -51,10 +54,21 @@ def along_powers(problem: Problem, site: Site, step: np.ndarray, allowed: float)
             return None
         falls.append(site.cost - end.cost)
         site, powers = end, finite(np.log(end.point.x / site.point.x)) * (np.abs(ahead.x) > 0.5)
-    if not site_of(problem, site.point).has_room(kkt):
+    if _ignores_scale(origin, site, kkt) or not site_of(problem, site.point).has_room(kkt):
         return None
     growing = np.abs(site.point.x) > 100 * origin.lagrangian.units.x
     return verdict.unbounded(problem, growing, True, -math.inf) if growing.any() else None
+
+
+def _ignores_scale(origin: Site, other: Site, kkt: KKT) -> bool:
+    """Whether the cost at `other` stays as it is when that is scaled to the size of `origin`.
+
+    Such a cost falls for ever along a line that misses zero, and yet has its limit nearby.
+    """
+    scaled = origin.lagrangian
+    x = other.point.x / scaled.units.x
+    end = scaled.at(x * (np.linalg.norm(origin.x) / np.linalg.norm(x))).projected(kkt)
+    return bool(end and abs(end.cost - other.cost) < SLIGHT * abs(origin.cost - other.cost))
 
 
 def doubts(
@@ -77,14 +91,22 @@ def doubts(
         if any(arc.is_level for arc in arcs) and not notes:
             moving = np.abs(direction) > 1e-3 * np.abs(direction).max()
             notes = verdict.notes(problem, np.zeros_like(moving), moving)
-            directions += _flattest_axes(model, moving)
+            if found := _saturated(problem, model, moving, allowed):
+                return found
     return notes
 
 
-def _flattest_axes(model: KKTModel, moving: np.ndarray) -> list[np.ndarray]:
-    """A mixed direction ends at the others' walls, and so hides a parameter that has saturated."""
-    order = np.flatnonzero(moving)[np.argsort((model.terms + model.bends)[moving])]
-    return [np.eye(1, len(moving), k)[0] for k in order[:_MOST_AXES] if len(order) > 1]
+def _saturated(
+    problem: Problem, model: KKTModel, moving: np.ndarray, allowed: float
+) -> Verdict | None:
+    """A mixed direction ends at the others' walls, and so hides a parameter that has fled alone."""
+    if problem.is_quadratic or not problem.is_smooth:
+        return None
+    x, flattest = model.site.x, np.argsort(model.terms + model.bends)
+    for k in flattest[moving[flattest] & (x[flattest] != 0)][:_MOST_AXES]:
+        if found := Arc.along(model, x * (np.arange(len(x)) == k), allowed).endless(problem):
+            return found
+    return None
 
 
 def _beside(model: KKTModel, arc: Arc, allowed: float) -> list[np.ndarray]:
@@ -128,6 +150,7 @@ class Arc(NamedTuple):
             doubt = allowed + FAINT * abs(origin.cost - site.cost)
             doubt += 1e3 * scaled.problem.precision.value * np.abs(site.gradient * site.x).sum()
             doubt += np.abs(model.multipliers).dot(np.abs(origin.breaches) + np.abs(site.breaches))
+            doubt += rounding(scaled.problem, origin.point, model.own_bends.dot(x * x))
             gain = origin.cost - site.cost
             if not (gain == math.inf or gain >= max(arc.gains, default=0) - doubt):
                 break
@@ -141,17 +164,28 @@ class Arc(NamedTuple):
         model = self.model
         return model.site.lagrangian.project(x, model.kkt, model.hessian, model.sides)
 
-    def _rises_behind(self) -> bool:
-        """Whether the cost rises as the parameters shrink along this line, by factors of ten."""
-        origin, lead = self.model.site, np.argmax(np.abs(self.direction))
-        back = self.direction * max(origin.x[lead] / self.direction[lead], 0)
-        for left in np.logspace(-1, -15, 15) if back.any() else ():
+    def _behind(self, problem: Problem) -> Site | None:
+        """Where the cost first leaves its level, as the parameters shrink along this line."""
+        origin, reach = self.model.site, _DISTANCES[len(self.sites) - 1]
+        # Further back than a part of the level stretch, a rise may be the direction's own error.
+        ways = origin.x / self.direction
+        back = self.direction * ways.max(initial=0, where=ways <= reach / _LOPSIDED)
+        # A spare term of an exact fit rises too, but by nothing beside the terms that fit.
+        terms = min(float(self.model.own_bends.sum()), abs(problem.first_value))
+        least = self.allowed + problem.tolerance * terms
+        level, high, found = 1.0, 0.0, None
+        for _ in range(_SHRINKINGS if back.any() else 0):
+            left = math.sqrt(level * high) if high else level / 10
             end = self._project(aim := origin.x - (1 - left) * back)
             if end is None or np.abs(end - aim).max() > 0.1 * left + FAINT**2:
                 break
-            if origin.lagrangian.at(end).cost > origin.cost + self.allowed:
-                return True
-        return False
+            if (site := origin.lagrangian.at(end)).cost < origin.cost - least:
+                return site
+            if site.cost > origin.cost + least:
+                high, found = left, site
+            else:
+                level = left
+        return found
 
     @property
     def is_level(self) -> bool:
@@ -161,24 +195,33 @@ class Arc(NamedTuple):
         gains = [gain if gain < math.inf else 0.0 for gain in self.gains]
         if not any(gains):
             return None
-        lowest = self.sites[int(np.argmax(gains))].point
-        lowest = lowest._replace(multipliers=self.model.site.point.multipliers)
-        evidence = f"a move along the constraints gains {max(gains):.2g}"
-        return verdict.no_minimum(evidence, lowest, "" if is_convex else "a saddle")
+        nearest = np.argmax(np.array(gains) >= max(gains) - min(self.allowed, max(gains) / 2))
+        return self._lower(self.sites[nearest], "" if is_convex else "a saddle")
+
+    def _lower(self, site: Site, place: str) -> Verdict:
+        origin = self.model.site
+        evidence = f"a move along the constraints gains {origin.cost - site.cost:.2g}"
+        escape = site.point._replace(multipliers=origin.point.multipliers)
+        return verdict.no_minimum(evidence, escape, place)
 
     def endless(self, problem: Problem) -> Verdict | None:
         """The verdict if the cost falls all the way. A smooth cost that is level on one side and
         rises on the other falls too, by less than can be seen."""
-        gains = self.gains
-        if not (len(gains) == len(_DISTANCES) or math.inf in gains):
+        gains, site, kkt = self.gains, self.model.site, self.model.kkt
+        if any(gains[-1:]):
+            other = self.sites[-1] if len(gains) == len(_DISTANCES) or math.inf in gains else None
+        else:
+            other = self._behind(problem) if self.is_level and problem.is_smooth else None
+            if other and other.cost < site.cost:
+                return self._lower(other, "a plateau")
+        if not other or _ignores_scale(site, other, kkt):
             return None
-        if not (gains[-1] or (problem.is_smooth and self._rises_behind())):
-            return None
-        site, kkt = self.model.site, self.model.kkt
         is_near = np.abs(site.point.x).max() <= _FAR * (np.abs(problem.start).max() or 1.0)
         if not (is_near or site.has_room(kkt) or is_feasible_near_start(problem, kkt)):
             return None
-        settles = gains[-1] < math.inf and gains[-1] - gains[-2] <= 0.5 * (gains[-2] - gains[-3])
+        settles = gains[-1] < math.inf and (
+            gains[-1] - gains[-2] <= 0.5 * (gains[-2] - gains[-3]) + self.allowed
+        )
         limit = self.sites[-1].point.value if settles else -math.inf
         growing = np.abs(self.sites[-1].x - self.model.site.x) > 1e-4 * _DISTANCES[len(gains) - 1]
         return verdict.unbounded(problem, growing, True, limit)

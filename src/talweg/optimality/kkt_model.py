@@ -8,6 +8,7 @@ a step up to it and no further, so nobody has to decide which constraints are ac
 from __future__ import annotations
 
 import math
+from functools import cached_property
 
 import numpy as np
 
@@ -57,6 +58,12 @@ class KKTModel:
         self.sides = np.where(scaled.low == scaled.high, scaled.low, self.sides)
         self.gap = float(np.abs(y * self.gaps)[~broken].sum())
         self.is_convex = False
+
+    @cached_property
+    def own_bends(self) -> np.ndarray:
+        """`bends` of the cost alone."""
+        hessian = self.site.lagrangian.hessian(self.site.x, 0 * self.multipliers)
+        return matrices.absolute(hessian) @ np.ones(len(self.slope))
 
     def newton(self, least: float) -> tuple[np.ndarray, float]:
         """The step, and the decrease that it and the gaps leave. A move of a parameter by its

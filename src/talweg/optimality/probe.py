@@ -19,7 +19,7 @@ from talweg.numerics.trust_region import Model
 from talweg.optimality.stationarity import Local
 from talweg.trace.unrolled import branching
 
-_SLIP = 0.25  # the share of the Hessian by which it may be wrong
+_SLIP = 0.25  # of the Hessian, by which it may be wrong, and so of one Newton step in the next
 
 
 def failed_moves(problem: Problem, local: Local) -> list[np.ndarray]:
@@ -51,7 +51,9 @@ def _probe(problem: Problem, local: Local, least: float, side: int) -> list[np.n
         return failed_moves(problem, local._replace(point=noisy))
     if holds:
         return []
-    missed = _missed_shares(local.curvature, move := end.x - point.x, end.gradient - point.gradient)
+    move = end.x - point.x
+    surprise = end.gradient - point.gradient - local.curvature.times(move)
+    missed = _missed_shares(local.curvature, move, surprise)
     worst = np.arange(len(move)) == np.argmax(missed)
     return [move, move * worst] if missed.max() > _SLIP else [move]
 
@@ -80,24 +82,24 @@ def probed_point(problem: Problem, local: Local, least: float, side: int) -> np.
 def model_holds(problem: Problem, local: Local, least: float, end: Point) -> bool:
     """Over the move to the `end` of a probe."""
     point, curvature = local.point, local.curvature
-    move, change = end.x - point.x, end.gradient - point.gradient
-    missed = curvature.whiten(change - curvature.times(move))
+    surprise = end.gradient - point.gradient - curvature.times(move := end.x - point.x)
+    missed = curvature.whiten(surprise)
     newton, noise = _widths(local, least, len(missed))
     # Over a move as short as the part aside, a sound Hessian is far better than a quarter.
     stepped = np.abs(curvature.whiten(curvature.times(2 * local.step)))
     slopes_hold = np.abs(missed) <= _SLIP * (stepped + newton) + 0.02 * noise
-    holds = slopes_hold.all() & (_missed_shares(curvature, move, change) <= _SLIP).all()
+    holds = slopes_hold.all() & (_missed_shares(curvature, move, surprise) <= _SLIP).all()
     # Exact slopes of a smooth cost say all that its values could, and with less noise.
     return holds & (_predicts(problem, local, end, rounding) | problem.is_smooth)
 
 
-def _missed_shares(curvature: Curvature, move: np.ndarray, change: np.ndarray) -> np.ndarray:
-    """What the model misses of the `change` in each slope, as a share of its terms.
+def _missed_shares(curvature: Curvature, move: np.ndarray, surprise: np.ndarray) -> np.ndarray:
+    """What the model missed of each slope, as a share of the terms that it summed for it.
 
     A parameter that has saturated misses all. Whitening would spread that thinly over the others.
     """
     terms = curvature.felt**2 * curvature.reach(move)
-    return np.where(terms > 0, np.abs(change - curvature.times(move)) / terms, 0.0)
+    return np.where(terms > 0, np.abs(surprise) / terms, 0.0)
 
 
 def _predicts(
@@ -131,10 +133,10 @@ def _is_proven(problem: Problem, local: Local) -> bool:
     point, curvature = local.point, local.curvature
     if not (isinstance(curvature, Dense) and work.is_costly(problem) and problem.is_smooth):
         return False
-    last, change = point.x - curvature.x, point.gradient - curvature.gradient
+    surprise = point.gradient - curvature.gradient - curvature.times(last := point.x - curvature.x)
     # The energy of a step says nothing about parameters that the cost barely feels.
     is_shorter = np.abs(local.step) <= _SLIP * curvature.reach(last)
-    if not (is_shorter & (_missed_shares(curvature, last, change) <= _SLIP)).all():
+    if not (is_shorter & (_missed_shares(curvature, last, surprise) <= _SLIP)).all():
         return False
     length = curvature.energy(last)
     if not 0 < local.decrement <= 1e-4 * min(length, 1e-6 * point.magnitude):

@@ -32,10 +32,11 @@ def metric(problem: Problem, point: Point) -> np.ndarray:
         if sample is problem or spread.diagonal()[is_felt].all():  # or it missed a rare category
             break
     scale = np.sqrt(np.abs(hessian.diagonal()) + spread.diagonal())
-    # Scaling up a parameter that has saturated would let rounding errors throw it about.
+    # A parameter has saturated if neither its own size nor Newton's step changes the cost.
+    # Scaling it up would let rounding errors throw it about.
     size, noise = np.maximum(np.abs(point.x), 1), math.sqrt(rounding(problem, point))
     matters = (scale * size > noise) | (np.abs(point.gradient) > scale * noise)
-    scale = np.where(matters & (scale > 0), scale, 1 / size)
+    scale = np.where(matters & (scale > 0), scale, math.sqrt(point.magnitude or 1.0) / size)
     values, vectors = np.linalg.eigh(hessian / scale / scale[:, None])
     vectors = vectors * scale[:, None]
     matrix = (vectors * np.abs(values)) @ vectors.T + spread
