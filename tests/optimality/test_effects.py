@@ -1,7 +1,8 @@
-"""One effect among many has no finite best value, since its group has no event."""
+"""Among many effects, one or a few have no finite best value, as for a group without an event."""
 
 import numpy as np
 import pytest
+from scipy import signal
 
 import talweg as tw
 from talweg.numerics import work
@@ -138,3 +139,14 @@ def test_a_positive_coefficient_leaves_its_plateau_if_the_data_ask(size, constra
     assert result.converged == (last > 0), result
     best = max(np.linalg.lstsq(x, y)[0][-1], 0)
     assert np.exp(result.params[-1]) == pytest.approx(best, abs=1e-4)
+
+
+@pytest.mark.parametrize(("events", "status"), [(1, "converged"), (0, "unbounded")])
+@pytest.mark.parametrize(("size", "correlation"), [(520, 0), (800, 0.8)])
+def test_an_intercept_and_a_dummy_run_off_together_among_many(size, correlation, events, status):
+    random = np.random.default_rng(0)
+    x = signal.lfilter([1], [1, -correlation], random.normal(size=(25 * size, size)))
+    y = 1.0 * (random.random(len(x)) < 0.5)
+    x[:, :2], x[:6, 1], y[:6], y[0] = 1, 0, 0, events
+    result = tw.minimize(lambda w, x, y: np.exp(x @ w) - y * (x @ w), np.zeros(size), (x, y))
+    assert result.status == status, result

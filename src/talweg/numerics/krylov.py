@@ -12,6 +12,7 @@ import numpy as np
 
 from talweg.numerics import work
 from talweg.numerics.curvature import Curvature, Direction, Inertia, Scaling, Trial, stand_in_scale
+from talweg.numerics.dense import Dense
 from talweg.numerics.problem import Point, Problem
 from talweg.numerics.tolerances import negligible
 
@@ -37,7 +38,7 @@ class Krylov(Curvature):
     def __init__(
         self, problem: Problem, point: Point, forcing: float, scaling: Scaling | None = None
     ) -> None:
-        self._problem, self._forcing = problem, forcing
+        self._problem, self._point, self._forcing = problem, point, forcing
         self.x, self.value, self.free = point.x, point.value, problem.free(point)
         self.natural, inert = equilibrate(problem, point)
         self.inert = inert & self.free
@@ -63,19 +64,21 @@ class Krylov(Curvature):
 
     def inertia(self) -> Inertia:
         """A saddle can hide from the gradient, but not from a random vector: conjugate gradients
-        cannot solve for one without meeting the negative curvature (Royer and Wright 2018). Nor
-        can they without meeting any that is nearly zero."""
-        problem, live, errors = self._problem, self.free & ~self.inert, self._problem.precision
-        most = max(2 * _LEAST_PRODUCTS, problem.tally.work / 10, work.unnoticed_passes(problem))
+        cannot solve for one without meeting the negative curvature (Royer and Wright 2018)."""
+        problem, live, tally = self._problem, self.free & ~self.inert, self._problem.tally
         if self._lowest.curvature > 0:
+            most = max(2 * _LEAST_PRODUCTS, tally.work / 10, work.unnoticed_passes(problem))
             random = np.random.default_rng(problem.seed).standard_normal(len(self.x)) * self.scale
             # Each eigenvector's share of the squared residual is about one.
             self._search(random, live, math.inf, math.inf, 1e-3, most)
-        if self._lowest.curvature < -errors.curvature:
+        if self._lowest.curvature < -problem.precision.curvature:
             return Inertia([self._lowest], [], [])
-        if self._lowest.curvature < _FLAT and (fled := self._flat_part(self.x * live, 3 * most)):
-            return Inertia([], [fled], [])
-        return Inertia([], [self._lowest] if self._lowest.curvature <= 0 else [], [])
+        level = [self._lowest] if self._lowest.curvature <= 0 else []
+        fled = [] if problem.is_quadratic else self._fled((tally.limit - tally.work) / 2)
+        if fled is None and (price := work.last_matrix(problem, self._point)) < math.inf:
+            tally.grant(price)
+            return Dense(problem, self._point, scaling=lambda _: self.scale).inertia()
+        return Inertia([], fled or level, [])
 
     def whiten(self, gradient: np.ndarray) -> np.ndarray:
         return gradient / self.scale * (self.free & ~self.inert)
@@ -112,21 +115,31 @@ class Krylov(Curvature):
                 break
         return Trial(step, decrease)
 
-    def _flat_part(self, vector: np.ndarray, most: float) -> Direction | None:
-        """What is left of it on the way down ½·vᵀHv, once that is nearly a level eigenvector.
+    def _fled(self, most: float) -> list[Direction] | None:
+        """The part of the parameters along which the cost is level, if it is most of any one.
 
-        A run that fled along a level direction has left its mark in that part of the parameters.
+        A run that fled has left such a part. The rest melts on the way down ½·xᵀHx. None says
+        that `most` products did not decide.
         """
-        error, whole = self._problem.precision.curvature, self.length(vector)
-        for turn in self._turns(-self.times(vector), self.free & ~self.inert, most):
+        live, error = self.free & ~self.inert, self._problem.precision.curvature
+        whole = self.length(vector := self.x * live)
+        usual = whole / math.sqrt(max(live.sum(), 1)) / self.scale
+        half = np.maximum(np.abs(vector), usual) / 2
+        lowest, is_decided = Direction(vector, _FLAT), True
+        for count, turn in enumerate(self._turns(-self.times(vector), live, math.inf)):
             vector = vector + turn.length * turn.direction
-            if (size := self.length(vector)) <= _FLAT * whole:
+            if (np.abs(vector) <= half).all() or not (is_decided := count < most):
                 break
-            value = -float(vector @ turn.residual) / size**2
-            if value < _FLAT and turn.after**0.5 <= max(2 * value * size, error * whole):
-                noise = math.sqrt(error) * size / self.scale
-                return Direction(vector * (np.abs(vector) > noise) / size, value * (value > error))
-        return None
+            size = self.length(vector)
+            if (value := -float(vector @ turn.residual) / size**2) < lowest.curvature:
+                lowest = Direction(vector / size, value)
+                if turn.after**0.5 <= max(2 * value * size, error * whole):
+                    break
+        if not is_decided:
+            return None
+        vector, value = lowest
+        vector = vector * (np.abs(vector) * self.scale > math.sqrt(error))
+        return [Direction(vector, value * (value > error))] if value < _FLAT else []
 
     def _turns(self, residual: np.ndarray, moving: np.ndarray, most: float) -> Iterator[_Turn]:
         """Of preconditioned conjugate gradients, up to a direction that does not curve upwards."""

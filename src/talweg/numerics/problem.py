@@ -63,6 +63,10 @@ class Tally:
     def work(self) -> float:
         return self.passes + self.extra
 
+    def grant(self, work: float) -> None:
+        """Allow this much on top of the limits."""
+        self.limit, self.reserve = self.limit + work, self.reserve + work
+
 
 @dataclass
 class Problem:

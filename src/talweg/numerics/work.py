@@ -118,6 +118,12 @@ def affords_matrix(problem: Problem) -> bool:
     return dense_rows or each * size <= (_BRIEF * iteration(problem) if is_brief else UNNOTICED)
 
 
+def last_matrix(problem: Problem, point: Point) -> float:
+    """A Hessian for a check that products have not decided, or infinity if it is too dear."""
+    price = newton_at(problem, point)
+    return price if problem.is_exact and price <= _PRODUCTS else math.inf
+
+
 def affords_mixing(problem: Problem, batch: int) -> bool:
     """Whether a square preconditioner is worth two products a step. A linear model gains most."""
     size, cost = problem.start.size, problem.cost
