@@ -126,3 +126,10 @@ def test_the_spare_terms_of_an_exact_fit_do_not_run_off(seed):
 
     result = tw.minimize(cost, start, lower=0, constraints=total)
     assert result.converged and result.cost < 1e-15, result
+
+
+def test_a_ratio_runs_off_where_a_constraint_fixes_its_scale():
+    total = {"type": "eq", "fun": lambda w: w.sum() - 1}
+    start = np.random.default_rng(0).uniform(1, 2, 3) * [1e3, -2e3, 1e3]
+    result = tw.minimize(lambda w: -(w @ [1, -3, 1]) / np.sqrt(w @ w), start, constraints=total)
+    assert not result.converged, result

@@ -150,3 +150,33 @@ def test_an_intercept_and_a_dummy_run_off_together_among_many(size, correlation,
     x[:, :2], x[:6, 1], y[:6], y[0] = 1, 0, 0, events
     result = tw.minimize(lambda w, x, y: np.exp(x @ w) - y * (x @ w), np.zeros(size), (x, y))
     assert result.status == status, result
+
+
+@pytest.mark.parametrize(("players", "band"), [(700, 6), (1200, 6), (800, 800)])
+@pytest.mark.parametrize("lead", [0, 20])
+def test_a_common_shift_does_not_hide_players_who_run_off(players, band, lead):
+    random = np.random.default_rng(0)
+    winner = random.integers(players, size=40 * players)
+    loser = abs(winner + random.integers(-band, band + 1, size=len(winner))) % players
+    kept = (winner != loser) & ((loser >= 3) | (winner < 3))
+    data = np.append(winner[kept], [0, 1, 2]), np.append(loser[kept], [1, 2, 0])
+    start = random.normal(0, 0.1, players) + lead * (np.arange(players) < 3)
+    assert not tw.minimize(bradley_terry, start, data).converged
+
+
+def test_an_unbeaten_player_has_a_minimum_within_wide_bounds():
+    limits = {"constraints": {"type": "eq", "fun": lambda w: w.sum()}, "lower": -1e3, "upper": 1e3}
+    assert tw.minimize(bradley_terry, np.zeros(30), games(30, 1), **limits).converged
+
+
+@pytest.mark.parametrize("first", [-3, -5, -10])
+@pytest.mark.parametrize("groups", [5, 40])
+def test_mending_the_sum_of_the_effects_does_not_blow_up_the_cost(groups, first):
+    group = np.repeat(np.arange(groups), 8)
+    y = 1.0 + np.random.default_rng(0).poisson(3, len(group))
+    centred = {"type": "eq", "fun": lambda w: w[:-1].sum()}
+    start = first * np.eye(groups + 1)[0]
+    result = tw.minimize(poisson, start, (group, np.ones(len(y)), y), constraints=centred)
+    assert result.converged, result
+    means = np.exp(result.params[:-1] + result.params[-1])
+    np.testing.assert_allclose(means, y.reshape(groups, 8).mean(axis=1), rtol=1e-4)

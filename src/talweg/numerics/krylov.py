@@ -116,30 +116,29 @@ class Krylov(Curvature):
         return Trial(step, decrease)
 
     def _fled(self, most: float) -> list[Direction] | None:
-        """The part of the parameters along which the cost is level, if it is most of any one.
+        """The level part of x, unless it is slight; None if `most` products do not decide.
 
-        A run that fled has left such a part. The rest melts on the way down ½·xᵀHx. None says
-        that `most` products did not decide.
+        Descending ½·xᵀHx removes the parts of x that H bends, the stiffest first. A run that fled
+        along a level direction has put most of some parameter's size into what is left.
         """
         live, error = self.free & ~self.inert, self._problem.precision.curvature
         whole = self.length(vector := self.x * live)
-        usual = whole / math.sqrt(max(live.sum(), 1)) / self.scale
-        half = np.maximum(np.abs(vector), usual) / 2
-        lowest, is_decided = Direction(vector, _FLAT), True
+        slight = np.maximum(np.abs(vector), whole / max(live.sum(), 1) ** 0.5 / self.scale) / 2
+        found, least = list[Direction](), math.inf
         for count, turn in enumerate(self._turns(-self.times(vector), live, math.inf)):
+            if count >= most:
+                return None
             vector = vector + turn.length * turn.direction
-            if (np.abs(vector) <= half).all() or not (is_decided := count < most):
+            # The residual soars once the search turns to what is all but level.
+            if (np.abs(vector) <= slight).all() or turn.after * _FLAT**0.5 > least:
                 break
             size = self.length(vector)
-            if (value := -float(vector @ turn.residual) / size**2) < lowest.curvature:
-                lowest = Direction(vector / size, value)
-                if turn.after**0.5 <= max(2 * value * size, error * whole):
-                    break
-        if not is_decided:
-            return None
-        vector, value = lowest
-        vector = vector * (np.abs(vector) * self.scale > math.sqrt(error))
-        return [Direction(vector, value * (value > error))] if value < _FLAT else []
+            if (value := -float(vector @ turn.residual) / size**2) < _FLAT and turn.after < least:
+                main = np.where(np.abs(vector) * self.scale > error**0.5 * size, vector, 0.0)
+                found, least = [Direction(main / size, value if value > error else 0.0)], turn.after
+            if least <= (error * whole) ** 2:
+                break
+        return found
 
     def _turns(self, residual: np.ndarray, moving: np.ndarray, most: float) -> Iterator[_Turn]:
         """Of preconditioned conjugate gradients, up to a direction that does not curve upwards."""
@@ -150,7 +149,7 @@ class Krylov(Curvature):
             if not before > 0:
                 return
             product, square = self.times(direction), self.length(direction) ** 2
-            if not (bend := float(direction @ product)) >= self._lowest.curvature * square:
+            if (bend := float(direction @ product)) < self._lowest.curvature * square:
                 self._lowest = Direction(direction / square**0.5, bend / square)
             convex = bend if bend > 0 else self._problem.precision.resolution * square - bend
             residual = residual - before / convex * product

@@ -23,6 +23,7 @@ _FILLED = 0.1  # of a dense factorisation's multiplications, which LAPACK does t
 _SHORTEST = 0.01  # share of Newton's step, below which it is damped instead
 _GROWTH = 8.0  # of the shift until the matrix is positive definite; its cube while that is tiny
 _DAMPINGS, _SLACK = 12, 1.2  # that are tried, until a step is within this many times the radius
+_FAR = 1e-2  # of a parameter's size, in a move that is long
 _ROUNDS = 3  # of inverse iteration, and eight times as many for a negative curvature
 
 
@@ -110,7 +111,9 @@ class Sparse(Curvature):
         return self._matrix @ vector * self.free + self._shift * self.natural**2 * vector
 
     def energy(self, move: np.ndarray) -> float:
-        return float(move.dot(self.times(move)))
+        """Long moves also count one by one: parameters that flee together take no energy."""
+        far = move * (np.abs(move) > _FAR * np.abs(self.x))
+        return max(float(move.dot(self.times(move))), self.length(far) ** 2)
 
     def solve(self, slope: np.ndarray, radius: float = math.inf) -> Trial:
         """Damping takes factorisations, and leaves out the smooth moves that such problems need
@@ -155,6 +158,8 @@ class Sparse(Curvature):
             is_null = -errors.weakness < value < _NULL * errors.weakness
             kind = found.null if is_null else found.weak if value > 0 else found.negative
             kind.append(Direction(vector, value * (abs(value) > self._floor)))
+        if found.null and not self._problem.is_quadratic:
+            found.null.extend(self._fled())
         return found
 
     def whiten(self, gradient: np.ndarray) -> np.ndarray:
@@ -178,6 +183,19 @@ class Sparse(Curvature):
             vector /= np.linalg.norm(vector)
         vector /= self.natural
         return Direction(vector, float(vector.dot(self._matrix @ vector)))
+
+    def _fled(self) -> list[Direction]:
+        """The level part of x. A shift above all that is level keeps each such part whole."""
+        shift, live = self._problem.precision.weakness, self.felt > 0
+        self._factors.owner, vector = None, self.x * self.felt
+        if not self._factorise(live, shift):
+            return []
+        for _ in range(2 * _ROUNDS):
+            vector = shift * self._factors.ldl.solve(vector)
+        if not (size := np.linalg.norm(vector)) > shift * math.sqrt(self.spread(self.x)):
+            return []
+        vector /= size * self.natural
+        return [Direction(vector, max(float(vector.dot(self._matrix @ vector)), 0.0))]
 
     def _newton(self, scaled: np.ndarray) -> np.ndarray:
         """Where slope and curvature are both rounding, nothing may move."""

@@ -17,8 +17,8 @@ from talweg.optimality.verdict import Verdict
 from talweg.optimality.vicinity import SLIGHT
 
 _DISTANCES = 1e-3 * 4.0 ** np.arange(21)  # along a direction, in the parameters' own sizes
-_LOPSIDED = 10  # times as far as a rise behind, that a cost must be level ahead to have no wall
-_SHRINKINGS = 15  # by ten, and then to the foot of a rise, where a dip may hide
+_LOPSIDED = 10  # how much longer the level stretch ahead is than the way back to a rise
+_SHRINKINGS = 20  # by ten until the cost rises, and then by bisection, since a dip may lie before
 _FAR = 1e3  # times the start's size, from which a parameter may be on its way to infinity
 _QUADRUPLINGS = 64  # along a curve: a factor of 1e38, as far as a profile goes
 _MOST_AXES = 4  # of a level direction, tried alone: unused parameters may be flatter still
@@ -54,21 +54,23 @@ def along_powers(problem: Problem, site: Site, step: np.ndarray, allowed: float)
             return None
         falls.append(site.cost - end.cost)
         site, powers = end, finite(np.log(end.point.x / site.point.x)) * (np.abs(ahead.x) > 0.5)
-    if _ignores_scale(origin, site, kkt) or not site_of(problem, site.point).has_room(kkt):
+    if _ignores_scale(origin, site) or not site_of(problem, site.point).has_room(kkt):
         return None
     growing = np.abs(site.point.x) > 100 * origin.lagrangian.units.x
     return verdict.unbounded(problem, growing, True, -math.inf) if growing.any() else None
 
 
-def _ignores_scale(origin: Site, other: Site, kkt: KKT) -> bool:
-    """Whether the cost at `other` stays as it is when that is scaled to the size of `origin`.
+def _ignores_scale(origin: Site, other: Site) -> bool:
+    """Whether `other`, scaled to the size of `origin`, is feasible and has the same cost.
 
     Such a cost falls for ever along a line that misses zero, and yet has its limit nearby.
     """
     scaled = origin.lagrangian
     x = other.point.x / scaled.units.x
-    end = scaled.at(x * (np.linalg.norm(origin.x) / np.linalg.norm(x))).projected(kkt)
-    return bool(end and abs(end.cost - other.cost) < SLIGHT * abs(origin.cost - other.cost))
+    x *= np.linalg.norm(origin.x) / np.linalg.norm(x)
+    end = scaled.at(np.clip(x, scaled.lower, scaled.upper))
+    is_same = abs(end.cost - other.cost) < SLIGHT * abs(origin.cost - other.cost)
+    return is_same and not end.breaches.any()
 
 
 def doubts(
@@ -150,12 +152,14 @@ class Arc(NamedTuple):
             doubt = allowed + FAINT * abs(origin.cost - site.cost)
             doubt += 1e3 * scaled.problem.precision.value * np.abs(site.gradient * site.x).sum()
             doubt += np.abs(model.multipliers).dot(np.abs(origin.breaches) + np.abs(site.breaches))
-            doubt += rounding(scaled.problem, origin.point, model.own_bends.dot(x * x))
-            gain = origin.cost - site.cost
-            if not (gain == math.inf or gain >= max(arc.gains, default=0) - doubt):
+            # Far out, the parameters' rounding can make up a first gain, or hide an earlier one.
+            blur = rounding(scaled.problem, origin.point, model.own_bends.dot(x * x))
+            gain, best = origin.cost - site.cost, max(arc.gains, default=0)
+            if not (gain == math.inf or gain >= best - doubt - blur):
                 break
             arc.sites.append(site)
-            arc.gains.append(gain if gain > doubt or gain == math.inf else 0.0)
+            is_sure = gain > doubt + (0.0 if best else blur) or gain == math.inf
+            arc.gains.append(gain if is_sure else 0.0)
             if gain == math.inf:
                 break
         return arc
@@ -187,6 +191,13 @@ class Arc(NamedTuple):
                 level = left
         return found
 
+    def _is_open(self) -> bool:
+        """Whether the feasible points go on for ever, also past a wall of the cost."""
+        if len(self.sites) == len(_DISTANCES) or math.inf in self.gains:
+            return True
+        end = self._project(aim := self.model.site.x + _DISTANCES[-1] * self.direction)
+        return end is not None and np.abs(end - aim).max() <= SLIGHT * _DISTANCES[-1]
+
     @property
     def is_level(self) -> bool:
         return len(self.sites) >= 4
@@ -206,7 +217,7 @@ class Arc(NamedTuple):
 
     def endless(self, problem: Problem) -> Verdict | None:
         """The verdict if the cost falls all the way. A smooth cost that is level on one side and
-        rises on the other falls too, by less than can be seen."""
+        rises on the other falls too, by less than can be seen. A dip there is a way on."""
         gains, site, kkt = self.gains, self.model.site, self.model.kkt
         if any(gains[-1:]):
             other = self.sites[-1] if len(gains) == len(_DISTANCES) or math.inf in gains else None
@@ -214,7 +225,7 @@ class Arc(NamedTuple):
             other = self._behind(problem) if self.is_level and problem.is_smooth else None
             if other and other.cost < site.cost:
                 return self._lower(other, "a plateau")
-        if not other or _ignores_scale(site, other, kkt):
+        if not (other and self._is_open()) or _ignores_scale(site, other):
             return None
         is_near = np.abs(site.point.x).max() <= _FAR * (np.abs(problem.start).max() or 1.0)
         if not (is_near or site.has_room(kkt) or is_feasible_near_start(problem, kkt)):

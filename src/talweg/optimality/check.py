@@ -19,7 +19,8 @@ from talweg.methods.lbfgs import LBFGS
 from talweg.methods.newton import solve
 from talweg.methods.smoothing import Certificate, kinks
 from talweg.numerics import work
-from talweg.numerics.curvature import Curvature
+from talweg.numerics.curvature import Curvature, Direction
+from talweg.numerics.dense import Dense
 from talweg.numerics.problem import OutOfPasses, Point, Problem
 from talweg.numerics.subproblem import Subproblem, is_wide
 from talweg.numerics.tolerances import (
@@ -40,11 +41,20 @@ from talweg.optimality.poll import lower_tread
 from talweg.optimality.probe import failed_moves, freeing_moves
 from talweg.optimality.profiling import ProfileTest
 from talweg.optimality.runaway import out_of_range, runaway
-from talweg.optimality.stationarity import Local, describe, examine, model_at, shortcut, stepped
+from talweg.optimality.stationarity import (
+    Local,
+    describe,
+    examine,
+    long_parts,
+    model_at,
+    shortcut,
+    stepped,
+)
 from talweg.optimality.verdict import Status, Verdict
 from talweg.optimality.vicinity import Vicinity
 
 _SLIDING = 1 / 6  # of a Hessian's price, that steps downhill may take in the hope of sparing it
+_LEAP = 8  # Newton steps at once, which in a true bowl lead far up its other side
 _POLISH = 15  # Newton steps from a point that meets only a loose tolerance
 
 
@@ -205,6 +215,8 @@ def _confirm(problem: Problem, local: Local) -> Verdict:
     if point.value < 0 and (found := _falls_outwards(problem, point, 0.01)):
         return found
     failed, inertia = freeing_moves(problem, point), curvature.inertia()
+    if not isinstance(curvature, Dense) and (end := _leap(problem, local, inertia.null)):
+        return verdict.no_minimum(f"a nearly level way gains {point.value - end.value:.2g}", end)
     # A loose tolerance leaves a step so long that a sound model may fail, but not from its end.
     tight = max(TOLERANCE, problem.precision.tolerance)
     is_loose = problem.tolerance > tight and local.decrement > tight * point.magnitude + noise
@@ -227,6 +239,21 @@ def _confirm(problem: Problem, local: Local) -> Verdict:
     test = ProfileTest(Vicinity(problem, point, curvature, local.decrement, local.spread))
     moves = [local.step, *failed] if failed else None
     return test.objection(curvature, inertia, moves) or verdict.minimum("", test.notes())
+
+
+def _leap(problem: Problem, local: Local, lines: list[Direction]) -> Point | None:
+    """A lower point, several Newton steps on: as a whole, or along one of the weak `lines`.
+
+    On the way to a limit each is as long as the last. Without principal axes no probe sees that.
+    """
+    point, noise = local.point, rounding(problem, local.point, local.spread)
+    along = [way * (-problem.slope(point).dot(way) / bend) for way, bend in lines if bend > 0]
+    for step in (local.step, *along):
+        if long_parts(problem, local._replace(step=step)).any():
+            end = problem.evaluate(problem.project(point.x + _LEAP * step))
+            if problem.usable(end) and end.value < point.value - noise:
+                return end
+    return None
 
 
 def _is_all_rounding(problem: Problem, local: Local, noise: float) -> bool:

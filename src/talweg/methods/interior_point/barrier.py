@@ -27,6 +27,7 @@ _FASTEST = 1e-3  # the least factor by which μ falls
 _DAMPING = 1e-5  # κ_d: the share of μ that pulls a variable back towards its only bound
 _MARGIN_THETA, _MARGIN_PHI, _ARMIJO = 1e-5, 1e-8, 1e-8  # γ_θ, γ_φ and η_φ
 _POWER_THETA, _POWER_PHI = 1.1, 2.3  # s_θ and s_φ, of the switching condition
+_SURGE = 1e5  # times its size: the most that φ may rise, however much θ falls
 _CORRECTIONS = 4  # of second order
 _DEVIATION = 1e10  # κ_Σ: the most that a bound's multiplier may differ from μ/distance
 _ACCURACY = 1e-10  # of a step's equations
@@ -303,6 +304,8 @@ class _Test:
         if not (is_usable and end.theta <= 1e4 * iteration.state.violation):
             return False
         rise, switches = end.phi - here.phi - self.noise, share > self._switch
+        if rise > _SURGE * max(abs(here.phi), 1):
+            return False
         falls = switches and rise <= _ARMIJO * share * self.descent
         gains = rise <= -_MARGIN_PHI * here.theta
         gains |= end.theta <= max((1 - _MARGIN_THETA) * here.theta, self.floor)
