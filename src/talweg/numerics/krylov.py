@@ -122,7 +122,10 @@ class Krylov(Curvature):
         along a level direction has put most of some parameter's size into what is left.
         """
         live, error = self.free & ~self.inert, self._problem.precision.curvature
-        whole = self.length(vector := self.x * live)
+        vector = self.x * live
+        for penalty in self._problem.l1, self._problem.cost.setting.l2:
+            vector = vector if penalty is None else vector * (penalty == 0)  # the rest cannot flee
+        whole = self.length(vector)
         slight = np.maximum(np.abs(vector), whole / max(live.sum(), 1) ** 0.5 / self.scale) / 2
         found, least = list[Direction](), math.inf
         for count, turn in enumerate(self._turns(-self.times(vector), live, math.inf)):
