@@ -132,4 +132,22 @@ def test_a_ratio_runs_off_where_a_constraint_fixes_its_scale():
     total = {"type": "eq", "fun": lambda w: w.sum() - 1}
     start = np.random.default_rng(0).uniform(1, 2, 3) * [1e3, -2e3, 1e3]
     result = tw.minimize(lambda w: -(w @ [1, -3, 1]) / np.sqrt(w @ w), start, constraints=total)
-    assert not result.converged, result
+    assert result.status == "unbounded", result
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_ratio_has_its_minimum_in_a_subspace(seed):
+    random = np.random.default_rng(seed)
+    normal, start = random.normal(size=(2, 5))
+    matrix, basis = np.diag([1.0, 2, 3, 5, 8]), np.linalg.svd(normal[None])[2][1:]
+    across = {"type": "eq", "fun": lambda w: w @ normal}
+    result = tw.minimize(lambda w: w @ matrix @ w / (w @ w), start, constraints=across)
+    assert result.converged, result
+    assert result.cost == pytest.approx(np.linalg.eigvalsh(basis @ matrix @ basis.T)[0])
+
+
+@pytest.mark.parametrize(("term", "total"), [(np.square, 3e8), (np.square, 1e12), (np.exp, 150)])
+def test_the_cost_rises_as_far_as_the_constraints_need(term, total):
+    fixed = {"type": "eq", "fun": lambda w: w.sum() - total}
+    result = tw.minimize(lambda w: term(w).sum(), np.zeros(3), constraints=fixed)
+    assert result.converged and result.params == pytest.approx([total / 3] * 3), result

@@ -180,3 +180,9 @@ def test_mending_the_sum_of_the_effects_does_not_blow_up_the_cost(groups, first)
     assert result.converged, result
     means = np.exp(result.params[:-1] + result.params[-1])
     np.testing.assert_allclose(means, y.reshape(groups, 8).mean(axis=1), rtol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_players_who_start_far_ahead_are_seen_to_go_on(seed):
+    start = np.random.default_rng(seed).normal(0, 0.1, 800) + 20 * (np.arange(800) < 3)
+    assert not tw.minimize(bradley_terry, start, games(800, 3)).converged

@@ -118,7 +118,7 @@ class Curvature(ABC):
         return max(self.energy(point.x - self.x), change) <= NEARBY * min(point.magnitude, spread)
 
     def energy(self, move: np.ndarray) -> float:
-        """moveᵀ·|H|·move, or an estimate of it that takes no pass."""
+        """moveᵀ·|H|·move, or an estimate that takes no pass and is seldom lower."""
         return self.length(move) ** 2
 
     def length(self, step: np.ndarray) -> float:

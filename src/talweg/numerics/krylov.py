@@ -19,6 +19,7 @@ from talweg.numerics.tolerances import negligible
 _ROUNDS = 10  # of equilibration. Each halves the error in a scale's exponent.
 _LEAST_PRODUCTS = 6  # in a search, since a weak direction shows in none of the first residuals
 _FLAT = 1e-6  # a scaled curvature along which a search for Newton's step may see no slope
+_SOARS = 1e3  # times its least, in a squared residual
 
 
 class _Turn(NamedTuple):
@@ -133,7 +134,7 @@ class Krylov(Curvature):
                 return None
             vector = vector + turn.length * turn.direction
             # The residual soars once the search turns to what is all but level.
-            if (np.abs(vector) <= slight).all() or turn.after * _FLAT**0.5 > least:
+            if (np.abs(vector) <= slight).all() or turn.after > _SOARS * least:
                 break
             size = self.length(vector)
             if (value := -float(vector @ turn.residual) / size**2) < _FLAT and turn.after < least:

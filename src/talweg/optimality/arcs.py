@@ -60,17 +60,18 @@ def along_powers(problem: Problem, site: Site, step: np.ndarray, allowed: float)
     return verdict.unbounded(problem, growing, True, -math.inf) if growing.any() else None
 
 
-def _ignores_scale(origin: Site, other: Site) -> bool:
-    """Whether `other`, scaled to the size of `origin`, is feasible and has the same cost.
+def _ignores_scale(near: Site, far: Site) -> bool:
+    """Whether `far`, shrunk to the size of `near`, is feasible and has the same cost.
 
     Such a cost falls for ever along a line that misses zero, and yet has its limit nearby.
     """
-    scaled = origin.lagrangian
-    x = other.point.x / scaled.units.x
-    x *= np.linalg.norm(origin.x) / np.linalg.norm(x)
+    scaled = near.lagrangian
+    x = far.point.x / scaled.units.x
+    x *= (share := np.linalg.norm(near.x) / np.linalg.norm(x))
     end = scaled.at(np.clip(x, scaled.lower, scaled.upper))
-    is_same = abs(end.cost - other.cost) < SLIGHT * abs(origin.cost - other.cost)
-    return is_same and not end.breaches.any()
+    noise = rounding(scaled.problem, far.point)
+    is_same = abs(end.cost - far.cost) < SLIGHT * abs(near.cost - far.cost) + noise
+    return is_same and np.abs(end.breaches).max(initial=0) <= FAINT * abs(1 - share)
 
 
 def doubts(
@@ -225,7 +226,9 @@ class Arc(NamedTuple):
             other = self._behind(problem) if self.is_level and problem.is_smooth else None
             if other and other.cost < site.cost:
                 return self._lower(other, "a plateau")
-        if not (other and self._is_open()) or _ignores_scale(site, other):
+        if not (other and self._is_open()):
+            return None
+        if _ignores_scale(site, other) if any(gains[-1:]) else _ignores_scale(other, site):
             return None
         is_near = np.abs(site.point.x).max() <= _FAR * (np.abs(problem.start).max() or 1.0)
         if not (is_near or site.has_room(kkt) or is_feasible_near_start(problem, kkt)):

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +28,7 @@ _FASTEST = 1e-3  # the least factor by which μ falls
 _DAMPING = 1e-5  # κ_d: the share of μ that pulls a variable back towards its only bound
 _MARGIN_THETA, _MARGIN_PHI, _ARMIJO = 1e-5, 1e-8, 1e-8  # γ_θ, γ_φ and η_φ
 _POWER_THETA, _POWER_PHI = 1.1, 2.3  # s_θ and s_φ, of the switching condition
-_SURGE = 1e5  # times its size: the most that φ may rise, however much θ falls
+_SURGE = 1e5  # times its size, here or where feasible: the most that φ may rise for a lower θ
 _CORRECTIONS = 4  # of second order
 _DEVIATION = 1e10  # κ_Σ: the most that a bound's multiplier may differ from μ/distance
 _ACCURACY = 1e-10  # of a step's equations
@@ -298,13 +299,19 @@ class _Test:
             least = min(least, _MARGIN_PHI * self.here.theta / -self.descent)
         return 0.05 * (min(least, self._switch) if self._is_near else least)
 
+    @cached_property
+    def _feasible_cost(self) -> float:
+        """Its size at a feasible point nearby, which is a rise that may be needed."""
+        end = self._iteration.site.projected(KKT())
+        return abs(end.cost) if end else math.inf
+
     def accepts(self, end: Trial, share: float) -> bool:
         iteration, here = self._iteration, self.here
         self.left_domain |= not (is_usable := end.site.is_usable)
         if not (is_usable and end.theta <= 1e4 * iteration.state.violation):
             return False
         rise, switches = end.phi - here.phi - self.noise, share > self._switch
-        if rise > _SURGE * max(abs(here.phi), 1):
+        if rise > _SURGE * max(abs(here.phi), 1) and rise > _SURGE * self._feasible_cost:
             return False
         falls = switches and rise <= _ARMIJO * share * self.descent
         gains = rise <= -_MARGIN_PHI * here.theta
