@@ -184,5 +184,10 @@ def test_mending_the_sum_of_the_effects_does_not_blow_up_the_cost(groups, first)
 
 @pytest.mark.parametrize("seed", range(3))
 def test_players_who_start_far_ahead_are_seen_to_go_on(seed):
-    start = np.random.default_rng(seed).normal(0, 0.1, 800) + 20 * (np.arange(800) < 3)
-    assert not tw.minimize(bradley_terry, start, games(800, 3)).converged
+    random, everyone = np.random.default_rng(seed), np.arange(800)
+    winner, loser = random.permuted([np.tile(everyone, 14)] * 2, axis=1)
+    winner, loser = np.where(loser < 3, [loser, winner], [winner, loser])
+    winner = np.concatenate([winner, everyone[3:], np.roll(everyone[3:], 1), [0, 1, 2]])
+    loser = np.concatenate([loser, np.roll(everyone[3:], 1), everyone[3:], [1, 2, 0]])
+    start = random.normal(0, 0.1, 800) + 24 * (everyone < 3)
+    assert not tw.minimize(bradley_terry, start, (winner, loser)).converged

@@ -507,3 +507,15 @@ def test_newtons_method_survives_a_failure_of_divide_and_conquer(monkeypatch):
     monkeypatch.setattr(np.linalg, "eigh", fail)
     result = tw.minimize(optimize.rosen, [-1.2, 1.0])
     assert result.converged and result.params == pytest.approx([1, 1])
+
+
+@pytest.mark.parametrize("method", ["auto", "lbfgs"])
+@pytest.mark.parametrize("unit", [1e-10, 1e-14])
+def test_one_column_in_tiny_units_is_fitted_among_many(unit, method):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(2000, 520))
+    y = x[:, 0] + random.normal(0, 0.1, 2000)
+    best = np.linalg.lstsq(x, y)[1][0] / len(y)
+    x[:, 0] *= unit
+    result = tw.minimize(lambda w, x, y: (x @ w - y) ** 2, np.zeros(520), (x, y), method=method)
+    assert result.converged and result.cost == pytest.approx(best), result
