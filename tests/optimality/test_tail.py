@@ -143,6 +143,20 @@ def test_a_component_that_collapses_on_one_row_has_no_minimum(seed):
     assert result.status == "unbounded" and result.iterations < 1000, result
 
 
+@pytest.mark.parametrize("method", ["auto", "lbfgs", "adam"])
+@pytest.mark.parametrize("seed", range(4))
+def test_one_effect_among_many_runs_off_with_its_empty_group(method, seed):
+    random = np.random.default_rng(seed)
+    group, x = np.arange(900) % 150, random.normal(size=900)
+    counts = (1.0 + random.poisson(np.exp(2 + 0.3 * x))) * (group != 7)
+
+    def cost(w, group, x, y):
+        return np.exp(w[group] + w[150] * x) - y * (w[group] + w[150] * x)
+
+    result = tw.minimize(cost, np.zeros(151), (group, x, counts), method=method)
+    assert not result.converged and "w[7]" in result.message, result
+
+
 def test_a_spike_through_one_row_is_a_plateau_and_no_minimum():
     x = np.linspace(0, 20, 41)
     y = 6 * np.exp(-(((x - 12) / 2) ** 2)) + 0.1 * (-1) ** np.arange(41)
