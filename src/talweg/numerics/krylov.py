@@ -49,7 +49,7 @@ class Krylov(Curvature):
         self._enough = negligible(problem, point, spread, spread)
         # A residual r can hide a decrease of r²/λ, so it must be far below what counts.
         self._residual = min(self._enough, tol * spread) * max(min(tol**0.7, 1e-4), 1e-10)
-        self._lowest = Direction(self.x, math.inf)  # of those that a search has met, of length one
+        self._downward: Direction | None = None  # the lowest that a search has met, of length one
 
     def times(self, vector: np.ndarray) -> np.ndarray:
         return self._problem.curvature(self.x, vector[:, None])[:, 0] * self.free
@@ -67,19 +67,19 @@ class Krylov(Curvature):
         """A saddle can hide from the gradient, but not from a random vector: conjugate gradients
         cannot solve for one without meeting the negative curvature (Royer and Wright 2018)."""
         problem, live, tally = self._problem, self.free & ~self.inert, self._problem.tally
-        if self._lowest.curvature > 0:
+        if self._downward is None:
             most = max(2 * _LEAST_PRODUCTS, tally.work / 10, work.unnoticed_passes(problem))
             random = np.random.default_rng(problem.seed).standard_normal(len(self.x)) * self.scale
             # Each eigenvector's share of the squared residual is about one.
             self._search(random, live, math.inf, math.inf, 1e-3, most)
-        if self._lowest.curvature < -problem.precision.curvature:
-            return Inertia([self._lowest], [], [])
-        level = [self._lowest] if self._lowest.curvature <= 0 else []
+        downward = self._downward
+        if downward and downward.curvature < -problem.precision.curvature:
+            return Inertia([downward], [], [])
         fled = [] if problem.is_quadratic else self._fled((tally.limit - tally.work) / 2)
         if fled is None and (price := work.last_matrix(problem, self._point)) < math.inf:
             tally.grant(price)
             return Dense(problem, self._point, scaling=lambda _: self.scale).inertia()
-        return Inertia([], fled or level, [])
+        return Inertia([], fled or ([downward] if downward else []), [])
 
     def whiten(self, gradient: np.ndarray) -> np.ndarray:
         return gradient / self.scale * (self.free & ~self.inert)
@@ -126,7 +126,8 @@ class Krylov(Curvature):
         vector = self.x * live
         for penalty in self._problem.l1, self._problem.cost.setting.l2:
             vector = vector if penalty is None else vector * (penalty == 0)  # the rest cannot flee
-        whole = self.length(vector)
+        if not (whole := self.length(vector)):
+            return []
         slight = np.maximum(np.abs(vector), whole / max(live.sum(), 1) ** 0.5 / self.scale) / 2
         found, least = list[Direction](), math.inf
         for count, turn in enumerate(self._turns(-self.times(vector), live, math.inf)):
@@ -152,10 +153,13 @@ class Krylov(Curvature):
         for _ in range(int(min(most, 3 * len(residual) + _LEAST_PRODUCTS))):
             if not before > 0:
                 return
-            product, square = self.times(direction), self.length(direction) ** 2
-            if (bend := float(direction @ product)) < self._lowest.curvature * square:
-                self._lowest = Direction(direction / square**0.5, bend / square)
-            convex = bend if bend > 0 else self._problem.precision.resolution * square - bend
+            product = self.times(direction)
+            bend = convex = float(direction @ product)
+            if not bend > 0:
+                square = self.length(direction) ** 2
+                convex = self._problem.precision.resolution * square - bend
+                if bend < (self._downward.curvature if self._downward else math.inf) * square:
+                    self._downward = Direction(direction / square**0.5, bend / square)
             residual = residual - before / convex * product
             scaled = inverse * residual
             after = float(residual @ scaled)

@@ -194,10 +194,15 @@ class Arc(NamedTuple):
 
     def _is_open(self) -> bool:
         """Whether the feasible points go on for ever, also past a wall of the cost."""
-        if len(self.sites) == len(_DISTANCES) or math.inf in self.gains:
+        if self._is_complete:
             return True
         end = self._project(aim := self.model.site.x + _DISTANCES[-1] * self.direction)
         return end is not None and np.abs(end - aim).max() <= SLIGHT * _DISTANCES[-1]
+
+    @property
+    def _is_complete(self) -> bool:
+        """Whether nothing stopped it short of the last distance, or of a cost of minus infinity."""
+        return len(self.sites) == len(_DISTANCES) or math.inf in self.gains
 
     @property
     def is_level(self) -> bool:
@@ -220,16 +225,15 @@ class Arc(NamedTuple):
         """The verdict if the cost falls all the way. A smooth cost that is level on one side and
         rises on the other falls too, by less than can be seen. A dip there is a way on."""
         gains, site, kkt = self.gains, self.model.site, self.model.kkt
-        if any(gains[-1:]):
-            other = self.sites[-1] if len(gains) == len(_DISTANCES) or math.inf in gains else None
+        if gains and gains[-1]:
+            if not self._is_complete or _ignores_scale(site, self.sites[-1]):
+                return None
         else:
-            other = self._behind(problem) if self.is_level and problem.is_smooth else None
-            if other and other.cost < site.cost:
-                return self._lower(other, "a plateau")
-        if not (other and self._is_open()):
-            return None
-        if _ignores_scale(site, other) if any(gains[-1:]) else _ignores_scale(other, site):
-            return None
+            behind = self._behind(problem) if self.is_level and problem.is_smooth else None
+            if behind and behind.cost < site.cost:
+                return self._lower(behind, "a plateau")
+            if not (behind and self._is_open()) or _ignores_scale(behind, site):
+                return None
         is_near = np.abs(site.point.x).max() <= _FAR * (np.abs(problem.start).max() or 1.0)
         if not (is_near or site.has_room(kkt) or is_feasible_near_start(problem, kkt)):
             return None

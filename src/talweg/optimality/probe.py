@@ -52,7 +52,7 @@ def _probe(problem: Problem, local: Local, least: float, side: int) -> list[np.n
     if holds:
         return []
     move = end.x - point.x
-    surprise = end.gradient - point.gradient - local.curvature.times(move)
+    surprise = _surprise(local.curvature, move, end.gradient - point.gradient)
     missed = _missed_shares(local.curvature, move, surprise)
     worst = np.arange(len(move)) == np.argmax(missed)
     return [move, move * worst] if missed.max() > _SLIP else [move]
@@ -82,7 +82,8 @@ def probed_point(problem: Problem, local: Local, least: float, side: int) -> np.
 def model_holds(problem: Problem, local: Local, least: float, end: Point) -> bool:
     """Over the move to the `end` of a probe."""
     point, curvature = local.point, local.curvature
-    surprise = end.gradient - point.gradient - curvature.times(move := end.x - point.x)
+    move = end.x - point.x
+    surprise = _surprise(curvature, move, end.gradient - point.gradient)
     missed = curvature.whiten(surprise)
     newton, noise = _widths(local, least, len(missed))
     # Over a move as short as the part aside, a sound Hessian is far better than a quarter.
@@ -91,6 +92,11 @@ def model_holds(problem: Problem, local: Local, least: float, end: Point) -> boo
     holds = slopes_hold.all() & (_missed_shares(curvature, move, surprise) <= _SLIP).all()
     # Exact slopes of a smooth cost say all that its values could, and with less noise.
     return holds & (_predicts(problem, local, end, rounding) | problem.is_smooth)
+
+
+def _surprise(curvature: Curvature, move: np.ndarray, change: np.ndarray) -> np.ndarray:
+    """What the model misses of the gradient's `change` over a move."""
+    return change - curvature.times(move)
 
 
 def _missed_shares(curvature: Curvature, move: np.ndarray, surprise: np.ndarray) -> np.ndarray:
@@ -133,13 +139,15 @@ def _is_proven(problem: Problem, local: Local) -> bool:
     point, curvature = local.point, local.curvature
     if not (isinstance(curvature, Dense) and work.is_costly(problem) and problem.is_smooth):
         return False
-    surprise = point.gradient - curvature.gradient - curvature.times(last := point.x - curvature.x)
-    # The energy of a step says nothing about parameters that the cost barely feels.
-    is_shorter = np.abs(local.step) <= _SLIP * curvature.reach(last)
-    if not (is_shorter & (_missed_shares(curvature, last, surprise) <= _SLIP)).all():
-        return False
+    last = point.x - curvature.x
     length = curvature.energy(last)
     if not 0 < local.decrement <= 1e-4 * min(length, 1e-6 * point.magnitude):
         return False
     # Beside a curved set of minima, the Hessian has a curvature along it as large as the distance.
-    return math.sqrt(length) < 0.1 * curvature.least * math.sqrt(min(point.magnitude, local.spread))
+    size = math.sqrt(min(point.magnitude, local.spread))
+    if not math.sqrt(length) < 0.1 * curvature.least * size:
+        return False
+    # The energy of a step says nothing about parameters that the cost barely feels.
+    surprise = _surprise(curvature, last, point.gradient - curvature.gradient)
+    is_shorter = np.abs(local.step) <= _SLIP * curvature.reach(last)
+    return bool((is_shorter & (_missed_shares(curvature, last, surprise) <= _SLIP)).all())
