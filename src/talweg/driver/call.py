@@ -97,7 +97,8 @@ class Call:
                 continue
             x = result._point.x
             has_fled = result.status is Status.DIVERGED or np.abs(x).max() > _FLED
-            if (result.converged or not has_fled) and (called := cost.fallback_at(x)):
+            passing = not result.converged
+            if (result.converged or not has_fled) and (called := cost.fallback_at(x, passing)):
                 cost = called
                 if self.checkpoint:
                     self.checkpoint.begin_again(list(cost.notes))

@@ -47,6 +47,7 @@ class NewtonState:
     lingering: int = 0
     convex: bool = True  # whether the last Hessian was
     sparse: bool = False  # whether its Hessians are
+    iterative: bool = False  # whether it takes products, even if a dense matrix would fit
     watches: bool = True  # until two whole steps have once done worse than a short one
 
     def has_collapsed(self, point: Point) -> bool:
@@ -111,10 +112,11 @@ class Newton(Method[NewtonState]):
         return Step(reached, 1.0, trial.decrease if is_done else math.inf)
 
 
-def steps(problem: Problem, point: Point, count: int) -> Iterator[Step]:
-    """Newton's steps on a side problem, until it is solved."""
+def steps(problem: Problem, point: Point, count: int, frugal: bool = False) -> Iterator[Step]:
+    """Newton's steps on a side problem, until it is solved. `frugal` ones take no dear matrix."""
     method = Newton()
     state = method.begin(problem, point)
+    state.iterative = frugal and not (state.sparse or work.affords_matrix(problem))
     for _ in range(count if problem.usable(point) else 0):
         yield (step := method.advance(problem, point, state, 1))
         point = step.point
@@ -143,7 +145,7 @@ def _curvature(problem: Problem, point: Point, state: NewtonState) -> Curvature:
         # Of thousands of parameters some are always near zero, so their strides are not limited.
         return np.maximum(natural, found.remembered) if state.sparse else found.scale
 
-    if not (
+    if state.iterative or not (
         state.sparse or work.affords_newton(problem) or work.newton_at(problem, point) < math.inf
     ):
         state.gauss_newton = False

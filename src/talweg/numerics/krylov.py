@@ -67,11 +67,14 @@ class Krylov(Curvature):
         """A saddle can hide from the gradient, but not from a random vector: conjugate gradients
         cannot solve for one without meeting the negative curvature (Royer and Wright 2018)."""
         problem, live, tally = self._problem, self.free & ~self.inert, self._problem.tally
+        weakest = None
         if self._downward is None:
             most = max(2 * _LEAST_PRODUCTS, tally.work / 10, work.unnoticed_passes(problem))
             random = np.random.default_rng(problem.seed).standard_normal(len(self.x)) * self.scale
             # Each eigenvector's share of the squared residual is about one.
-            self._search(random, live, math.inf, math.inf, 1e-3, most)
+            step, decrease, *_ = self._search(random, live, math.inf, math.inf, 1e-3, most)
+            if 2 * decrease < _FLAT * (size := self.length(step)) ** 2:
+                weakest = Direction(step / size, 2 * decrease / size**2)
         downward = self._downward
         if downward and downward.curvature < -problem.precision.curvature:
             return Inertia([downward], [], [])
@@ -79,7 +82,7 @@ class Krylov(Curvature):
         if fled is None and (price := work.last_matrix(problem, self._point)) < math.inf:
             tally.grant(price)
             return Dense(problem, self._point, scaling=lambda _: self.scale).inertia()
-        return Inertia([], fled or ([downward] if downward else []), [])
+        return Inertia([], fled or [*filter(None, [downward or weakest])], [])
 
     def whiten(self, gradient: np.ndarray) -> np.ndarray:
         return gradient / self.scale * (self.free & ~self.inert)

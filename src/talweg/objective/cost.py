@@ -244,8 +244,11 @@ class Cost(ABC):
 
         return run
 
-    def fallback_at(self, x: np.ndarray) -> "Cost | None":
-        """The cost to use instead, if this one's graph differs from the user's function at `x`."""
+    def fallback_at(self, x: np.ndarray, passing: bool = False) -> "Cost | None":
+        """The cost to use instead, if this one's graph differs from the user's function at `x`.
+
+        Where a run was only `passing`, as on its way to infinity, any rounding is excused.
+        """
         return None
 
     def check_indices(self, x: np.ndarray) -> None:  # noqa: B027

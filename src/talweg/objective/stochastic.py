@@ -83,10 +83,10 @@ class RandomCost(TracedCost):
         stepper = self._training.changed(**vars(self.setting)).stepper(*arguments)
         return stepper if isinstance(stepper, TracedStepper) else Cost.stepper(self, *arguments)
 
-    def fallback_at(self, x: np.ndarray) -> None:
+    def fallback_at(self, x: np.ndarray, passing: bool = False) -> None:
         try:
             if self._verified:
-                self._verified.verify(x)
+                self._verified.verify(x, passing)
         except Untraceable as error:
             raise untraceable(error) from None
 

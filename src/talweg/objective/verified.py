@@ -70,11 +70,11 @@ class VerifiedCost(TracedCost):
         """Whether unusual rows could make the function differ from its trace."""
         return bool(self._traced.watched)
 
-    def verify(self, x: np.ndarray) -> None:
-        """The check where a fit has ended."""
+    def verify(self, x: np.ndarray, passing: bool) -> None:
+        """The check where a fit has ended: at a solution, or else `passing`."""
         for point in (x, self._doubts.raising, self._wall_beside(x)):
             if point is not None:
-                self._comparison.check(point)
+                self._comparison.check(point, passing)
         self._check_slope(x)
 
     @np.errstate(all="ignore")
@@ -86,9 +86,9 @@ class VerifiedCost(TracedCost):
         """The same cost, from calls of the user's function."""
         return CalledCost(self._as_called, self._function)
 
-    def fallback_at(self, x: np.ndarray) -> Cost | None:
+    def fallback_at(self, x: np.ndarray, passing: bool = False) -> Cost | None:
         try:
-            self.verify(x)
+            self.verify(x, passing)
         except Untraceable as error:
             return fall_back(self._function, self._as_called, error, self._exact)
         return None

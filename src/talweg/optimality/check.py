@@ -221,6 +221,9 @@ def _confirm(problem: Problem, local: Local) -> Verdict:
     tight = max(TOLERANCE, problem.precision.tolerance)
     is_loose = problem.tolerance > tight and local.decrement > tight * point.magnitude + noise
     failed = failed or failed_moves(problem, stepped(problem, local) if is_loose else local)
+    if not (failed or isinstance(curvature, Dense)):  # its probe is blind to weak directions
+        near = Vicinity(problem, point, curvature, local.decrement, local.spread)
+        failed = [way for way, _ in inertia.weak if near.may_flee(way)]
     if not (failed or inertia.negative or inertia.null or curvature.inert.any()):
         return verdict.minimum("")
     if not (failed or is_loose):

@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from talweg.methods.newton import steps
+from talweg.numerics import work
 from talweg.numerics.poles import crosses_pole
 from talweg.numerics.problem import Point, Problem
 from talweg.numerics.tolerances import VISIBLE, measured, rounding
@@ -75,10 +76,9 @@ class Profile(NamedTuple):
             is_distant = is_open and abs(position - origin) > 2 * self.size
             if is_distant and not abs(change) <= margin and self._is_noise(point, branch, falls):
                 return Branch(branch.path, open=True, endless=self.keeps_falling(falls))
-            has_vanished = position == 0 and abs(last.x[self.lead] * _FACTORS[5]) < abs(origin)
             # The other parameters may make up for any lead but zero, as a factor does for another.
             is_cliff = not (change <= margin if self.minimises else math.isfinite(change))
-            if has_vanished and is_cliff:  # so that zero is only a limit
+            if is_cliff and self._has_vanished(position, last):  # so that zero is only a limit
                 return Branch(branch.path, point, open=True, endless=self.keeps_falling(falls))
             if abs(change) > margin and self._has_lost_digits(point, abs(change)):
                 return Branch(branch.path, open=is_open, is_drowned=True)
@@ -98,10 +98,11 @@ class Profile(NamedTuple):
             if abs(point.value - level.value) <= margin:
                 return point
         best = min(tried, key=lambda point: (math.isnan(point.value), point.value))
-        if not self.minimises:
+        if not self.minimises or self._has_vanished(position, path[-1]):
             return best
         held = problem.holding(np.arange(len(best.x)) == self.lead, best.x)
-        for step in steps(held, best, _CORRECTIONS):
+        most = _CORRECTIONS if work.affords_newton(problem) else _CORRECTIONS**2
+        for step in steps(held, best, most, frugal=True):
             gain, best = best.value - step.point.value, step.point
             change = abs(best.value - level.value)
             if change <= margin or (step.rate == 1 and gain <= 0.01 * change):
@@ -180,6 +181,11 @@ class Profile(NamedTuple):
             return False
         is_steady = third < 6 * first or third > 10 * self.centre.magnitude
         return is_steady and not is_sum_of_squares(self.problem.cost)
+
+    def _has_vanished(self, position: float, last: Point) -> bool:
+        """Whether the lead goes to zero from where it was all but zero."""
+        origin = self.centre.x[self.lead]
+        return position == 0 and abs(last.x[self.lead] * _FACTORS[5]) < abs(origin)
 
     def _has_lost_digits(self, point: Point, change: float) -> bool:
         """Where terms cancel, noise grows with the parameters, and could pass for a wall."""

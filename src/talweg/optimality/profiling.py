@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
@@ -28,7 +29,8 @@ class ProfileTest:
         self._slack = Slack(*np.zeros((2, len(self._x)), bool))
         self._is_exact_fit = near.fits_exactly()
         self._plateau: Verdict | None = None
-        self._walled: list[np.ndarray] = []  # straight lines that rise, where a curve might not
+        # Straight lines that rise where a curve might not, and whether each may lead to a limit.
+        self._walled: list[tuple[np.ndarray, bool]] = []
 
     def notes(self) -> tuple[str, ...]:
         return verdict.notes(self._problem, *self._slack)
@@ -41,15 +43,13 @@ class ProfileTest:
         self, curvature: Curvature, inertia: Inertia, failed: list[np.ndarray] | None
     ) -> Verdict | None:
         """The verdict against a stationary point, if any. The model has `failed` on some moves."""
-        near, (unused, loose) = self._near, self._slack
+        near, unused = self._near, self._slack.unused
         for line in suspects(near, curvature, inertia, failed, self._slack):
-            if line.vector.any() and np.isfinite(line.vector).all():
-                if found := self._both_ways(line, lead := near.lead(line.vector), minimises=False):
-                    return found
-                if line.may_curve and not (loose[lead] or unused[lead]):
-                    self._walled.append(line.vector)
-        for vector, lead in list(self._valleys())[: self._most_valleys(on_kink=failed == [])]:
-            if not loose[lead] and (found := self._both_ways(Suspect(vector), lead, True)):
+            is_usable = line.vector.any() and np.isfinite(line.vector).all()
+            if is_usable and (found := self._both_ways(line, near.lead(line.vector), False)):
+                return found
+        for vector, lead in islice(self._valleys(), self._most_valleys(on_kink=failed == [])):
+            if found := self._both_ways(Suspect(vector), lead, True):
                 return found
         if unused.all() and not self._problem.is_exact:  # its underflow may not show
             return verdict.saturated(self._problem, unused)
@@ -57,20 +57,22 @@ class ProfileTest:
 
     def _most_valleys(self, on_kink: bool) -> int:
         """Newton's method minimises over the rest poorly among kinks, and not at all on one."""
-        if on_kink or not self._near.can_minimise:
+        if on_kink or len(self._x) == 1:
             return 0
         return 1 if self._problem.is_exact and not self._problem.is_smooth else _MOST_VALLEYS
 
     def _valleys(self) -> Iterator[tuple[np.ndarray, int]]:
-        """Each walled line with its lead, and with another that may go further."""
-        for vector in self._walled:
-            yield vector, (lead := self._near.lead(vector))
-            others = np.abs(self._x) * self._near.takes_part(vector)
-            if (other := int(np.argmax(others))) != lead and others[other]:
-                yield vector, other
+        """Each line with its lead, and with another that may go further."""
+        near = self._near
+        for vector, flees in sorted(self._walled, key=lambda each: not each[1]):
+            others = np.abs(self._x) * near.takes_part(vector)
+            leads = [near.lead(vector), *([int(np.argmax(others))] if others.any() else [])]
+            for lead in dict.fromkeys(leads):
+                if flees or not self._slack.loose[lead]:
+                    yield near.around(lead, vector), lead
 
     def _both_ways(self, line: Suspect, lead: int, minimises: bool) -> Verdict | None:
-        near, (vector, curvature, _) = self._near, line
+        near, (vector, curvature, may_curve) = self._near, line
         # Along one parameter, or ones that have no effect yet, no error of direction builds up.
         is_plain = np.count_nonzero(vector) == 1 or not near.scale[vector != 0].any()
         alone = is_plain and not minimises
@@ -100,15 +102,21 @@ class ProfileTest:
             tail = Tail.NONE if is_spare else tail_of(profile, ahead, behind)
             if tail and self._is_exact_fit and not minimises and len(vector) > 1:
                 # A term to spare tapers too, unless its factor is free to go to zero.
-                if near.can_minimise and (found := self._both_ways(Suspect(vector), lead, True)):
+                if near.can_minimise(vector) and (
+                    found := self._both_ways(Suspect(vector), lead, True)
+                ):
                     return found
             elif tail is Tail.EXPONENTIAL or (tail and (alone or minimises)):
                 return near.unbounded(profile, ahead)
             elif tail:  # a cost that ignores a common scale is like that on a line that misses zero
-                self._walled.insert(0, profile.direction)
+                self._walled.insert(0, (profile.direction, True))
+                may_curve = False
         if any(branch.is_drowned for branch in branches):
             return verdict.drowned(self._problem, near.takes_part(profile.direction))
         self._take_note(profile, branches, alone)
+        is_walled = may_curve and any(branch.wall for branch in branches)
+        if is_walled and ((flees := near.may_flee(vector)) or near.is_small):
+            self._walled.append((vector, flees))
         return None
 
     def _take_note(self, profile: Profile, branches: list[Branch], alone: bool) -> None:

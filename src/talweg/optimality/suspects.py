@@ -60,7 +60,8 @@ def suspects(
     yield from (Suspect(*each, may_curve=True) for each in weak[:_MOST_LINES])
     for k, move in enumerate((*failed, x * curvature.free)):
         if move.any():
-            yield Suspect(move, float(move @ curvature.times(move)), k == 0 and bool(failed))
+            may_curve = k == 0 and bool(failed) and near.is_small
+            yield Suspect(move, float(move @ curvature.times(move)), may_curve)
 
 
 def is_saturated(problem: Problem, x: np.ndarray, other: np.ndarray) -> bool:

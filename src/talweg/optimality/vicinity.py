@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from talweg.optimality.verdict import Verdict
 
 NOTABLE, SLIGHT = 1e-2, 1e-4  # shares of a parameter's size, or of a direction's largest part
 _LEADING = 0.1  # of that largest part
+_PULL = 0.1  # of a gain that matters, over a parameter's size
 _REACH = 15  # sizes, over which a level line counts as open
 _ZERO_LIMIT = 1e-9  # of the cost's size: a limit that is nearer to zero is reported as zero
 
@@ -42,7 +44,7 @@ class Vicinity:
         self.gain = self.margin + problem.tolerance * min(point.magnitude, spread)  # that matters
         self.units = curvature.natural if curvature else stand_in_scale(problem, point)
         self.scale = np.where(curvature.inert if curvature else True, 0.0, self.units)
-        self.can_minimise = len(point.x) > 1 and work.affords_newton(problem)
+        self.is_small = work.affords_newton(problem)
         self._own = np.abs(point.x) * (sizes(problem, point.x) ** 2 > TINY)
 
     def fits_exactly(self) -> bool:
@@ -77,7 +79,9 @@ class Vicinity:
         problem, floor = self.problem, TINY
         if problem.cost.is_least_squares:  # residuals are rounded like the predictions
             floor += rounding(problem, self.point._replace(magnitude=0, noise=0), self._spread)
-        return Profile(problem, self.point, direction, lead, size, self.margin, minimises, floor)
+        # Among many parameters, others may flee too, and gain a little at every correction.
+        margin = self.gain if minimises and not self.is_small else self.margin
+        return Profile(problem, self.point, direction, lead, size, margin, minimises, floor)
 
     def reach(self, profile: Profile) -> float:
         """A parameter that has all but vanished is followed as far as its start would be."""
@@ -91,6 +95,33 @@ class Vicinity:
         moves = (k * profile.size * profile.direction for k in (1, -1, _REACH, -_REACH))
         values = (problem.value(problem.project(self.point.x + move)) for move in moves)
         return all(abs(value - self.point.value) <= self.margin for value in values)
+
+    def can_minimise(self, vector: np.ndarray) -> bool:
+        """Whether to follow a valley's floor. Among many that is dear, so the run must have gone
+        far along it."""
+        return len(vector) > 1 and (self.is_small or self._dwarfs(vector, self.problem.start, max))
+
+    def may_flee(self, vector: np.ndarray) -> bool:
+        """Whether a weak direction looks like the way to a limit, and not like a symmetry.
+
+        Along a symmetry the slope is of second order in the gradient. On the way to a limit it is
+        so slight only once a parameter dwarfs its start, or another that moves with it.
+        """
+        profile = self.profile(vector, self.lead(vector), minimises=False, by_factors=False)
+        fall = abs(self.problem.slope(self.point) @ profile.direction) * profile.size
+        if fall > _PULL * self.gain and not self.fits_exactly():
+            return True
+        size = self._sizes(by_factors=False)
+        return self._dwarfs(vector, self.problem.start, max) or self._dwarfs(vector, size, min)
+
+    def around(self, lead: int, vector: np.ndarray) -> np.ndarray:
+        """Among many, the moves of those that meet the lead in the Hessian. The rest may belong to
+        other valleys, some of which `vector` climbs."""
+        if self.is_small:
+            return vector
+        is_lead = np.arange(len(vector)) == lead
+        column = self.problem.curvature(self.point.x, 1.0 * is_lead[:, None])[:, 0]
+        return vector * (is_lead | (column != 0))
 
     def falls(self, branch: Branch, gain: float | None = None) -> bool:
         return branch.lowest.value < self.point.value - (gain or self.gain)
@@ -123,6 +154,14 @@ class Vicinity:
         names = self.problem.names(self.moved(profile, near))
         evidence = f"moving {names} lowers the cost by {value - near.value:.2g}"
         return verdict.no_minimum(evidence, near if self.problem.usable(near) else None, place)
+
+    def _dwarfs(self, vector: np.ndarray, others: np.ndarray, pick: Callable[..., float]) -> bool:
+        """Whether the largest parameter that moves is 1/√tol times the `pick` of their `others`."""
+        part = self.takes_part(vector, _LEADING / math.sqrt(len(vector)))
+        largest = self._own.max(initial=0, where=part)
+        return bool(
+            (pick(np.abs(others[part]), default=0) or 1) < self.problem.tolerance**0.5 * largest
+        )
 
     def _sizes(self, by_factors: bool) -> np.ndarray:
         """A parameter that is nearly zero is no measure for others that move along with it."""

@@ -93,8 +93,8 @@ class Comparison(ABC):
         """
 
     @abstractmethod
-    def check(self, x: np.ndarray) -> None:
-        """The check at a solution."""
+    def check(self, x: np.ndarray, passing: bool = False) -> None:
+        """The check where a fit has ended: at a solution, or else `passing`."""
 
     @abstractmethod
     def raises_at(self, x: np.ndarray) -> Cost | None:
@@ -126,7 +126,7 @@ class Comparison(ABC):
         rows: Sequence[int] | None = None,
         passing: bool = False,
     ) -> None:
-        """At a point that the fit is only `passing`, the function may overflow."""
+        """At a point that the fit is only `passing`, the function may overflow or lose digits."""
         negligible, numbers, close = self._tolerances.negligible, [], True
         for outcome, traced in zip(outcomes, found.tolist(), strict=True):
             number = math.nan if isinstance(outcome, Exception) else outcome
@@ -210,7 +210,7 @@ class Comparison(ABC):
             as_written = abs(literal - expected) <= negligible * size
             limit = np.where(as_written, _ROUGHEST, most) * usual + cancelled * self._scale
             small = difference <= limit + rounding**2
-            same |= finite & (difference <= noise) & (small | as_written & passing)
+            same |= finite & (difference <= noise) & (small | passing)
         return same
 
     def _difference(self, outcome: float | Exception, found: float, where: str) -> Untraceable:
@@ -320,8 +320,8 @@ class RowComparison(Comparison):
         if (chosen := self._coverage.at_start(start)).positions:
             self._check(start, chosen, passing=True, strict=True)
 
-    def check(self, x: np.ndarray) -> None:
-        self._check(x, self._coverage.fully(x))
+    def check(self, x: np.ndarray, passing: bool = False) -> None:
+        self._check(x, self._coverage.fully(x), passing)
 
     def raises_at(self, x: np.ndarray) -> Cost | None:
         (flags,), weights = self._cost.at_rows(x, [self._traced.raises]), self._data.weights
