@@ -1,8 +1,10 @@
 """A curve that fits only in a limit, in a model of too many parameters for Newton's method."""
 
+import re
+
 import numpy as np
 import pytest
-from scipy.special import expit
+from scipy import optimize, special
 
 import talweg as tw
 
@@ -12,7 +14,7 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 CURVES = {
     "michaelis-menten": (lambda a, b, t: a * t / (b + t), lambda t: 0.3 * t + 0.01 * t**2),
     "tanh": (lambda a, b, t: a * np.tanh(0.3 * b * t), lambda t: 0.3 * t + 0.002 * t**3),
-    "logistic": (lambda a, b, t: a * expit(0.3 * t - b), lambda t: 0.2 * np.exp(0.35 * t)),
+    "logistic": (lambda a, b, t: a * special.expit(0.3 * t - b), lambda t: 0.2 * np.exp(0.35 * t)),
 }
 
 
@@ -93,3 +95,64 @@ def test_digits_that_the_function_loses_far_out_do_not_discard_its_trace():
     start = np.array([-6e11, 6e11, 0.1, 0.1, 0.1, 0.1])
     result = tw.minimize(lambda w, x, y: np.exp(x @ w) - y * (x @ w), start, (x, y))
     assert not result.converged and "Finite differences" not in str(result.notes), result
+
+
+def among(others, cost, start, data=None, **options):
+    """The fit of `cost`, with more parameters that each have a bowl of their own."""
+    size, centres = len(start), np.random.default_rng(others).normal(size=others)
+    widths = np.linspace(1, 3, others) / others
+
+    def padded(w, *row):
+        return cost(w[:size], *row) + widths @ (w[size:] - centres) ** 2
+
+    return tw.minimize(padded, np.append(start, 0.9 * centres), data, **options)
+
+
+T = np.linspace(0.5, 10, 25)
+
+
+@pytest.mark.parametrize("method", ["auto", "lbfgs"])
+@pytest.mark.parametrize("others", [150, 700])
+@pytest.mark.parametrize(
+    ("cost", "start", "words"),
+    [
+        (lambda w: w[0] + abs(w[1] - 1), [0, 0], "without limit as w[0] grows"),
+        (lambda w: 1 + 1 / w[0], [5e6], "towards 1 as w[0] grows"),
+        (lambda w: np.sum((w[0] * (1 - np.exp(-w[1] * T)) - 0.6) ** 2), [1, 1], "w[1] grows"),
+    ],
+)
+def test_other_parameters_do_not_hide_that_there_is_no_minimum(cost, start, words, others, method):
+    result = among(others, cost, start, method=method)
+    assert result.status == "unbounded" and words in result.message, result
+    assert result.iterations < 200
+
+
+def test_a_pit_of_noise_is_no_minimum():
+    """Uniform data have lighter tails than any t distribution."""
+
+    def student(w, x):
+        scale = special.gammaln(w[0] / 2) - special.gammaln((w[0] + 1) / 2) + np.log(w[0]) / 2
+        return scale + (w[0] + 1) / 2 * np.log1p(x * x / w[0])
+
+    for start in np.linspace(1, 9, 25):
+        assert not among(150, student, [start], np.linspace(-1, 1, 333)).converged
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_an_intercept_beside_unix_time_does_not_widen_the_tolerance(seed):
+    random = np.random.default_rng(seed)
+    x = np.c_[np.ones(300), random.normal(size=(300, 2))]
+    y = random.logistic(size=300) < x @ [0.3, 0.5, -0.5]
+
+    def cost(w, x, y):
+        return np.logaddexp(0, x @ w) - y * (x @ w)
+
+    best = optimize.minimize(lambda w: cost(w, x, y).mean(), np.zeros(3), tol=1e-9).fun
+    result = among(700, cost, np.zeros(3), (x * [1, 3600, 1] + [0, 1.7e9, 0], y), method="lbfgs")
+    assert result.converged and result.cost == pytest.approx(best, abs=1e-8), result
+    assert float(re.search(r"within (\S+)", result.message)[1]) < 1e-8
+
+
+def test_a_small_term_is_minimised_beside_a_huge_one():
+    result = among(150, lambda w: 1e20 * (1 + (w[0] - 1) ** 2) + np.exp(w[1]) - 3 * w[1], [0, 0])
+    assert result.converged and result.params[1] == pytest.approx(np.log(3)), result

@@ -199,7 +199,7 @@ def _measure_scales(problem: Problem, point: Point, guess: np.ndarray | None = N
     """
     random, size = np.random.default_rng(problem.seed), len(point.x)
     scale = np.ones(size) if guess is None else guess.copy()
-    inert, faint, level = np.ones(size, bool), np.ones(size, bool), False
+    inert, restless, level = np.ones(size, bool), np.ones(size, bool), False
     for round_ in range(_ROUNDS + 1):
         squares = np.zeros(size)
         for signs in random.integers(0, 2, (2, size), np.int8) * 2.0 - 1:
@@ -210,8 +210,8 @@ def _measure_scales(problem: Problem, point: Point, guess: np.ndarray | None = N
             scale *= np.maximum(change, 1.0)
             break
         level = bool(np.mean((change > 2.5) | (change < 0.4)) < 0.02 and change.max() < 4)
-        faint &= change < 0.1  # in every round so far, and so not by chance
-        level &= not faint.any()
+        restless &= (change < 0.1) | (change > 4)  # in every round so far, and so not by chance
+        level &= not restless.any()
         level |= round_ == _ROUNDS - 1
         scale *= np.maximum(change, 0.7) if level else change
     return _Scales(scale, inert)

@@ -74,13 +74,16 @@ class Site:
     def breaches(self) -> np.ndarray:
         return self.lagrangian.breaches(self.values)
 
-    def projected(self, kkt: KKT) -> Site | None:
-        """A feasible point near this one, if `Lagrangian.project` finds one."""
+    def projection(self, kkt: KKT) -> np.ndarray | None:
+        """A feasible x near this one, if `Lagrangian.project` finds one."""
         scaled, free = self.lagrangian, np.full(len(self.values), np.nan)
         with scaled.problem.probing():
-            like = scaled.hessian(self.x, 0 * self.values, 0.0)
-            x = scaled.project(self.x, kkt, like, free)
-            end = None if x is None else scaled.at(x)
+            return scaled.project(self.x, kkt, scaled.hessian(self.x, 0 * self.values, 0.0), free)
+
+    def projected(self, kkt: KKT) -> Site | None:
+        """The site there, if the cost has a value."""
+        with self.lagrangian.problem.probing():
+            end = None if (x := self.projection(kkt)) is None else self.lagrangian.at(x)
         return end if end and end.is_usable else None
 
     def has_room(self, kkt: KKT) -> bool:
@@ -201,7 +204,12 @@ def start_sizes(problem: Problem, point: Point, usual: float) -> np.ndarray:
     breaches = np.abs(plain.breaches(plain.values(start)))
     shares = np.where(breaches > 0, 1 / breaches, 0)
     slopes = matrices.scaled(plain.jacobian(point.x), shares, np.ones(start.size))
-    sizes = np.fmax(usual, np.where(by_cost < np.inf, by_cost / _OTHERWISE, 0))
+    long = np.where((by_cost < np.inf) & (start == 0), by_cost, 0)
+    if long.max() > _OTHERWISE * usual:  # unless the cost has only saturated on the way
+        with problem.probing():
+            first = problem.evaluate(start)
+        long = np.fmin(long, (first.magnitude or math.nan) / np.abs(first.gradient))
+    sizes = np.fmax(usual, long / _OTHERWISE)
     sizes = np.fmin(sizes, _OTHERWISE * np.fmin(by_cost, 1 / matrices.largest_in_rows(slopes.T)))
     return np.where(start, np.abs(start), np.where(sizes > 0, sizes, usual))
 

@@ -26,14 +26,13 @@ from talweg.numerics.subproblem import Subproblem, is_wide
 from talweg.numerics.tolerances import (
     TOLERANCE,
     VISIBLE,
-    is_exact_fit,
     measured,
     negligible,
     rounding,
 )
 from talweg.objective.black_box import UserCost
 from talweg.objective.rewrites.structure import has_treads
-from talweg.optimality import constrained, verdict
+from talweg.optimality import constrained, digits, verdict
 from talweg.optimality.dwarfed import in_parts
 from talweg.optimality.edges import is_steep, on_edges
 from talweg.optimality.kinks import on_kinks
@@ -51,7 +50,7 @@ from talweg.optimality.stationarity import (
     stepped,
 )
 from talweg.optimality.verdict import Status, Verdict
-from talweg.optimality.vicinity import Vicinity
+from talweg.optimality.vicinity import SLIGHT, Vicinity
 
 _SLIDING = 1 / 6  # of a Hessian's price, that steps downhill may take in the hope of sparing it
 _LEAP = 8  # Newton steps at once, which in a true bowl lead far up its other side
@@ -197,20 +196,19 @@ def _slides(problem: Problem, point: Point) -> Verdict | None:
 def _falls_outwards(problem: Problem, point: Point, share: float) -> Verdict | None:
     """The verdict if the slope says that doubling the parameters gains this `share` of the cost,
     and the cost then falls for ever."""
-    if not problem.slope(point) @ point.x < -share * point.magnitude:
+    pulls = problem.slope(point) * point.x
+    if not pulls.sum() < -share * point.magnitude:
         return None
-    found = runaway(Vicinity(problem, point))
+    is_pulled = pulls < SLIGHT * pulls.min()  # the others may have a minimum
+    found = runaway(Vicinity(problem, point), None if is_pulled.all() else point.x * is_pulled)
     return found if found and found.status is Status.UNBOUNDED else None
 
 
 def _confirm(problem: Problem, local: Local) -> Verdict:
     """A stationary point is a minimum, unless its profiles say otherwise."""
     point, curvature = local.point, local.curvature
-    noise, plunge = rounding(problem, point, local.spread), -point.value
-    if VISIBLE * abs(problem.first_value) < plunge < VISIBLE**2 * noise:
-        return verdict.undecided("the cost has plunged and lost its digits, as beside a pole")
-    if is_exact_fit(point, noise) and _is_all_rounding(problem, local, VISIBLE * noise):
-        return verdict.undecided("the parameters are so large that their rounding hides the cost")
+    if found := digits.by_rounding(problem, point, curvature.felt):
+        return found
     # Far out on an endless slope, the cost's size dwarfs any decrease that curvature predicts.
     if point.value < 0 and (found := _falls_outwards(problem, point, 0.01)):
         return found
@@ -219,7 +217,8 @@ def _confirm(problem: Problem, local: Local) -> Verdict:
         return verdict.no_minimum(f"a nearly level way gains {point.value - end.value:.2g}", end)
     # A loose tolerance leaves a step so long that a sound model may fail, but not from its end.
     tight = max(TOLERANCE, problem.precision.tolerance)
-    is_loose = problem.tolerance > tight and local.decrement > tight * point.magnitude + noise
+    least = tight * point.magnitude + rounding(problem, point, local.spread)
+    is_loose = problem.tolerance > tight and local.decrement > least
     failed = failed or failed_moves(problem, stepped(problem, local) if is_loose else local)
     if not (failed or isinstance(curvature, Dense)):  # its probe is blind to weak directions
         near = Vicinity(problem, point, curvature, local.decrement, local.spread)
@@ -239,6 +238,8 @@ def _confirm(problem: Problem, local: Local) -> Verdict:
     if is_loose and work.affords_matrix(problem):
         return _beyond_loose_tolerance(problem, local)
     point = measured(problem, point)
+    if found := digits.by_noise(problem, point):
+        return found
     test = ProfileTest(Vicinity(problem, point, curvature, local.decrement, local.spread))
     moves = [local.step, *failed] if failed else None
     return test.objection(curvature, inertia, moves) or verdict.minimum("", test.notes())
@@ -257,18 +258,6 @@ def _leap(problem: Problem, local: Local, lines: list[Direction]) -> Point | Non
             if problem.usable(end) and end.value < point.value - noise:
                 return end
     return None
-
-
-def _is_all_rounding(problem: Problem, local: Local, noise: float) -> bool:
-    """Whether the parameter that makes most of the `noise` moves the cost, but never by more.
-
-    An exact fit rises far above its rounding. A periodic cost of a huge parameter cannot.
-    """
-    x, value = local.point.x, local.point.value
-    move = x / 10 * (np.arange(len(x)) == np.argmax(local.curvature.felt * np.abs(x)))
-    return all(
-        0 < abs(problem.value(problem.project(x + k * move)) - value) <= noise for k in (1, -1)
-    )
 
 
 def _beyond_loose_tolerance(problem: Problem, local: Local) -> Verdict:
@@ -308,7 +297,7 @@ def _look_further(problem: Problem, local: Local, effort: Effort, failure: Verdi
 
 def _newton_step(problem: Problem, local: Local) -> Point | None:
     """Its end, if it does what the model says. On the way to a limit it would gain a fifth more,
-    and a third of the slope would be left. An iterative step stops early, so it need only gain."""
+    and a third of the slope would be left. An iterative step stops early, so it is held to less."""
     point, curvature = local.point, local.curvature
     end = problem.evaluate(local.end(problem))
     before, after = (np.linalg.norm(curvature.whiten(problem.slope(each))) for each in (point, end))
@@ -317,5 +306,5 @@ def _newton_step(problem: Problem, local: Local) -> Point | None:
         is_better = after < 0.1 * before and gain > -noise
     else:
         is_better = math.isclose(gain, local.decrement, rel_tol=0.05)
-    is_better |= curvature.is_iterative and gain > max(0.5 * local.decrement, noise)
+    is_better |= curvature.is_iterative and gain > noise and 0.5 < gain / local.decrement < 1.5
     return end if is_better and problem.usable(end) else None

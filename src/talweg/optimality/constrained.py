@@ -12,7 +12,8 @@ import math
 
 import numpy as np
 
-from talweg.numerics.lagrangian import site_of
+from talweg.numerics.kkt import KKT
+from talweg.numerics.lagrangian import Site, is_feasible_near_start, site_of
 from talweg.numerics.lifting import lifting
 from talweg.numerics.problem import Point, Problem
 from talweg.numerics.tolerances import negligible
@@ -20,11 +21,15 @@ from talweg.objective import matrices
 from talweg.objective.constraints import Constraints
 from talweg.objective.finite_differences import EPSILON
 from talweg.optimality import verdict
-from talweg.optimality.arcs import Arc, along_powers, doubts, runaway
+from talweg.optimality.arcs import Arc, doubts
+from talweg.optimality.constrained_profiles import flight, objection
 from talweg.optimality.feasibility import SLOPPY, breach, broken_rows, conflict
+from talweg.optimality.feasible_steps import nearest
 from talweg.optimality.kkt_model import KKTModel
-from talweg.optimality.verdict import Verdict
+from talweg.optimality.verdict import Status, Verdict
+from talweg.optimality.vicinity import FAR
 
+_OUTWARD = 0.01  # of a parameter's size, in a step that may be on the way to infinity
 _CANCELLATION = 1e3  # times the cost's own slope, up to which the rows' slopes count as its terms
 
 
@@ -41,29 +46,32 @@ def judge(problem: Problem, point: Point, is_last: bool) -> Verdict:
 
 def _judge(problem: Problem, point: Point, is_last: bool, own: Constraints) -> Verdict:
     """The user's `own` constraints are the first of the problem's."""
+    found = _by_kkt(problem, point, is_last, own)
+    if found.status is Status.UNBOUNDED and _is_feasible_by_rounding(problem, point):
+        return verdict.undecided("the constraints may hold only by rounding, so far out")
+    return found
+
+
+def _by_kkt(problem: Problem, point: Point, is_last: bool, own: Constraints) -> Verdict:
     assert problem.constraints
     site = site_of(problem, point)
     if not site.is_usable:
         return verdict.undecided("the cost, its slope or a constraint is not finite")
     if (broken := broken_rows(site)).any():
-        found = conflict(problem, site) if is_last else runaway(problem, site)
+        found = conflict(problem, site) if is_last else _has_fled(problem, site)
         return found or breach(problem, site, broken)
 
-    model = KKTModel(site, 1.0, np.zeros(len(site.values), bool))
+    model = _model(site)
     allowed = _allowed(problem, model)
     step, decrement = model.newton(allowed)
     predicted = (
         f"the curvature along the constraints predicts a further decrease of {decrement:.2g}"
     )
     if not decrement <= allowed:
-        is_outward = np.abs(step).max() > 0.01 and step.dot(site.x) > 0
-        if is_outward and (
-            found := Arc.along(model, step, allowed).endless(problem)
-            or along_powers(problem, site, step, allowed)
-        ):
+        if found := _flight(model, step, allowed):
             return found
         if is_last and step.any() and not model.is_convex:  # a saddle may be why it is stuck
-            doubt = doubts(problem, model, step, allowed)
+            doubt = _doubts(model, step, allowed)
             if isinstance(doubt, Verdict):
                 return doubt
         return verdict.no_minimum(f"{predicted}, above {allowed:.2g}")
@@ -75,7 +83,7 @@ def _judge(problem: Problem, point: Point, is_last: bool, own: Constraints) -> V
             f"the rounding of {names} alone changes the cost by more than {allowed:.2g}, as where "
             "constraints or bounds only touch each other"
         )
-    doubt = doubts(problem, model, step, allowed)
+    doubt = _doubts(model, step, allowed)
     if isinstance(doubt, Verdict):
         return doubt
     if wrong := _wrong_jacobian(problem, point, model.multipliers != 0):
@@ -85,6 +93,69 @@ def _judge(problem: Problem, point: Point, is_last: bool, own: Constraints) -> V
     is_active = is_active[: own.size]
     active = [f"Active: {own.names(is_active)}."] if is_active.any() else []
     return verdict.minimum(evidence, (*active, *doubt))
+
+
+def _doubts(model: KKTModel, step: np.ndarray, allowed: float) -> Verdict | tuple[str, ...]:
+    """An objection to a stationary point, or else the notes on it."""
+    problem, weakest = model.site.lagrangian.problem, model.weakest()
+    directions = [] if weakest is None else [weakest]
+    if step.any() and (directions or np.abs(step).max() > math.sqrt(problem.tolerance)):
+        directions.append(step)
+    found = None
+    if not _is_quadratic_programme(problem):
+        is_doubtful = bool(directions) or _is_far(problem, model.site.point)
+        found = objection(model, weakest, step, allowed, is_doubtful)
+    if found and found.status is Status.UNBOUNDED:
+        return found
+    # Arcs are longer than a profile's first steps, and go round constraints that bar a saddle.
+    by_arcs = doubts(problem, model, directions, allowed)
+    return by_arcs if isinstance(by_arcs, Verdict) else found or by_arcs
+
+
+def _flight(model: KKTModel, step: np.ndarray, allowed: float) -> Verdict | None:
+    """The verdict if a point that is not stationary is on its way to infinity."""
+    problem = model.site.lagrangian.problem
+    is_outward = np.abs(step).max() > _OUTWARD and step.dot(model.site.x) > 0
+    if (
+        is_outward
+        and problem.is_quadratic
+        and (found := Arc.along(model, step, allowed).endless(problem))
+    ):
+        return found
+    return None if _is_quadratic_programme(problem) else flight(model, step, allowed, is_outward)
+
+
+def _is_quadratic_programme(problem: Problem) -> bool:
+    """Whether arcs are straight and the cost is a parabola along them, so that they tell all."""
+    assert problem.constraints
+    return problem.is_quadratic and bool(problem.constraints.is_linear.all())
+
+
+def _has_fled(problem: Problem, site: Site) -> Verdict | None:
+    """Iterates that flee along curved rows always break them."""
+    if not (_is_far(problem, site.point) and site.point.value < problem.first_value):
+        return None
+    if not problem.usable(end := nearest(problem, site.point)):
+        return None
+    model = _model(site_of(problem, end._replace(multipliers=site.point.multipliers)))
+    allowed = negligible(problem, end)
+    return _flight(model, model.newton(allowed)[0], allowed)
+
+
+def _is_feasible_by_rounding(problem: Problem, point: Point) -> bool:
+    """Far out, rounding alone may seem to meet constraints that conflict."""
+    if not _is_far(problem, point):
+        return False
+    kkt = problem.recall(KKT) or KKT()
+    return not (site_of(problem, point).has_room(kkt) or is_feasible_near_start(problem, kkt))
+
+
+def _is_far(problem: Problem, point: Point) -> bool:
+    return np.abs(point.x).max() > FAR * (np.abs(problem.start).max() or 1.0)
+
+
+def _model(site: Site) -> KKTModel:
+    return KKTModel(site, 1.0, np.zeros(len(site.values), bool))
 
 
 def _wrong_jacobian(problem: Problem, point: Point, rows: np.ndarray) -> Verdict | None:

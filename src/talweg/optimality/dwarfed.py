@@ -10,7 +10,6 @@ from dataclasses import replace
 import numpy as np
 
 from talweg.methods.newton import Newton
-from talweg.numerics import work
 from talweg.numerics.curvature import Curvature
 from talweg.numerics.problem import Point, Problem
 from talweg.numerics.tolerances import TOLERANCE, sizes
@@ -25,7 +24,7 @@ def in_parts(
 ) -> Verdict | None:
     """A verdict in place of the `doubt`, if the dwarfed parameters or the rest show one alone."""
     curvature = problem.recall(Curvature)
-    if not (curvature and work.affords_newton(problem)):
+    if not curvature:
         return None
     effects = np.square(curvature.felt * sizes(problem, point.x))
     dwarfed = (effects > 0) & (effects < TOLERANCE * curvature.spread(point.x))

@@ -43,7 +43,7 @@ def on_kinks(problem: Problem, point: Point) -> Verdict:
     if decrease > allowed or is_hidden or (end is not point and not problem.slope(end).any()):
         evidence = f"a point along the cost's kinks is lower by {decrease:.2g}, above {allowed:.2g}"
         return verdict.no_minimum(evidence, end)
-    if not certificate:
+    if not (certificate and math.isfinite(certificate.gap)):
         return verdict.undecided("no lower point was found, but kinks or noise could hide one")
     return _confirm(problem, point, certificate, max(decrease, 0.0))
 

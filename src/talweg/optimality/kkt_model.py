@@ -73,6 +73,11 @@ class KKTModel:
         step = self._solve(-self.slope)
         return step, abs(float(self.slope.dot(step))) + self.gap
 
+    def predictor(self) -> tuple[np.ndarray, np.ndarray]:
+        """The step that also closes the gaps, and its multipliers, by the last factorisation."""
+        step, change = self.kkt.solve(-self.slope / self._unit, -self.gaps)
+        return step, self.multipliers + self._unit * change
+
     def factorise(self, least: float) -> bool:
         """With the smallest shift of the diagonal that makes the model convex along the rows."""
         self._unit = unit = float(max(self.terms.max(), self.bends.max(), least)) or 1.0

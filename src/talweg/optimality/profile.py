@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from talweg.methods.method import Step
 from talweg.methods.newton import steps
 from talweg.numerics import work
 from talweg.numerics.poles import crosses_pole
@@ -22,6 +23,7 @@ from talweg.numerics.problem import Point, Problem
 from talweg.numerics.tolerances import VISIBLE, measured, rounding
 from talweg.objective.noise import STATIONS
 from talweg.objective.rewrites.structure import is_sum_of_squares
+from talweg.optimality.feasible_steps import feasible_steps, is_near_feasible, nearest
 
 # Each is about the square of the last. A cost that still falls at the end has no minimum.
 _FACTORS = 2.0, 4.0, 16.0, 256.0, 6e4, 4e9, 2e19, 3e38
@@ -87,6 +89,7 @@ class Profile(NamedTuple):
             branch.path.append(point)
             falls.append(-change)
             if abs(position - origin) >= reach and -change <= margin:
+                is_open = is_open and self._stays_feasible(sign, branch.path)
                 break
         return Branch(branch.path, open=is_open, endless=is_open and self.keeps_falling(falls))
 
@@ -94,20 +97,51 @@ class Profile(NamedTuple):
         """The profile at a `position`. Its height above or below `level` is right to about 1%."""
         problem, margin, tried = self.problem, self.margin_at(level), []
         for x in self._guesses(position, path):
-            tried.append(point := problem.evaluate(x))
+            tried.append(point := self._feasible(problem.evaluate(x), path[-1]))
             if abs(point.value - level.value) <= margin:
                 return point
         best = min(tried, key=lambda point: (math.isnan(point.value), point.value))
         if not self.minimises or self._has_vanished(position, path[-1]):
             return best
-        held = problem.holding(np.arange(len(best.x)) == self.lead, best.x)
-        most = _CORRECTIONS if work.affords_newton(problem) else _CORRECTIONS**2
-        for step in steps(held, best, most, frugal=True):
+        for step in self._corrections(best):
             gain, best = best.value - step.point.value, step.point
             change = abs(best.value - level.value)
             if change <= margin or (step.rate == 1 and gain <= 0.01 * change):
                 break
         return best
+
+    def _feasible(self, point: Point, last: Point) -> Point:
+        """The nearest such point. Constraints are closed, so the limit of a path is one already."""
+        if not self.problem.constraints:
+            return point
+        has_grown = np.abs(last.x).max() > _FACTORS[2] * np.abs(self.centre.x).max()
+        if self._has_vanished(point.x[self.lead], last) and not has_grown:
+            return point
+        end = nearest(self._held(point.x), point)
+        # It is only as accurate as the guess was small.
+        is_rough = (np.abs(point.x) > _FACTORS[4] * np.abs(end.x)) & (end.x != 0)
+        return nearest(self._held(end.x), end) if is_rough.any() else end
+
+    def _stays_feasible(self, sign: float, path: list[Point]) -> bool:
+        """Whether no constraint ends the path far ahead, as a bound would."""
+        if not self.problem.constraints:
+            return True
+        guesses = self._guesses(self.centre.x[self.lead] + sign * _FACTORS[5] * self.size, path)
+        return any(is_near_feasible(self._held(x), path[-1]._replace(x=x)) for x in guesses)
+
+    def _held(self, x: np.ndarray) -> Problem:
+        held = self.problem.holding(np.arange(len(x)) == self.lead, x)
+        if held.constraints:  # whose accuracy goes by the start's sizes, which must shrink along
+            held.start = held.start * np.fmin(np.abs(x / self.centre.x), 1)
+        return held
+
+    def _corrections(self, point: Point) -> Iterator[Step]:
+        held = self._held(point.x)
+        if held.constraints:
+            point = point._replace(multipliers=self.centre.multipliers)
+            return feasible_steps(held, point, _CORRECTIONS)
+        most = _CORRECTIONS if work.affords_newton(held) else _CORRECTIONS**2
+        return steps(held, point, most, frugal=True)
 
     def search(self, branch: Branch, gain: float) -> None:
         """Extend the path towards its wall, since a dip deeper than `gain` may lie between them."""
@@ -116,7 +150,8 @@ class Profile(NamedTuple):
             near, lowest = branch.path[-1], branch.lowest
             if wall is None or 0 < wall.value - lowest.value <= VISIBLE**2 * self.margin:
                 return
-            if lowest.value < self.centre.value - gain:
+            is_barred = self.problem.constraints and math.isnan(wall.value)
+            if is_barred or lowest.value < self.centre.value - gain:
                 return
             middle = self.between(near, wall)
             if near is self.centre:
@@ -201,7 +236,8 @@ class Profile(NamedTuple):
         """Far out, terms that cancel leave the cost few digits, and others overflow."""
         change = point.value - branch.lowest.value
         if not math.isfinite(change):
-            return falls[-1] <= self.margin or abs(point.x[self.lead]) > _FACTORS[5] * self.size
+            signs = falls[-1] <= self.margin, abs(point.x[self.lead]) > _FACTORS[5] * self.size
+            return all(signs) if self.problem.constraints else any(signs)  # those may end it
         if falls[-1] > max(falls[-2], self.margin):
             return False
         # Rounding the parameters alone takes a point up the side of a narrow valley.

@@ -6,7 +6,7 @@ from itertools import islice
 
 import numpy as np
 
-from talweg.numerics.curvature import Curvature, Inertia
+from talweg.numerics.curvature import Inertia
 from talweg.numerics.tolerances import VISIBLE, attainable
 from talweg.objective.rewrites.singularities import hides_slope
 from talweg.optimality import verdict
@@ -14,7 +14,7 @@ from talweg.optimality.profile import Branch, Profile
 from talweg.optimality.suspects import Slack, Suspect, is_saturated, suspects
 from talweg.optimality.tail import Tail, tail_of
 from talweg.optimality.verdict import Verdict
-from talweg.optimality.vicinity import NOTABLE, SLIGHT, Vicinity
+from talweg.optimality.vicinity import NOTABLE, SLIGHT, Bends, Vicinity
 
 _MOST_VALLEYS = 3  # profiles that are minimised over the other parameters
 _SHOWING = 20  # gains that the curvature should make over a profile's first step, times two
@@ -35,12 +35,12 @@ class ProfileTest:
     def notes(self) -> tuple[str, ...]:
         return verdict.notes(self._problem, *self._slack)
 
-    def has_suspects(self, curvature: Curvature, inertia: Inertia) -> bool:
+    def has_suspects(self, curvature: Bends, inertia: Inertia) -> bool:
         """Whether a model that holds leaves any line in doubt that is not plainly level."""
         return any(suspects(self._near, curvature, inertia, None, self._slack))
 
     def objection(
-        self, curvature: Curvature, inertia: Inertia, failed: list[np.ndarray] | None
+        self, curvature: Bends, inertia: Inertia, failed: list[np.ndarray] | None
     ) -> Verdict | None:
         """The verdict against a stationary point, if any. The model has `failed` on some moves."""
         near, unused = self._near, self._slack.unused
@@ -48,18 +48,24 @@ class ProfileTest:
             is_usable = line.vector.any() and np.isfinite(line.vector).all()
             if is_usable and (found := self._both_ways(line, near.lead(line.vector), False)):
                 return found
-        for vector, lead in islice(self._valleys(), self._most_valleys(on_kink=failed == [])):
-            if found := self._both_ways(Suspect(vector), lead, True):
-                return found
+        if failed != [] and (found := self._along_valleys()):  # which no kink's tip has
+            return found
         if unused.all() and not self._problem.is_exact:  # its underflow may not show
             return verdict.saturated(self._problem, unused)
         return None if self._is_exact_fit else self._plateau
 
-    def _most_valleys(self, on_kink: bool) -> int:
-        """Newton's method minimises over the rest poorly among kinks, and not at all on one."""
-        if on_kink or len(self._x) == 1:
-            return 0
-        return 1 if self._problem.is_exact and not self._problem.is_smooth else _MOST_VALLEYS
+    def flight(self, vector: np.ndarray) -> Verdict | None:
+        """The verdict on the one valley that sets out along `vector`, if it may lead to a limit."""
+        self._walled = [(vector, True)] if self._near.may_flee(vector) else []
+        return self._along_valleys()
+
+    def _along_valleys(self) -> Verdict | None:
+        """Newton's method minimises over the rest poorly among kinks."""
+        most = 1 if self._problem.is_exact and not self._problem.is_smooth else _MOST_VALLEYS
+        for vector, lead in islice(self._valleys(), most if len(self._x) > 1 else 0):
+            if found := self._both_ways(Suspect(vector), lead, True):
+                return found
+        return None
 
     def _valleys(self) -> Iterator[tuple[np.ndarray, int]]:
         """Each line with its lead, and with another that may go further."""
@@ -102,11 +108,9 @@ class ProfileTest:
             tail = Tail.NONE if is_spare else tail_of(profile, ahead, behind)
             if tail and self._is_exact_fit and not minimises and len(vector) > 1:
                 # A term to spare tapers too, unless its factor is free to go to zero.
-                if near.can_minimise(vector) and (
-                    found := self._both_ways(Suspect(vector), lead, True)
-                ):
+                if found := self._both_ways(Suspect(near.around(lead, vector)), lead, True):
                     return found
-            elif tail is Tail.EXPONENTIAL or (tail and (alone or minimises)):
+            elif tail and (alone or minimises or self._is_sure(tail, behind, lead)):
                 return near.unbounded(profile, ahead)
             elif tail:  # a cost that ignores a common scale is like that on a line that misses zero
                 self._walled.insert(0, (profile.direction, True))
@@ -118,6 +122,11 @@ class ProfileTest:
         if is_walled and ((flees := near.may_flee(vector)) or near.is_small):
             self._walled.append((vector, flees))
         return None
+
+    def _is_sure(self, tail: Tail, behind: Branch, lead: int) -> bool:
+        """Whether the tail of a straight line cannot come from an error in its direction."""
+        share = abs(behind.path[-1].x[lead] / self._x[lead])
+        return tail is Tail.EXPONENTIAL and not 0 < share < self._problem.precision.weakness
 
     def _take_note(self, profile: Profile, branches: list[Branch], alone: bool) -> None:
         """Of a profile that neither falls nor tapers."""

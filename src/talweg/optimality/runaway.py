@@ -26,7 +26,7 @@ def runaway(near: Vicinity, step: np.ndarray | None = None) -> Verdict | None:
     x, lower = near.point.x, list[Verdict]()
     lines = [(x, False)]
     if step is not None and step.any():
-        lines.append((step, near.can_minimise(step)))
+        lines.append((step, len(x) > 1 and (near.is_small or near.has_come_far(step))))
     for vector, minimises in lines:
         growth = np.nan_to_num(vector / x * near.takes_part(vector, SLIGHT))
         lead = int(np.argmax(np.maximum(growth, -_SHRINKING * growth)))

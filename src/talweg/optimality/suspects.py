@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from talweg.numerics.curvature import Curvature, Direction, Inertia
+from talweg.numerics.curvature import Direction, Inertia
 from talweg.numerics.problem import Problem
 from talweg.objective.rewrites import singularities
-from talweg.optimality.vicinity import SLIGHT, Vicinity
+from talweg.optimality.vicinity import SLIGHT, Bends, Vicinity
 
 _MOST_LINES = 4  # of each kind: negative, null, weak and random
 _MOST_AXES = 12  # parameters that are moved one at a time
@@ -30,7 +30,7 @@ class Slack(NamedTuple):
 
 def suspects(
     near: Vicinity,
-    curvature: Curvature,
+    curvature: Bends,
     inertia: Inertia,
     failed: list[np.ndarray] | None,
     slack: Slack,
@@ -98,6 +98,8 @@ def _null_lines(
     # A run that fled along them has left its mark in the part of x that lies among them.
     fled = basis @ ((near.point.x * scale * scale) @ basis)
     is_flat = near.problem.is_quadratic and not any(each.curvature for each in null)
+    if near.problem.constraints:  # which a straight line may break
+        return null
     if is_flat or (near.is_level(mixed) and (len(null) == 1 or near.is_level(fled))):
         shares = np.linalg.norm(basis * scale[:, None], axis=1)
         slack.loose[shares > SLIGHT * shares.max()] = True

@@ -47,7 +47,7 @@ def tail_of(profile: Profile, ahead: Branch, behind: Branch, grain: float = 0.0)
     if not ahead.wall and abs(start - origin) > abs(end - origin) and left(4 * (end - start)) > 1:
         return Tail.NONE
     # A point may be high only for want of more corrections.
-    if not 0 < excess <= most or (profile.minimises and left(0.0) < 0.9):
+    if not profile.margin_at(limit) < excess <= most or (profile.minimises and left(0.0) < 0.9):
         return Tail.NONE
     if ahead.wall and start * level.x[lead] > 0:  # zero is only a limit, as far off as infinity
         return _shape(lambda t: left(start / (1 + t) - start), start / level.x[lead] - 1)

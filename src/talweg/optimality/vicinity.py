@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from typing import Protocol
 
 import numpy as np
 
 from talweg.numerics import work
-from talweg.numerics.curvature import Curvature, stand_in_scale
+from talweg.numerics.curvature import stand_in_scale
 from talweg.numerics.problem import Point, Problem
 from talweg.numerics.tolerances import is_exact_fit, rounding, sizes
 from talweg.optimality import verdict
@@ -18,6 +18,7 @@ from talweg.optimality.verdict import Verdict
 NOTABLE, SLIGHT = 1e-2, 1e-4  # shares of a parameter's size, or of a direction's largest part
 _LEADING = 0.1  # of that largest part
 _PULL = 0.1  # of a gain that matters, over a parameter's size
+FAR = 1e3  # times its start, from which a parameter may be on its way to infinity
 _REACH = 15  # sizes, over which a level line counts as open
 _ZERO_LIMIT = 1e-9  # of the cost's size: a limit that is nearer to zero is reported as zero
 
@@ -30,12 +31,23 @@ def began_at_limit(problem: Problem, point: Point, which: np.ndarray, limit: flo
     return any(math.isclose(each, limit, rel_tol=problem.precision.gradient) for each in values)
 
 
+class Bends(Protocol):
+    """What profiles ask of a `Curvature`."""
+
+    free: np.ndarray
+    inert: np.ndarray
+    natural: np.ndarray
+    scale: np.ndarray
+
+    def times(self, vector: np.ndarray) -> np.ndarray: ...
+
+
 class Vicinity:
     def __init__(
         self,
         problem: Problem,
         point: Point,
-        curvature: Curvature | None = None,
+        curvature: Bends | None = None,
         slack: float = 0.0,  # how far the point may be above its minimum
         spread: float = 0.0,
     ) -> None:
@@ -96,10 +108,11 @@ class Vicinity:
         values = (problem.value(problem.project(self.point.x + move)) for move in moves)
         return all(abs(value - self.point.value) <= self.margin for value in values)
 
-    def can_minimise(self, vector: np.ndarray) -> bool:
-        """Whether to follow a valley's floor. Among many that is dear, so the run must have gone
-        far along it."""
-        return len(vector) > 1 and (self.is_small or self._dwarfs(vector, self.problem.start, max))
+    def has_come_far(self, vector: np.ndarray, factor: float = FAR) -> bool:
+        """Whether the parameters that move have grown by this factor since the start."""
+        part = self._moving(vector)
+        start = np.abs(self.problem.start).max(initial=0, where=part) or 1.0
+        return bool(self._own.max(initial=0, where=part) > factor * start)
 
     def may_flee(self, vector: np.ndarray) -> bool:
         """Whether a weak direction looks like the way to a limit, and not like a symmetry.
@@ -111,8 +124,11 @@ class Vicinity:
         fall = abs(self.problem.slope(self.point) @ profile.direction) * profile.size
         if fall > _PULL * self.gain and not self.fits_exactly():
             return True
+        factor, part = self.problem.tolerance**-0.5, self._moving(vector)
         size = self._sizes(by_factors=False)
-        return self._dwarfs(vector, self.problem.start, max) or self._dwarfs(vector, size, min)
+        return self.has_come_far(vector, factor) or bool(
+            size.max(initial=0, where=part) > factor * size.min(initial=math.inf, where=part)
+        )
 
     def around(self, lead: int, vector: np.ndarray) -> np.ndarray:
         """Among many, the moves of those that meet the lead in the Hessian. The rest may belong to
@@ -155,13 +171,9 @@ class Vicinity:
         evidence = f"moving {names} lowers the cost by {value - near.value:.2g}"
         return verdict.no_minimum(evidence, near if self.problem.usable(near) else None, place)
 
-    def _dwarfs(self, vector: np.ndarray, others: np.ndarray, pick: Callable[..., float]) -> bool:
-        """Whether the largest parameter that moves is 1/√tol times the `pick` of their `others`."""
-        part = self.takes_part(vector, _LEADING / math.sqrt(len(vector)))
-        largest = self._own.max(initial=0, where=part)
-        return bool(
-            (pick(np.abs(others[part]), default=0) or 1) < self.problem.tolerance**0.5 * largest
-        )
+    def _moving(self, vector: np.ndarray) -> np.ndarray:
+        """Those that take part, even if it takes many of them to make up for the lead."""
+        return self.takes_part(vector, _LEADING / math.sqrt(len(vector)))
 
     def _sizes(self, by_factors: bool) -> np.ndarray:
         """A parameter that is nearly zero is no measure for others that move along with it."""

@@ -1,0 +1,39 @@
+"""Points that only seem stationary, because the cost has lost its digits there."""
+
+import numpy as np
+
+from talweg.numerics.problem import Point, Problem
+from talweg.numerics.tolerances import VISIBLE, is_exact_fit, measured, rounding
+from talweg.optimality import verdict
+from talweg.optimality.verdict import Verdict
+
+
+def by_rounding(problem: Problem, point: Point, felt: np.ndarray) -> Verdict | None:
+    """The verdict if the parameters' own rounding hides the cost. `felt` is a curvature's."""
+    effects = np.abs(felt * point.x)
+    noise, plunge = rounding(problem, point, effects.dot(effects)), -point.value
+    if VISIBLE * abs(problem.first_value) < plunge < VISIBLE**2 * noise:
+        return verdict.undecided("the cost has plunged and lost its digits, as beside a pole")
+    if is_exact_fit(point, noise) and _never_rises(problem, point, effects, VISIBLE * noise):
+        return verdict.undecided("the parameters are so large that their rounding hides the cost")
+    return None
+
+
+def by_noise(problem: Problem, point: Point) -> Verdict | None:
+    """The verdict if the point's noise has grown on the way, until it hides the whole cost."""
+    if not VISIBLE * point.noise > max(point.magnitude, abs(problem.first_value)):
+        return None
+    if not VISIBLE * measured(problem, problem.evaluate(problem.start)).noise < point.noise:
+        return None
+    return verdict.drowned(problem, np.abs(point.x) > VISIBLE * np.abs(problem.start))
+
+
+def _never_rises(problem: Problem, point: Point, effects: np.ndarray, noise: float) -> bool:
+    """Whether the parameter that makes most of the `noise` moves the cost, but never by more.
+
+    An exact fit rises far above its rounding. A periodic cost of a huge parameter cannot.
+    """
+    x = point.x
+    move = x / 10 * (np.arange(len(x)) == np.argmax(effects))
+    values = (problem.value(problem.project(x + side * move)) for side in (1, -1))
+    return all(0 < abs(value - point.value) <= noise for value in values)
