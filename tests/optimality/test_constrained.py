@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import special
 from scipy.optimize import LinearConstraint
 
 import talweg as tw
@@ -151,3 +152,75 @@ def test_the_cost_rises_as_far_as_the_constraints_need(term, total):
     fixed = {"type": "eq", "fun": lambda w: w.sum() - total}
     result = tw.minimize(lambda w: term(w).sum(), np.zeros(3), constraints=fixed)
     assert result.converged and result.params == pytest.approx([total / 3] * 3), result
+
+
+def beside_a_constraint(cost, start, data=None, kind="ineq"):
+    """The fit of `cost`, with two more parameters that a circle keeps from their best values."""
+    circle = {"type": kind, "fun": lambda w: 1 - w[-2:] @ w[-2:]}
+
+    def padded(w, *row):
+        return cost(w[:-2], *row) + 0.01 * np.sum((w[-2:] - 1) ** 2)
+
+    return tw.minimize(padded, np.append(start, [0.1, 0.2]), data, constraints=circle)
+
+
+@pytest.mark.parametrize("kind", ["eq", "ineq"])
+@pytest.mark.parametrize(
+    ("curve", "truth"),
+    [
+        (lambda w, t: w[0] * np.tanh(0.3 * w[1] * t), lambda t: 0.3 * t + 0.002 * t**3),
+        (lambda w, t: w[0] / (1 + np.exp(w[1] - 0.3 * t)), lambda t: 0.2 * np.exp(0.35 * t)),
+    ],
+)
+def test_a_curve_that_fits_only_in_a_limit_runs_off(curve, truth, kind):
+    t = np.linspace(0.1, 10, 40)
+    result = beside_a_constraint(
+        lambda w, t, y: (curve(w, t) - y) ** 2, [1, 1], (t, truth(t)), kind
+    )
+    assert result.status == "unbounded" and "w[0]" in result.message, result
+
+
+@pytest.mark.parametrize("kind", ["eq", "ineq"])
+@pytest.mark.parametrize("seed", range(10))
+def test_a_ratio_of_some_of_the_parameters_has_a_minimum(seed, kind):
+    matrix = np.random.default_rng(seed).normal(size=(5, 5))
+    matrix += matrix.T
+    result = beside_a_constraint(lambda w: w @ matrix @ w / (w @ w), np.ones(5), kind=kind)
+    best = np.linalg.eigvalsh(matrix)[0] + 0.01 * (np.sqrt(2) - 1) ** 2
+    assert result.converged and result.cost == pytest.approx(best), result
+
+
+@pytest.mark.parametrize("start", [1.0, 3.0, 7.0])
+def test_noise_makes_no_minimum_of_degrees_of_freedom_that_run_off(start):
+    def student(w, x):
+        scale = special.gammaln(w[0] / 2) - special.gammaln((w[0] + 1) / 2) + np.log(w[0]) / 2
+        return scale + (w[0] + 1) / 2 * np.log1p(x * x / w[0])
+
+    assert not beside_a_constraint(student, [start], np.linspace(-1, 1, 333)).converged
+
+
+@pytest.mark.parametrize(
+    ("cost", "row", "kind"),
+    [
+        (lambda w: np.exp(-w[0]), lambda w: w[1] - w[0] ** 2, "ineq"),
+        (lambda w: np.exp(-w[0]), lambda w: w[1] - w[0] ** 2, "eq"),
+        (lambda w: 1 + np.exp(-w[0]), lambda w: w[1] - w[0] ** 2, "ineq"),
+        (lambda w: w[0] ** 2, lambda w: w[0] * w[1] - 1, "eq"),
+    ],
+)
+def test_a_cost_tends_to_its_limit_along_a_curved_constraint(cost, row, kind):
+    result = tw.minimize(cost, [0.5, 1.0], constraints={"type": kind, "fun": row})
+    assert result.status == "unbounded", result
+
+
+def test_a_constraint_far_ahead_ends_the_way_to_a_limit():
+    wall = {"type": "ineq", "fun": lambda w: 1000 - w[0] - w[1] ** 2}
+    result = tw.minimize(lambda w: 1 + np.exp(-w[0]), [0.0, 1.0], constraints=wall)
+    assert result.status != "unbounded" and result.cost == pytest.approx(1), result
+
+
+def test_a_cone_is_followed_to_its_tip():
+    below = {"type": "ineq", "fun": lambda w: w[-1] - w[:-1] ** 2}
+    start = np.append(np.arange(1, 21) * np.repeat([1, -1], 10), 0.0)
+    result = tw.minimize(lambda w: w[-1], start, constraints=below)
+    assert result.converged and result.cost == pytest.approx(0, abs=1e-8), result

@@ -11,6 +11,7 @@ STATIONS = np.array([1.0, 2.17, 2.93, 4.11, 4.89, 6.07])
 _POWERS = np.vander(STATIONS, 3)
 _RESIDUAL = (np.eye(len(STATIONS)) - _POWERS @ np.linalg.pinv(_POWERS)) * math.sqrt(2)
 _SPACING = 1e-7  # of the parameters' sizes
+_FAINT = 1e-6  # of the value: waves that are higher may be the function's own
 _ROUNDS, _FINER = 4, 1e-3
 
 
@@ -43,8 +44,16 @@ def noise(
             level = math.inf  # the values differ in their first digit, so this is their shape
         elif level / 10 < coarser < 10 * level:
             return max(level, coarser)
+        elif _zigzags(values) and level < _FAINT * abs(values[0]):
+            return level  # from closer by, each tooth of a saw is smooth
         spacing *= _FINER
     return 0.0
+
+
+def _zigzags(values: np.ndarray) -> bool:
+    """Whether they turn more often than a bend would make them."""
+    changes = np.diff(values)
+    return np.count_nonzero(changes[1:] * changes[:-1] < 0) > 1
 
 
 def _grain(value: float) -> float:

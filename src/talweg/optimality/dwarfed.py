@@ -24,7 +24,7 @@ def in_parts(
 ) -> Verdict | None:
     """A verdict in place of the `doubt`, if the dwarfed parameters or the rest show one alone."""
     curvature = problem.recall(Curvature)
-    if not curvature:
+    if not curvature or doubt.limit == 0:  # a cost that vanishes is blind to nothing
         return None
     effects = np.square(curvature.felt * sizes(problem, point.x))
     dwarfed = (effects > 0) & (effects < TOLERANCE * curvature.spread(point.x))
