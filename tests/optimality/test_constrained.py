@@ -224,3 +224,20 @@ def test_a_cone_is_followed_to_its_tip():
     start = np.append(np.arange(1, 21) * np.repeat([1, -1], 10), 0.0)
     result = tw.minimize(lambda w: w[-1], start, constraints=below)
     assert result.converged and result.cost == pytest.approx(0, abs=1e-8), result
+
+
+@pytest.mark.parametrize("options", [{}, {"dtype": np.float32}, {"tol": 1e-4}])
+@pytest.mark.parametrize("seed", range(8))
+def test_a_market_neutral_sharpe_ratio_has_a_maximum(seed, options):
+    random = np.random.default_rng(seed)
+    risk = (root := random.normal(size=(6, 6))) @ root.T / 150 + 0.01 * np.eye(6)
+    returns, neutral = random.uniform(0.02, 0.1, 6), {"type": "eq", "fun": lambda w: w.sum()}
+    result = tw.minimize(
+        lambda w: -(returns @ w) / np.sqrt(w @ risk @ w),
+        random.normal(size=6),
+        constraints=neutral,
+        **options,
+    )
+    basis = np.eye(6)[:, 1:] - np.eye(6)[:, :1]
+    best = np.sqrt(returns @ basis @ np.linalg.solve(basis.T @ risk @ basis, basis.T @ returns))
+    assert result.converged and result.cost == pytest.approx(-best, rel=1e-3), result

@@ -191,3 +191,16 @@ def test_players_who_start_far_ahead_are_seen_to_go_on(seed):
     loser = np.concatenate([loser, np.roll(everyone[3:], 1), everyone[3:], [1, 2, 0]])
     start = random.normal(0, 0.1, 800) + 24 * (everyone < 3)
     assert not tw.minimize(bradley_terry, start, (winner, loser)).converged
+
+
+@pytest.mark.parametrize("start", [0, -25, -60])
+@pytest.mark.parametrize("classes", [30, 200])
+def test_a_class_that_is_never_seen_runs_off_though_the_logits_sum_to_zero(classes, start):
+    counts = np.random.default_rng(0).integers(1, 500, classes) * (np.arange(classes) != 2)
+    start = start * ((counts == 0) - 1 / classes)
+    result = tw.minimize(
+        lambda w: counts.sum() * np.log(np.exp(w).sum()) - counts @ w,
+        start,
+        constraints={"type": "eq", "fun": lambda w: w.sum()},
+    )
+    assert result.status == "unbounded", result

@@ -156,3 +156,15 @@ def test_an_intercept_beside_unix_time_does_not_widen_the_tolerance(seed):
 def test_a_small_term_is_minimised_beside_a_huge_one():
     result = among(150, lambda w: 1e20 * (1 + (w[0] - 1) ** 2) + np.exp(w[1]) - 3 * w[1], [0, 0])
     assert result.converged and result.params[1] == pytest.approx(np.log(3)), result
+
+
+@pytest.mark.parametrize(
+    ("rank", "unit", "noise", "options"), [(6, 1, 0, {"tol": 1e-4}), (3, 1e6, 0.3, {})]
+)
+def test_spare_factors_and_a_small_start_are_no_signs_of_flight(rank, unit, noise, options):
+    random = np.random.default_rng(0)
+    matrix = random.normal(size=(150, 3)) @ random.normal(size=(3, 150))
+    matrix = unit * (matrix + noise * random.normal(size=matrix.shape))
+    start = 0.01 * random.normal(size=(2, 150, rank))
+    result = tw.minimize(lambda w: ((w[0] @ w[1].T - matrix) ** 2).sum(), start, **options)
+    assert result.converged and result._problem.tally.work < 1500, result

@@ -30,6 +30,7 @@ from talweg.results.result import Result
 if TYPE_CHECKING:
     from talweg.driver.checkpoint import Checkpoint
 
+_FAR = 1e9  # from here, the rounding of terms that cancel is more than a solution may have
 _FLED = 1e15  # where a run has gone this far, the user's function is not asked
 
 
@@ -97,7 +98,7 @@ class Call:
                 continue
             x = result._point.x
             has_fled = result.status is Status.DIVERGED or np.abs(x).max() > _FLED
-            passing = not result.converged
+            passing = not result.converged and np.abs(x).max() > _FAR
             if (result.converged or not has_fled) and (called := cost.fallback_at(x, passing)):
                 cost = called
                 if self.checkpoint:

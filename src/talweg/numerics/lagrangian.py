@@ -74,16 +74,13 @@ class Site:
     def breaches(self) -> np.ndarray:
         return self.lagrangian.breaches(self.values)
 
-    def projection(self, kkt: KKT) -> np.ndarray | None:
-        """A feasible x near this one, if `Lagrangian.project` finds one."""
+    def projected(self, kkt: KKT) -> Site | None:
+        """A feasible point near this one, if `Lagrangian.project` finds one."""
         scaled, free = self.lagrangian, np.full(len(self.values), np.nan)
         with scaled.problem.probing():
-            return scaled.project(self.x, kkt, scaled.hessian(self.x, 0 * self.values, 0.0), free)
-
-    def projected(self, kkt: KKT) -> Site | None:
-        """The site there, if the cost has a value."""
-        with self.lagrangian.problem.probing():
-            end = None if (x := self.projection(kkt)) is None else self.lagrangian.at(x)
+            like = scaled.hessian(self.x, 0 * self.values, 0.0)
+            x = scaled.project(self.x, kkt, like, free)
+            end = None if x is None else scaled.at(x)
         return end if end and end.is_usable else None
 
     def has_room(self, kkt: KKT) -> bool:
@@ -244,10 +241,11 @@ def _spans(problem: Problem, point: Point) -> np.ndarray:
     return np.fmin(size / np.abs(point.gradient), np.sqrt(size / bends))
 
 
-def site_of(problem: Problem, point: Point) -> Site:
+def site_of(problem: Problem, point: Point, size: np.ndarray | None = None) -> Site:
     """In units that the point itself gives: the parameters' sizes, and the rows' terms."""
     assert problem.constraints
-    site, size = Lagrangian.plain(problem).site(point), sizes_at(problem, point)
+    site = Lagrangian.plain(problem).site(point)
+    size = sizes_at(problem, point) if size is None else size
     terms = matrices.absolute(site.jacobian) @ size + np.abs(site.values)
     return Lagrangian(problem, problem.constraints, Units.near(size, 1.0, terms)).site(point)
 

@@ -53,7 +53,7 @@ def noise(
 def _zigzags(values: np.ndarray) -> bool:
     """Whether they turn more often than a bend would make them."""
     changes = np.diff(values)
-    return np.count_nonzero(changes[1:] * changes[:-1] < 0) > 1
+    return int(np.sum(changes[1:] * changes[:-1] < 0)) > 1
 
 
 def _grain(value: float) -> float:

@@ -17,7 +17,7 @@ from talweg.optimality.verdict import Verdict
 _DISTANCES = 1e-3 * 4.0 ** np.arange(21)  # along a direction, in the parameters' own sizes
 
 
-def doubts(
+def by_arcs(
     problem: Problem, model: KKTModel, directions: list[np.ndarray], allowed: float
 ) -> Verdict | tuple[str, ...]:
     """An objection to a stationary point, or else the notes on it."""

@@ -222,7 +222,7 @@ def _confirm(problem: Problem, local: Local) -> Verdict:
     failed = failed or failed_moves(problem, stepped(problem, local) if is_loose else local)
     if not (failed or isinstance(curvature, Dense)):  # its probe is blind to weak directions
         near = Vicinity(problem, point, curvature, local.decrement, local.spread)
-        failed = [way for way, _ in inertia.weak if near.may_flee(way)]
+        failed = [way for way, _ in inertia.weak if near.slopes(way)]
     if not (failed or inertia.negative or inertia.null or curvature.inert.any()):
         return verdict.minimum("")
     if not (failed or is_loose):
@@ -306,5 +306,6 @@ def _newton_step(problem: Problem, local: Local) -> Point | None:
         is_better = after < 0.1 * before and gain > -noise
     else:
         is_better = math.isclose(gain, local.decrement, rel_tol=0.05)
-    is_better |= curvature.is_iterative and gain > noise and 0.5 < gain / local.decrement < 1.5
+    if curvature.is_iterative and gain > noise:
+        is_better |= abs(gain - local.decrement) < 0.5 * local.decrement
     return end if is_better and problem.usable(end) else None

@@ -21,10 +21,9 @@ from talweg.objective import matrices
 from talweg.objective.constraints import Constraints
 from talweg.objective.finite_differences import EPSILON
 from talweg.optimality import verdict
-from talweg.optimality.arcs import Arc, doubts
-from talweg.optimality.constrained_profiles import flight, objection
+from talweg.optimality.arcs import Arc, by_arcs
+from talweg.optimality.constrained_profiles import by_profiles, runaway_along
 from talweg.optimality.feasibility import SLOPPY, breach, broken_rows, conflict
-from talweg.optimality.feasible_steps import nearest
 from talweg.optimality.kkt_model import KKTModel
 from talweg.optimality.verdict import Status, Verdict
 from talweg.optimality.vicinity import FAR
@@ -58,10 +57,10 @@ def _by_kkt(problem: Problem, point: Point, is_last: bool, own: Constraints) -> 
     if not site.is_usable:
         return verdict.undecided("the cost, its slope or a constraint is not finite")
     if (broken := broken_rows(site)).any():
-        found = conflict(problem, site) if is_last else _has_fled(problem, site)
+        found = conflict(problem, site) if is_last else _flight_from_outside(problem, site)
         return found or breach(problem, site, broken)
 
-    model = _model(site)
+    model = KKTModel(site)
     allowed = _allowed(problem, model)
     step, decrement = model.newton(allowed)
     predicted = (
@@ -102,14 +101,14 @@ def _doubts(model: KKTModel, step: np.ndarray, allowed: float) -> Verdict | tupl
     if step.any() and (directions or np.abs(step).max() > math.sqrt(problem.tolerance)):
         directions.append(step)
     found = None
-    if not _is_quadratic_programme(problem):
-        is_doubtful = bool(directions) or _is_far(problem, model.site.point)
-        found = objection(model, weakest, step, allowed, is_doubtful)
+    is_constant = problem.is_quadratic and not (model.own or model.own_bends.any())
+    if not (is_constant or _is_quadratic_programme(problem)):
+        found = by_profiles(model, weakest, step, allowed, bool(directions))
     if found and found.status is Status.UNBOUNDED:
         return found
     # Arcs are longer than a profile's first steps, and go round constraints that bar a saddle.
-    by_arcs = doubts(problem, model, directions, allowed)
-    return by_arcs if isinstance(by_arcs, Verdict) else found or by_arcs
+    doubt = by_arcs(problem, model, directions, allowed)
+    return doubt if isinstance(doubt, Verdict) else found or doubt
 
 
 def _flight(model: KKTModel, step: np.ndarray, allowed: float) -> Verdict | None:
@@ -122,7 +121,11 @@ def _flight(model: KKTModel, step: np.ndarray, allowed: float) -> Verdict | None
         and (found := Arc.along(model, step, allowed).endless(problem))
     ):
         return found
-    return None if _is_quadratic_programme(problem) else flight(model, step, allowed, is_outward)
+    return (
+        None
+        if _is_quadratic_programme(problem)
+        else runaway_along(model, step, allowed, is_outward)
+    )
 
 
 def _is_quadratic_programme(problem: Problem) -> bool:
@@ -131,14 +134,14 @@ def _is_quadratic_programme(problem: Problem) -> bool:
     return problem.is_quadratic and bool(problem.constraints.is_linear.all())
 
 
-def _has_fled(problem: Problem, site: Site) -> Verdict | None:
+def _flight_from_outside(problem: Problem, site: Site) -> Verdict | None:
     """Iterates that flee along curved rows always break them."""
     if not (_is_far(problem, site.point) and site.point.value < problem.first_value):
         return None
-    if not problem.usable(end := nearest(problem, site.point)):
+    if not (end := site.projected(problem.recall(KKT) or KKT())):
         return None
-    model = _model(site_of(problem, end._replace(multipliers=site.point.multipliers)))
-    allowed = negligible(problem, end)
+    model = KKTModel(site_of(problem, end.point._replace(multipliers=site.point.multipliers)))
+    allowed = negligible(problem, end.point)
     return _flight(model, model.newton(allowed)[0], allowed)
 
 
@@ -152,10 +155,6 @@ def _is_feasible_by_rounding(problem: Problem, point: Point) -> bool:
 
 def _is_far(problem: Problem, point: Point) -> bool:
     return np.abs(point.x).max() > FAR * (np.abs(problem.start).max() or 1.0)
-
-
-def _model(site: Site) -> KKTModel:
-    return KKTModel(site, 1.0, np.zeros(len(site.values), bool))
 
 
 def _wrong_jacobian(problem: Problem, point: Point, rows: np.ndarray) -> Verdict | None:

@@ -18,7 +18,7 @@ from talweg.optimality.verdict import Status, Verdict
 from talweg.optimality.vicinity import SLIGHT, Vicinity
 
 
-class _Bends:
+class _Hessian:
     """The Lagrangian's Hessian in the user's units."""
 
     def __init__(self, model: KKTModel, allowed: float) -> None:
@@ -37,7 +37,7 @@ class _Bends:
         return self._hessian @ (vector / self._units) / self._units
 
 
-def objection(
+def by_profiles(
     model: KKTModel, weakest: np.ndarray | None, step: np.ndarray, allowed: float, is_doubtful: bool
 ) -> Verdict | None:
     """The verdict against a stationary point, if any."""
@@ -45,7 +45,7 @@ def objection(
     point = measured(problem, model.site.point)
     if not (is_doubtful or VISIBLE * point.noise > allowed):  # noise makes pits of any curvature
         return None
-    bends = _Bends(model, allowed)
+    bends = _Hessian(model, allowed)
     if found := digits.by_rounding(problem, point, bends.felt) or digits.by_noise(problem, point):
         return found
     null = [] if weakest is None else [Direction(weakest * units, 0.0)]
@@ -56,9 +56,11 @@ def objection(
     return found
 
 
-def flight(model: KKTModel, step: np.ndarray, allowed: float, is_outward: bool) -> Verdict | None:
+def runaway_along(
+    model: KKTModel, step: np.ndarray, allowed: float, is_outward: bool
+) -> Verdict | None:
     """The verdict if a point that is not stationary is on its way to infinity."""
-    near = _vicinity(model, model.site.point, _Bends(model, allowed), allowed)
+    near = _vicinity(model, model.site.point, _Hessian(model, allowed), allowed)
     step = step * model.site.lagrangian.units.x
     with suppress(OutOfPasses):
         if is_outward or near.has_come_far(step):
@@ -69,6 +71,6 @@ def flight(model: KKTModel, step: np.ndarray, allowed: float, is_outward: bool) 
     return None
 
 
-def _vicinity(model: KKTModel, point: Point, bends: _Bends, allowed: float) -> Vicinity:
+def _vicinity(model: KKTModel, point: Point, bends: _Hessian, allowed: float) -> Vicinity:
     excess = allowed / 4 + np.abs(model.multipliers) @ np.abs(model.site.breaches)
     return Vicinity(model.site.lagrangian.problem, point, bends, excess, bends.spread)

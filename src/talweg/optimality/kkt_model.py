@@ -26,8 +26,9 @@ _ROUNDS = 6  # of inverse iteration; five times as many where the shift has to b
 class KKTModel:
     """Of weight·J + yᵀc, for the point's own multipliers y. The `broken` rows hold nothing."""
 
-    def __init__(self, site: Site, weight: float, broken: np.ndarray) -> None:
+    def __init__(self, site: Site, weight: float = 1.0, broken: np.ndarray | None = None) -> None:
         scaled, x = site.lagrangian, site.x
+        broken = np.zeros(len(site.values), bool) if broken is None else broken
         self.site, self.kkt = site, scaled.problem.recall(KKT) or scaled.problem.keep(KKT())
         y = scaled.multipliers(site.point)
         sides = np.where(y > 0, scaled.high, scaled.low)

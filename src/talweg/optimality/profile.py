@@ -23,13 +23,15 @@ from talweg.numerics.problem import Point, Problem
 from talweg.numerics.tolerances import VISIBLE, measured, rounding
 from talweg.objective.noise import STATIONS
 from talweg.objective.rewrites.structure import is_sum_of_squares
-from talweg.optimality.feasible_steps import feasible_steps, is_near_feasible, nearest
+from talweg.optimality.sections import Sections
 
 # Each is about the square of the last. A cost that still falls at the end has no minimum.
 _FACTORS = 2.0, 4.0, 16.0, 256.0, 6e4, 4e9, 2e19, 3e38
 _POWERS = np.arange(-6, 7) / 2  # of the lead, by which the other parameters may follow it
+_GROWN = 16  # times the largest parameter at the centre
 _SHORT = 0.25  # of the parameter's size: stations within it are 16 times apart
 _CORRECTIONS = 10  # Newton steps on the other parameters, at one station
+_MANY_CORRECTIONS = 100  # among many, since some may crawl along valleys of their own
 BISECTIONS = 10  # in search of a dip before a wall
 _TAPER = 10  # by which the last fall must have shrunk, if the rise after it may be rounding
 _STEEPEST = 4  # the slope at the end of a fall like −t⁴, over its mean slope
@@ -61,6 +63,7 @@ class Profile(NamedTuple):
     margin: float  # a smaller change of the cost counts as none
     minimises: bool  # if not, the other parameters just follow the direction
     floor: float = TINY  # of the margin, however small the cost becomes
+    sections: Sections | None = None  # if it keeps to constraints
 
     def follow(self, sign: float, first: float, reach: float) -> Branch:
         """Go one way from the distance `first`, until the cost rises or is level beyond `reach`."""
@@ -112,35 +115,24 @@ class Profile(NamedTuple):
 
     def _feasible(self, point: Point, last: Point) -> Point:
         """The nearest such point. Constraints are closed, so the limit of a path is one already."""
-        if not self.problem.constraints:
+        if not self.sections:
             return point
-        has_grown = np.abs(last.x).max() > _FACTORS[2] * np.abs(self.centre.x).max()
-        if self._has_vanished(point.x[self.lead], last) and not has_grown:
-            return point
-        end = nearest(self._held(point.x), point)
-        # It is only as accurate as the guess was small.
-        is_rough = (np.abs(point.x) > _FACTORS[4] * np.abs(end.x)) & (end.x != 0)
-        return nearest(self._held(end.x), end) if is_rough.any() else end
+        has_grown = np.abs(last.x).max() > _GROWN * np.abs(self.centre.x).max()
+        if has_grown or not self._has_vanished(point.x[self.lead], last):
+            return self.sections.nearest(point)
+        return last if point.finite else point._replace(value=math.nan)
 
     def _stays_feasible(self, sign: float, path: list[Point]) -> bool:
         """Whether no constraint ends the path far ahead, as a bound would."""
-        if not self.problem.constraints:
-            return True
-        guesses = self._guesses(self.centre.x[self.lead] + sign * _FACTORS[5] * self.size, path)
-        return any(is_near_feasible(self._held(x), path[-1]._replace(x=x)) for x in guesses)
-
-    def _held(self, x: np.ndarray) -> Problem:
-        held = self.problem.holding(np.arange(len(x)) == self.lead, x)
-        if held.constraints:  # whose accuracy goes by the start's sizes, which must shrink along
-            held.start = held.start * np.fmin(np.abs(x / self.centre.x), 1)
-        return held
+        far = self.centre.x[self.lead] + sign * _FACTORS[5] * self.size
+        sections = self.sections
+        return not sections or any(map(sections.is_feasible_near, self._guesses(far, path)))
 
     def _corrections(self, point: Point) -> Iterator[Step]:
-        held = self._held(point.x)
-        if held.constraints:
-            point = point._replace(multipliers=self.centre.multipliers)
-            return feasible_steps(held, point, _CORRECTIONS)
-        most = _CORRECTIONS if work.affords_newton(held) else _CORRECTIONS**2
+        if self.sections:
+            return self.sections.steps(point, _CORRECTIONS)
+        held = self.problem.holding(np.arange(len(point.x)) == self.lead, point.x)
+        most = _CORRECTIONS if work.affords_newton(held) else _MANY_CORRECTIONS
         return steps(held, point, most, frugal=True)
 
     def search(self, branch: Branch, gain: float) -> None:
@@ -150,7 +142,7 @@ class Profile(NamedTuple):
             near, lowest = branch.path[-1], branch.lowest
             if wall is None or 0 < wall.value - lowest.value <= VISIBLE**2 * self.margin:
                 return
-            is_barred = self.problem.constraints and math.isnan(wall.value)
+            is_barred = self.sections and math.isnan(wall.value)
             if is_barred or lowest.value < self.centre.value - gain:
                 return
             middle = self.between(near, wall)
@@ -237,7 +229,7 @@ class Profile(NamedTuple):
         change = point.value - branch.lowest.value
         if not math.isfinite(change):
             signs = falls[-1] <= self.margin, abs(point.x[self.lead]) > _FACTORS[5] * self.size
-            return all(signs) if self.problem.constraints else any(signs)  # those may end it
+            return all(signs) if self.sections else any(signs)  # those may end it
         if falls[-1] > max(falls[-2], self.margin):
             return False
         # Rounding the parameters alone takes a point up the side of a narrow valley.

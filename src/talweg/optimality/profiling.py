@@ -1,5 +1,6 @@
 """Settles, by profiles of the cost itself, what its slope and curvature leave in doubt."""
 
+import enum
 import math
 from collections.abc import Iterator
 from itertools import islice
@@ -7,18 +8,28 @@ from itertools import islice
 import numpy as np
 
 from talweg.numerics.curvature import Inertia
+from talweg.numerics.problem import OutOfPasses
 from talweg.numerics.tolerances import VISIBLE, attainable
 from talweg.objective.rewrites.singularities import hides_slope
 from talweg.optimality import verdict
 from talweg.optimality.profile import Branch, Profile
 from talweg.optimality.suspects import Slack, Suspect, is_saturated, suspects
-from talweg.optimality.tail import Tail, tail_of
+from talweg.optimality.tail import Tail
 from talweg.optimality.verdict import Verdict
 from talweg.optimality.vicinity import NOTABLE, SLIGHT, Bends, Vicinity
 
 _MOST_VALLEYS = 3  # profiles that are minimised over the other parameters
 _SHOWING = 20  # gains that the curvature should make over a profile's first step, times two
 _SHARP = 1e-5  # a looser tolerance makes a stretch around any minimum look level
+
+
+class _Sign(enum.IntEnum):
+    """That a valley leads to a limit. Among many parameters, it takes one to follow the valley."""
+
+    NONE = 0
+    SIZES = 1  # mere units can give it, so it is dropped if the passes do not decide
+    SLOPE = 2
+    TAIL = 3
 
 
 class ProfileTest:
@@ -29,8 +40,9 @@ class ProfileTest:
         self._slack = Slack(*np.zeros((2, len(self._x)), bool))
         self._is_exact_fit = near.fits_exactly()
         self._plateau: Verdict | None = None
-        # Straight lines that rise where a curve might not, and whether each may lead to a limit.
-        self._walled: list[tuple[np.ndarray, bool]] = []
+        self._walled: list[
+            tuple[np.ndarray, _Sign]
+        ] = []  # lines that rise, where a curve might not
 
     def notes(self) -> tuple[str, ...]:
         return verdict.notes(self._problem, *self._slack)
@@ -48,34 +60,38 @@ class ProfileTest:
             is_usable = line.vector.any() and np.isfinite(line.vector).all()
             if is_usable and (found := self._both_ways(line, near.lead(line.vector), False)):
                 return found
-        if failed != [] and (found := self._along_valleys()):  # which no kink's tip has
+        is_on_kink = failed == []  # where Newton's method cannot minimise over the rest
+        if not is_on_kink and (found := self._along_valleys()):
             return found
         if unused.all() and not self._problem.is_exact:  # its underflow may not show
             return verdict.saturated(self._problem, unused)
         return None if self._is_exact_fit else self._plateau
 
-    def flight(self, vector: np.ndarray) -> Verdict | None:
-        """The verdict on the one valley that sets out along `vector`, if it may lead to a limit."""
-        self._walled = [(vector, True)] if self._near.may_flee(vector) else []
-        return self._along_valleys()
-
     def _along_valleys(self) -> Verdict | None:
         """Newton's method minimises over the rest poorly among kinks."""
-        most = 1 if self._problem.is_exact and not self._problem.is_smooth else _MOST_VALLEYS
-        for vector, lead in islice(self._valleys(), most if len(self._x) > 1 else 0):
-            if found := self._both_ways(Suspect(vector), lead, True):
-                return found
+        problem, tally = self._problem, self._problem.tally
+        most = 1 if problem.is_exact and not problem.is_smooth else _MOST_VALLEYS
+        for vector, lead, sign in islice(self._valleys(), most if len(self._x) > 1 else 0):
+            is_optional = sign is _Sign.SIZES and not self._near.is_small
+            try:
+                with problem.probing((tally.work + tally.limit) / 2 if is_optional else None):
+                    if found := self._both_ways(Suspect(vector), lead, True):
+                        return found
+            except OutOfPasses:
+                if is_optional:
+                    return None
+                raise
         return None
 
-    def _valleys(self) -> Iterator[tuple[np.ndarray, int]]:
+    def _valleys(self) -> Iterator[tuple[np.ndarray, int, _Sign]]:
         """Each line with its lead, and with another that may go further."""
         near = self._near
-        for vector, flees in sorted(self._walled, key=lambda each: not each[1]):
+        for vector, sign in sorted(self._walled, key=lambda each: -each[1]):
             others = np.abs(self._x) * near.takes_part(vector)
             leads = [near.lead(vector), *([int(np.argmax(others))] if others.any() else [])]
             for lead in dict.fromkeys(leads):
-                if flees or not self._slack.loose[lead]:
-                    yield near.around(lead, vector), lead
+                if sign or (near.is_small and not self._slack.loose[lead]):
+                    yield near.around(lead, vector), lead, sign
 
     def _both_ways(self, line: Suspect, lead: int, minimises: bool) -> Verdict | None:
         near, (vector, curvature, may_curve) = self._near, line
@@ -105,28 +121,32 @@ class ProfileTest:
         for ahead, behind in (branches, branches[::-1]):
             # An exact fit that holds without the lead has no need of the lead's limit.
             is_spare = self._is_exact_fit and minimises and any(not p.x[lead] for p in behind.path)
-            tail = Tail.NONE if is_spare else tail_of(profile, ahead, behind)
+            tail = Tail.NONE if is_spare else near.tail(profile, ahead, behind)
             if tail and self._is_exact_fit and not minimises and len(vector) > 1:
                 # A term to spare tapers too, unless its factor is free to go to zero.
                 if found := self._both_ways(Suspect(near.around(lead, vector)), lead, True):
                     return found
-            elif tail and (alone or minimises or self._is_sure(tail, behind, lead)):
+            elif tail is Tail.EXPONENTIAL or (tail and (alone or minimises)):
                 return near.unbounded(profile, ahead)
-            elif tail:  # a cost that ignores a common scale is like that on a line that misses zero
-                self._walled.insert(0, (profile.direction, True))
+            elif tail:  # which an error in the line's direction can make
+                self._walled.append((profile.direction, _Sign.TAIL))
                 may_curve = False
         if any(branch.is_drowned for branch in branches):
             return verdict.drowned(self._problem, near.takes_part(profile.direction))
         self._take_note(profile, branches, alone)
-        is_walled = may_curve and any(branch.wall for branch in branches)
-        if is_walled and ((flees := near.may_flee(vector)) or near.is_small):
-            self._walled.append((vector, flees))
+        if alone and self._is_deflected(branches[-1], lead, bend):
+            self._walled.append((vector, _Sign.SLOPE))
+        elif may_curve and any(branch.wall for branch in branches):
+            by_sizes = _Sign.SIZES if near.is_lopsided(vector) else _Sign.NONE
+            self._walled.append((vector, _Sign.SLOPE if near.slopes(vector) else by_sizes))
         return None
 
-    def _is_sure(self, tail: Tail, behind: Branch, lead: int) -> bool:
-        """Whether the tail of a straight line cannot come from an error in its direction."""
-        share = abs(behind.path[-1].x[lead] / self._x[lead])
-        return tail is Tail.EXPONENTIAL and not 0 < share < self._problem.precision.weakness
+    def _is_deflected(self, branch: Branch, lead: int, bend: float) -> bool:
+        """Whether a wall is not the lead's own, but that of others which constraints drag along."""
+        if not (self._problem.constraints and (wall := branch.wall)):
+            return False
+        own = bend * (wall.x[lead] - self._x[lead]) ** 2 + self._near.margin
+        return wall.value - self._near.point.value > VISIBLE * own
 
     def _take_note(self, profile: Profile, branches: list[Branch], alone: bool) -> None:
         """Of a profile that neither falls nor tapers."""

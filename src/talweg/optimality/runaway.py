@@ -11,7 +11,7 @@ from talweg.numerics.tolerances import VISIBLE, measured
 from talweg.objective.extent import generic_step
 from talweg.objective.rewrites.singularities import leaves_range
 from talweg.optimality.profile import BISECTIONS, TINY, Branch, Profile
-from talweg.optimality.tail import Tail, tail_of
+from talweg.optimality.tail import Tail
 from talweg.optimality.verdict import Status, Verdict
 from talweg.optimality.vicinity import SLIGHT, Vicinity
 
@@ -93,7 +93,7 @@ def _downhill(near: Vicinity, profile: Profile, sign: float) -> Verdict | None:
     with suppress(OutOfPasses), problem.probing(problem.tally.reserve):
         is_near = point.value - ahead.lowest.value <= _NEAR_LIMIT * point.magnitude
         if ahead.open and (is_near or _vanishes(profile, ahead)):
-            tail = tail_of(profile, ahead, profile.follow(-sign, math.inf, reach))
+            tail = near.tail(profile, ahead, profile.follow(-sign, math.inf, reach))
             if tail is Tail.EXPONENTIAL or (tail and (profile.minimises or near.falls(ahead))):
                 return near.unbounded(profile, ahead)
     if not near.falls(ahead):

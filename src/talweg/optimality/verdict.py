@@ -84,7 +84,8 @@ def unbounded(problem: Problem, which: np.ndarray, grows: bool, limit: float) ->
 def saturated(problem: Problem, which: np.ndarray) -> Verdict:
     message = (
         "this is a plateau, not a minimum: the model has underflowed or saturated, so that the "
-        f"cost no longer feels {problem.names(which)}. Start nearer to where it fits the data."
+        f"cost no longer feels {problem.names(which)}. Start nearer to where it fits the data. If "
+        "an earlier fit ran off to here, there may be no minimum."
     )
     return Verdict(Status.STALLED, message, lost=which)
 

@@ -10,15 +10,20 @@ import numpy as np
 from talweg.numerics import work
 from talweg.numerics.curvature import stand_in_scale
 from talweg.numerics.problem import Point, Problem
-from talweg.numerics.tolerances import is_exact_fit, rounding, sizes
+from talweg.numerics.tolerances import VISIBLE, is_exact_fit, measured, rounding, sizes
 from talweg.optimality import verdict
+from talweg.optimality.feasibility import is_feasible
 from talweg.optimality.profile import TINY, Branch, Profile
+from talweg.optimality.sections import Sections
+from talweg.optimality.tail import Tail, tail_of
 from talweg.optimality.verdict import Verdict
 
 NOTABLE, SLIGHT = 1e-2, 1e-4  # shares of a parameter's size, or of a direction's largest part
 _LEADING = 0.1  # of that largest part
 _PULL = 0.1  # of a gain that matters, over a parameter's size
 FAR = 1e3  # times its start, from which a parameter may be on its way to infinity
+_LOPSIDED = 1e5  # a ratio of sizes whose square hides the slope towards a limit
+_ALIKE = 0.25  # by which relative moves may differ, if they are those of a common factor
 _REACH = 15  # sizes, over which a level line counts as open
 _ZERO_LIMIT = 1e-9  # of the cost's size: a limit that is nearer to zero is reported as zero
 
@@ -93,7 +98,10 @@ class Vicinity:
             floor += rounding(problem, self.point._replace(magnitude=0, noise=0), self._spread)
         # Among many parameters, others may flee too, and gain a little at every correction.
         margin = self.gain if minimises and not self.is_small else self.margin
-        return Profile(problem, self.point, direction, lead, size, margin, minimises, floor)
+        sections = Sections.through(problem, self.point, lead) if problem.constraints else None
+        return Profile(
+            problem, self.point, direction, lead, size, margin, minimises, floor, sections
+        )
 
     def reach(self, profile: Profile) -> float:
         """A parameter that has all but vanished is followed as far as its start would be."""
@@ -108,27 +116,53 @@ class Vicinity:
         values = (problem.value(problem.project(self.point.x + move)) for move in moves)
         return all(abs(value - self.point.value) <= self.margin for value in values)
 
-    def has_come_far(self, vector: np.ndarray, factor: float = FAR) -> bool:
-        """Whether the parameters that move have grown by this factor since the start."""
+    def has_come_far(self, vector: np.ndarray) -> bool:
+        """Whether the parameters that move have outgrown their start."""
         part = self._moving(vector)
         start = np.abs(self.problem.start).max(initial=0, where=part) or 1.0
-        return bool(self._own.max(initial=0, where=part) > factor * start)
+        return bool(self._own.max(initial=0, where=part) > FAR * start)
 
-    def may_flee(self, vector: np.ndarray) -> bool:
-        """Whether a weak direction looks like the way to a limit, and not like a symmetry.
+    def slopes(self, vector: np.ndarray) -> bool:
+        """Whether the cost falls along a weak direction, as on the way to a limit.
 
-        Along a symmetry the slope is of second order in the gradient. On the way to a limit it is
-        so slight only once a parameter dwarfs its start, or another that moves with it.
+        Along a symmetry, the slope is only of second order in the gradient.
         """
-        profile = self.profile(vector, self.lead(vector), minimises=False, by_factors=False)
-        fall = abs(self.problem.slope(self.point) @ profile.direction) * profile.size
-        if fall > _PULL * self.gain and not self.fits_exactly():
-            return True
-        factor, part = self.problem.tolerance**-0.5, self._moving(vector)
-        size = self._sizes(by_factors=False)
-        return self.has_come_far(vector, factor) or bool(
-            size.max(initial=0, where=part) > factor * size.min(initial=math.inf, where=part)
+        lead = self.lead(vector)
+        fall = (
+            abs(self.problem.slope(self.point) @ vector / vector[lead]) * self._sizes(False)[lead]
         )
+        return fall > _PULL * self.gain and not self.fits_exactly()
+
+    def is_lopsided(self, vector: np.ndarray) -> bool:
+        """Whether parameters with like effects differ vastly in size, as near a limit."""
+        part = self._moving(vector)
+        sizes = self._own[part & self._moving(self.point.x * part)]
+        return bool(len(sizes) and sizes.max() > _LOPSIDED * sizes.min())
+
+    def on_ray(self, vector: np.ndarray, x: np.ndarray) -> np.ndarray:
+        """The parameters that `vector` scales alike from `x`, if they are all that take part."""
+        lead = self.lead(vector)
+        alike = np.abs(vector / x * (x[lead] / vector[lead]) - 1) < _ALIKE
+        return alike & (alike.sum() > 1) & alike[self.takes_part(vector)].all()
+
+    def tail(self, profile: Profile, ahead: Branch, behind: Branch) -> Tail:
+        """A cost that ignores a common scale has none, though a path that misses zero rises."""
+        found = tail_of(profile, ahead, behind)
+        return Tail.NONE if found and self._ignores_scale(profile, ahead, behind) else found
+
+    def _ignores_scale(self, profile: Profile, ahead: Branch, behind: Branch) -> bool:
+        """Whether the ray through the end is level far below the wall, and feasible nearby."""
+        problem, lead, end, here = self.problem, profile.lead, ahead.path[-1], self.point.x
+        if not (on_ray := self.on_ray(end.x - ahead.path[-2:][0].x, end.x)).any():
+            return False
+        x = np.where(on_ray, end.x * abs(here[lead] / end.x[lead]), end.x)
+        effects, epsilon = self.units * np.abs(x), problem.precision.value
+        on_ray |= effects < SLIGHT * effects[on_ray].max()  # whose moves were all error
+        share = np.clip(behind.wall.x[lead] / here[lead] if behind.wall else 1, epsilon, 1)
+        value = problem.value(np.where(on_ray, epsilon * share * x, x))
+        if not abs(value - end.value) <= VISIBLE * (profile.margin + measured(problem, end).noise):
+            return False
+        return not problem.constraints or is_feasible(problem, np.where(on_ray, 2 * x, x))
 
     def around(self, lead: int, vector: np.ndarray) -> np.ndarray:
         """Among many, the moves of those that meet the lead in the Hessian. The rest may belong to
