@@ -168,3 +168,31 @@ def test_spare_factors_and_a_small_start_are_no_signs_of_flight(rank, unit, nois
     start = 0.01 * random.normal(size=(2, 150, rank))
     result = tw.minimize(lambda w: ((w[0] @ w[1].T - matrix) ** 2).sum(), start, **options)
     assert result.converged and result._problem.tally.work < 1500, result
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_one_dispersion_of_many_runs_off_in_noise_that_the_sum_dwarfs(seed):
+    random = np.random.default_rng(seed)
+    counts = random.negative_binomial(2, 0.2, (100, 40))
+    counts[5] = random.binomial(10, 0.6, 40)
+
+    def cost(w):
+        mean, size = np.exp(w)[:, :, None]
+        ways = special.gammaln(counts + size) - special.gammaln(size)
+        return np.sum(size * np.log1p(mean / size) + counts * np.log1p(size / mean) - ways)
+
+    result = tw.minimize(cost, np.ones((2, 100)))
+    assert not result.converged and "w[1, 5]" in result.message, result
+
+
+@pytest.mark.parametrize("seed", range(8, 12))
+def test_an_exact_fit_on_unix_time_keeps_its_trace(seed):
+    random = np.random.default_rng(seed)
+    x = random.normal(size=(1000, 122))
+    x[:, 0], x[:, 1] = 1, 1.75e9 + random.uniform(0, 1e5, 1000)
+    best = np.append([-1.75e5, 1e-4], random.normal(size=120))
+    result = tw.minimize(
+        lambda w, x, y: (x @ w - y) ** 2, np.zeros(122), (x, x @ best), max_time=10
+    )
+    assert result.converged and not result.notes, result
+    np.testing.assert_allclose(result.params, best, rtol=1e-5)

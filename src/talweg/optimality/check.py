@@ -290,9 +290,14 @@ def _look_further(problem: Problem, local: Local, effort: Effort, failure: Verdi
         found = on_kinks(problem, point)
         if found.escape or found.status is not Status.STALLED:
             return found
-    if effort is Effort.LAST:
-        return ProfileTest(near).objection(curvature, curvature.inertia(), [local.step]) or failure
-    return failure
+    if effort is not Effort.LAST:
+        return failure
+    found = digits.by_noise(problem, point)
+    return (
+        found
+        or ProfileTest(near).objection(curvature, curvature.inertia(), [local.step])
+        or failure
+    )
 
 
 def _newton_step(problem: Problem, local: Local) -> Point | None:

@@ -7,6 +7,8 @@ from talweg.numerics.tolerances import VISIBLE, is_exact_fit, measured, rounding
 from talweg.optimality import verdict
 from talweg.optimality.verdict import Verdict
 
+_DROWNED = 1e-4  # of the cost: no arithmetic has so much noise, unless its terms cancel
+
 
 def by_rounding(problem: Problem, point: Point, felt: np.ndarray) -> Verdict | None:
     """The verdict if the parameters' own rounding hides the cost. `felt` is a curvature's."""
@@ -20,12 +22,13 @@ def by_rounding(problem: Problem, point: Point, felt: np.ndarray) -> Verdict | N
 
 
 def by_noise(problem: Problem, point: Point) -> Verdict | None:
-    """The verdict if the point's noise has grown on the way, until it hides the whole cost."""
-    if not VISIBLE * point.noise > max(point.magnitude, abs(problem.first_value)):
+    """The verdict if the point's noise has grown on the way, until few digits are left."""
+    share = _DROWNED if problem.is_exact else 1 / VISIBLE  # a black box may well be that noisy
+    grown = np.abs(point.x) > VISIBLE * np.abs(problem.start)
+    if not (grown.any() and point.noise > share * max(point.magnitude, abs(problem.first_value))):
         return None
-    if not VISIBLE * measured(problem, problem.evaluate(problem.start)).noise < point.noise:
-        return None
-    return verdict.drowned(problem, np.abs(point.x) > VISIBLE * np.abs(problem.start))
+    at_start = measured(problem, problem.evaluate(problem.start)).noise
+    return verdict.drowned(problem, grown) if point.noise > VISIBLE * at_start else None
 
 
 def _never_rises(problem: Problem, point: Point, effects: np.ndarray, noise: float) -> bool:

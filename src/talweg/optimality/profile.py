@@ -217,7 +217,7 @@ class Profile(NamedTuple):
     def _has_lost_digits(self, point: Point, change: float) -> bool:
         """Where terms cancel, noise grows with the parameters, and could pass for a wall."""
         problem, centre = self.problem, self.centre
-        if centre.noise <= problem.tolerance * centre.magnitude:
+        if centre.noise <= VISIBLE * problem.precision.value * centre.magnitude:
             return False
         if abs(point.x[self.lead]) < abs(centre.x[self.lead]) + _SHORT * self.size:
             return False
@@ -225,15 +225,17 @@ class Profile(NamedTuple):
         return noise > 4 * centre.noise and change <= VISIBLE * noise
 
     def _is_noise(self, point: Point, branch: Branch, falls: list[float]) -> bool:
-        """Far out, terms that cancel leave the cost few digits, and others overflow."""
+        """Far out, terms that cancel leave the cost few digits, and others leave their range."""
         change = point.value - branch.lowest.value
-        if not math.isfinite(change):
+        pull = np.abs(point.gradient) @ np.abs(point.x)
+        has_underflowed = self.minimises and pull < self.problem.precision.value * change
+        if has_underflowed or not math.isfinite(change):
             signs = falls[-1] <= self.margin, abs(point.x[self.lead]) > _FACTORS[5] * self.size
             return all(signs) if self.sections else any(signs)  # those may end it
         if falls[-1] > max(falls[-2], self.margin):
             return False
         # Rounding the parameters alone takes a point up the side of a narrow valley.
-        climb = self.problem.precision.gradient * (np.abs(point.gradient) @ np.abs(point.x))
+        climb = self.problem.precision.gradient * pull
         if abs(change) <= climb:
             return True
         if abs(change) <= 2 * rounding(self.problem, measured(self.problem, point)):

@@ -8,7 +8,7 @@ from itertools import islice
 import numpy as np
 
 from talweg.numerics.curvature import Inertia
-from talweg.numerics.problem import OutOfPasses
+from talweg.numerics.problem import OutOfPasses, Point
 from talweg.numerics.tolerances import VISIBLE, attainable
 from talweg.objective.rewrites.singularities import hides_slope
 from talweg.optimality import verdict
@@ -85,12 +85,14 @@ class ProfileTest:
 
     def _valleys(self) -> Iterator[tuple[np.ndarray, int, _Sign]]:
         """Each line with its lead, and with another that may go further."""
-        near = self._near
+        near, followed = self._near, set[int]()
         for vector, sign in sorted(self._walled, key=lambda each: -each[1]):
             others = np.abs(self._x) * near.takes_part(vector)
             leads = [near.lead(vector), *([int(np.argmax(others))] if others.any() else [])]
             for lead in dict.fromkeys(leads):
-                if sign or (near.is_small and not self._slack.loose[lead]):
+                is_new = sign and (near.is_small or lead not in followed)
+                if is_new or (near.is_small and not self._slack.loose[lead]):
+                    followed.add(lead)
                     yield near.around(lead, vector), lead, sign
 
     def _both_ways(self, line: Suspect, lead: int, minimises: bool) -> Verdict | None:
@@ -133,22 +135,25 @@ class ProfileTest:
                 may_curve = False
         if any(branch.is_drowned for branch in branches):
             return verdict.drowned(self._problem, near.takes_part(profile.direction))
-        self._take_note(profile, branches, alone)
-        if alone and self._is_deflected(branches[-1], lead, bend):
+        self._take_note(profile, branches, alone, bend)
+        wall = branches[-1].wall  # which may be that of others, if constraints drag them along
+        if alone and profile.sections and wall and wall.finite and not self._fits(wall, lead, bend):
             self._walled.append((vector, _Sign.SLOPE))
         elif may_curve and any(branch.wall for branch in branches):
-            by_sizes = _Sign.SIZES if near.is_lopsided(vector) else _Sign.NONE
+            by_sizes = _Sign.SIZES if not alone and near.is_lopsided(vector) else _Sign.NONE
             self._walled.append((vector, _Sign.SLOPE if near.slopes(vector) else by_sizes))
         return None
 
-    def _is_deflected(self, branch: Branch, lead: int, bend: float) -> bool:
-        """Whether a wall is not the lead's own, but that of others which constraints drag along."""
-        if not (self._problem.constraints and (wall := branch.wall)):
+    def _fits(self, wall: Point | None, lead: int, bend: float) -> bool:
+        """Whether there is a wall, and the lead's own curvature accounts for it."""
+        if wall is None:
             return False
         own = bend * (wall.x[lead] - self._x[lead]) ** 2 + self._near.margin
-        return wall.value - self._near.point.value > VISIBLE * own
+        return wall.value - self._near.point.value <= VISIBLE * own
 
-    def _take_note(self, profile: Profile, branches: list[Branch], alone: bool) -> None:
+    def _take_note(
+        self, profile: Profile, branches: list[Branch], alone: bool, bend: float
+    ) -> None:
         """Of a profile that neither falls nor tapers."""
         near, x, way = self._near, self._x, profile.direction
         moved, size = near.takes_part(way, SLIGHT), np.where(x != 0, np.abs(x), 1.0)
@@ -158,7 +163,8 @@ class ProfileTest:
 
         if alone:
             level = [next((p for p in each.path if is_far(p.x, x)), None) for each in branches]
-            if any(is_saturated(self._problem, x, p.x) for p in level if p):
+            is_bowl = all(self._fits(each.wall, profile.lead, bend) for each in branches)
+            if not is_bowl and any(is_saturated(self._problem, x, p.x) for p in level if p):
                 self._plateau = self._plateau or verdict.saturated(self._problem, moved)
             if all(branch.wall is None for branch in branches):
                 self._slack.unused[moved] = True

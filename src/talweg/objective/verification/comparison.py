@@ -202,7 +202,7 @@ class Comparison(ABC):
             # Where terms cancel, as at a perfect fit, the cost is all rounding. Its sensitivity is
             # also taken a hair away, since that of a square vanishes with the residual.
             node = _sensitivity(self._literal, self._traced.results)
-            noise = rounding * (evaluate(node, x) + evaluate(node, x * (1 + _HAIR)))
+            noise = rounding * (evaluate(node, x) + evaluate(node, x + generic_step(x, _HAIR)))
             self._scale = size.max(initial=self._scale, where=finite)
             # A cost that is nothing but squared rounding errors has no size to go by.
             usual = np.maximum(size, np.median(size[finite]))
