@@ -241,3 +241,10 @@ def test_a_market_neutral_sharpe_ratio_has_a_maximum(seed, options):
     basis = np.eye(6)[:, 1:] - np.eye(6)[:, :1]
     best = np.sqrt(returns @ basis @ np.linalg.solve(basis.T @ risk @ basis, basis.T @ returns))
     assert result.converged and result.cost == pytest.approx(-best, rel=1e-3), result
+
+
+@pytest.mark.parametrize("kind", ["eq", "ineq"])
+def test_an_arbitrage_does_not_pass_once_its_gain_dwarfs_the_curvature(kind):
+    risks, gains = np.array([[1.0, 0.5], [1.0, 0.5], [0.25, 2.0]]), np.array([0.05, 0.06, 0.04])
+    result = beside_a_constraint(lambda w: np.sum((w @ risks) ** 2) - gains @ w, [0] * 3, kind=kind)
+    assert not result.converged, result

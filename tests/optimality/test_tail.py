@@ -188,3 +188,24 @@ def test_a_spare_exponential_whose_rate_merges_with_the_other_leaves_a_minimum(s
         (t, 3 * np.exp(-0.8 * t)),
     )
     assert result.converged and result.cost < 1e-20, result
+
+
+def test_the_end_of_the_floats_is_no_minimum():
+    """A Gompertz curve tends to an exponential as its ceiling grows."""
+    t = np.linspace(0.5, 10, 40)
+    result = tw.minimize(
+        lambda w, t, y: (w[0] * np.exp(-w[1] * np.exp(-w[2] * t)) - y) ** 2,
+        [6.879111379383063e301, 695.0131554129346, 0.0005780998171972181],
+        (t, np.exp(0.4 * t)),
+        max_iter=1000,
+    )
+    assert not result.converged, result
+
+
+@pytest.mark.parametrize("gradient", ["exact", "finite differences"])
+def test_waves_in_unix_time_are_not_noise_beside_a_large_constant(gradient):
+    def cost(w):
+        return 2e6 - np.cos(2 * np.pi * (w[0] - 1.7e9) / 7) + (w[1] - 1) ** 2
+
+    result = tw.minimize(cost, [1.7e9 + 2.8, 0], gradient=gradient)
+    assert result.cost - (2e6 - 1) < 0.01, result

@@ -39,7 +39,9 @@ def measured(problem: Problem, point: Point) -> Point:
     def value(x: np.ndarray) -> float:
         return problem.value(problem.project(x))
 
-    return point._replace(noise=noise(value, point.x, -spacing * point.x, least))
+    way = -spacing * point.x
+    slope = point.gradient.dot(way) if problem.is_smooth and problem.is_free else math.nan
+    return point._replace(noise=noise(value, point.x, way, least, slope))
 
 
 def leeway(problem: Problem, point: Point) -> float:

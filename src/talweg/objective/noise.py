@@ -10,8 +10,9 @@ import numpy as np
 STATIONS = np.array([1.0, 2.17, 2.93, 4.11, 4.89, 6.07])
 _POWERS = np.vander(STATIONS, 3)
 _RESIDUAL = (np.eye(len(STATIONS)) - _POWERS @ np.linalg.pinv(_POWERS)) * math.sqrt(2)
+_SLOPE = np.linalg.pinv(_POWERS)[1]  # of that parabola, at the point itself
+_BELIED = 300  # times what the parabola leaves: far more than can be the error of its slope
 _SPACING = 1e-7  # of the parameters' sizes
-_FAINT = 1e-6  # of the value: waves that are higher may be the function's own
 _ROUNDS, _FINER = 4, 1e-3
 
 
@@ -21,13 +22,17 @@ def scatter(values: np.ndarray) -> np.ndarray:
 
 
 def noise(
-    function: Callable[[np.ndarray], float], x: np.ndarray, way: np.ndarray, least: float
+    function: Callable[[np.ndarray], float],
+    x: np.ndarray,
+    way: np.ndarray,
+    least: float,
+    slope: float = math.nan,
 ) -> float:
     """The standard deviation of the noise in `function` near `x`, on the side of `x + way`.
 
     A sharp bend also leaves a parabola behind, but less so from closer by. So the stations move
     together until what is left stays the same, or is below `least`. They move apart where all
-    values are equal.
+    values are equal. Each tooth of a saw is smooth too, but lacks the exact `slope` along `way`.
     """
     spacing, level = _SPACING, math.inf
     for _ in range(_ROUNDS):
@@ -38,22 +43,17 @@ def noise(
             spacing /= _FINER
             continue
         coarser, level = level, math.sqrt(np.mean(np.square(scatter(values))))
+        if level <= least and coarser < math.inf:
+            miss = abs(_SLOPE @ (values - values[0]) - spacing * slope)
+            return coarser if miss > _BELIED * least else level
         if level <= least or spacing > _SPACING:
             return level if level < math.inf else 0.0
         if np.ptp(values) > max(0.1 * np.abs(values).max(), 100 * level):
             level = math.inf  # the values differ in their first digit, so this is their shape
         elif level / 10 < coarser < 10 * level:
             return max(level, coarser)
-        elif _zigzags(values) and level < _FAINT * abs(values[0]):
-            return level  # from closer by, each tooth of a saw is smooth
         spacing *= _FINER
     return 0.0
-
-
-def _zigzags(values: np.ndarray) -> bool:
-    """Whether they turn more often than a bend would make them."""
-    changes = np.diff(values)
-    return int(np.sum(changes[1:] * changes[:-1] < 0)) > 1
 
 
 def _grain(value: float) -> float:

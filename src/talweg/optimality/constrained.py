@@ -74,6 +74,9 @@ def _by_kkt(problem: Problem, point: Point, is_last: bool, own: Constraints) -> 
             if isinstance(doubt, Verdict):
                 return doubt
         return verdict.no_minimum(f"{predicted}, above {allowed:.2g}")
+    # Far out on an endless slope, the cost's size dwarfs any decrease that curvature predicts.
+    if _is_far(problem, point) and model.slope.dot(site.x) < _OUTWARD * point.value < 0:
+        return verdict.no_minimum("the cost still falls as the parameters grow")
     if EPSILON * np.abs(model.multipliers).sum() > allowed:
         names = problem.constraints.names(
             EPSILON * np.abs(model.multipliers) > allowed / len(site.values)

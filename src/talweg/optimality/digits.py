@@ -7,11 +7,15 @@ from talweg.numerics.tolerances import VISIBLE, is_exact_fit, measured, rounding
 from talweg.optimality import verdict
 from talweg.optimality.verdict import Verdict
 
+_VAST = 1e150  # a parameter whose square is at the end of the floats
 _DROWNED = 1e-4  # of the cost: no arithmetic has so much noise, unless its terms cancel
 
 
 def by_rounding(problem: Problem, point: Point, felt: np.ndarray) -> Verdict | None:
-    """The verdict if the parameters' own rounding hides the cost. `felt` is a curvature's."""
+    """The verdict if the parameters' size or rounding hides the cost. `felt` is a curvature's."""
+    if (is_vast := (np.abs(point.x) > _VAST) & (point.gradient != 0)).any():
+        reason = f"the curvature underflows at the vast size of {problem.names(is_vast)}"
+        return verdict.undecided(reason)._replace(lost=is_vast)
     effects = np.abs(felt * point.x)
     noise, plunge = rounding(problem, point, effects.dot(effects)), -point.value
     if VISIBLE * abs(problem.first_value) < plunge < VISIBLE**2 * noise:

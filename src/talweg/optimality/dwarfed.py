@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from talweg.methods.newton import Newton
+from talweg.numerics import work
 from talweg.numerics.curvature import Curvature
 from talweg.numerics.problem import Point, Problem
 from talweg.numerics.tolerances import TOLERANCE, sizes
@@ -52,6 +53,7 @@ def _part(problem: Problem, point: Point, which: np.ndarray) -> Problem:
 def _rest(problem: Problem, point: Point) -> Point | None:
     """Where Newton's steps come to rest. Their gains are all negligible, and cannot tell that."""
     state = (method := Newton()).begin(problem, point)
+    state.iterative = not (state.sparse or work.affords_matrix(problem))
     for _ in range(_NEWTON_STEPS):
         last, point = point, method.advance(problem, point, state, 1).point
         if (np.abs(point.x - last.x) <= TOLERANCE * sizes(problem, point.x)).all():

@@ -230,8 +230,10 @@ class Profile(NamedTuple):
         pull = np.abs(point.gradient) @ np.abs(point.x)
         has_underflowed = self.minimises and pull < self.problem.precision.value * change
         if has_underflowed or not math.isfinite(change):
-            signs = falls[-1] <= self.margin, abs(point.x[self.lead]) > _FACTORS[5] * self.size
-            return all(signs) if self.sections else any(signs)  # those may end it
+            is_level = falls[-1] <= self.margin
+            is_far = abs(point.x[self.lead]) > _FACTORS[5] * self.size
+            # A point may also have no value because the constraints end the path there.
+            return (is_level and is_far) if self.sections else (is_level or is_far)
         if falls[-1] > max(falls[-2], self.margin):
             return False
         # Rounding the parameters alone takes a point up the side of a narrow valley.

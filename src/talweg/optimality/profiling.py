@@ -137,14 +137,20 @@ class ProfileTest:
             return verdict.drowned(self._problem, near.takes_part(profile.direction))
         self._take_note(profile, branches, alone, bend)
         wall = branches[-1].wall  # which may be that of others, if constraints drag them along
-        if alone and profile.sections and wall and wall.finite and not self._fits(wall, lead, bend):
+        if (
+            alone
+            and profile.sections
+            and wall
+            and wall.finite
+            and not self._explains(wall, lead, bend)
+        ):
             self._walled.append((vector, _Sign.SLOPE))
         elif may_curve and any(branch.wall for branch in branches):
             by_sizes = _Sign.SIZES if not alone and near.is_lopsided(vector) else _Sign.NONE
             self._walled.append((vector, _Sign.SLOPE if near.slopes(vector) else by_sizes))
         return None
 
-    def _fits(self, wall: Point | None, lead: int, bend: float) -> bool:
+    def _explains(self, wall: Point | None, lead: int, bend: float) -> bool:
         """Whether there is a wall, and the lead's own curvature accounts for it."""
         if wall is None:
             return False
@@ -163,7 +169,7 @@ class ProfileTest:
 
         if alone:
             level = [next((p for p in each.path if is_far(p.x, x)), None) for each in branches]
-            is_bowl = all(self._fits(each.wall, profile.lead, bend) for each in branches)
+            is_bowl = all(self._explains(each.wall, profile.lead, bend) for each in branches)
             if not is_bowl and any(is_saturated(self._problem, x, p.x) for p in level if p):
                 self._plateau = self._plateau or verdict.saturated(self._problem, moved)
             if all(branch.wall is None for branch in branches):

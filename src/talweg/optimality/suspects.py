@@ -105,9 +105,10 @@ def _null_lines(
         slack.loose[shares > SLIGHT * shares.max()] = True
         return []
     together = [Direction(fled, 0.0), Direction(mixed, 0.0)] if len(null) > 1 else []
-    # Among many, the error of a direction may build a wall where the exact ray has none.
-    ray = near.point.x * near.on_ray(fled, near.point.x) * (not near.is_small)
-    return [*together, *null[:_MOST_LINES], Direction(ray, 0.0)]
+    lines = [*together, *null[:_MOST_LINES]]
+    if not near.is_small:  # the error of a direction may build a wall where the exact ray has none
+        lines.append(Direction(near.point.x * near.on_ray(fled, near.point.x), 0.0))
+    return lines
 
 
 def _axis(x: np.ndarray, position: int) -> np.ndarray:

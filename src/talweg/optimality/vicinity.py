@@ -159,6 +159,7 @@ class Vicinity:
         effects, epsilon = self.units * np.abs(x), problem.precision.value
         on_ray |= effects < SLIGHT * effects[on_ray].max()  # whose moves were all error
         share = np.clip(behind.wall.x[lead] / here[lead] if behind.wall else 1, epsilon, 1)
+        # So far below the wall, any tail has risen by much.
         value = problem.value(np.where(on_ray, epsilon * share * x, x))
         if not abs(value - end.value) <= VISIBLE * (profile.margin + measured(problem, end).noise):
             return False
