@@ -248,3 +248,12 @@ def test_an_arbitrage_does_not_pass_once_its_gain_dwarfs_the_curvature(kind):
     risks, gains = np.array([[1.0, 0.5], [1.0, 0.5], [0.25, 2.0]]), np.array([0.05, 0.06, 0.04])
     result = beside_a_constraint(lambda w: np.sum((w @ risks) ** 2) - gains @ w, [0] * 3, kind=kind)
     assert not result.converged, result
+
+
+@pytest.mark.parametrize("kind", ["eq", "ineq"])
+@pytest.mark.parametrize("reading", [2.0, 3.0, 5.0])
+def test_a_scale_that_collapses_on_equal_readings_is_no_minimum(reading, kind):
+    def normal(w, x):
+        return np.log(w[1]) + 0.5 * ((x - w[0]) / w[1]) ** 2
+
+    assert not beside_a_constraint(normal, [0, 1], np.full(9, reading), kind).converged

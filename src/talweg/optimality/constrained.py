@@ -188,7 +188,10 @@ def _allowed(problem: Problem, model: KKTModel) -> float:
         # Only a cost that has vanished beside its terms is measured by how far it has fallen.
         has_vanished = point.magnitude <= math.sqrt(problem.tolerance) * (spread + terms)
         usual = negligible(problem, point, spread, math.inf if has_vanished else 0.0)
-        return usual + problem.tolerance**2 * spread + 10 * error * terms
+        may_fit_exactly = point.value >= -abs(problem.first_value)  # unlike one that has plunged
+        return (
+            usual + (problem.tolerance**2 * spread if may_fit_exactly else 0) + 10 * error * terms
+        )
 
     x, most = np.abs(model.site.x), problem.tolerance * abs(problem.first_value) or math.inf
     return min(for_sizes(np.ones(len(x))), for_sizes(x) + most)

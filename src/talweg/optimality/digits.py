@@ -18,7 +18,7 @@ def by_rounding(problem: Problem, point: Point, felt: np.ndarray) -> Verdict | N
         return verdict.undecided(reason)._replace(lost=is_vast)
     effects = np.abs(felt * point.x)
     noise, plunge = rounding(problem, point, effects.dot(effects)), -point.value
-    if VISIBLE * abs(problem.first_value) < plunge < VISIBLE**2 * noise:
+    if abs(problem.first_value) < plunge < VISIBLE**2 * noise:
         return verdict.undecided("the cost has plunged and lost its digits, as beside a pole")
     if is_exact_fit(point, noise) and _never_rises(problem, point, effects, VISIBLE * noise):
         return verdict.undecided("the parameters are so large that their rounding hides the cost")
