@@ -9,8 +9,9 @@ import numpy as np
 # itself, which may lie on a kink.
 STATIONS = np.array([1.0, 2.17, 2.93, 4.11, 4.89, 6.07])
 _POWERS = np.vander(STATIONS, 3)
-_RESIDUAL = (np.eye(len(STATIONS)) - _POWERS @ np.linalg.pinv(_POWERS)) * math.sqrt(2)
-_SLOPE = np.linalg.pinv(_POWERS)[1]  # of that parabola, at the point itself
+_PARABOLA = np.linalg.pinv(_POWERS)  # from the values to its coefficients
+_RESIDUAL = (np.eye(len(STATIONS)) - _POWERS @ _PARABOLA) * math.sqrt(2)
+_SLOPE = _PARABOLA[1]  # at the point itself
 _BELIED = 300  # times what the parabola leaves: far more than can be the error of its slope
 _SPACING = 1e-7  # of the parameters' sizes
 _ROUNDS, _FINER = 4, 1e-3

@@ -29,6 +29,7 @@ from talweg.optimality.verdict import Status, Verdict
 from talweg.optimality.vicinity import FAR
 
 _OUTWARD = 0.01  # of a parameter's size, in a step that may be on the way to infinity
+_STILL_FALLS = 0.01  # of the cost, which the slope says that doubling the parameters gains
 _CANCELLATION = 1e3  # times the cost's own slope, up to which the rows' slopes count as its terms
 
 
@@ -75,7 +76,7 @@ def _by_kkt(problem: Problem, point: Point, is_last: bool, own: Constraints) -> 
                 return doubt
         return verdict.no_minimum(f"{predicted}, above {allowed:.2g}")
     # Far out on an endless slope, the cost's size dwarfs any decrease that curvature predicts.
-    if _is_far(problem, point) and model.slope.dot(site.x) < _OUTWARD * point.value < 0:
+    if _is_far(problem, point) and model.slope.dot(site.x) < _STILL_FALLS * point.value < 0:
         return verdict.no_minimum("the cost still falls as the parameters grow")
     if EPSILON * np.abs(model.multipliers).sum() > allowed:
         names = problem.constraints.names(

@@ -40,9 +40,8 @@ class ProfileTest:
         self._slack = Slack(*np.zeros((2, len(self._x)), bool))
         self._is_exact_fit = near.fits_exactly()
         self._plateau: Verdict | None = None
-        self._walled: list[
-            tuple[np.ndarray, _Sign]
-        ] = []  # lines that rise, where a curve might not
+        # Straight lines that rise, where a curve might not.
+        self._walled: list[tuple[np.ndarray, _Sign]] = []
 
     def notes(self) -> tuple[str, ...]:
         return verdict.notes(self._problem, *self._slack)
